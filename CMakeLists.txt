@@ -1,0 +1,79 @@
+cmake_minimum_required(VERSION 3.25)
+project(wheelfarm C)
+
+option(FARM_WERROR "Make warnings fatal" OFF)
+option(FARM_SANITIZE "Build with ASan and UBSan" OFF)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g") # assertions stay on
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
+                    -Wno-missing-field-initializers $<$<BOOL:${FARM_WERROR}>:-Werror>)
+add_link_options(LINKER:--as-needed)
+include_directories(${CMAKE_SOURCE_DIR})
+include_directories(SYSTEM ${CMAKE_BINARY_DIR}/generated)
+
+# The shim runs inside other people's programs, so it comes before the sanitizers.
+add_subdirectory(shim)
+
+if(FARM_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+add_subdirectory(proto)
+add_compile_options("SHELL:-include ${CMAKE_SOURCE_DIR}/lib/base/banned.h")
+
+# A folder's C files as a library, which may use only the libraries named after it.
+function(farm_library name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
+  list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC ${ARGN})
+endfunction()
+
+# A program, and all of it but main() as the library NAME_core, for the unit tests.
+function(farm_program name folder)
+  farm_library(${folder}_core ${folder} ${ARGN})
+  add_executable(${name} ${folder}/main.c)
+  target_link_libraries(${name} PRIVATE ${folder}_core)
+endfunction()
+
+farm_library(farm_base lib/base crypto jansson unistring uv pthread)
+farm_library(farm_store lib/store farm_base farm_proto sqlite3)
+farm_library(farm_rpc lib/rpc farm_base farm_proto grpc gpr)
+farm_library(farm_sandbox lib/sandbox farm_base)
+farm_library(farm_compile lib/compile farm_store farm_sandbox)
+farm_library(farm_wheel lib/wheel farm_base archive elf)
+farm_library(farm_recipe lib/recipe farm_store archive curl yaml)
+farm_library(farm_driver lib/driver farm_compile farm_wheel farm_recipe)
+farm_library(farm_client lib/client farm_driver farm_rpc)
+farm_program(farm-coordinator coordinator farm_store farm_rpc)
+farm_program(farm-worker worker farm_client)
+farm_program(farmctl farmctl farm_client)
+
+# What the programs look for in ../share/wheelfarm.
+file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/share/wheelfarm)
+file(CREATE_LINK ${CMAKE_SOURCE_DIR}/recipes ${CMAKE_BINARY_DIR}/share/wheelfarm/recipes SYMBOLIC)
+file(CREATE_LINK ${CMAKE_SOURCE_DIR}/lib/driver/python ${CMAKE_BINARY_DIR}/share/wheelfarm/python
+     SYMBOLIC)
+
+# tests/unit/FOLDER_NAME.c tests the folder of that name.
+enable_testing()
+file(GLOB unit_tests CONFIGURE_DEPENDS tests/unit/*_*.c)
+foreach(source ${unit_tests})
+  get_filename_component(name ${source} NAME_WE)
+  string(REGEX REPLACE "_.*" "" folder ${name})
+  add_executable(${name} ${source})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/unit)
+  target_link_libraries(${name} PRIVATE cmocka $<TARGET_NAME_IF_EXISTS:farm_${folder}>
+                                        $<TARGET_NAME_IF_EXISTS:${folder}_core>)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()

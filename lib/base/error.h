@@ -1,0 +1,48 @@
+/*
+ * The one error convention: a function that can fail returns false (or NULL, or -1) and fills a
+ * struct error, and each level above adds what it was doing. A struct error owns no memory.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdio.h>
+
+#define PRINTF(format_index, first) __attribute__((format(printf, format_index, first)))
+
+enum error_kind {
+    ERROR_NONE,
+    ERROR_PACKAGE,     /* the package failed to build */
+    ERROR_INVALID,     /* bad usage, recipe or request */
+    ERROR_NOT_FOUND,   /* no such file, blob or build */
+    ERROR_CORRUPT,     /* bytes that do not match their digest */
+    ERROR_UNAVAILABLE, /* the other side cannot be reached; trying again may help */
+    ERROR_CANCELLED,
+    ERROR_SYSTEM,
+};
+
+struct error {
+    enum error_kind kind;
+    char message[1024]; /* what failed */
+    char cause[2048];   /* why; may be empty */
+    char hint[512];     /* what to do; may be empty */
+};
+
+/* All of these return false, so that a caller can write `return error_set(...)`. */
+bool error_set(struct error *err, enum error_kind kind, const char *format, ...) PRINTF(3, 4);
+
+/* Appends the text of errno. ENOENT gives ERROR_NOT_FOUND, anything else ERROR_SYSTEM. */
+bool error_errno(struct error *err, const char *format, ...) PRINTF(2, 3);
+
+/* Puts "what we were doing: " before the message. */
+bool error_wrap(struct error *err, const char *format, ...) PRINTF(2, 3);
+
+/* Sets a new kind and headline; the old message becomes the cause. */
+bool error_retitle(struct error *err, enum error_kind kind, const char *format, ...) PRINTF(3, 4);
+
+bool error_cause(struct error *err, const char *format, ...) PRINTF(2, 3);
+bool error_hint(struct error *err, const char *format, ...) PRINTF(2, 3);
+
+void error_print(const struct error *err, FILE *stream);
+
+/* 1 for the package's failure, 2 for bad usage, 3 for the farm's failure. */
+int error_exit_status(const struct error *err);

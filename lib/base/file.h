@@ -1,0 +1,48 @@
+/* Files and folders. Every descriptor opened here is close-on-exec. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "lib/base/error.h"
+#include "lib/base/strbuf.h"
+#include "lib/base/strvec.h"
+
+/* These append to `out`. More than `limit` bytes is ERROR_INVALID. */
+bool fd_read_all(int fd, size_t limit, struct strbuf *out, struct error *err);
+bool file_read(const char *path, size_t limit, struct strbuf *out, struct error *err);
+
+bool fd_write_all(int fd, const void *data, size_t length, struct error *err);
+
+/* These replace `path` in one step, without a sync. `mode` is exact, whatever the umask. */
+bool file_write(const char *path, const void *data, size_t length, mode_t mode, struct error *err);
+bool file_copy(const char *from, const char *path, mode_t mode, struct error *err);
+
+/* Syncs a finished file, renames it, and syncs its new folder. */
+bool file_publish(const char *temp_path, const char *path, struct error *err);
+
+bool file_exists(const char *path);
+
+/* A symlink's target, or NULL. */
+char *file_read_link(const char *path);
+
+/* Opens and locks a file, waiting if `wait`; closing it unlocks. Busy is ERROR_UNAVAILABLE. */
+int file_lock(const char *path, bool wait, struct error *err);
+
+bool dir_exists(const char *path);
+
+/* With its parents; fine if it exists. */
+bool dir_make(const char *path, struct error *err);
+
+/* A new folder, parent/prefixXXXXXX, that only this user can enter. */
+char *dir_make_temp(const char *parent, const char *prefix, struct error *err);
+
+/* Adds the names in a folder, sorted. */
+bool dir_list(const char *path, struct strvec *names, struct error *err);
+
+/* Removes a tree, read-only folders too, and follows no symlink. Fine if it is missing. */
+bool dir_remove(const char *path, struct error *err);
+
+/* AUTO_TEMP_DIR char *dir = dir_make_temp(...); removes and frees it at the end of the scope. */
+void auto_temp_dir(char **path);
+#define AUTO_TEMP_DIR __attribute__((cleanup(auto_temp_dir)))

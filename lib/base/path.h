@@ -1,0 +1,24 @@
+/* Paths as text; nothing here but the two searches touches the disk. The caller frees results. */
+#pragma once
+
+#include <stdbool.h>
+
+/* An absolute `name` is returned as it is. */
+char *path_join(const char *dir, const char *name);
+char *path_dir(const char *path);
+const char *path_base(const char *path);
+
+/* From the base name's last dot on; "" if it has none. */
+const char *path_extension(const char *path);
+
+/* What follows `dir` and its slash ("" for `dir` itself), or NULL if `path` is not within it. */
+const char *path_within(const char *path, const char *dir);
+
+/* Not empty, not absolute, and without empty, "." or ".." parts. */
+bool path_is_plain(const char *path);
+
+/* The first program of that name in a colon-separated list of folders, or NULL. */
+char *path_search(const char *name, const char *search_path);
+
+/* A file in the folder that holds the running program. */
+char *path_beside_program(const char *name);

@@ -1,0 +1,43 @@
+/*
+ * A subprocess, as a struct and never as a shell string. Fill the first group of members, call
+ * process_run() from any thread, and read the second.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "lib/base/cancel.h"
+#include "lib/base/error.h"
+#include "lib/base/strbuf.h"
+#include "lib/base/strvec.h"
+
+struct process {
+    struct strvec argv;         /* argv[0] is looked up on our own PATH unless it has a slash */
+    const struct strvec *env;   /* NULL: ours */
+    const char *cwd;            /* NULL: ours */
+    const struct strbuf *input; /* NULL: no input */
+    int fd3;                    /* if above 0, the child gets it as descriptor 3 */
+    bool merge_output;          /* standard error goes where standard output does */
+    struct cancel *cancel;      /* kills the process and its group */
+    /* If set, takes standard output as it comes, in place of `out`. */
+    void (*on_output)(void *context, const char *data, size_t length);
+    void *context;
+
+    int status; /* as a shell gives it: 128 + N after signal N */
+    int signal; /* 0 if it exited */
+    struct strbuf out, err;
+    int64_t wall_ms, cpu_ms;
+    uint64_t peak_bytes;
+};
+
+void process_release(struct process *process);
+
+/*
+ * Runs it in a new process group, and waits; what it left in that group is killed. True whatever
+ * its status; false if it could not start, or was cancelled.
+ */
+bool process_run(struct process *process, struct error *err);
+
+/* The same, but a status other than 0 is ERROR_SYSTEM, with the end of its messages as cause. */
+bool process_check(struct process *process, struct error *err);

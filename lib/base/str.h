@@ -1,0 +1,29 @@
+/* C strings. A returned `char *` is the caller's to free. */
+#pragma once
+
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "lib/base/error.h"
+
+/* NULL gives NULL. */
+char *xstrdup(const char *text);
+char *xstrndup(const char *text, size_t length);
+char *str_format(const char *format, ...) PRINTF(1, 2);
+char *str_vformat(const char *format, va_list args) PRINTF(1, 0);
+
+/* NULL equals only NULL. */
+bool str_equal(const char *a, const char *b);
+bool str_starts(const char *text, const char *prefix);
+bool str_ends(const char *text, const char *suffix);
+
+/* What follows the prefix, or NULL if the text does not start with it. */
+const char *str_after(const char *text, const char *prefix);
+
+/* Drops white space from both ends, in place. */
+char *str_trim(char *text);
+
+/* The whole text must be decimal digits. */
+bool str_to_u64(const char *text, uint64_t *value);

@@ -1,0 +1,42 @@
+/*
+ * The coordinator as its callers see it: a channel, and a local store that holds copies of the
+ * blobs fetched through it. Calls block, and any number of threads may share a client.
+ */
+#pragma once
+
+#include "lib/driver/farm.h"
+#include "lib/rpc/channel.h"
+#include "lib/store/store.h"
+#include "proto/farm.pb-c.h"
+
+struct client;
+
+/* Several processes may share one `store_dir`. */
+struct client *client_new(const char *address, const char *store_dir, struct error *err);
+void client_free(struct client *client);
+DEFINE_AUTO_PTR(client)
+
+struct channel *client_channel(struct client *client);
+struct store *client_store(struct client *client);
+
+/* channel_call() on the Farm service. */
+void *client_call(struct client *client, const char *method, const ProtobufCMessage *request,
+                  struct cancel *cancel, struct error *err);
+
+/* Sends what the coordinator lacks. Threads that send one blob at once send it once. */
+bool client_upload(struct client *client, const struct blob_list *blobs, struct cancel *cancel,
+                   struct error *err);
+
+/* Brings what the local store lacks, likewise once. */
+bool client_download(struct client *client, const struct digest *digests, size_t count,
+                     struct cancel *cancel, struct error *err);
+
+/* The farm for the holder of a build's lease. The client must outlive it. */
+struct farm *client_farm_new(struct client *client, const Farm__Lease *lease, struct error *err);
+
+/*
+ * Sends the events that still wait, ends the build, and frees the farm. `failure` is NULL on
+ * success; `wheel_name` is NULL if there is no wheel.
+ */
+bool client_farm_finish(struct farm *farm, const struct error *failure, const char *wheel_name,
+                        const struct digest *wheel, struct error *err);

@@ -1,0 +1,60 @@
+/* One compile as a graph of steps, in the order in which the compiler itself would run them. */
+#pragma once
+
+#include "lib/base/digest.h"
+#include "lib/base/strvec.h"
+
+struct step_link {
+    size_t step;  /* an earlier one */
+    char *output; /* one of its outputs */
+    char *path;   /* where it goes, relative to the input root */
+};
+
+struct step_file {
+    char *path;
+    struct digest digest;
+};
+
+struct step_result {
+    bool ended, cached;
+    int status;
+    struct digest out, err;
+    struct step_file *files; /* the outputs that it made, also if it failed */
+    size_t file_count;
+    int64_t wall_ms;
+};
+
+/*
+ * The input tree is read-only. The folders that hold outputs are writable, and so is /tmp.
+ * A rooted step sees its input tree as the whole file system. Any other step names its files
+ * relatively, and runs with the worker's own C library.
+ */
+struct step {
+    char *tool; /* "cicc", "g++", ... */
+    char *arch; /* "sm_90", "compute_80", or NULL */
+    struct strvec argv, env;
+    char *cwd;             /* relative to the input root; "" is the root */
+    struct strvec outputs; /* relative to cwd */
+    bool rooted;
+    struct digest input_root, toolchain;
+    struct step_link *links;
+    size_t link_count;
+    uint64_t cost_ms, memory_bytes;
+    struct step_result result;
+};
+
+struct plan {
+    uint64_t id; /* unique within a build */
+    char *source;
+    bool speculative;
+    struct step *steps;
+    size_t count;
+};
+
+void plan_release(struct plan *plan);
+
+/* The returned step is valid until the next addition. */
+struct step *plan_add(struct plan *plan, const char *tool, const char *arch);
+
+/* The digest of an output that the step made, or NULL. */
+const struct digest *step_output(const struct step *step, const char *path);

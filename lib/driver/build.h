@@ -1,0 +1,25 @@
+/* One build, from its source tree to its packed wheel. */
+#pragma once
+
+#include "lib/driver/farm.h"
+#include "lib/recipe/spec.h"
+#include "lib/store/memo.h"
+
+struct build_options {
+    const struct spec *spec;
+    struct digest source;
+    const char *home; /* a real folder for environments and scratch space, shared by all builds */
+    bool sandboxed;
+    struct farm *farm;
+    struct memo *memo;
+    struct cancel *cancel;
+};
+
+struct build_product {
+    char *wheel_name;    /* the caller's to free */
+    struct digest wheel; /* uploaded already */
+};
+
+/* Blocks until it is done. Several may run at once, on threads of their own. */
+bool build_run(const struct build_options *options, struct build_product *product,
+               struct error *err);

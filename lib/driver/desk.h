@@ -1,0 +1,59 @@
+/*
+ * Where one build's compiler calls are answered. The real pass and the scout each run a command
+ * through the desk, from threads of their own, and meet in its table of compiles under way.
+ */
+#pragma once
+
+#include "lib/base/mem.h"
+#include "lib/base/process.h"
+#include "lib/compile/observed.h"
+#include "lib/driver/farm.h"
+
+struct pass_options {
+    bool scout;
+    /* NULL: real paths. The pass adds one mount of its own, at /wf/driver. */
+    const struct sandbox *sandbox;
+    /*
+     * NULL, or the NULL-terminated folders, as the build sees them, that hold its own sources and
+     * what it generates. A call on a source elsewhere is a probe.
+     */
+    const char *const *source_dirs;
+    /*
+     * NULL, or the NULL-terminated folders that the build key covers otherwise. If set, all that
+     * the command and its compiles read elsewhere is noted for desk_outside().
+     */
+    const char *const *inside_dirs;
+};
+
+struct desk;
+
+/* `scratch` is a real folder that exists, and that outlives the desk, as all the arguments do. */
+struct desk *desk_new(struct farm *farm, struct memo *memo, const char *scratch,
+                      struct cancel *cancel);
+
+/* Cancels the compiles that nobody claimed, and waits for them. The scout's mounts must last. */
+void desk_free(struct desk *desk);
+DEFINE_AUTO_PTR(desk)
+
+/*
+ * sandbox_run() for a command whose `env` leads to stand-ins, answering their calls meanwhile. It
+ * fails if the farm did. The scout is cancelled when it meets CMake, meson or cargo.
+ */
+bool desk_run(struct desk *desk, const struct pass_options *options, struct process *process,
+              struct error *err);
+
+/*
+ * The same for a command that the caller starts itself, at real paths: `env` gets the variables
+ * that lead to this desk, and calls are answered until desk_close(), which fails if the farm did.
+ */
+bool desk_open(struct desk *desk, struct strvec *env, struct error *err);
+bool desk_close(struct desk *desk, struct error *err);
+
+/* How many of the real pass's calls were compiles, not probes or links. */
+size_t desk_compiles(struct desk *desk);
+
+/* If a compile of the real pass failed, sets the cause to its file, tool and architecture. */
+bool desk_failure(struct desk *desk, struct error *err);
+
+/* What the real pass read outside `inside_dirs`, or NULL if not all of it could be observed. */
+const struct observed *desk_outside(struct desk *desk);

@@ -1,0 +1,34 @@
+/*
+ * One build, as its driver needs to know it: a recipe and the command line's choices, for one cell
+ * of the matrix. The source travels beside it, as a tree that is patched already. A string that is
+ * not set is NULL. {0} is empty.
+ */
+#pragma once
+
+#include "lib/base/json.h"
+#include "lib/base/strvec.h"
+
+struct spec {
+    char *name;             /* for people: "torch-scatter-2.1.2" */
+    char *subdir;           /* the project's folder within the source */
+    struct strvec env;      /* NAME=VALUE, for the backend */
+    struct strvec requires; /* build requirements beyond the project's own */
+    struct strvec settings; /* KEY=VALUE: the backend's config settings */
+    char *python;           /* "3.11"; NULL: the driver's python3 */
+    char *torch;            /* "2.11.0"; NULL: whichever the build requirements give, if any */
+    char *cuda;             /* "13.0"; NULL: the driver's toolkit, if it has one */
+    struct strvec arch; /* in torch's spelling, sorted, never empty: "8.0", "9.0a", "12.0+PTX" */
+    char *label;        /* ends the local version; letters, digits and dots */
+    bool refresh;       /* resolve the environment again */
+
+    /* Where things are found; not part of any key but through what is found there. */
+    char *like;      /* an interpreter's absolute path, whose packages are used in place */
+    char *cuda_home; /* the submitter's toolkit, tried first */
+    char *index;     /* NULL: uv's default */
+    struct strvec extra_indexes;
+    char *torch_index;
+};
+
+void spec_release(struct spec *spec);
+json_t *spec_to_json(const struct spec *spec);
+bool spec_from_json(const json_t *json, struct spec *spec, struct error *err);

@@ -1,0 +1,48 @@
+/*
+ * The calling side of gRPC. Calls block, and any number of threads may share a channel. A status
+ * becomes a struct error: INVALID_ARGUMENT is ERROR_INVALID, NOT_FOUND is ERROR_NOT_FOUND,
+ * DATA_LOSS is ERROR_CORRUPT, UNAVAILABLE and CANCELLED likewise, the rest ERROR_SYSTEM.
+ */
+#pragma once
+
+#include <protobuf-c/protobuf-c.h>
+
+#include "lib/base/cancel.h"
+#include "lib/base/mem.h"
+
+/* Both sides refuse a larger message. */
+enum {
+    RPC_MESSAGE_LIMIT = 4 << 20
+};
+
+/* AUTO_MESSAGE Farm__Info *info = channel_call(...); frees an unpacked message. */
+void auto_message(void *slot);
+#define AUTO_MESSAGE __attribute__((cleanup(auto_message)))
+
+struct channel;
+
+/* "unix:PATH", with a path of any length, or "HOST:PORT". It connects on first use. */
+struct channel *channel_new(const char *address, struct error *err);
+void channel_free(struct channel *channel);
+DEFINE_AUTO_PTR(channel)
+
+/* One request, one reply, or NULL. `method` is as the .proto file spells it. */
+void *channel_call(struct channel *channel, const ProtobufCServiceDescriptor *service,
+                   const char *method, const ProtobufCMessage *request, struct cancel *cancel,
+                   struct error *err);
+
+/* A call with many requests or many replies: send, then receive until the end. */
+struct stream;
+
+struct stream *stream_open(struct channel *channel, const ProtobufCServiceDescriptor *service,
+                           const char *method, struct cancel *cancel);
+
+/* False if the other side has ended the call; stream_receive() then says how. */
+bool stream_send(struct stream *stream, const ProtobufCMessage *request, bool last);
+
+/* The next reply, or NULL at the end, where a clean end leaves err->kind at ERROR_NONE. */
+void *stream_receive(struct stream *stream, struct error *err);
+
+/* Cancels the call if it has not ended. */
+void stream_free(struct stream *stream);
+DEFINE_AUTO_PTR(stream)

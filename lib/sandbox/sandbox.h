@@ -1,0 +1,46 @@
+/*
+ * A private file system for a process, made by bubblewrap: only the listed mounts, plus /proc and a
+ * small /dev. No network, no capabilities, a fixed host name, and nothing outlives the process.
+ */
+#pragma once
+
+#include "lib/base/process.h"
+
+enum mount_kind {
+    MOUNT_READ,
+    MOUNT_WRITE,
+    MOUNT_SYMLINK,
+};
+
+struct mount {
+    enum mount_kind kind;
+    char *source; /* a real path that passes through no symlink; for a symlink, its target */
+    char *path;   /* absolute, as the process sees it */
+};
+
+/* Later mounts cover earlier ones. {0} is empty. */
+struct sandbox {
+    struct mount *mounts;
+    size_t count;
+};
+
+void sandbox_release(struct sandbox *sandbox);
+void sandbox_add(struct sandbox *sandbox, enum mount_kind kind, const char *source,
+                 const char *path);
+
+/* Shows a path of this machine where it is, read-only; a symlink stays one. Skipped if missing. */
+void sandbox_show(struct sandbox *sandbox, const char *path);
+
+/* Shows the system's programs and libraries, and the few files of /etc that they need. */
+void sandbox_show_system(struct sandbox *sandbox);
+
+/* Tries an empty sandbox. The error says why there can be none, and names `--sandbox none`. */
+bool sandbox_probe(struct error *err);
+
+/*
+ * process_run() inside the sandbox, or outside if `sandbox` is NULL. argv[0] has a slash; it, `cwd`
+ * and `env` are as the process sees them, and `env` never reaches bubblewrap itself. The status,
+ * signal, CPU time and peak memory are the process's own. A sandbox or a program that could not
+ * start is an error, never a status. `fd3` is not available.
+ */
+bool sandbox_run(const struct sandbox *sandbox, struct process *process, struct error *err);

@@ -1,0 +1,42 @@
+/*
+ * Blobs on disk, by digest. Thread-safe, and safe for several processes at once. Bytes are checked
+ * on the way in and on the way out; a blob that fails is removed, and gives ERROR_CORRUPT. A
+ * missing one gives ERROR_NOT_FOUND. The empty blob is always there.
+ */
+#pragma once
+
+#include "lib/base/digest.h"
+#include "lib/base/mem.h"
+#include "lib/base/strbuf.h"
+#include "lib/store/blob_list.h"
+
+enum store_mode {
+    STORE_DURABLE, /* what was put survives a crash */
+    STORE_CACHE,   /* copies of another store's blobs; never synced */
+};
+
+struct store;
+
+struct store *store_open(const char *dir, enum store_mode mode, struct error *err);
+void store_free(struct store *store);
+DEFINE_AUTO_PTR(store)
+
+bool store_has(struct store *store, const struct digest *digest);
+bool store_read(struct store *store, const struct digest *digest, struct strbuf *out,
+                struct error *err);
+
+/* The blob's own file, which nobody may write to. A process checks each file once. */
+char *store_locate(struct store *store, const struct digest *digest, bool executable,
+                   struct error *err);
+
+/* One sync serves the whole list. Bytes that do not match their digest are ERROR_INVALID. */
+bool store_put(struct store *store, const struct blob_list *blobs, struct error *err);
+
+/* One large blob, arriving in pieces. Nothing shows in the store before the commit. */
+struct upload;
+
+struct upload *upload_new(struct store *store, const struct digest *declared, struct error *err);
+bool upload_add(struct upload *upload, const void *data, size_t length, struct error *err);
+bool upload_commit(struct upload *upload, struct error *err);
+void upload_free(struct upload *upload);
+DEFINE_AUTO_PTR(upload)

@@ -1,0 +1,108 @@
+#include "lib/recipe/spec.h"
+
+#include "lib/base/mem.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+
+enum {
+    SPEC_FORMAT = 1
+};
+
+struct member {
+    const char *name;
+    size_t offset;
+};
+
+#define MEMBER(name) #name, offsetof(struct spec, name)
+
+static const struct member texts[] = {
+    {MEMBER(name)},  {MEMBER(subdir)}, {MEMBER(python)},    {MEMBER(torch)}, {MEMBER(cuda)},
+    {MEMBER(label)}, {MEMBER(like)},   {MEMBER(cuda_home)}, {MEMBER(index)}, {MEMBER(torch_index)},
+};
+
+static const struct member lists[] = {
+    {MEMBER(env)}, {MEMBER(requires)}, {MEMBER(settings)}, {MEMBER(arch)}, {MEMBER(extra_indexes)},
+};
+
+static void *member_of(const struct spec *spec, const struct member *member)
+{
+    return (char *)spec + member->offset;
+}
+
+void spec_release(struct spec *spec)
+{
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        free(*(char **)member_of(spec, &texts[i]));
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        strvec_release(member_of(spec, &lists[i]));
+    *spec = (struct spec){0};
+}
+
+json_t *spec_to_json(const struct spec *spec)
+{
+    json_t *json = json_pack("{si sb}", "format", SPEC_FORMAT, "refresh", spec->refresh);
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        const char *text = *(char **)member_of(spec, &texts[i]);
+        if (text)
+            json_object_set_new(json, texts[i].name, json_text(text));
+    }
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        json_object_set_new(json, lists[i].name, json_strings(member_of(spec, &lists[i])));
+    return json;
+}
+
+static bool is_list_of_strings(const json_t *json)
+{
+    for (size_t i = 0; i < json_array_size(json); i++)
+        if (!json_is_string(json_array_get(json, i)))
+            return false;
+    return json_is_array(json);
+}
+
+static bool are_assignments(const struct strvec *entries)
+{
+    for (size_t i = 0; i < entries->count; i++)
+        if (entries->items[i][0] == '=' || !strchr(entries->items[i], '='))
+            return false;
+    return true;
+}
+
+static bool read_members(const json_t *json, struct spec *spec, struct error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        const json_t *value = json_object_get(json, texts[i].name);
+        if (value && !json_is_null(value) && !json_is_string(value))
+            return error_set(err, ERROR_INVALID, "the spec's %s is not a string", texts[i].name);
+        *(char **)member_of(spec, &texts[i]) = xstrdup(json_string_value(value));
+    }
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        const json_t *value = json_object_get(json, lists[i].name);
+        if (value && !is_list_of_strings(value))
+            return error_set(err, ERROR_INVALID, "the spec's %s is not a list of strings",
+                             lists[i].name);
+        json_get_strings(json, lists[i].name, member_of(spec, &lists[i]));
+    }
+    spec->refresh = json_get_bool(json, "refresh");
+    return true;
+}
+
+bool spec_from_json(const json_t *json, struct spec *spec, struct error *err)
+{
+    if (!json_is_object(json))
+        return error_set(err, ERROR_INVALID, "the spec is not a JSON object");
+    if (json_get_int(json, "format") > SPEC_FORMAT) {
+        error_set(err, ERROR_INVALID, "the spec comes from a newer release of Wheelfarm");
+        return error_hint(err, "update the workers");
+    }
+
+    AUTO(spec) parsed = {0};
+    if (!read_members(json, &parsed, err))
+        return false;
+    if (parsed.subdir && !path_is_plain(parsed.subdir))
+        return error_set(err, ERROR_INVALID, "the spec's subdir is not within the source");
+    if (!are_assignments(&parsed.env) || !are_assignments(&parsed.settings))
+        return error_set(err, ERROR_INVALID, "the spec's env and settings must be NAME=VALUE");
+    *spec = parsed;
+    parsed = (struct spec){0};
+    return true;
+}

@@ -7,6 +7,7 @@
 #include "lib/driver/farm.h"
 #include "lib/rpc/channel.h"
 #include "lib/store/store.h"
+#include "lib/store/tree.h"
 #include "proto/farm.pb-c.h"
 
 struct client;
@@ -19,6 +20,9 @@ DEFINE_AUTO_PTR(client)
 struct channel *client_channel(struct client *client);
 struct store *client_store(struct client *client);
 
+/* Ends the calls that were given no switch of their own, now and from now on. */
+void client_abort(struct client *client);
+
 /* channel_call() on the Farm service. */
 void *client_call(struct client *client, const char *method, const ProtobufCMessage *request,
                   struct cancel *cancel, struct error *err);
@@ -30,6 +34,16 @@ bool client_upload(struct client *client, const struct blob_list *blobs, struct 
 /* Brings what the local store lacks, likewise once. */
 bool client_download(struct client *client, const struct digest *digests, size_t count,
                      struct cancel *cancel, struct error *err);
+
+/* store_locate() and store_read(), after downloading a blob that is missing or corrupt here. */
+char *client_locate(struct client *client, const struct digest *digest, bool executable,
+                    struct cancel *cancel, struct error *err);
+bool client_read(struct client *client, const struct digest *digest, struct strbuf *out,
+                 struct cancel *cancel, struct error *err);
+
+/* tree_decode(), and a download of all the tree's files. */
+bool client_download_tree(struct client *client, const struct digest *root, struct tree *tree,
+                          struct cancel *cancel, struct error *err);
 
 /* The farm for the holder of a build's lease. The client must outlive it. */
 struct farm *client_farm_new(struct client *client, const Farm__Lease *lease, struct error *err);

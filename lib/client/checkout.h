@@ -1,0 +1,22 @@
+/* A tree of the farm's, laid out as real files in a new folder. */
+#pragma once
+
+#include "lib/client/client.h"
+
+/* Equal files show the mtime of the one stored blob, unless their entries name another. */
+struct checkout {
+    struct client *client;
+    struct cancel *cancel;
+    const char *dir; /* its parent exists */
+    /* Folders to make as well; like those below, relative to `dir`, which itself is "". */
+    const struct strvec *folders;
+    /* Files within these are writable copies; the rest are hard links into the local store. */
+    const struct strvec *writable;
+    const int64_t *mtime; /* if set, everything has it, and every file is a copy */
+};
+
+/*
+ * Symlinks are made last, so nothing is ever written through one. An extra folder that the tree
+ * has a file or a symlink for is ERROR_INVALID. After an error, the caller removes what was made.
+ */
+bool checkout_tree(const struct checkout *checkout, const struct digest *root, struct error *err);

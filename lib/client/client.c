@@ -1,0 +1,128 @@
+#include "lib/client/client.h"
+
+#include "lib/client/transfer.h"
+
+struct client {
+    struct route route;
+    struct flights uploads, downloads;
+    struct cancel aborted;
+};
+
+struct client *client_new(const char *address, const char *store_dir, struct error *err)
+{
+    AUTO_PTR(channel) channel = channel_new(address, err);
+    struct store *store = channel ? store_open(store_dir, STORE_CACHE, err) : NULL;
+    if (!store)
+        return NULL;
+    struct client *client = NEW(struct client);
+    client->route = (struct route){MOVE(channel), store};
+    return client;
+}
+
+void client_free(struct client *client)
+{
+    flights_release(&client->uploads);
+    flights_release(&client->downloads);
+    channel_free(client->route.channel);
+    store_free(client->route.store);
+    free(client);
+}
+
+struct channel *client_channel(struct client *client)
+{
+    return client->route.channel;
+}
+
+struct store *client_store(struct client *client)
+{
+    return client->route.store;
+}
+
+void client_abort(struct client *client)
+{
+    cancel_fire(&client->aborted);
+}
+
+static struct cancel *switch_for(struct client *client, struct cancel *cancel)
+{
+    return cancel ? cancel : &client->aborted;
+}
+
+void *client_call(struct client *client, const char *method, const ProtobufCMessage *request,
+                  struct cancel *cancel, struct error *err)
+{
+    return channel_call(client->route.channel, &farm__farm__descriptor, method, request,
+                        switch_for(client, cancel), err);
+}
+
+bool client_upload(struct client *client, const struct blob_list *blobs, struct cancel *cancel,
+                   struct error *err)
+{
+    return flights_move(&client->uploads, blobs, &(struct mover){transfer_up, &client->route},
+                        switch_for(client, cancel), err);
+}
+
+bool client_download(struct client *client, const struct digest *digests, size_t count,
+                     struct cancel *cancel, struct error *err)
+{
+    AUTO_FREE struct blob *wanted = xcalloc(count, sizeof(*wanted));
+    for (size_t i = 0; i < count; i++)
+        wanted[i].digest = digests[i];
+    return flights_move(&client->downloads, &(struct blob_list){wanted, count},
+                        &(struct mover){transfer_down, &client->route}, switch_for(client, cancel),
+                        err);
+}
+
+/* Whether a download mended what the store has just complained of. */
+static bool fetched_again(struct client *client, const struct digest *digest, struct cancel *cancel,
+                          struct error *err)
+{
+    return (err->kind == ERROR_NOT_FOUND || err->kind == ERROR_CORRUPT) &&
+           client_download(client, digest, 1, cancel, err);
+}
+
+char *client_locate(struct client *client, const struct digest *digest, bool executable,
+                    struct cancel *cancel, struct error *err)
+{
+    char *path = store_locate(client->route.store, digest, executable, err);
+    if (!path && fetched_again(client, digest, cancel, err))
+        path = store_locate(client->route.store, digest, executable, err);
+    return path;
+}
+
+bool client_read(struct client *client, const struct digest *digest, struct strbuf *out,
+                 struct cancel *cancel, struct error *err)
+{
+    return store_read(client->route.store, digest, out, err) ||
+           (fetched_again(client, digest, cancel, err) &&
+            store_read(client->route.store, digest, out, err));
+}
+
+struct reading {
+    struct client *client;
+    struct cancel *cancel;
+};
+
+static bool read_level(void *context, const struct digest *digests, size_t count,
+                       struct strbuf *out, struct error *err)
+{
+    const struct reading *reading = context;
+    bool ok = client_download(reading->client, digests, count, reading->cancel, err);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = client_read(reading->client, &digests[i], &out[i], reading->cancel, err);
+    return ok;
+}
+
+bool client_download_tree(struct client *client, const struct digest *root, struct tree *tree,
+                          struct cancel *cancel, struct error *err)
+{
+    struct reading reading = {client, cancel};
+    if (!tree_decode(root, &(struct blob_reader){read_level, &reading}, tree, err))
+        return false;
+    AUTO_FREE struct digest *files = xcalloc(tree->count, sizeof(*files));
+    size_t count = 0;
+    for (size_t i = 0; i < tree->count; i++)
+        if (tree->entries[i].kind == TREE_FILE)
+            files[count++] = tree->entries[i].digest;
+    return client_download(client, files, count, cancel, err);
+}

@@ -1,0 +1,24 @@
+/* Blobs to and from the coordinator: small ones in batches, large ones by ByteStream. */
+#pragma once
+
+#include "lib/client/flights.h"
+#include "lib/rpc/channel.h"
+#include "lib/store/store.h"
+
+enum {
+    /* Leaves half a message for the digests and statuses of SHARE_BLOBS blobs. */
+    BATCH_BYTES = RPC_MESSAGE_LIMIT / 2,
+    PIECE_BYTES = 1 << 20, /* a larger blob is streamed, in pieces of this size */
+};
+
+/* The two ends. */
+struct route {
+    struct channel *channel;
+    struct store *store;
+};
+
+/* Movers, whose context is a struct route. Each skips what the far end has already. */
+bool transfer_up(void *context, const struct blob **blobs, size_t count, struct cancel *cancel,
+                 struct error *err);
+bool transfer_down(void *context, const struct blob **blobs, size_t count, struct cancel *cancel,
+                   struct error *err);

@@ -23,6 +23,10 @@ include_directories(SYSTEM ${CMAKE_BINARY_DIR}/generated)
 # The shim runs inside other people's programs, so it comes before the sanitizers.
 add_subdirectory(shim)
 
+# So does process 1 of a sandbox, which cannot count on finding a libc there.
+add_executable(farm-init lib/sandbox/init/main.c)
+target_link_options(farm-init PRIVATE -static)
+
 if(FARM_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
@@ -50,6 +54,7 @@ farm_library(farm_base lib/base crypto jansson unistring uv pthread)
 farm_library(farm_store lib/store farm_base farm_proto sqlite3)
 farm_library(farm_rpc lib/rpc farm_base farm_proto grpc gpr)
 farm_library(farm_sandbox lib/sandbox farm_base)
+add_dependencies(farm_sandbox farm-init)
 farm_library(farm_compile lib/compile farm_store farm_sandbox)
 farm_library(farm_wheel lib/wheel farm_base archive elf)
 farm_library(farm_recipe lib/recipe farm_store archive curl yaml)

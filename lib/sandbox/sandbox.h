@@ -18,7 +18,11 @@ struct mount {
     char *path;   /* absolute, as the process sees it */
 };
 
-/* Later mounts cover earlier ones. {0} is empty. */
+/*
+ * Later mounts cover earlier ones. {0} is empty. What no mount holds is read-only, but for /dev. A
+ * mount point below a read-only mount must exist there; only the folders `proc` and `dev` are made
+ * for the caller, in the source of a mount at "/".
+ */
 struct sandbox {
     struct mount *mounts;
     size_t count;
@@ -28,7 +32,10 @@ void sandbox_release(struct sandbox *sandbox);
 void sandbox_add(struct sandbox *sandbox, enum mount_kind kind, const char *source,
                  const char *path);
 
-/* Shows a path of this machine where it is, read-only; a symlink stays one. Skipped if missing. */
+/*
+ * Shows a path of this machine where it is, read-only, with any symlinks on the way to it. A
+ * symlink stays one, and its target is not shown. Skipped if missing.
+ */
 void sandbox_show(struct sandbox *sandbox, const char *path);
 
 /* Shows the system's programs and libraries, and the few files of /etc that they need. */
@@ -41,6 +48,6 @@ bool sandbox_probe(struct error *err);
  * process_run() inside the sandbox, or outside if `sandbox` is NULL. argv[0] has a slash; it, `cwd`
  * and `env` are as the process sees them, and `env` never reaches bubblewrap itself. The status,
  * signal, CPU time and peak memory are the process's own. A sandbox or a program that could not
- * start is an error, never a status. `fd3` is not available.
+ * start is an error, never a status. `fd3` is not available. Without a `cwd` it starts in "/".
  */
 bool sandbox_run(const struct sandbox *sandbox, struct process *process, struct error *err);

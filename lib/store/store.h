@@ -15,6 +15,11 @@ enum store_mode {
     STORE_CACHE,   /* copies of another store's blobs; never synced */
 };
 
+/* Of every blob's file, so that a tree staged by hard links looks the same on every worker. */
+enum {
+    STORE_MTIME = 1000000000
+};
+
 struct store;
 
 struct store *store_open(const char *dir, enum store_mode mode, struct error *err);
@@ -22,6 +27,8 @@ void store_free(struct store *store);
 DEFINE_AUTO_PTR(store)
 
 bool store_has(struct store *store, const struct digest *digest);
+
+/* Appends to `out`, which a failure leaves as it was. */
 bool store_read(struct store *store, const struct digest *digest, struct strbuf *out,
                 struct error *err);
 

@@ -8,6 +8,12 @@
 #include "lib/base/strbuf.h"
 #include "lib/store/blob_list.h"
 
+enum {
+    TREE_MAX_DEPTH = 256,
+    TREE_MAX_ENTRIES = 1 << 20, /* when read, with the folders */
+    TREE_MAX_BYTES = 256 << 20, /* when read: its Directory messages and its paths */
+};
+
 enum tree_kind {
     TREE_FILE,
     TREE_DIR,
@@ -58,7 +64,10 @@ struct blob_reader {
 bool tree_decode(const struct digest *root, const struct blob_reader *reader, struct tree *tree,
                  struct error *err);
 
-/* The tree `root` with the files of `extra` added. It reads only the folders on their paths. */
+/*
+ * The tree `root` with the files of `extra` added. It reads only the folders on their paths. A path
+ * that holds something else already is ERROR_INVALID.
+ */
 bool tree_graft(const struct digest *root, const struct tree *extra,
                 const struct blob_reader *reader, struct blob_list *blobs, struct digest *grafted,
                 struct error *err);

@@ -1,0 +1,101 @@
+/*
+ * farm-init: process 1 of every sandbox. It starts the command, reaps orphans, and reports how the
+ * command ended. It is linked statically, since a sandbox need not hold a libc.
+ *
+ * bubblewrap alone cannot do this. With its own process 1, the command's CPU time and memory are
+ * never collected. With the command as process 1, signals such as SIGABRT do not end it, and the
+ * peak includes the memory of whoever started bubblewrap. Either way, a signal looks like a status
+ * of 128 + N, and PWD is added to the variables.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "lib/sandbox/init/launch.h"
+
+static _Noreturn void fail(struct launch *launch, enum launch_state state)
+{
+    launch->problem = errno;
+    launch->state = state;
+    _exit(1);
+}
+
+static char **take_strings(struct launch *launch, char **cursor, size_t count)
+{
+    char **list = calloc(count + 1, sizeof(*list));
+    if (!list)
+        fail(launch, LAUNCH_NO_PROGRAM);
+    for (size_t i = 0; i < count; i++) {
+        list[i] = *cursor;
+        *cursor += strlen(*cursor) + 1;
+    }
+    return list;
+}
+
+static _Noreturn void become_command(struct launch *launch)
+{
+    char *cursor = (char *)(launch + 1);
+    if (chdir(cursor) != 0)
+        fail(launch, LAUNCH_NO_FOLDER);
+    cursor += strlen(cursor) + 1;
+    char **arguments = take_strings(launch, &cursor, launch->argument_count);
+    char **variables = take_strings(launch, &cursor, launch->variable_count);
+    close(LAUNCH_FD);
+    setsid();
+    if (arguments[0])
+        execve(arguments[0], arguments, variables);
+    fail(launch, LAUNCH_NO_PROGRAM);
+}
+
+static void report(struct launch *launch, int wait_status)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_CHILDREN, &usage);
+    launch->wait_status = wait_status;
+    launch->cpu_ms = (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000 +
+                     (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1000;
+    launch->peak_bytes = (uint64_t)usage.ru_maxrss * 1024;
+    if (launch->state == LAUNCH_RUNNING)
+        launch->state = LAUNCH_ENDED;
+}
+
+int main(void)
+{
+    struct stat st;
+    if (getpid() != 1 || fstat(LAUNCH_FD, &st) != 0)
+        return 2;
+    struct launch *launch =
+        mmap(NULL, (size_t)st.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, LAUNCH_FD, 0);
+    if (launch == MAP_FAILED)
+        return 2;
+    prctl(PR_SET_DUMPABLE, 0); /* keeps the command away from the report */
+    fcntl(LAUNCH_FD, F_SETLK, &(struct flock){.l_type = F_WRLCK});
+
+    /* A caller that died before --die-with-parent took hold has left nobody to read the output. */
+    struct pollfd output = {.fd = STDOUT_FILENO};
+    if (poll(&output, 1, 0) > 0)
+        return 2;
+
+    launch->state = LAUNCH_RUNNING;
+    pid_t command = fork();
+    if (command < 0)
+        fail(launch, LAUNCH_NO_PROGRAM);
+    if (command == 0)
+        become_command(launch);
+
+    int status = 0;
+    for (pid_t ended; (ended = wait(&status)) != command;)
+        if (ended < 0 && errno != EINTR)
+            return 2;
+    report(launch, status);
+    return 0; /* the kernel now kills whatever is left in the sandbox */
+}

@@ -1,0 +1,232 @@
+/*
+ * The file is a hash table of fixed size, read and written in place: opening it loads nothing, and
+ * it never passes 16 MiB (196,608 records). A full bucket forgets one record. There are no locks
+ * and no syncs: each record has a checksum, so one that a crash or another writer tore is a miss.
+ */
+#include "lib/store/memo.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/lock.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+
+enum {
+    FORMAT_VERSION = 1, /* seeds the checksum, so that other versions' records are misses */
+    BUCKETS = 1 << 15,
+    BUCKET_BYTES = 512,
+    WAYS = 6,
+    SETTLE_MS = 2000,
+    LARGE_BYTES = 256 << 10,
+    STRIPES = 64,
+};
+
+struct identity {
+    uint64_t device, inode, size, mtime_ns, ctime_ns;
+};
+
+struct record {
+    struct identity file;
+    unsigned char sha256[32];
+    uint64_t checksum; /* of all that comes before it */
+};
+_Static_assert(WAYS * sizeof(struct record) <= BUCKET_BYTES, "a bucket holds its records");
+
+struct memo {
+    int fd;
+    pthread_mutex_t hashing[STRIPES]; /* held while a large file is hashed */
+};
+
+struct memo *memo_open(const char *path, struct error *err)
+{
+    AUTO_FREE char *dir = path_dir(path);
+    if (!dir_make(dir, err))
+        return NULL;
+    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0) {
+        error_errno(err, "opening %s", path);
+        return NULL;
+    }
+    struct memo *memo = NEW(struct memo);
+    memo->fd = fd;
+    for (size_t i = 0; i < STRIPES; i++)
+        pthread_mutex_init(&memo->hashing[i], NULL);
+    return memo;
+}
+
+void memo_free(struct memo *memo)
+{
+    if (memo)
+        close(memo->fd);
+    free(memo);
+}
+
+static uint64_t mix_words(const void *data, size_t length)
+{
+    uint64_t hash = FORMAT_VERSION;
+    for (size_t i = 0; i < length; i += sizeof(uint64_t)) {
+        uint64_t word;
+        memcpy(&word, (const char *)data + i, sizeof(word));
+        hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+        hash = (hash ^ (hash >> 32)) * 0x9e3779b97f4a7c15;
+        hash ^= hash >> 29;
+    }
+    return hash;
+}
+
+static uint64_t nanoseconds(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+static struct identity identity_of(const struct stat *st)
+{
+    return (struct identity){st->st_dev, st->st_ino, (uint64_t)st->st_size,
+                             nanoseconds(st->st_mtim), nanoseconds(st->st_ctim)};
+}
+
+static bool identity_equal(const struct identity *a, const struct identity *b)
+{
+    return memcmp(a, b, sizeof(*a)) == 0;
+}
+
+static uint64_t checksum_of(const struct record *record)
+{
+    return mix_words(record, offsetof(struct record, checksum));
+}
+
+/* By device and inode alone, so that a file's new record replaces its old one. */
+static size_t bucket_of(const struct identity *file)
+{
+    return mix_words(file, offsetof(struct identity, size)) % BUCKETS;
+}
+
+static void read_bucket(const struct memo *memo, size_t bucket, struct record records[WAYS])
+{
+    size_t length = WAYS * sizeof(*records);
+    ssize_t got = pread(memo->fd, records, length, (off_t)(bucket * BUCKET_BYTES));
+    size_t valid = got < 0 ? 0 : (size_t)got;
+    memset((char *)records + valid, 0, length - valid);
+}
+
+static bool recall(const struct memo *memo, const struct identity *file, struct digest *digest)
+{
+    struct record records[WAYS];
+    read_bucket(memo, bucket_of(file), records);
+    for (const struct record *record = records; record < records + WAYS; record++) {
+        if (!identity_equal(&record->file, file) || record->checksum != checksum_of(record))
+            continue;
+        *digest = (struct digest){.size = file->size};
+        for (size_t i = 0; i < sizeof(record->sha256); i++) {
+            digest->hex[2 * i] = "0123456789abcdef"[record->sha256[i] >> 4];
+            digest->hex[2 * i + 1] = "0123456789abcdef"[record->sha256[i] & 15];
+        }
+        return true;
+    }
+    return false;
+}
+
+/* The file's own old record, else a free one, else any. */
+static size_t choose_way(const struct record records[WAYS], const struct record *record)
+{
+    for (size_t i = 0; i < WAYS; i++)
+        if (records[i].file.device == record->file.device &&
+            records[i].file.inode == record->file.inode)
+            return i;
+    for (size_t i = 0; i < WAYS; i++)
+        if (records[i].checksum != checksum_of(&records[i]))
+            return i;
+    return (record->checksum + (uint64_t)clock_steady_ms()) % WAYS;
+}
+
+static unsigned hex_value(char digit)
+{
+    return (unsigned)(digit <= '9' ? digit - '0' : digit - 'a' + 10);
+}
+
+/* A failed write only costs a later hash. */
+static void remember(struct memo *memo, const struct identity *file, const struct digest *digest)
+{
+    struct record record = {.file = *file};
+    for (size_t i = 0; i < sizeof(record.sha256); i++)
+        record.sha256[i] =
+            (unsigned char)(hex_value(digest->hex[2 * i]) << 4 | hex_value(digest->hex[2 * i + 1]));
+    record.checksum = checksum_of(&record);
+
+    struct record records[WAYS];
+    size_t bucket = bucket_of(file);
+    read_bucket(memo, bucket, records);
+    size_t offset = bucket * BUCKET_BYTES + choose_way(records, &record) * sizeof(record);
+    TEMP_FAILURE_RETRY(pwrite(memo->fd, &record, sizeof(record), (off_t)offset));
+}
+
+static int open_without_symlinks(const char *path)
+{
+    int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
+    struct open_how how = {.flags = (uint64_t)flags, .resolve = RESOLVE_NO_SYMLINKS};
+    int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+    if (fd >= 0 || (errno != ENOSYS && errno != EPERM))
+        return fd;
+
+    /* Before Linux 5.6, and in some containers: ask where the open file really is. */
+    if ((fd = open(path, flags)) < 0)
+        return -1;
+    AUTO_FREE char *link = str_format("/proc/self/fd/%d", fd);
+    AUTO_FREE char *real = file_read_link(link);
+    if (str_equal(real, path))
+        return fd;
+    close(fd);
+    errno = ELOOP;
+    return -1;
+}
+
+static bool is_unchanged(int fd, const struct identity *file)
+{
+    struct stat st;
+    if (fstat(fd, &st) != 0 || !S_ISREG(st.st_mode))
+        return false;
+    struct identity now = identity_of(&st);
+    return identity_equal(&now, file);
+}
+
+static bool changed(const char *path, struct error *err)
+{
+    return error_set(err, ERROR_UNAVAILABLE, "%s changed while it was being read", path);
+}
+
+static bool hash_file(struct memo *memo, const char *path, const struct identity *file,
+                      struct digest *digest, struct error *err)
+{
+    /* Every change moves the ctime, whatever is done to the mtime. */
+    bool settled = clock_wall_ms() - (int64_t)(file->ctime_ns / 1000000) >= SETTLE_MS;
+    AUTO_CLOSE int fd = open_without_symlinks(path);
+    if (fd < 0 && errno != ELOOP && errno != ENOENT && errno != ENOTDIR)
+        return error_errno(err, "%s", path);
+    if (fd < 0 || !is_unchanged(fd, file))
+        return changed(path, err);
+    if (!digest_of_fd(fd, digest, err))
+        return error_wrap(err, "%s", path);
+    if (digest->size != file->size || !is_unchanged(fd, file))
+        return changed(path, err);
+    if (settled)
+        remember(memo, file, digest);
+    return true;
+}
+
+bool memo_digest(struct memo *memo, const char *path, const struct stat *st, struct digest *digest,
+                 struct error *err)
+{
+    struct identity file = identity_of(st);
+    if (recall(memo, &file, digest))
+        return true;
+    if (file.size < LARGE_BYTES)
+        return hash_file(memo, path, &file, digest, err);
+    LOCK(&memo->hashing[bucket_of(&file) % STRIPES]);
+    return recall(memo, &file, digest) || hash_file(memo, path, &file, digest, err);
+}

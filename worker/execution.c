@@ -1,0 +1,176 @@
+#include "worker/execution.h"
+
+#include <errno.h>
+#include <signal.h>
+
+#include "lib/base/str.h"
+#include "lib/rpc/wire.h"
+
+/* How a line starts, after any "PROGRAM: ", when a tool or its child has run out of memory. */
+static const char *const MEMORY_MESSAGES[] = {
+    "fatal error: Killed signal terminated program", /* gcc */
+    "internal compiler error: Killed",               /* gcc before 8 */
+    "out of memory allocating",                      /* gcc, binutils */
+    "virtual memory exhausted",                      /* gcc */
+    "error: unable to execute command: Killed",      /* clang */
+    "LLVM ERROR: out of memory",                     /* clang, cicc */
+    "Catastrophic error: out of memory",             /* cudafe++, cicc */
+    "ptxas fatal   : Memory allocation failure",
+};
+
+/* Only at the start of a line, so that a diagnostic which quotes such words does not count. */
+static bool line_blames_memory(const char *line)
+{
+    const char *after_program = str_after(line + strcspn(line, ": \n"), ": ");
+    for (size_t i = 0; i < COUNT_OF(MEMORY_MESSAGES); i++)
+        if (str_starts(line, MEMORY_MESSAGES[i]) ||
+            (after_program && str_starts(after_program, MEMORY_MESSAGES[i])))
+            return true;
+    return false;
+}
+
+static bool was_killed(const struct process *process)
+{
+    if (process->signal == SIGKILL)
+        return true;
+    const char *line = strbuf_str(&process->err);
+    while (process->status != 0 && *line) {
+        if (line_blames_memory(line))
+            return true;
+        line = strchrnul(line, '\n');
+        line += *line == '\n';
+    }
+    return false;
+}
+
+static void *fetch_message(const struct execution *execution, const struct digest *digest,
+                           const ProtobufCMessageDescriptor *type, struct error *err)
+{
+    AUTO(strbuf) bytes = {0};
+    void *message = NULL;
+    if (digest->size <= RPC_MESSAGE_LIMIT) {
+        if (!client_read(execution->client, digest, &bytes, execution->cancel, err))
+            return NULL;
+        message = protobuf_c_message_unpack(type, NULL, bytes.length, (uint8_t *)bytes.data);
+    }
+    if (!message)
+        error_set(err, ERROR_INVALID, "blob %s is no %s", digest_text(digest).text,
+                  type->short_name);
+    return message;
+}
+
+static bool choose_stage(const struct execution *execution, const Reapi__Platform *platform,
+                         enum stage_kind *kind, struct error *err)
+{
+    bool rooted = false;
+    for (size_t i = 0; platform && i < platform->n_properties; i++)
+        rooted |= str_equal(platform->properties[i]->name, "rooted") &&
+                  str_equal(platform->properties[i]->value, "1");
+    if (execution->sandboxed)
+        *kind = rooted ? STAGE_ROOTED : STAGE_RELATIVE;
+    else
+        *kind = STAGE_BARE;
+    return !rooted || execution->sandboxed ||
+           error_set(err, ERROR_SYSTEM, "a worker without a sandbox cannot run a rooted step");
+}
+
+static bool prepare(struct execution *execution, const struct digest *action_digest,
+                    struct error *err)
+{
+    AUTO_MESSAGE Reapi__Action *action =
+        fetch_message(execution, action_digest, &reapi__action__descriptor, err);
+    struct digest command, input_root;
+    enum stage_kind kind;
+    if (!action || !wire_digest_read(action->command_digest, &command, err) ||
+        !wire_digest_read(action->input_root_digest, &input_root, err) ||
+        !choose_stage(execution, action->platform, &kind, err))
+        return false;
+    execution->command = fetch_message(execution, &command, &reapi__command__descriptor, err);
+    if (!execution->command)
+        return false;
+    if (!execution->command->n_arguments || !strchr(execution->command->arguments[0], '/'))
+        return error_set(err, ERROR_INVALID, "a step must name its program by a path");
+    return stage_init(&execution->stage, kind, execution->scratch, execution->command, err) &&
+           stage_fill(&execution->stage, execution->client, &input_root, execution->cancel, err);
+}
+
+/*
+ * While a program is being copied, another thread's new child may hold its descriptor for a moment,
+ * and until then the kernel will not start it.
+ */
+static bool run_when_not_busy(const struct sandbox *sandbox, struct process *process,
+                              struct error *err)
+{
+    enum {
+        TRIES = 50,
+        PAUSE_MS = 20
+    };
+    for (int tries = 1; !sandbox_run(sandbox, process, err); tries++) {
+        if (tries == TRIES || !str_ends(err->message, strerror(ETXTBSY)))
+            return false;
+        cancel_sleep(process->cancel, PAUSE_MS);
+    }
+    return true;
+}
+
+static bool run(struct execution *execution, struct error *err)
+{
+    const Reapi__Command *command = execution->command;
+    struct process *process = &execution->process;
+    for (size_t i = 0; i < command->n_arguments; i++)
+        strvec_push(&process->argv, command->arguments[i]);
+    for (size_t i = 0; i < command->n_environment_variables; i++)
+        strvec_pushf(&execution->env, "%s=%s", command->environment_variables[i]->name,
+                     command->environment_variables[i]->value);
+    process->env = &execution->env;
+    process->cwd = execution->cwd = stage_seen_cwd(&execution->stage);
+    process->cancel = execution->cancel;
+
+    if (execution->stage.kind == STAGE_BARE) {
+        env_set(&execution->env, "TMPDIR", execution->stage.tmp);
+        return run_when_not_busy(NULL, process, err);
+    }
+    AUTO(sandbox) sandbox = {0};
+    stage_mount(&execution->stage, &sandbox);
+    return run_when_not_busy(&sandbox, process, err);
+}
+
+static bool collect(struct execution *execution, struct error *err)
+{
+    const struct process *process = &execution->process;
+    execution->out = blob_list_add_data(&execution->blobs, process->out.data, process->out.length);
+    execution->err = blob_list_add_data(&execution->blobs, process->err.data, process->err.length);
+    for (size_t i = 0; i < execution->command->n_output_paths; i++) {
+        struct made_file file = {execution->command->output_paths[i]};
+        AUTO_FREE char *path = stage_find_output(&execution->stage, i, &file.executable);
+        if (!path)
+            continue;
+        if (!digest_of_file(path, &file.digest, err))
+            return false;
+        blob_list_add_file(&execution->blobs, &file.digest, path);
+        *ARRAY_PUSH(execution->files, execution->file_count) = file;
+    }
+    return store_put(client_store(execution->client), &execution->blobs, err);
+}
+
+bool execution_run(struct execution *execution, const struct digest *action, struct error *err)
+{
+    if (!prepare(execution, action, err))
+        return error_wrap(err, "preparing the step");
+    if (!run(execution, err))
+        return false;
+    execution->killed = was_killed(&execution->process);
+    return execution->killed || collect(execution, err) ||
+           error_wrap(err, "collecting the step's outputs");
+}
+
+void execution_release(struct execution *execution)
+{
+    process_release(&execution->process);
+    free(execution->files);
+    blob_list_release(&execution->blobs);
+    auto_message(&execution->command);
+    strvec_release(&execution->env);
+    free(execution->cwd);
+    stage_release(&execution->stage);
+}

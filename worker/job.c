@@ -1,0 +1,117 @@
+#include "worker/job.h"
+
+#include <inttypes.h>
+
+#include "lib/base/log.h"
+#include "lib/driver/build.h"
+#include "lib/rpc/wire.h"
+#include "worker/execution.h"
+
+static void log_failure(const char *what, uint64_t number, const struct error *err)
+{
+    if (err->kind != ERROR_CANCELLED)
+        log_warning("%s %" PRIu64 ": %s%s%s", what, number, err->message, err->cause[0] ? ": " : "",
+                    err->cause);
+}
+
+/* If the answer is lost, the lease runs out, and the work goes to someone else. */
+static void send_completion(struct job *job, const Farm__StepCompletion *completion)
+{
+    struct error err;
+    AUTO_MESSAGE Farm__Nothing *reply =
+        client_call(job->client, "CompleteStep", &completion->base, NULL, &err);
+    if (!reply)
+        log_failure("cannot complete the step of lease", completion->lease, &err);
+    job->answered = true;
+}
+
+static void send_result(struct job *job, Farm__StepCompletion completion,
+                        const struct execution *execution)
+{
+    size_t count = execution->file_count;
+    AUTO_FREE Reapi__Digest *digests = xcalloc(count, sizeof(*digests));
+    AUTO_FREE Reapi__OutputFile *files = xcalloc(count, sizeof(*files));
+    AUTO_FREE Reapi__OutputFile **list = xcalloc(count, sizeof(Reapi__OutputFile *));
+    for (size_t i = 0; i < count; i++) {
+        digests[i] = wire_digest(&execution->files[i].digest);
+        list[i] = &files[i];
+        reapi__output_file__init(list[i]);
+        list[i]->path = (char *)execution->files[i].path;
+        list[i]->digest = &digests[i];
+        list[i]->is_executable = execution->files[i].executable;
+    }
+
+    Reapi__Digest out = wire_digest(&execution->out), err = wire_digest(&execution->err);
+    Reapi__ActionResult result = REAPI__ACTION_RESULT__INIT;
+    result.output_files = list;
+    result.n_output_files = count;
+    result.exit_code = execution->process.status;
+    result.stdout_digest = &out;
+    result.stderr_digest = &err;
+    completion.result = &result;
+    send_completion(job, &completion);
+}
+
+void job_run_step(struct job *job, const Farm__RunStep *order)
+{
+    AUTO(execution) execution = {job->client, job->home->scratch, job->sandboxed, job->cancel};
+    struct digest action;
+    struct error err;
+    bool ran = wire_digest_read(order->action, &action, &err) &&
+               execution_run(&execution, &action, &err) &&
+               client_upload(job->client, &execution.blobs, job->cancel, &err);
+
+    Farm__StepCompletion completion = FARM__STEP_COMPLETION__INIT;
+    completion.worker = job->worker;
+    completion.lease = order->lease;
+    completion.wall_ms = (uint64_t)execution.process.wall_ms;
+    completion.cpu_ms = (uint64_t)execution.process.cpu_ms;
+    completion.peak_bytes = execution.process.peak_bytes;
+    if (!ran) {
+        log_failure("cannot run the step of lease", order->lease, &err);
+        Farm__Failure failure = wire_failure(&err);
+        completion.failure = &failure;
+        send_completion(job, &completion);
+    } else if (execution.killed) {
+        completion.killed = true;
+        send_completion(job, &completion);
+    } else {
+        send_result(job, completion, &execution);
+    }
+}
+
+static bool build(const struct job *job, const Farm__BuildRequest *request, struct farm *farm,
+                  struct build_product *product, struct error *err)
+{
+    if (!request)
+        return error_set(err, ERROR_SYSTEM, "the order names no build");
+    AUTO(spec) spec = {0};
+    struct build_options options = {.spec = &spec,
+                                    .home = job->home->driver,
+                                    .sandboxed = job->sandboxed,
+                                    .farm = farm,
+                                    .memo = job->home->memo,
+                                    .cancel = job->cancel};
+    AUTO_JSON *json = json_parse(request->spec_json, err);
+    if (!json || !spec_from_json(json, &spec, err) ||
+        !wire_digest_read(request->source, &options.source, err))
+        return error_retitle(err, ERROR_INVALID, "the build's request is not valid");
+    return build_run(&options, product, err);
+}
+
+void job_drive(struct job *job, const Farm__Drive *order)
+{
+    struct error failure, err;
+    struct farm *farm = client_farm_new(job->client, order->lease, &err);
+    if (!farm) {
+        log_failure("cannot start build", order->lease->build, &err);
+        return;
+    }
+    struct build_product product = {0};
+    bool built = build(job, order->build, farm, &product, &failure);
+    if (!client_farm_finish(farm, built ? NULL : &failure, built ? product.wheel_name : NULL,
+                            &product.wheel, &err))
+        log_failure("cannot finish build", order->lease->build, &err);
+    job->answered = true;
+    free(product.wheel_name);
+}

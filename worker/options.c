@@ -1,0 +1,148 @@
+#include "worker/options.h"
+
+#include <ctype.h>
+#include <getopt.h>
+
+#include "lib/base/machine.h"
+#include "lib/base/mem.h"
+#include "lib/base/str.h"
+
+const char OPTIONS_HELP[] =
+    "usage: farm-worker [OPTION]...\n"
+    "Joins a Wheelfarm coordinator, runs its steps and drives its builds.\n"
+    "\n"
+    "  --coordinator ADDRESS    unix:PATH or HOST:PORT; default: FARM_COORDINATOR, else\n"
+    "                           unix:FARM_HOME/coordinator/socket\n"
+    "  --home DIR               its store and scratch space; default: the first free one of\n"
+    "                           FARM_HOME/worker, worker-2, ...\n"
+    "  --name NAME              in events and logs; default: the host's and the home's name\n"
+    "  --slots N                steps at once; default: one for each core\n"
+    "  --memory SIZE            for all steps together, such as 16G; default: all there is\n"
+    "  --drivers N              builds that it drives at once; default: 4\n"
+    "  --sandbox bwrap|none     default: bwrap\n"
+    "  --exit-with-coordinator  leave when the coordinator does, in place of joining again\n"
+    "  --help, --version\n";
+
+enum {
+    MAX_COUNT = 4096,
+    MAX_NAME_BYTES = 128,
+    DEFAULT_DRIVERS = 4,
+};
+
+static const struct option LONG_OPTIONS[] = {
+    {"coordinator", required_argument, NULL, 'c'},
+    {"home", required_argument, NULL, 'H'},
+    {"name", required_argument, NULL, 'n'},
+    {"slots", required_argument, NULL, 's'},
+    {"memory", required_argument, NULL, 'm'},
+    {"drivers", required_argument, NULL, 'd'},
+    {"sandbox", required_argument, NULL, 'b'},
+    {"exit-with-coordinator", no_argument, NULL, 'x'},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'V'},
+    {0},
+};
+
+static bool parse_count(const char *option, const char *text, unsigned *count, struct error *err)
+{
+    uint64_t value;
+    if (!str_to_u64(text, &value) || value > MAX_COUNT)
+        return error_set(err, ERROR_INVALID, "%s takes a number from 0 to %d, not '%s'", option,
+                         MAX_COUNT, text);
+    *count = (unsigned)value;
+    return true;
+}
+
+static bool parse_memory(const char *text, uint64_t *bytes, struct error *err)
+{
+    static const char UNITS[] = "KMGT";
+    size_t digits = strspn(text, "0123456789");
+    const char *unit = text[digits] ? strchr(UNITS, toupper((unsigned char)text[digits])) : NULL;
+    AUTO_FREE char *number = xstrndup(text, digits);
+    uint64_t value;
+    if (!unit || text[digits + 1] || !str_to_u64(number, &value) || value == 0 ||
+        __builtin_mul_overflow(value, UINT64_C(1024) << (10 * (unit - UNITS)), bytes))
+        return error_set(err, ERROR_INVALID, "--memory takes a size such as 512M or 16G, not '%s'",
+                         text);
+    return true;
+}
+
+static bool replace_text(char **field, const char *text)
+{
+    free(*field);
+    *field = xstrdup(text);
+    return true;
+}
+
+static bool take_option(struct options *options, int code, const char *value, struct error *err)
+{
+    switch (code) {
+    case 'c':
+        return replace_text(&options->coordinator, value);
+    case 'H':
+        options->home = value;
+        return value[0] || error_set(err, ERROR_INVALID, "--home takes a folder");
+    case 'n':
+        if (!value[0] || strlen(value) > MAX_NAME_BYTES)
+            return error_set(err, ERROR_INVALID, "--name takes 1 to %d bytes", MAX_NAME_BYTES);
+        return replace_text(&options->name, value);
+    case 's':
+        return parse_count("--slots", value, &options->slots, err);
+    case 'm':
+        return parse_memory(value, &options->memory_bytes, err);
+    case 'd':
+        return parse_count("--drivers", value, &options->drivers, err);
+    case 'b':
+        options->sandboxed = str_equal(value, "bwrap");
+        return options->sandboxed || str_equal(value, "none") ||
+               error_set(err, ERROR_INVALID, "--sandbox takes bwrap or none, not '%s'", value);
+    default:
+        options->exit_with_coordinator |= code == 'x';
+        options->help |= code == 'h';
+        options->version |= code == 'V';
+        return true;
+    }
+}
+
+static bool take_options(struct options *options, int argc, char *const *argv, struct error *err)
+{
+    optind = 0;
+    for (int at = 1, code; (code = getopt_long(argc, argv, "+:h", LONG_OPTIONS, NULL)) != -1;
+         at = optind) {
+        if (code == '?')
+            return error_set(err, ERROR_INVALID, "unknown option %s", argv[at]);
+        if (code == ':')
+            return error_set(err, ERROR_INVALID, "%s needs a value", argv[at]);
+        if (!take_option(options, code, optarg, err))
+            return false;
+    }
+    if (optind < argc)
+        return error_set(err, ERROR_INVALID, "unexpected argument '%s'", argv[optind]);
+    return options->slots || options->drivers ||
+           error_set(err, ERROR_INVALID, "with no slots and no drivers there is nothing to do");
+}
+
+static char *default_coordinator(void)
+{
+    const char *chosen = getenv("FARM_COORDINATOR");
+    if (chosen && chosen[0])
+        return xstrdup(chosen);
+    AUTO_FREE char *farm_home = machine_farm_home();
+    return str_format("unix:%s/coordinator/socket", farm_home);
+}
+
+bool options_parse(struct options *options, int argc, char *const *argv, struct error *err)
+{
+    *options = (struct options){.coordinator = default_coordinator(),
+                                .slots = machine_cores(),
+                                .drivers = DEFAULT_DRIVERS,
+                                .memory_bytes = machine_memory(),
+                                .sandboxed = true};
+    return take_options(options, argc, argv, err) || error_hint(err, "see farm-worker --help");
+}
+
+void options_release(struct options *options)
+{
+    free(options->coordinator);
+    free(options->name);
+}

@@ -1,0 +1,21 @@
+/* farm-worker's command line. */
+#pragma once
+
+#include <stdint.h>
+
+#include "lib/base/error.h"
+
+struct options {
+    bool help, version;
+    char *coordinator, *name;
+    const char *home; /* NULL: the first free one under FARM_HOME */
+    unsigned slots, drivers;
+    uint64_t memory_bytes;
+    bool sandboxed, exit_with_coordinator;
+};
+
+extern const char OPTIONS_HELP[];
+
+/* Fills in the defaults too, but for `name`. The arguments must outlive the options. */
+bool options_parse(struct options *options, int argc, char *const *argv, struct error *err);
+void options_release(struct options *options);

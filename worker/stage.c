@@ -1,0 +1,154 @@
+#include "worker/stage.h"
+
+#include <sys/stat.h>
+
+#include "lib/base/file.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+#include "lib/client/checkout.h"
+
+/* A rooted step's inputs often lie below /tmp, which must then stay what its tree says. */
+#define ROOTED_TMP ".wheelfarm-tmp"
+
+/* Each is a mount, and bubblewrap's time grows with the square of their number. */
+enum {
+    MAX_OUTPUT_FOLDERS = 256
+};
+
+/* `path` from the folder `from`, without "." and ".."; NULL if it leaves the tree. */
+static char *resolve(const char *from, const char *path, struct error *err)
+{
+    AUTO(strvec) parts = {0};
+    AUTO(strvec) kept = {0};
+    strvec_split(&parts, from, "/");
+    strvec_split(&parts, path, "/");
+    bool inside = path[0] != '/';
+    for (size_t i = 0; inside && i < parts.count; i++) {
+        if (path_is_plain(parts.items[i]))
+            strvec_push(&kept, parts.items[i]);
+        else if (str_equal(parts.items[i], "..") && (inside = kept.count > 0))
+            strvec_remove(&kept, kept.count - 1);
+    }
+    if (inside)
+        return strvec_join(&kept, "/");
+    error_set(err, ERROR_INVALID, "the path %s leaves the step's input tree", path);
+    return NULL;
+}
+
+static bool add_output(struct stage *stage, const char *output, struct error *err)
+{
+    char *path = resolve(stage->cwd, output, err);
+    if (!path)
+        return false;
+    strvec_take(&stage->outputs, path);
+    AUTO_FREE char *folder = strchr(path, '/') ? path_dir(path) : xstrdup("");
+    if (!strvec_contains(&stage->writable, folder))
+        strvec_push(&stage->writable, folder);
+    return stage->writable.count <= MAX_OUTPUT_FOLDERS ||
+           error_set(err, ERROR_INVALID, "the step has outputs in more than %d folders",
+                     MAX_OUTPUT_FOLDERS);
+}
+
+bool stage_init(struct stage *stage, enum stage_kind kind, const char *scratch,
+                const Reapi__Command *command, struct error *err)
+{
+    *stage = (struct stage){.kind = kind, .cwd = resolve("", command->working_directory, err)};
+    if (!stage->cwd)
+        return false;
+    if (kind == STAGE_BARE)
+        strvec_push(&stage->writable, "");
+    for (size_t i = 0; i < command->n_output_paths; i++)
+        if (!add_output(stage, command->output_paths[i], err))
+            return false;
+    strvec_sort(&stage->writable);
+
+    if (!(stage->dir = dir_make_temp(scratch, "", err)))
+        return false;
+    stage->root = path_join(stage->dir, "root");
+    stage->tmp = path_join(stage->dir, "tmp");
+    return dir_make(stage->tmp, err);
+}
+
+void stage_release(struct stage *stage)
+{
+    auto_temp_dir(&stage->dir);
+    free(stage->root);
+    free(stage->tmp);
+    free(stage->cwd);
+    strvec_release(&stage->outputs);
+    strvec_release(&stage->writable);
+    *stage = (struct stage){0};
+}
+
+bool stage_fill(const struct stage *stage, struct client *client, const struct digest *input_root,
+                struct cancel *cancel, struct error *err)
+{
+    /* Naming every mount point here also makes sure that none of them is a symlink. */
+    AUTO(strvec) folders = {0};
+    strvec_push(&folders, stage->cwd);
+    strvec_extend(&folders, &stage->writable);
+    if (stage->kind == STAGE_ROOTED)
+        STRVEC_PUSH(&folders, "proc", "dev", ROOTED_TMP);
+    struct checkout checkout = {client, cancel, stage->root, &folders, &stage->writable};
+    return checkout_tree(&checkout, input_root, err);
+}
+
+static const char *seen_root(const struct stage *stage)
+{
+    if (stage->kind == STAGE_BARE)
+        return stage->root;
+    return stage->kind == STAGE_ROOTED ? "/" : "/wf/step";
+}
+
+static void mount_folder(const struct stage *stage, enum mount_kind kind, const char *folder,
+                         struct sandbox *sandbox)
+{
+    AUTO_FREE char *real = path_join(stage->root, folder);
+    AUTO_FREE char *seen = path_join(seen_root(stage), folder);
+    sandbox_add(sandbox, kind, real, seen);
+}
+
+static void mount_rooted_extras(const struct stage *stage, struct sandbox *sandbox)
+{
+    sandbox_add(sandbox, MOUNT_WRITE, stage->tmp, "/" ROOTED_TMP);
+    AUTO_FREE char *tmp = path_join(stage->root, "tmp");
+    if (mkdir(tmp, 0755) == 0)
+        sandbox_add(sandbox, MOUNT_WRITE, stage->tmp, "/tmp");
+
+    /* People keep sources there too, and the sandbox's own /dev would hide them. */
+    AUTO_FREE char *shm = path_join(stage->root, "dev/shm");
+    struct stat st;
+    if (lstat(shm, &st) == 0 && S_ISDIR(st.st_mode))
+        mount_folder(stage, MOUNT_READ, "dev/shm", sandbox);
+}
+
+void stage_mount(const struct stage *stage, struct sandbox *sandbox)
+{
+    bool all_writable = strvec_contains(&stage->writable, "");
+    mount_folder(stage, all_writable ? MOUNT_WRITE : MOUNT_READ, "", sandbox);
+    if (stage->kind == STAGE_ROOTED) {
+        mount_rooted_extras(stage, sandbox);
+    } else {
+        sandbox_show_system(sandbox);
+        sandbox_add(sandbox, MOUNT_WRITE, stage->tmp, "/tmp");
+    }
+    for (size_t i = all_writable; i < stage->writable.count; i++)
+        mount_folder(stage, MOUNT_WRITE, stage->writable.items[i], sandbox);
+}
+
+char *stage_seen_cwd(const struct stage *stage)
+{
+    return path_join(seen_root(stage), stage->cwd);
+}
+
+char *stage_find_output(const struct stage *stage, size_t index, bool *executable)
+{
+    /* Nothing of the step's runs any more, so the path cannot change after this look. */
+    AUTO_FREE char *path = path_join(stage->root, stage->outputs.items[index]);
+    AUTO_FREE char *real = realpath(path, NULL);
+    struct stat st;
+    if (!str_equal(real, path) || lstat(path, &st) != 0 || !S_ISREG(st.st_mode))
+        return NULL;
+    *executable = st.st_mode & S_IXUSR;
+    return MOVE(path);
+}

@@ -1,0 +1,44 @@
+/*
+ * The folder in which one step runs. Its inputs are hard links to stored blobs, so the step must
+ * never be able to write to them: the tree is mounted read-only, and wherever the step can write,
+ * its inputs are copies.
+ */
+#pragma once
+
+#include "lib/client/client.h"
+#include "lib/sandbox/sandbox.h"
+
+enum stage_kind {
+    STAGE_RELATIVE, /* the tree at /wf/step, beside the worker's own system folders */
+    STAGE_ROOTED,   /* the tree as "/" */
+    STAGE_BARE,     /* no sandbox: the real path, and every input a copy */
+};
+
+/* {0} is empty. */
+struct stage {
+    enum stage_kind kind;
+    char *dir, *root, *tmp; /* real paths; the first holds the other two */
+    /* The rest are relative to the root, which is "", and have no "." or ".." parts. */
+    char *cwd;
+    struct strvec outputs;  /* one to each of the command's */
+    struct strvec writable; /* the folders that hold them, parents first */
+};
+
+/* Makes a new folder in `scratch`. A command whose paths leave its tree is ERROR_INVALID. */
+bool stage_init(struct stage *stage, enum stage_kind kind, const char *scratch,
+                const Reapi__Command *command, struct error *err);
+
+/* Removes the folder, which takes about as long as filling it. */
+void stage_release(struct stage *stage);
+
+bool stage_fill(const struct stage *stage, struct client *client, const struct digest *input_root,
+                struct cancel *cancel, struct error *err);
+
+/* For a filled stage that is not bare. */
+void stage_mount(const struct stage *stage, struct sandbox *sandbox);
+
+/* The working folder, as the step sees it. */
+char *stage_seen_cwd(const struct stage *stage);
+
+/* An output's real path, or NULL unless it is a regular file that no symlink leads to. */
+char *stage_find_output(const struct stage *stage, size_t index, bool *executable);

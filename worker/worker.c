@@ -1,0 +1,112 @@
+#include "worker/worker.h"
+
+#include <signal.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/log.h"
+#include "worker/session.h"
+
+enum {
+    FIRST_PAUSE_MS = 20, /* a coordinator that starts with us is up within a few of these */
+    LONGEST_PAUSE_MS = 2000,
+    PATIENCE_MS = 10000, /* for a first join, with --exit-with-coordinator */
+};
+
+static const int STOP_SIGNALS[] = {SIGTERM, SIGINT};
+
+struct worker {
+    struct session_owner owner;
+    uv_loop_t loop;
+    uv_signal_t signals[COUNT_OF(STOP_SIGNALS)];
+    uv_timer_t pause;
+    struct session *session;
+    int64_t started_ms;
+    uint64_t pause_ms;
+    bool stopping;
+    struct error failure;
+};
+
+/* Closes the handles, and so ends the loop. */
+static void leave(struct worker *worker)
+{
+    uv_close((uv_handle_t *)&worker->pause, NULL);
+    for (size_t i = 0; i < COUNT_OF(STOP_SIGNALS); i++)
+        uv_close((uv_handle_t *)&worker->signals[i], NULL);
+}
+
+static void on_session_end(struct session_owner *owner, bool had_joined,
+                           const struct error *reason);
+
+static void join(uv_timer_t *pause)
+{
+    struct worker *worker = CONTAINER_OF(pause, struct worker, pause);
+    struct error err;
+    worker->session = session_start(&worker->loop, &worker->owner, &err);
+    if (!worker->session)
+        on_session_end(&worker->owner, false, &err);
+}
+
+static void join_later(struct worker *worker, const struct error *reason)
+{
+    if (worker->pause_ms == FIRST_PAUSE_MS)
+        log_info("%s; trying again until it answers", reason->message);
+    uv_timer_start(&worker->pause, join, worker->pause_ms, 0);
+    worker->pause_ms += worker->pause_ms / 2;
+    if (worker->pause_ms > LONGEST_PAUSE_MS)
+        worker->pause_ms = LONGEST_PAUSE_MS;
+}
+
+static void on_session_end(struct session_owner *owner, bool had_joined, const struct error *reason)
+{
+    struct worker *worker = CONTAINER_OF(owner, struct worker, owner);
+    worker->session = NULL;
+    bool tied = owner->options->exit_with_coordinator;
+    bool refused = reason->kind == ERROR_INVALID || reason->kind == ERROR_SYSTEM;
+    bool late = tied && clock_steady_ms() - worker->started_ms > PATIENCE_MS;
+    if (worker->stopping || (had_joined && tied)) {
+        leave(worker);
+    } else if (!had_joined && (refused || late)) {
+        worker->failure = *reason;
+        if (reason->kind != ERROR_INVALID)
+            error_retitle(&worker->failure, ERROR_SYSTEM, "cannot join the farm");
+        leave(worker);
+    } else {
+        if (had_joined)
+            worker->pause_ms = FIRST_PAUSE_MS;
+        join_later(worker, reason);
+    }
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    struct worker *worker = handle->data;
+    if (worker->stopping)
+        return;
+    log_info("stopping on SIG%s", sigabbrev_np(number));
+    worker->stopping = true;
+    if (worker->session)
+        session_stop(worker->session);
+    else
+        leave(worker);
+}
+
+bool worker_run(const struct options *options, const struct home *home, struct error *err)
+{
+    struct worker worker = {.owner = {options, home, on_session_end},
+                            .started_ms = clock_steady_ms(),
+                            .pause_ms = FIRST_PAUSE_MS};
+    int problem = uv_loop_init(&worker.loop);
+    if (problem)
+        return error_set(err, ERROR_SYSTEM, "cannot make a loop: %s", uv_strerror(problem));
+    for (size_t i = 0; i < COUNT_OF(STOP_SIGNALS); i++) {
+        uv_signal_init(&worker.loop, &worker.signals[i]);
+        worker.signals[i].data = &worker;
+        uv_signal_start(&worker.signals[i], on_signal, STOP_SIGNALS[i]);
+    }
+    uv_timer_init(&worker.loop, &worker.pause);
+    uv_timer_start(&worker.pause, join, 0, 0);
+    uv_run(&worker.loop, UV_RUN_DEFAULT);
+    uv_loop_close(&worker.loop);
+    *err = worker.failure;
+    return err->kind == ERROR_NONE;
+}

@@ -6,6 +6,7 @@
 struct toolkit {
     char *home;    /* its real folder, which holds bin/nvcc */
     char *version; /* "13.0" */
+    char *release; /* "13.0.88" */
 };
 
 void toolkit_release(struct toolkit *toolkit);
@@ -22,3 +23,16 @@ char *toolkit_home(const struct strvec *env);
  */
 bool toolkit_find(const char *version, const char *hint, struct toolkit *toolkit,
                   struct error *err);
+
+/* Whether its major version is that of `version`. */
+bool toolkit_suits(const struct toolkit *toolkit, const char *version);
+
+/* The one that suits `version` best, keeping `toolkit` if there is none better. */
+void toolkit_prefer(const char *version, const char *hint, struct toolkit *toolkit);
+
+/* An architecture, in torch's spelling, that its nvcc does not know is ERROR_INVALID. */
+bool toolkit_check_arch(const struct toolkit *toolkit, const struct strvec *arch,
+                        struct error *err);
+
+/* Architectures in torch's spelling, as CMake's CUDAARCHS: "80-real;90a-real;120". */
+char *toolkit_cmake_arch(const struct strvec *arch);

@@ -1,0 +1,195 @@
+#include "lib/driver/backend.h"
+
+#include "lib/base/file.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+#include "lib/driver/desk.h"
+#include "lib/driver/diagnosis.h"
+#include "lib/driver/requirement.h"
+#include "lib/driver/transcript.h"
+#include "lib/driver/workspace.h"
+
+enum {
+    MAX_REQUIREMENTS_BYTES = 1 << 20
+};
+
+/* These run their compiles in parallel, and pick a random build folder unless they are told one. */
+static const struct {
+    const char *module, *distribution;
+} ninja_backends[] = {
+    {"scikit_build_core.build", "scikit-build-core"},
+    {"mesonpy", "meson-python"},
+};
+
+/* A backend in the source tree is taken to wrap the one that it requires. */
+static bool is_ninja_backend(const struct project *project)
+{
+    for (size_t i = 0; i < COUNT_OF(ninja_backends); i++)
+        if (str_equal(project->backend, ninja_backends[i].module) ||
+            (project->backend_path.count &&
+             requirements_name(&project->requires, ninja_backends[i].distribution)))
+            return true;
+    return false;
+}
+
+static void prepare_call(const struct workspace *workspace, const char *hook,
+                         struct process *process)
+{
+    const struct project *project = &workspace->job->project;
+    AUTO(strvec) settings = {0};
+    strvec_extend(&settings, &workspace->job->spec->settings);
+    if (is_ninja_backend(project) && !env_get(&settings, "build-dir") &&
+        !env_get(&settings, "builddir"))
+        env_set(&settings, "build-dir", workspace->build);
+
+    AUTO_JSON *request = json_pack("{sssssososo}", "hook", hook, "backend", project->backend,
+                                   "backend_path", json_strings(&project->backend_path), "settings",
+                                   json_strings(&settings), "out", json_text(workspace->out));
+    strvec_push(&process->argv, workspace->python);
+    strvec_take(&process->argv, path_join(workspace->helpers, "backend.py"));
+    strvec_take(&process->argv, json_canonical(request));
+    process->env = &workspace->env;
+    process->cwd = workspace->cwd;
+    process->merge_output = true;
+}
+
+/* `desk` may be NULL, for a hook that compiles nothing. */
+static bool call_hook(const struct workspace *workspace, const char *hook, struct desk *desk,
+                      struct error *err)
+{
+    const struct build_options *options = workspace->job->options;
+    AUTO(transcript) transcript = {.farm = options->farm};
+    AUTO(process)
+    process = {.cancel = options->cancel, .on_output = transcript_add, .context = &transcript};
+    prepare_call(workspace, hook, &process);
+    struct pass_options pass = {
+        .sandbox = workspace_sandbox(workspace),
+        .source_dirs = (const char *const *)workspace->source_dirs.items,
+        .inside_dirs = (const char *const *)workspace->inside_dirs.items,
+    };
+    bool ran =
+        desk ? desk_run(desk, &pass, &process, err) : sandbox_run(pass.sandbox, &process, err);
+    transcript_finish(&transcript);
+    if (!ran || process.status == 0)
+        return ran;
+
+    error_set(err, ERROR_PACKAGE, "%s failed to build", options->spec->name);
+    if (process.signal)
+        return error_cause(err, "its backend was ended by a signal: %s", strsignal(process.signal));
+    error_cause(err, "its backend ended with status %d", process.status);
+    diagnose(strbuf_str(&transcript.tail), desk && desk_failure(desk, err), err);
+    return false;
+}
+
+bool backend_list_requirements(const struct job *job, struct strvec *requirements,
+                               struct error *err)
+{
+    AUTO(workspace) workspace;
+    workspace_init(&workspace, job, "requires");
+    if (!workspace_fill(&workspace, job->options->cancel, err) ||
+        !call_hook(&workspace, "get_requires_for_build_wheel", NULL, err))
+        return false;
+    AUTO_FREE char *path = workspace_result(&workspace, "requires.json", err);
+    AUTO(strbuf) text = {0};
+    if (!path || !file_read(path, MAX_REQUIREMENTS_BYTES, &text, err))
+        return false;
+    AUTO_JSON *answer = json_parse(strbuf_str(&text), err);
+    json_get_strings(answer, "requires", requirements);
+    return answer || error_wrap(err, "reading the backend's requirements");
+}
+
+struct scout {
+    struct workspace workspace;
+    struct pass_options pass;
+    struct desk *desk;
+    struct cancel cancel;
+    pthread_t thread;
+    bool running;
+};
+
+static void scout_release(struct scout *scout)
+{
+    workspace_release(&scout->workspace);
+}
+
+static void drop_output(void *context, const char *data, size_t length)
+{
+    (void)context, (void)data, (void)length;
+}
+
+static void *scout_main(void *context)
+{
+    struct scout *scout = context;
+    AUTO(process) process = {.cancel = &scout->cancel, .on_output = drop_output};
+    prepare_call(&scout->workspace, "build_wheel", &process);
+    struct error ignored;
+    if (workspace_fill(&scout->workspace, &scout->cancel, &ignored))
+        desk_run(scout->desk, &scout->pass, &process, &ignored);
+    return NULL;
+}
+
+static void scout_start(struct scout *scout, const struct job *job, struct desk *desk)
+{
+    if (!job->options->sandboxed || !job->project.has_native_sources ||
+        is_ninja_backend(&job->project))
+        return;
+    workspace_init(&scout->workspace, job, "scout");
+    scout->desk = desk;
+    scout->pass = (struct pass_options){
+        .scout = true,
+        .sandbox = &scout->workspace.sandbox,
+        .source_dirs = (const char *const *)scout->workspace.source_dirs.items,
+    };
+    struct error ignored;
+    scout->running = workspace_use_standins(&scout->workspace, &ignored) &&
+                     pthread_create(&scout->thread, NULL, scout_main, scout) == 0;
+}
+
+static void scout_stop(struct scout *scout)
+{
+    cancel_fire(&scout->cancel);
+    if (scout->running)
+        pthread_join(scout->thread, NULL);
+}
+
+static bool run_real_pass(const struct workspace *workspace, struct desk *desk, struct error *err)
+{
+    const struct build_options *options = workspace->job->options;
+    job_phase(workspace->job, "source");
+    if (!workspace_fill(workspace, options->cancel, err))
+        return false;
+    job_phase(workspace->job, "backend");
+    return call_hook(workspace, "build_wheel", desk, err);
+}
+
+bool backend_build(const struct job *job, struct backend_result *result, struct error *err)
+{
+    /* In this order, so that both workspaces outlive the desk. */
+    AUTO(scout) scout = {0};
+    AUTO(workspace) workspace;
+    workspace_init(&workspace, job, "real");
+    AUTO_FREE char *desk_dir = path_join(job->scratch, "desk");
+    if (!dir_make(desk_dir, err) || !workspace_use_standins(&workspace, err))
+        return false;
+    const struct build_options *options = job->options;
+    AUTO_PTR(desk) desk = desk_new(options->farm, options->memo, desk_dir, options->cancel);
+
+    scout_start(&scout, job, desk);
+    bool built = run_real_pass(&workspace, desk, err);
+    scout_stop(&scout);
+    if (!built || !(result->wheel = workspace_result(&workspace, ".whl", err)))
+        return false;
+
+    const struct observed *outside = desk_outside(desk);
+    result->compiles = desk_compiles(desk);
+    result->observed = outside != NULL;
+    if (outside)
+        observed_encode(outside, &result->outside);
+    return true;
+}
+
+void backend_result_release(struct backend_result *result)
+{
+    free(result->wheel);
+    strbuf_release(&result->outside);
+}

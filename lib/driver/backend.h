@@ -1,0 +1,21 @@
+/* The package's own PEP 517 backend, which runs only in a workspace. */
+#pragma once
+
+#include "lib/base/strbuf.h"
+#include "lib/driver/job.h"
+
+struct backend_result {
+    char *wheel; /* within the job's scratch folder */
+    size_t compiles;
+    bool observed;         /* whether `outside` is known */
+    struct strbuf outside; /* what it read of the host, as observed_encode() gives it */
+};
+
+void backend_result_release(struct backend_result *result);
+
+/* Adds what it requires beyond the project's own list. Both calls may fail with ERROR_PACKAGE. */
+bool backend_list_requirements(const struct job *job, struct strvec *requirements,
+                               struct error *err);
+
+/* The real pass, with a scout beside it where one can help. */
+bool backend_build(const struct job *job, struct backend_result *result, struct error *err);

@@ -1,0 +1,121 @@
+#include "lib/driver/build_key.h"
+
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/machine.h"
+#include "lib/base/str.h"
+#include "lib/compile/observed.h"
+#include "lib/driver/helpers.h"
+#include "lib/driver/lock.h"
+#include "lib/wheel/pack.h"
+
+enum {
+    /* Raise it whenever a workspace's paths or variables change. */
+    WORKSPACE_VERSION = 1,
+    MAX_OUTSIDE_BYTES = 256 << 20,
+};
+
+bool build_key_make(const struct job *job, struct key *key, struct error *err)
+{
+    const struct spec *spec = job->spec;
+    struct digest helpers, lock = lock_digest(job->lock);
+    if (!helpers_digest(job->helpers, &helpers, err))
+        return false;
+    AUTO_FREE char *versions = str_format("workspace %d, pack %d", WORKSPACE_VERSION, PACK_VERSION);
+
+    key_init(key, "build");
+    key_add_digest(key, "source", &job->options->source);
+    key_add(key, "subdir", spec->subdir);
+    key_add_list(key, "env", &spec->env);
+    key_add_list(key, "settings", &spec->settings);
+    key_add_list(key, "arch", &spec->arch);
+    key_add(key, "label", spec->label);
+    key_add_digest(key, "lock", &lock);
+    key_add(key, "python", job->interpreter.release);
+    key_add(key, "interpreter", job->interpreter.executable);
+    key_add_list(key, "interpreter_folders", &job->interpreter.folders);
+    key_add(key, "cuda", job->toolkit.release);
+    key_add(key, "cuda_home", job->options->sandboxed ? NULL : job->toolkit.home);
+    key_add_list(key, "compilers", &job->host.compilers);
+    key_add_list(key, "path", &job->host.path);
+    key_add(key, "cpu", machine_cpu());
+    key_add(key, "sandbox", job->options->sandboxed ? "bubblewrap" : "none");
+    key_add(key, "versions", versions);
+    key_add_digest(key, "helpers", &helpers);
+    key_finish(key);
+    return true;
+}
+
+static bool get_digest(const json_t *value, const char *name, struct digest *digest,
+                       struct error *err)
+{
+    const char *text = json_get_string(value, name);
+    return digest_parse(text ? text : "", digest, err);
+}
+
+static bool read_outside(const struct job *job, const json_t *value, struct observed *outside,
+                         struct error *err)
+{
+    struct farm *farm = job->options->farm;
+    struct digest digest;
+    if (!get_digest(value, "outside", &digest, err))
+        return false;
+    AUTO_FREE char *path = farm->fetch(farm, &digest, job->options->cancel, err);
+    AUTO(strbuf) bytes = {0};
+    return path && file_read(path, MAX_OUTSIDE_BYTES, &bytes, err) &&
+           observed_decode(&bytes, outside, err);
+}
+
+/* A value that cannot be read is a miss, and the build that follows replaces it. */
+static bool still_holds(const struct job *job, const json_t *value, struct digest *wheel)
+{
+    AUTO(observed) outside = {0};
+    struct error err;
+    if (!json_get_string(value, "wheel_name") || !get_digest(value, "wheel", wheel, &err) ||
+        !read_outside(job, value, &outside, &err))
+        return false;
+    struct view view = {job->options->sandboxed ? &job->host.mounts : NULL, job->options->memo};
+    const char *changed = observed_first_change(&outside, &view);
+    if (changed)
+        log_info("%s has changed since an earlier build of %s", changed, job->spec->name);
+    return !changed;
+}
+
+bool build_key_look_up(const struct job *job, const struct key *key, struct build_product *product,
+                       int64_t *compiles, struct error *err)
+{
+    struct farm *farm = job->options->farm;
+    AUTO_JSON *values = farm->look_up(farm, "build", &key->digest, err);
+    size_t i;
+    json_t *value;
+    json_array_foreach (values, i, value) {
+        if (still_holds(job, value, &product->wheel)) {
+            product->wheel_name = xstrdup(json_get_string(value, "wheel_name"));
+            *compiles = json_get_int(value, "compiles");
+            break;
+        }
+    }
+    return values && cancel_check(job->options->cancel, err);
+}
+
+bool build_key_remember(const struct job *job, const struct key *key,
+                        const struct backend_result *result, const struct build_product *product,
+                        const json_t *environment, struct error *err)
+{
+    if (!result->observed)
+        return true;
+    struct farm *farm = job->options->farm;
+    AUTO(blob_list) blobs = {0};
+    struct digest named[] = {
+        product->wheel,
+        blob_list_add_data(&blobs, strbuf_str(&result->outside), result->outside.length),
+    };
+    AUTO_JSON *value =
+        json_pack("{sosssssIsO}", "wheel_name", json_text(product->wheel_name), "wheel",
+                  digest_text(&named[0]).text, "outside", digest_text(&named[1]).text, "compiles",
+                  (json_int_t)result->compiles, "environment", environment);
+    struct record record = {"build", key->digest, job->spec->name, key->ingredients,
+                            value,   named,       COUNT_OF(named)};
+    return farm->upload(farm, &blobs, job->options->cancel, err) &&
+           farm->remember(farm, &record, err);
+}

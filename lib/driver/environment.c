@@ -1,0 +1,137 @@
+#include "lib/driver/environment.h"
+
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/mem.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+#include "lib/driver/helpers.h"
+#include "lib/driver/installer.h"
+
+enum {
+    LAYOUT_VERSION = 1,
+    RETRY_MS = 100,
+};
+
+/* Its name sorts first, so it runs before any package is imported. */
+static const char pth_name[] = "site/00-wheelfarm.pth";
+static const char pth_text[] =
+    "import sys; sys.path[:] = ['" SEEN_SITE "' if p.startswith('" SEEN_ENV "/')"
+    " and p.endswith('/site-packages') else p for p in sys.path]\n";
+
+void environment_mount(const char *dir, struct sandbox *sandbox)
+{
+    AUTO_FREE char *site = path_join(dir, "site");
+    sandbox_add(sandbox, MOUNT_READ, dir, SEEN_ENV);
+    sandbox_add(sandbox, MOUNT_READ, site, SEEN_SITE);
+}
+
+/* A symlink stays behind, for the tools that ask sysconfig where the packages are. */
+static bool move_packages(const char *dir, struct error *err)
+{
+    AUTO_FREE char *lib = path_join(dir, "lib");
+    AUTO(strvec) names = {0};
+    if (!dir_list(lib, &names, err))
+        return false;
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *packages = str_format("%s/%s/site-packages", lib, names.items[i]);
+        AUTO_FREE char *site = path_join(dir, "site");
+        AUTO_FREE char *pth = path_join(dir, pth_name);
+        if (!dir_exists(packages))
+            continue;
+        if (rename(packages, site) != 0 || symlink("../../site", packages) != 0)
+            return error_errno(err, "moving %s", packages);
+        return file_write(pth, pth_text, strlen(pth_text), 0644, err);
+    }
+    return error_set(err, ERROR_SYSTEM, "%s has no site-packages", dir);
+}
+
+/* It runs the packages' code, so it gets a sandbox, and may write nothing. */
+static bool list_imports(const struct job *job, const char *dir, struct strbuf *files,
+                         struct error *err)
+{
+    bool sandboxed = job->options->sandboxed;
+    AUTO(sandbox) sandbox = {0};
+    for (size_t i = 0; i < job->host.mounts.count; i++) {
+        const struct mount *mount = &job->host.mounts.mounts[i];
+        sandbox_add(&sandbox, mount->kind, mount->source, mount->path);
+    }
+    environment_mount(dir, &sandbox);
+    sandbox_add(&sandbox, MOUNT_READ, job->helpers, SEEN_HELPERS);
+
+    AUTO(strvec) env = {0};
+    STRVEC_PUSH(&env, "PATH=/usr/bin:/bin", "LC_ALL=C.UTF-8");
+    AUTO(process) python = {.env = &env, .cwd = "/", .cancel = job->options->cancel};
+    strvec_pushf(&python.argv, "%s/bin/python", sandboxed ? SEEN_ENV : dir);
+    strvec_push(&python.argv, "-IB");
+    strvec_pushf(&python.argv, "%s/bytecode.py", sandboxed ? SEEN_HELPERS : job->helpers);
+    strvec_push(&python.argv, "list");
+    strvec_take(&python.argv, sandboxed ? xstrdup(SEEN_SITE) : path_join(dir, "site"));
+    if (!sandbox_run(sandboxed ? &sandbox : NULL, &python, err))
+        return false;
+    strbuf_add(files, strbuf_str(&python.out), python.out.length);
+    return true;
+}
+
+/* Builds cannot write bytecode, and without it each of them would compile torch's sources anew. */
+static bool compile_bytecode(const struct job *job, const char *dir, struct error *err)
+{
+    AUTO(strbuf) files = {0};
+    if (!list_imports(job, dir, &files, err))
+        return false;
+    AUTO(process) python = {.input = &files, .cwd = "/", .cancel = job->options->cancel};
+    AUTO_FREE char *script = path_join(job->helpers, "bytecode.py");
+    AUTO_FREE char *site = path_join(dir, "site");
+    STRVEC_PUSH(&python.argv, job->interpreter.executable, "-ISB", script, "compile", site);
+    if (!process_run(&python, err))
+        return false;
+    if (python.status != 0)
+        log_warning("no bytecode for %s: %s", dir, strbuf_str(&python.err));
+    return true;
+}
+
+static bool install(const struct job *job, const char *resolved, const char *dir, struct error *err)
+{
+    struct farm *farm = job->options->farm;
+    farm->report(farm, "notice", json_pack("{ss}", "text", "installing the build requirements"));
+    AUTO_TEMP_DIR char *aside = str_format("%s.new", dir);
+    if (!dir_remove(aside, err) ||
+        !installer_install(job->spec, job->interpreter.executable, resolved, aside,
+                           job->options->cancel, err) ||
+        !move_packages(aside, err) || !compile_bytecode(job, aside, err))
+        return false;
+    return rename(aside, dir) == 0 || error_errno(err, "renaming %s", aside);
+}
+
+static int wait_for_lock(const char *path, struct cancel *cancel, struct error *err)
+{
+    for (;;) {
+        int fd = file_lock(path, false, err);
+        if (fd >= 0 || err->kind != ERROR_UNAVAILABLE)
+            return fd;
+        cancel_sleep(cancel, RETRY_MS);
+        if (!cancel_check(cancel, err))
+            return -1;
+    }
+}
+
+char *environment_get(const struct job *job, const char *resolved, struct error *err)
+{
+    AUTO_FREE char *identity =
+        str_format("%d\n%s\n%s\n%s", LAYOUT_VERSION, job->interpreter.executable,
+                   job->interpreter.release, resolved);
+    struct digest name = digest_of(identity, strlen(identity));
+    AUTO_FREE char *parent = path_join(job->home, "environments");
+    AUTO_FREE char *dir = str_format("%s/%.32s", parent, name.hex);
+    if (dir_exists(dir))
+        return MOVE(dir);
+
+    AUTO_FREE char *lock_path = str_format("%s.lock", dir);
+    AUTO_CLOSE int lock =
+        dir_make(parent, err) ? wait_for_lock(lock_path, job->options->cancel, err) : -1;
+    if (lock < 0 || (!dir_exists(dir) && !install(job, resolved, dir, err)))
+        return NULL;
+    return MOVE(dir);
+}

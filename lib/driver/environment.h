@@ -1,0 +1,16 @@
+/*
+ * Installed environments, one to each resolved list and interpreter, shared by all builds and never
+ * changed. Each is a virtual environment whose packages lie in its folder `site`, so that a build
+ * can see them at a path that holds no Python version.
+ */
+#pragma once
+
+#include "lib/driver/job.h"
+
+#define SEEN_ENV "/wf/env"
+#define SEEN_SITE "/wf/site"
+
+/* The environment's real folder, made first if need be. It waits for whoever is making it. */
+char *environment_get(const struct job *job, const char *resolved, struct error *err);
+
+void environment_mount(const char *dir, struct sandbox *sandbox);

@@ -1,0 +1,32 @@
+/*
+ * What a build sees of the worker's own machine, all of it read-only: the system, its interpreter,
+ * its compilers and its toolkit. The build key does not cover these files; what is read of them is
+ * observed.
+ */
+#pragma once
+
+#include "lib/driver/interpreter.h"
+#include "lib/driver/toolkit.h"
+#include "lib/sandbox/sandbox.h"
+
+#define SEEN_CUDA "/wf/cuda"
+
+struct host {
+    struct sandbox mounts;
+    struct strvec path;      /* the folders of the build's PATH that are seen where they are */
+    struct strvec compilers; /* NAME=REAL PATH, for each usual name that `path` leads to */
+};
+
+void host_release(struct host *host);
+
+/*
+ * `own_bin` puts the interpreter's folder first on the path. No compiler's prefix is shown whole if
+ * that would show the folder `private`.
+ */
+void host_survey(struct host *host, const struct interpreter *interpreter, bool own_bin,
+                 const struct toolkit *toolkit, const char *private);
+
+bool host_has_cxx(const struct host *host);
+
+/* Whether it shows something that lies below `dir`. */
+bool host_shows_below(const struct host *host, const char *dir);

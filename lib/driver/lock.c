@@ -1,0 +1,110 @@
+#include "lib/driver/lock.h"
+
+#include "lib/base/machine.h"
+#include "lib/base/mem.h"
+#include "lib/base/str.h"
+#include "lib/compile/key.h"
+#include "lib/driver/requirement.h"
+
+json_t *lock_new(const struct interpreter *interpreter, json_t *packages)
+{
+    json_object_set_new(packages, "format", json_integer(LOCK_FORMAT));
+    json_object_set_new(packages, "python", json_text(interpreter->version));
+    json_object_set_new(packages, "executable", json_text(interpreter->executable));
+    return packages;
+}
+
+struct digest lock_digest(const json_t *lock)
+{
+    AUTO_JSON *content = json_deep_copy(lock);
+    json_object_del(content, "executable");
+    AUTO_FREE char *text = json_canonical(content);
+    return digest_of(text, strlen(text));
+}
+
+const char *lock_torch(const json_t *lock, const char *name)
+{
+    return json_get_string(json_object_get(lock, "torch"), name);
+}
+
+void lock_list_requirements(const struct job *job, struct strvec *requirements)
+{
+    strvec_extend(requirements, &job->project.requires);
+    strvec_extend(requirements, &job->spec->requires);
+}
+
+char *lock_guess_cuda(const char *resolved)
+{
+    static const char *const runtimes[] = {"nvidia-cuda-runtime", "nvidia-cuda-runtime-cu12",
+                                           "nvidia-cuda-runtime-cu11"};
+    AUTO_FREE char *torch = requirement_pinned(resolved, "torch");
+    for (size_t i = 0; torch && i < COUNT_OF(runtimes); i++) {
+        AUTO_FREE char *version = requirement_pinned(resolved, runtimes[i]);
+        const char *minor = version ? strchr(version, '.') : NULL;
+        if (minor)
+            return xstrndup(version, (size_t)(minor + 1 - version) + strcspn(minor + 1, "."));
+    }
+    return NULL;
+}
+
+/* Ingredients are kept and shown, so they hold no password. */
+static char *without_credentials(const char *url)
+{
+    const char *scheme_end = url ? strstr(url, "://") : NULL;
+    if (!scheme_end)
+        return xstrdup(url);
+    const char *host = scheme_end + 3;
+    const char *at = memrchr(host, '@', strcspn(host, "/"));
+    return str_format("%.*s%s", (int)(host - url), url, at ? at + 1 : host);
+}
+
+static void add_indexes(struct key *key, const struct spec *spec)
+{
+    AUTO_FREE char *index = without_credentials(spec->index);
+    AUTO_FREE char *torch_index = without_credentials(spec->torch_index);
+    AUTO(strvec) extra = {0};
+    for (size_t i = 0; i < spec->extra_indexes.count; i++)
+        strvec_take(&extra, without_credentials(spec->extra_indexes.items[i]));
+    key_add(key, "index", index);
+    key_add(key, "torch_index", torch_index);
+    key_add_list(key, "extra_indexes", &extra);
+}
+
+static void make_key(const struct job *job, struct key *key)
+{
+    AUTO(strvec) requirements = {0};
+    lock_list_requirements(job, &requirements);
+    key_init(key, "lock");
+    key_add_list(key, "requirements", &requirements);
+    /* The backend adds requirements of its own, which depend on these three. */
+    key_add(key, "project", job->project.name ? job->project.name : job->spec->name);
+    key_add(key, "backend", job->project.backend);
+    key_add_list(key, "settings", &job->spec->settings);
+    key_add(key, "python", job->spec->python);
+    key_add(key, "torch", job->spec->torch);
+    key_add(key, "like", job->spec->like);
+    key_add(key, "cpu", machine_cpu());
+    add_indexes(key, job->spec);
+    key_finish(key);
+}
+
+bool lock_look_up(const struct job *job, json_t **lock, struct error *err)
+{
+    AUTO(key) key = {0};
+    make_key(job, &key);
+    struct farm *farm = job->options->farm;
+    AUTO_JSON *values = farm->look_up(farm, "lock", &key.digest, err);
+    json_t *newest = json_array_get(values, 0);
+    bool usable = json_get_int(newest, "format") == LOCK_FORMAT &&
+                  json_get_string(newest, "python") && json_get_string(newest, "requirements");
+    *lock = usable ? json_incref(newest) : NULL;
+    return values != NULL;
+}
+
+bool lock_remember(const struct job *job, struct error *err)
+{
+    AUTO(key) key = {0};
+    make_key(job, &key);
+    struct record record = {"lock", key.digest, job->spec->name, key.ingredients, job->lock};
+    return job->options->farm->remember(job->options->farm, &record, err);
+}

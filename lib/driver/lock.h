@@ -1,0 +1,34 @@
+/*
+ * A lock says exactly what a build's Python environment holds. It is a JSON object:
+ *   format         LOCK_FORMAT
+ *   python         "3.11"
+ *   torch          {"version", "cuda", "cxx11_abi"}, or null
+ *   requirements   uv's pinned and hashed list; or, with --like,
+ *   distributions  each name's version, and the digest of its RECORD
+ *   executable     where the interpreter was found; only a hint, and no part of the lock's digest
+ * It is stored under what was asked for, and not under the source, so that an edit keeps it.
+ */
+#pragma once
+
+#include "lib/driver/job.h"
+
+enum {
+    LOCK_FORMAT = 1
+};
+
+/* Takes over `packages`, an object with "torch" and "requirements" or "distributions". */
+json_t *lock_new(const struct interpreter *interpreter, json_t *packages);
+struct digest lock_digest(const json_t *lock);
+
+/* A member of its torch, or NULL. */
+const char *lock_torch(const json_t *lock, const char *name);
+
+/* The project's own build requirements, and the spec's. */
+void lock_list_requirements(const struct job *job, struct strvec *requirements);
+
+/* The CUDA version that a resolved list's torch was built for, if the list shows it; else NULL. */
+char *lock_guess_cuda(const char *resolved);
+
+/* Sets `lock` to the stored one, or to NULL if there is none. */
+bool lock_look_up(const struct job *job, json_t **lock, struct error *err);
+bool lock_remember(const struct job *job, struct error *err);

@@ -1,0 +1,19 @@
+/* What a source tree says about its own build, read from the store without unpacking it. */
+#pragma once
+
+#include "lib/driver/farm.h"
+
+struct project {
+    char *name; /* from pyproject.toml, or NULL */
+    char *backend;
+    struct strvec backend_path, requires;
+    bool has_native_sources;
+    /* It holds .cu files and describes a native build. Pure packages carry such files as data. */
+    bool compiles_cuda;
+};
+
+void project_release(struct project *project);
+
+/* `subdir` may be NULL. A folder with no Python project in it is ERROR_INVALID. */
+bool project_read(struct farm *farm, const struct digest *root, const char *subdir,
+                  struct cancel *cancel, struct project *project, struct error *err);

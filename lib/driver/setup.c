@@ -1,0 +1,159 @@
+#include "lib/driver/setup.h"
+
+#include "lib/base/file.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+#include "lib/driver/backend.h"
+#include "lib/driver/environment.h"
+#include "lib/driver/installer.h"
+#include "lib/driver/lock.h"
+#include "lib/driver/requirement.h"
+
+static bool find_toolkit(struct job *job, struct error *err)
+{
+    const struct spec *spec = job->spec;
+    if (toolkit_find(spec->cuda, spec->cuda_home, &job->toolkit, err))
+        return true;
+    if (!spec->cuda && !job->project.compiles_cuda)
+        return true;
+    return error_wrap(err, "%s needs nvcc", spec->name);
+}
+
+static bool check_tools(const struct job *job, const char *torch_cuda, struct error *err)
+{
+    const struct spec *spec = job->spec;
+    if (torch_cuda && !toolkit_suits(&job->toolkit, torch_cuda)) {
+        error_set(err, ERROR_INVALID, "the CUDA toolkit does not match torch");
+        error_cause(err, "torch was built with CUDA %s, and the toolkit in %s is %s", torch_cuda,
+                    job->toolkit.home, job->toolkit.version);
+        return error_hint(err, "choose a matching pair with --cuda, --torch and --torch-index");
+    }
+    if (!job->project.compiles_cuda)
+        return true;
+    if (!host_has_cxx(&job->host) && !env_get(&spec->env, "CXX")) {
+        error_set(err, ERROR_INVALID, "%s needs a C++ compiler", spec->name);
+        error_cause(err, "there is no c++ or g++ on the worker's PATH");
+        return error_hint(err, "install g++");
+    }
+    return toolkit_check_arch(&job->toolkit, &spec->arch, err);
+}
+
+/* Settles the toolkit and the host for a torch built with this CUDA, which may be NULL. */
+static bool fit_tools(struct job *job, const char *torch_cuda, struct error *err)
+{
+    const struct spec *spec = job->spec;
+    if (torch_cuda && !spec->cuda)
+        toolkit_prefer(torch_cuda, spec->cuda_home, &job->toolkit);
+    host_survey(&job->host, &job->interpreter, spec->like != NULL, &job->toolkit, job->home);
+    return (!spec->cuda && !job->project.compiles_cuda) || check_tools(job, torch_cuda, err);
+}
+
+static bool lock_like(struct job *job, struct error *err)
+{
+    AUTO(strvec) requirements = {0};
+    lock_list_requirements(job, &requirements);
+    json_t *packages = interpreter_probe_packages(job->helpers, job->spec->like, &requirements,
+                                                  job->options->cancel, &job->interpreter, err);
+    job->lock = packages ? lock_new(&job->interpreter, packages) : NULL;
+    return job->lock != NULL;
+}
+
+static bool find_interpreter(struct job *job, const char *version, struct error *err)
+{
+    struct cancel *cancel = job->options->cancel;
+    AUTO_FREE char *path = installer_find_python(version, cancel, err);
+    return path && interpreter_probe(job->helpers, path, cancel, &job->interpreter, err);
+}
+
+/* Searching takes a good part of a second where PATH holds version managers, so it comes second. */
+static bool find_locked_interpreter(struct job *job, struct error *err)
+{
+    const char *path = json_get_string(job->lock, "executable");
+    const char *version = json_get_string(job->lock, "python");
+    if (path && file_exists(path) &&
+        interpreter_probe(job->helpers, path, job->options->cancel, &job->interpreter, err) &&
+        str_equal(job->interpreter.version, version))
+        return true;
+    return find_interpreter(job, job->spec->python ? job->spec->python : version, err);
+}
+
+/* torch builds extensions one file at a time unless it finds ninja. */
+static char *resolve(const struct job *job, struct strvec *requirements, struct error *err)
+{
+    bool has_ninja = requirements_name(requirements, "ninja");
+    if (!has_ninja && (job->spec->torch || requirements_name(requirements, "torch"))) {
+        strvec_push(requirements, "ninja");
+        has_ninja = true;
+    }
+    AUTO_FREE char *resolved =
+        installer_resolve(job->spec, job->interpreter.executable, requirements, job->scratch,
+                          job->options->cancel, err);
+    AUTO_FREE char *torch = resolved ? requirement_pinned(resolved, "torch") : NULL;
+    if (!torch || has_ninja)
+        return MOVE(resolved);
+    strvec_push(requirements, "ninja");
+    return resolve(job, requirements, err);
+}
+
+/* Resolves and installs, and leaves the result as the job's lock. */
+static bool lock_requirements(struct job *job, struct strvec *requirements, struct error *err)
+{
+    AUTO_FREE char *resolved = resolve(job, requirements, err);
+    if (!resolved)
+        return false;
+    AUTO_FREE char *likely_cuda = lock_guess_cuda(resolved);
+    free(MOVE(job->environment));
+    if (!fit_tools(job, likely_cuda, err) ||
+        !(job->environment = environment_get(job, resolved, err)))
+        return false;
+
+    AUTO_FREE char *site = path_join(job->environment, "site");
+    json_t *torch =
+        interpreter_probe_torch(job->helpers, &job->interpreter, site, job->options->cancel, err);
+    if (!torch)
+        return false;
+    json_decref(job->lock);
+    job->lock = lock_new(&job->interpreter,
+                         json_pack("{soso}", "torch", torch, "requirements", json_text(resolved)));
+    return fit_tools(job, lock_torch(job->lock, "cuda"), err);
+}
+
+/* The backend can name its own requirements only once the project's are installed. */
+static bool make_lock(struct job *job, struct error *err)
+{
+    AUTO(strvec) requirements = {0};
+    lock_list_requirements(job, &requirements);
+    if (!find_interpreter(job, job->spec->python, err) ||
+        !lock_requirements(job, &requirements, err))
+        return false;
+    size_t known = requirements.count;
+    return backend_list_requirements(job, &requirements, err) &&
+           (requirements.count == known || lock_requirements(job, &requirements, err)) &&
+           lock_remember(job, err);
+}
+
+static bool lock_managed(struct job *job, struct error *err)
+{
+    if (!job->spec->refresh && !lock_look_up(job, &job->lock, err))
+        return false;
+    return job->lock ? find_locked_interpreter(job, err) : make_lock(job, err);
+}
+
+bool setup_choose(struct job *job, struct error *err)
+{
+    const struct build_options *options = job->options;
+    return project_read(options->farm, &options->source, job->spec->subdir, options->cancel,
+                        &job->project, err) &&
+           find_toolkit(job, err) &&
+           (job->spec->like ? lock_like(job, err) : lock_managed(job, err)) &&
+           fit_tools(job, lock_torch(job->lock, "cuda"), err);
+}
+
+bool setup_install(struct job *job, struct error *err)
+{
+    if (job->spec->like)
+        return lock_remember(job, err); /* only as a record: it is taken anew for every build */
+    if (!job->environment)
+        job->environment = environment_get(job, json_get_string(job->lock, "requirements"), err);
+    return job->environment != NULL;
+}

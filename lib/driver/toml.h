@@ -1,0 +1,14 @@
+/*
+ * Enough of TOML to read a pyproject.toml, which Python itself cannot before 3.11. It reads every
+ * valid document but does not refuse every invalid one: the build backend does that later.
+ */
+#pragma once
+
+#include "lib/base/json.h"
+
+enum {
+    TOML_MAX_DEPTH = 64
+};
+
+/* Numbers, dates and booleans come back as null. Bad syntax is ERROR_INVALID, with its line. */
+json_t *toml_parse(const char *text, struct error *err);

@@ -1,0 +1,189 @@
+#include "lib/driver/toolkit.h"
+
+#include <glob.h>
+#include <unistd.h>
+
+#include "lib/base/mem.h"
+#include "lib/base/path.h"
+#include "lib/base/process.h"
+#include "lib/base/str.h"
+
+static const char *const usual_places[] = {"/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda",
+                                           "/opt/cuda-*"};
+
+void toolkit_release(struct toolkit *toolkit)
+{
+    free(toolkit->home);
+    free(toolkit->version);
+    free(toolkit->release);
+    *toolkit = (struct toolkit){0};
+}
+
+/* The real folder of the toolkit at `dir`, or NULL if there is none. */
+static char *real_home(const char *dir)
+{
+    if (!dir || !dir[0])
+        return NULL;
+    AUTO_FREE char *nvcc = path_join(dir, "bin/nvcc");
+    return access(nvcc, X_OK) == 0 ? realpath(dir, NULL) : NULL;
+}
+
+static char *home_on_path(const char *search_path)
+{
+    AUTO_FREE char *found = path_search("nvcc", search_path);
+    AUTO_FREE char *nvcc = found ? realpath(found, NULL) : NULL;
+    if (!nvcc)
+        return NULL;
+    AUTO_FREE char *bin = path_dir(nvcc);
+    AUTO_FREE char *home = path_dir(bin);
+    return real_home(home);
+}
+
+char *toolkit_home(const struct strvec *env)
+{
+    char *home = real_home(env_get(env, "CUDA_HOME"));
+    if (!home)
+        home = real_home(env_get(env, "CUDA_PATH"));
+    if (!home)
+        home = home_on_path(env_get(env, "PATH"));
+    return home ? home : real_home(usual_places[0]);
+}
+
+static void add_home(struct strvec *homes, char *home)
+{
+    if (home && !strvec_contains(homes, home))
+        strvec_push(homes, home);
+    free(home);
+}
+
+static void list_homes(const char *hint, struct strvec *homes)
+{
+    AUTO(strvec) env = {0};
+    env_inherit(&env);
+    add_home(homes, real_home(hint));
+    add_home(homes, toolkit_home(&env));
+    for (size_t i = 0; i < COUNT_OF(usual_places); i++) {
+        glob_t found = {0};
+        glob(usual_places[i], 0, NULL, &found);
+        for (size_t j = found.gl_pathc; j-- > 0;)
+            add_home(homes, real_home(found.gl_pathv[j]));
+        globfree(&found);
+    }
+}
+
+static bool ask_nvcc(const char *home, const char *option, struct process *nvcc, struct error *err)
+{
+    static const struct strvec no_variables = {0};
+    strvec_take(&nvcc->argv, path_join(home, "bin/nvcc"));
+    strvec_push(&nvcc->argv, option);
+    nvcc->env = &no_variables;
+    return process_check(nvcc, err);
+}
+
+/* nvcc says "Cuda compilation tools, release 13.0, V13.0.88". */
+static bool identify(const char *home, struct toolkit *toolkit)
+{
+    AUTO(process) nvcc = {0};
+    struct error ignored;
+    char version[16], release[32];
+    const char *line = ask_nvcc(home, "--version", &nvcc, &ignored)
+                           ? strstr(strbuf_str(&nvcc.out), "release ")
+                           : NULL;
+    if (!line || sscanf(line, "release %15[0-9.], V%31[0-9.]", version, release) != 2)
+        return false;
+    *toolkit = (struct toolkit){xstrdup(home), xstrdup(version), xstrdup(release)};
+    return true;
+}
+
+/* "13", "13.0" and "13.0.88" all name the release 13.0.88. */
+static bool has_version(const struct toolkit *toolkit, const char *version)
+{
+    const char *rest = str_after(toolkit->release, version);
+    return rest && (!rest[0] || rest[0] == '.');
+}
+
+bool toolkit_find(const char *version, const char *hint, struct toolkit *toolkit, struct error *err)
+{
+    AUTO(strvec) homes = {0};
+    AUTO(strvec) others = {0};
+    list_homes(hint, &homes);
+    for (size_t i = 0; i < homes.count; i++) {
+        if (!identify(homes.items[i], toolkit))
+            continue;
+        if (!version || has_version(toolkit, version))
+            return true;
+        strvec_pushf(&others, "%s in %s", toolkit->version, toolkit->home);
+        toolkit_release(toolkit);
+    }
+    AUTO_FREE char *list = strvec_join(&others, ", ");
+    error_set(err, ERROR_INVALID, "no CUDA %s%stoolkit is installed", version ? version : "",
+              version ? " " : "");
+    if (others.count)
+        error_cause(err, "the worker has only %s", list);
+    else
+        error_cause(err, "there is no nvcc in CUDA_HOME, on PATH or in %s", usual_places[0]);
+    return error_hint(err, "install it and point CUDA_HOME at it%s",
+                      others.count ? ", or choose another with --cuda" : "");
+}
+
+bool toolkit_suits(const struct toolkit *toolkit, const char *version)
+{
+    AUTO_FREE char *major = xstrndup(version, strcspn(version, "."));
+    return toolkit->home && has_version(toolkit, major);
+}
+
+void toolkit_prefer(const char *version, const char *hint, struct toolkit *toolkit)
+{
+    if (toolkit->home && has_version(toolkit, version))
+        return;
+    AUTO_FREE char *major = xstrndup(version, strcspn(version, "."));
+    struct toolkit better = {0};
+    struct error ignored;
+    if (toolkit_find(version, hint, &better, &ignored) ||
+        (!toolkit_suits(toolkit, version) && toolkit_find(major, hint, &better, &ignored))) {
+        toolkit_release(toolkit);
+        *toolkit = better;
+    }
+}
+
+/* "9.0a+PTX" gives "90a". */
+static char *arch_number(const char *arch)
+{
+    AUTO(strbuf) number = {0};
+    for (; *arch && *arch != '+'; arch++)
+        if (*arch != '.')
+            strbuf_add_char(&number, *arch);
+    return strbuf_detach(&number);
+}
+
+bool toolkit_check_arch(const struct toolkit *toolkit, const struct strvec *arch, struct error *err)
+{
+    AUTO(process) nvcc = {0};
+    AUTO(strvec) known = {0};
+    if (!ask_nvcc(toolkit->home, "--list-gpu-code", &nvcc, err))
+        return false;
+    strvec_split(&known, strbuf_str(&nvcc.out), "\n");
+    for (size_t i = 0; i < arch->count; i++) {
+        /* nvcc does not list the variants that end in a letter. */
+        AUTO_FREE char *number = arch_number(arch->items[i]);
+        AUTO_FREE char *code = str_format("sm_%.*s", (int)strspn(number, "0123456789"), number);
+        if (strvec_contains(&known, code))
+            continue;
+        AUTO_FREE char *list = strvec_join(&known, " ");
+        error_set(err, ERROR_INVALID, "CUDA %s cannot compile for the architecture %s",
+                  toolkit->version, arch->items[i]);
+        error_cause(err, "its nvcc knows %s", list);
+        return error_hint(err, "change --arch, or choose another toolkit with --cuda");
+    }
+    return true;
+}
+
+char *toolkit_cmake_arch(const struct strvec *arch)
+{
+    AUTO(strvec) list = {0};
+    for (size_t i = 0; i < arch->count; i++) {
+        AUTO_FREE char *number = arch_number(arch->items[i]);
+        strvec_pushf(&list, "%s%s", number, str_ends(arch->items[i], "+PTX") ? "" : "-real");
+    }
+    return strvec_join(&list, ";");
+}

@@ -1,0 +1,51 @@
+#include "lib/wheel/contents.h"
+
+#include "lib/base/file.h"
+#include "lib/base/mem.h"
+#include "lib/base/str.h"
+
+static void member_release(struct member *member)
+{
+    free(member->name);
+    free(member->file);
+}
+
+void contents_release(struct contents *contents)
+{
+    for (size_t i = 0; i < contents->count; i++)
+        member_release(&contents->members[i]);
+    free(contents->members);
+    auto_temp_dir(&contents->dir);
+    *contents = (struct contents){0};
+}
+
+struct member *contents_add(struct contents *contents, const char *name)
+{
+    struct member *member = ARRAY_PUSH(contents->members, contents->count);
+    member->name = xstrdup(name);
+    member->file = str_format("%s/%lu", contents->dir, contents->next_file++);
+    return member;
+}
+
+struct member *contents_find(const struct contents *contents, const char *name)
+{
+    for (size_t i = 0; i < contents->count; i++)
+        if (str_equal(contents->members[i].name, name))
+            return &contents->members[i];
+    return NULL;
+}
+
+void contents_remove(struct contents *contents, const char *name)
+{
+    struct member *member = contents_find(contents, name);
+    if (!member)
+        return;
+    member_release(member);
+    *member = contents->members[--contents->count];
+}
+
+bool member_write(struct member *member, const struct strbuf *bytes, struct error *err)
+{
+    member->digest = digest_of(strbuf_str(bytes), bytes->length);
+    return file_write(member->file, strbuf_str(bytes), bytes->length, 0600, err);
+}

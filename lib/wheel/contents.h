@@ -1,0 +1,36 @@
+/* A wheel's members, unpacked into numbered files so that no name ever touches the disk. */
+#pragma once
+
+#include "lib/base/cancel.h"
+#include "lib/base/digest.h"
+#include "lib/base/strbuf.h"
+
+enum {
+    WHEEL_MAX_MEMBERS = 1 << 20,
+    WHEEL_MAX_GIB = 64,        /* unpacked */
+    WHEEL_MAX_TEXT = 256 << 20 /* of METADATA, and of RECORD */
+};
+
+struct member {
+    char *name;
+    char *file;
+    struct digest digest;
+    bool executable;
+};
+
+/* {0} is empty. Folders are implied. */
+struct contents {
+    struct member *members;
+    size_t count;
+    char *dir; /* holds the files, and is removed on release */
+    unsigned long next_file;
+};
+
+void contents_release(struct contents *contents);
+
+/* Adds a member whose file is yet to be written. It is valid until the next addition. */
+struct member *contents_add(struct contents *contents, const char *name);
+struct member *contents_find(const struct contents *contents, const char *name);
+void contents_remove(struct contents *contents, const char *name);
+
+bool member_write(struct member *member, const struct strbuf *bytes, struct error *err);

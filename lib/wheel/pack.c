@@ -1,0 +1,235 @@
+#include "lib/wheel/pack.h"
+
+#include <strings.h>
+#include <sys/stat.h>
+
+#include "lib/base/file.h"
+#include "lib/base/map.h"
+#include "lib/base/mem.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+#include "lib/wheel/record.h"
+#include "lib/wheel/version.h"
+#include "lib/wheel/zip.h"
+
+#define DIST_INFO ".dist-info"
+
+struct wheel {
+    char *project, *version, *tags; /* the file name is PROJECT-VERSION-TAGS; TAGS ends in .whl */
+    char *stem;                     /* of the .dist-info and .data folders */
+    struct contents contents;       /* without RECORD, once that has been verified */
+};
+
+static void wheel_release(struct wheel *wheel)
+{
+    free(wheel->project);
+    free(wheel->version);
+    free(wheel->tags);
+    free(wheel->stem);
+    contents_release(&wheel->contents);
+}
+
+static bool parse_file_name(struct wheel *wheel, const char *name, struct error *err)
+{
+    AUTO(strvec) parts = {0};
+    strvec_split(&parts, name, "-");
+    if (!str_ends(name, ".whl") || parts.count < 5 || parts.count > 6 || name[0] == '-' ||
+        strstr(name, "--"))
+        return error_set(err, ERROR_PACKAGE,
+                         "its name is not NAME-VERSION-PYTHON-ABI-PLATFORM.whl");
+    wheel->project = xstrdup(parts.items[0]);
+    wheel->tags = xstrdup(name + strlen(parts.items[0]) + strlen(parts.items[1]) + 2);
+    wheel->version = version_normalize(parts.items[1]);
+    return wheel->version || error_set(err, ERROR_PACKAGE, "%s is not a version", parts.items[1]);
+}
+
+static bool in_dist_info(const char *name)
+{
+    size_t length = strcspn(name, "/"), suffix = strlen(DIST_INFO);
+    return name[length] && length > suffix && str_starts(name + length - suffix, DIST_INFO);
+}
+
+static bool find_stem(struct wheel *wheel, struct error *err)
+{
+    for (size_t i = 0; i < wheel->contents.count; i++) {
+        const char *name = wheel->contents.members[i].name;
+        if (!in_dist_info(name))
+            continue;
+        AUTO_FREE char *stem = xstrndup(name, strcspn(name, "/") - strlen(DIST_INFO));
+        if (!wheel->stem)
+            wheel->stem = MOVE(stem);
+        else if (!str_equal(wheel->stem, stem))
+            return error_set(err, ERROR_PACKAGE, "it has more than one .dist-info folder");
+    }
+    return wheel->stem || error_set(err, ERROR_PACKAGE, "it has no .dist-info folder");
+}
+
+static char *info_name(const struct wheel *wheel, const char *name)
+{
+    return str_format("%s" DIST_INFO "/%s", wheel->stem, name);
+}
+
+static struct member *read_info(const struct wheel *wheel, const char *name, struct strbuf *text,
+                                struct error *err)
+{
+    AUTO_FREE char *full = info_name(wheel, name);
+    struct member *member = contents_find(&wheel->contents, full);
+    if (member && member->digest.size <= WHEEL_MAX_TEXT)
+        return file_read(member->file, WHEEL_MAX_TEXT, text, err) ? member : NULL;
+    if (member)
+        error_set(err, ERROR_PACKAGE, "%s is past the limit of %d MiB", full, WHEEL_MAX_TEXT >> 20);
+    else
+        error_set(err, ERROR_PACKAGE, "it has no %s", full);
+    return NULL;
+}
+
+static bool verify(struct wheel *wheel, struct error *err)
+{
+    AUTO(strbuf) record = {0};
+    AUTO(strbuf) unused = {0};
+    if (!find_stem(wheel, err) || !read_info(wheel, "WHEEL", &unused, err) ||
+        !read_info(wheel, "RECORD", &record, err))
+        return false;
+    /* A signature of the old RECORD would not fit the new one. */
+    static const char *const DROPPED[] = {"RECORD", "RECORD.jws", "RECORD.p7s"};
+    for (size_t i = 0; i < COUNT_OF(DROPPED); i++) {
+        AUTO_FREE char *name = info_name(wheel, DROPPED[i]);
+        contents_remove(&wheel->contents, name);
+    }
+    AUTO_FREE char *record_name = info_name(wheel, "RECORD");
+    return record_verify(&record, record_name, &wheel->contents, err);
+}
+
+/* What follows "Version:" in the headers, which end at the first empty line. */
+static const char *find_version_field(const char *line)
+{
+    static const char FIELD[] = "Version:";
+    while (*line && *line != '\n' && *line != '\r') {
+        if (strncasecmp(line, FIELD, strlen(FIELD)) == 0)
+            return line + strlen(FIELD);
+        line += strcspn(line, "\n");
+        line += *line == '\n';
+    }
+    return NULL;
+}
+
+static bool stamp_metadata(const struct wheel *wheel, const char *version, struct error *err)
+{
+    AUTO(strbuf) old = {0};
+    struct member *member = read_info(wheel, "METADATA", &old, err);
+    if (!member)
+        return false;
+    const char *field = find_version_field(strbuf_str(&old));
+    if (!field)
+        return error_set(err, ERROR_PACKAGE, "its METADATA has no version");
+    size_t start = (size_t)(field - old.data), end = start + strcspn(field, "\r\n");
+    AUTO_FREE char *written = xstrndup(field, end - start);
+    AUTO_FREE char *normal = version_normalize(written);
+    if (!str_equal(normal, wheel->version))
+        return error_set(err, ERROR_PACKAGE, "its METADATA has version %s, but its name has %s",
+                         str_trim(written), wheel->version);
+
+    AUTO(strbuf) text = {0};
+    strbuf_add(&text, old.data, start);
+    strbuf_addf(&text, " %s", version);
+    strbuf_add(&text, old.data + end, old.length - end);
+    return member_write(member, &text, err);
+}
+
+static void rename_folders(struct wheel *wheel, const char *version)
+{
+    char *stem = str_format("%s-%s", wheel->project, version);
+    AUTO_FREE char *named_stem = str_format("%s-%s", wheel->project, wheel->version);
+    const char *old_stems[] = {wheel->stem, named_stem}; /* backends differ in case and dots */
+    for (size_t i = 0; i < wheel->contents.count; i++) {
+        struct member *member = &wheel->contents.members[i];
+        for (size_t j = 0; j < COUNT_OF(old_stems); j++) {
+            const char *rest = str_after(member->name, old_stems[j]);
+            if (rest && (str_starts(rest, DIST_INFO "/") || str_starts(rest, ".data/"))) {
+                AUTO_FREE char *old = member->name;
+                member->name = str_format("%s%s", stem, rest);
+                break;
+            }
+        }
+    }
+    free(wheel->stem);
+    wheel->stem = stem;
+}
+
+static bool stamp(struct wheel *wheel, const struct pack_options *options, struct error *err)
+{
+    struct binary_uses uses = {0};
+    for (size_t i = 0; i < wheel->contents.count; i++)
+        if (!binary_inspect(wheel->contents.members[i].file, &uses, err))
+            return false;
+    AUTO_FREE char *version = version_stamp(wheel->version, options, &uses, err);
+    if (!version || !stamp_metadata(wheel, version, err))
+        return false;
+    rename_folders(wheel, version);
+    free(wheel->version);
+    wheel->version = MOVE(version);
+    return true;
+}
+
+static int compare_members(const void *left, const void *right)
+{
+    const struct member *a = left, *b = right;
+    int order = in_dist_info(a->name) - in_dist_info(b->name);
+    return order ? order : strcmp(a->name, b->name);
+}
+
+/* Renaming may have brought two members together. */
+static bool check_names(const struct contents *contents, struct error *err)
+{
+    AUTO(map) earlier = {0};
+    for (size_t i = 0; i < contents->count; i++) {
+        AUTO_FREE char *path = xstrdup(contents->members[i].name);
+        for (char *end = path + strlen(path); end; end = strrchr(path, '/')) {
+            *end = '\0';
+            if (map_has(&earlier, path))
+                return error_set(err, ERROR_PACKAGE, "it holds two things named %s", path);
+        }
+        map_put(&earlier, contents->members[i].name, NULL);
+    }
+    return true;
+}
+
+static bool sort_and_record(struct wheel *wheel, struct error *err)
+{
+    struct contents *contents = &wheel->contents;
+    qsort(contents->members, contents->count, sizeof(*contents->members), compare_members);
+    AUTO_FREE char *name = info_name(wheel, "RECORD");
+    AUTO(strbuf) text = {0};
+    record_format(contents, name, &text);
+    return member_write(contents_add(contents, name), &text, err) && check_names(contents, err);
+}
+
+static char *write_out(const struct wheel *wheel, const char *out_dir,
+                       const struct pack_options *options, struct error *err)
+{
+    AUTO_FREE char *temp = path_join(wheel->contents.dir, "wheel");
+    AUTO_FREE char *name = str_format("%s-%s", wheel->stem, wheel->tags);
+    AUTO_FREE char *path = path_join(out_dir, name);
+    if (!zip_write(temp, &wheel->contents, options->mtime, options->cancel, err))
+        return NULL;
+    if (chmod(temp, 0644) == 0 && rename(temp, path) == 0)
+        return MOVE(path);
+    error_errno(err, "writing %s", path);
+    return NULL;
+}
+
+char *wheel_pack(const char *wheel, const char *out_dir, const struct pack_options *options,
+                 struct error *err)
+{
+    AUTO(wheel) input = {.contents.dir = dir_make_temp(out_dir, ".packing-", err)};
+    if (!input.contents.dir)
+        return NULL;
+    if (parse_file_name(&input, path_base(wheel), err) &&
+        zip_read(wheel, &input.contents, options->cancel, err) && verify(&input, err) &&
+        stamp(&input, options, err) && sort_and_record(&input, err))
+        return write_out(&input, out_dir, options, err);
+    if (err->kind == ERROR_PACKAGE)
+        error_retitle(err, ERROR_PACKAGE, "the package built a wheel that is not valid, %s",
+                      path_base(wheel));
+    return NULL;
+}

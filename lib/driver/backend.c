@@ -81,7 +81,7 @@ static bool call_hook(const struct workspace *workspace, const char *hook, struc
     return false;
 }
 
-bool backend_list_requirements(const struct job *job, struct strvec *requirements,
+bool backend_list_requirements(const struct build_job *job, struct strvec *requirements,
                                struct error *err)
 {
     AUTO(workspace) workspace;
@@ -128,7 +128,7 @@ static void *scout_main(void *context)
     return NULL;
 }
 
-static void scout_start(struct scout *scout, const struct job *job, struct desk *desk)
+static void scout_start(struct scout *scout, const struct build_job *job, struct desk *desk)
 {
     if (!job->options->sandboxed || !job->project.has_native_sources ||
         is_ninja_backend(&job->project))
@@ -155,14 +155,14 @@ static void scout_stop(struct scout *scout)
 static bool run_real_pass(const struct workspace *workspace, struct desk *desk, struct error *err)
 {
     const struct build_options *options = workspace->job->options;
-    job_phase(workspace->job, "source");
+    build_job_phase(workspace->job, "source");
     if (!workspace_fill(workspace, options->cancel, err))
         return false;
-    job_phase(workspace->job, "backend");
+    build_job_phase(workspace->job, "backend");
     return call_hook(workspace, "build_wheel", desk, err);
 }
 
-bool backend_build(const struct job *job, struct backend_result *result, struct error *err)
+bool backend_build(const struct build_job *job, struct backend_result *result, struct error *err)
 {
     /* In this order, so that both workspaces outlive the desk. */
     AUTO(scout) scout = {0};

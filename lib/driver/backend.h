@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/strbuf.h"
-#include "lib/driver/job.h"
+#include "lib/driver/build_job.h"
 
 struct backend_result {
     char *wheel; /* within the job's scratch folder */
@@ -14,8 +14,8 @@ struct backend_result {
 void backend_result_release(struct backend_result *result);
 
 /* Adds what it requires beyond the project's own list. Both calls may fail with ERROR_PACKAGE. */
-bool backend_list_requirements(const struct job *job, struct strvec *requirements,
+bool backend_list_requirements(const struct build_job *job, struct strvec *requirements,
                                struct error *err);
 
 /* The real pass, with a scout beside it where one can help. */
-bool backend_build(const struct job *job, struct backend_result *result, struct error *err);
+bool backend_build(const struct build_job *job, struct backend_result *result, struct error *err);

@@ -8,7 +8,7 @@
 #include "lib/driver/setup.h"
 #include "lib/wheel/pack.h"
 
-static json_t *describe_environment(const struct job *job)
+static json_t *describe_environment(const struct build_job *job)
 {
     struct digest lock = lock_digest(job->lock);
     return json_pack("{ssss?ss?sosssb}", "python", job->interpreter.version, "torch",
@@ -17,16 +17,16 @@ static json_t *describe_environment(const struct job *job)
                      job->options->sandboxed);
 }
 
-static bool pack(const struct job *job, const char *wheel, struct build_product *product,
+static bool pack(const struct build_job *job, const char *wheel, struct build_product *product,
                  struct error *err)
 {
-    job_phase(job, "pack");
+    build_job_phase(job, "pack");
     struct pack_options options = {
         .cuda = job->toolkit.version,
         .torch = lock_torch(job->lock, "version"),
         .cxx11_abi = json_get_bool(json_object_get(job->lock, "torch"), "cxx11_abi"),
         .label = job->spec->label,
-        .mtime = JOB_EPOCH,
+        .mtime = BUILD_EPOCH,
         .cancel = job->options->cancel,
     };
     AUTO_FREE char *dir = path_join(job->scratch, "packed");
@@ -40,10 +40,10 @@ static bool pack(const struct job *job, const char *wheel, struct build_product 
     return job->options->farm->upload(job->options->farm, &blobs, options.cancel, err);
 }
 
-static bool run_job(struct job *job, struct build_product *product, struct error *err)
+static bool run_job(struct build_job *job, struct build_product *product, struct error *err)
 {
     struct farm *farm = job->options->farm;
-    job_phase(job, "environment");
+    build_job_phase(job, "environment");
     if (!setup_choose(job, err))
         return false;
     AUTO_JSON *environment = describe_environment(job);
@@ -68,8 +68,8 @@ bool build_run(const struct build_options *options, struct build_product *produc
                struct error *err)
 {
     *product = (struct build_product){0};
-    AUTO(job) job;
-    if (job_init(&job, options, err) && run_job(&job, product, err))
+    AUTO(build_job) job;
+    if (build_job_init(&job, options, err) && run_job(&job, product, err))
         return true;
     free(MOVE(product->wheel_name));
     return false;

@@ -15,7 +15,7 @@ enum {
     MAX_OUTSIDE_BYTES = 256 << 20,
 };
 
-bool build_key_make(const struct job *job, struct key *key, struct error *err)
+bool build_key_make(const struct build_job *job, struct key *key, struct error *err)
 {
     const struct spec *spec = job->spec;
     struct digest helpers, lock = lock_digest(job->lock);
@@ -53,7 +53,7 @@ static bool get_digest(const json_t *value, const char *name, struct digest *dig
     return digest_parse(text ? text : "", digest, err);
 }
 
-static bool read_outside(const struct job *job, const json_t *value, struct observed *outside,
+static bool read_outside(const struct build_job *job, const json_t *value, struct observed *outside,
                          struct error *err)
 {
     struct farm *farm = job->options->farm;
@@ -67,7 +67,7 @@ static bool read_outside(const struct job *job, const json_t *value, struct obse
 }
 
 /* A value that cannot be read is a miss, and the build that follows replaces it. */
-static bool still_holds(const struct job *job, const json_t *value, struct digest *wheel)
+static bool still_holds(const struct build_job *job, const json_t *value, struct digest *wheel)
 {
     AUTO(observed) outside = {0};
     struct error err;
@@ -81,8 +81,8 @@ static bool still_holds(const struct job *job, const json_t *value, struct diges
     return !changed;
 }
 
-bool build_key_look_up(const struct job *job, const struct key *key, struct build_product *product,
-                       int64_t *compiles, struct error *err)
+bool build_key_look_up(const struct build_job *job, const struct key *key,
+                       struct build_product *product, int64_t *compiles, struct error *err)
 {
     struct farm *farm = job->options->farm;
     AUTO_JSON *values = farm->look_up(farm, "build", &key->digest, err);
@@ -98,7 +98,7 @@ bool build_key_look_up(const struct job *job, const struct key *key, struct buil
     return values && cancel_check(job->options->cancel, err);
 }
 
-bool build_key_remember(const struct job *job, const struct key *key,
+bool build_key_remember(const struct build_job *job, const struct key *key,
                         const struct backend_result *result, const struct build_product *product,
                         const json_t *environment, struct error *err)
 {

@@ -7,13 +7,13 @@
 #include "lib/compile/key.h"
 #include "lib/driver/backend.h"
 
-bool build_key_make(const struct job *job, struct key *key, struct error *err);
+bool build_key_make(const struct build_job *job, struct key *key, struct error *err);
 
 /* On a hit it fills `product` and `compiles`; on a miss the product's name stays NULL. */
-bool build_key_look_up(const struct job *job, const struct key *key, struct build_product *product,
-                       int64_t *compiles, struct error *err);
+bool build_key_look_up(const struct build_job *job, const struct key *key,
+                       struct build_product *product, int64_t *compiles, struct error *err);
 
 /* Stores nothing unless all that the backend read was observed. */
-bool build_key_remember(const struct job *job, const struct key *key,
+bool build_key_remember(const struct build_job *job, const struct key *key,
                         const struct backend_result *result, const struct build_product *product,
                         const json_t *environment, struct error *err);

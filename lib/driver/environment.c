@@ -49,7 +49,7 @@ static bool move_packages(const char *dir, struct error *err)
 }
 
 /* It runs the packages' code, so it gets a sandbox, and may write nothing. */
-static bool list_imports(const struct job *job, const char *dir, struct strbuf *files,
+static bool list_imports(const struct build_job *job, const char *dir, struct strbuf *files,
                          struct error *err)
 {
     bool sandboxed = job->options->sandboxed;
@@ -76,7 +76,7 @@ static bool list_imports(const struct job *job, const char *dir, struct strbuf *
 }
 
 /* Builds cannot write bytecode, and without it each of them would compile torch's sources anew. */
-static bool compile_bytecode(const struct job *job, const char *dir, struct error *err)
+static bool compile_bytecode(const struct build_job *job, const char *dir, struct error *err)
 {
     AUTO(strbuf) files = {0};
     if (!list_imports(job, dir, &files, err))
@@ -92,7 +92,8 @@ static bool compile_bytecode(const struct job *job, const char *dir, struct erro
     return true;
 }
 
-static bool install(const struct job *job, const char *resolved, const char *dir, struct error *err)
+static bool install(const struct build_job *job, const char *resolved, const char *dir,
+                    struct error *err)
 {
     struct farm *farm = job->options->farm;
     farm->report(farm, "notice", json_pack("{ss}", "text", "installing the build requirements"));
@@ -117,7 +118,7 @@ static int wait_for_lock(const char *path, struct cancel *cancel, struct error *
     }
 }
 
-char *environment_get(const struct job *job, const char *resolved, struct error *err)
+char *environment_get(const struct build_job *job, const char *resolved, struct error *err)
 {
     AUTO_FREE char *identity =
         str_format("%d\n%s\n%s\n%s", LAYOUT_VERSION, job->interpreter.executable,

@@ -5,12 +5,12 @@
  */
 #pragma once
 
-#include "lib/driver/job.h"
+#include "lib/driver/build_job.h"
 
 #define SEEN_ENV "/wf/env"
 #define SEEN_SITE "/wf/site"
 
 /* The environment's real folder, made first if need be. It waits for whoever is making it. */
-char *environment_get(const struct job *job, const char *resolved, struct error *err);
+char *environment_get(const struct build_job *job, const char *resolved, struct error *err);
 
 void environment_mount(const char *dir, struct sandbox *sandbox);

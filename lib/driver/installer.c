@@ -60,7 +60,6 @@ static bool installer_init(struct installer *uv, struct cancel *cancel, struct e
     return true;
 }
 
-/* As variables, since an address may hold a password, and anyone can read a command line. */
 static void use_indexes(struct installer *uv, const struct spec *spec)
 {
     AUTO(strvec) first = {0};

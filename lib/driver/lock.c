@@ -27,7 +27,7 @@ const char *lock_torch(const json_t *lock, const char *name)
     return json_get_string(json_object_get(lock, "torch"), name);
 }
 
-void lock_list_requirements(const struct job *job, struct strvec *requirements)
+void lock_list_requirements(const struct build_job *job, struct strvec *requirements)
 {
     strvec_extend(requirements, &job->project.requires);
     strvec_extend(requirements, &job->spec->requires);
@@ -47,30 +47,7 @@ char *lock_guess_cuda(const char *resolved)
     return NULL;
 }
 
-/* Ingredients are kept and shown, so they hold no password. */
-static char *without_credentials(const char *url)
-{
-    const char *scheme_end = url ? strstr(url, "://") : NULL;
-    if (!scheme_end)
-        return xstrdup(url);
-    const char *host = scheme_end + 3;
-    const char *at = memrchr(host, '@', strcspn(host, "/"));
-    return str_format("%.*s%s", (int)(host - url), url, at ? at + 1 : host);
-}
-
-static void add_indexes(struct key *key, const struct spec *spec)
-{
-    AUTO_FREE char *index = without_credentials(spec->index);
-    AUTO_FREE char *torch_index = without_credentials(spec->torch_index);
-    AUTO(strvec) extra = {0};
-    for (size_t i = 0; i < spec->extra_indexes.count; i++)
-        strvec_take(&extra, without_credentials(spec->extra_indexes.items[i]));
-    key_add(key, "index", index);
-    key_add(key, "torch_index", torch_index);
-    key_add_list(key, "extra_indexes", &extra);
-}
-
-static void make_key(const struct job *job, struct key *key)
+static void make_key(const struct build_job *job, struct key *key)
 {
     AUTO(strvec) requirements = {0};
     lock_list_requirements(job, &requirements);
@@ -84,11 +61,13 @@ static void make_key(const struct job *job, struct key *key)
     key_add(key, "torch", job->spec->torch);
     key_add(key, "like", job->spec->like);
     key_add(key, "cpu", machine_cpu());
-    add_indexes(key, job->spec);
+    key_add(key, "index", job->spec->index);
+    key_add_list(key, "extra_indexes", &job->spec->extra_indexes);
+    key_add(key, "torch_index", job->spec->torch_index);
     key_finish(key);
 }
 
-bool lock_look_up(const struct job *job, json_t **lock, struct error *err)
+bool lock_look_up(const struct build_job *job, json_t **lock, struct error *err)
 {
     AUTO(key) key = {0};
     make_key(job, &key);
@@ -101,7 +80,7 @@ bool lock_look_up(const struct job *job, json_t **lock, struct error *err)
     return values != NULL;
 }
 
-bool lock_remember(const struct job *job, struct error *err)
+bool lock_remember(const struct build_job *job, struct error *err)
 {
     AUTO(key) key = {0};
     make_key(job, &key);

@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "lib/driver/job.h"
+#include "lib/driver/build_job.h"
 
 enum {
     LOCK_FORMAT = 1
@@ -24,11 +24,11 @@ struct digest lock_digest(const json_t *lock);
 const char *lock_torch(const json_t *lock, const char *name);
 
 /* The project's own build requirements, and the spec's. */
-void lock_list_requirements(const struct job *job, struct strvec *requirements);
+void lock_list_requirements(const struct build_job *job, struct strvec *requirements);
 
 /* The CUDA version that a resolved list's torch was built for, if the list shows it; else NULL. */
 char *lock_guess_cuda(const char *resolved);
 
 /* Sets `lock` to the stored one, or to NULL if there is none. */
-bool lock_look_up(const struct job *job, json_t **lock, struct error *err);
-bool lock_remember(const struct job *job, struct error *err);
+bool lock_look_up(const struct build_job *job, json_t **lock, struct error *err);
+bool lock_remember(const struct build_job *job, struct error *err);

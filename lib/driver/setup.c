@@ -9,7 +9,7 @@
 #include "lib/driver/lock.h"
 #include "lib/driver/requirement.h"
 
-static bool find_toolkit(struct job *job, struct error *err)
+static bool find_toolkit(struct build_job *job, struct error *err)
 {
     const struct spec *spec = job->spec;
     if (toolkit_find(spec->cuda, spec->cuda_home, &job->toolkit, err))
@@ -19,7 +19,7 @@ static bool find_toolkit(struct job *job, struct error *err)
     return error_wrap(err, "%s needs nvcc", spec->name);
 }
 
-static bool check_tools(const struct job *job, const char *torch_cuda, struct error *err)
+static bool check_tools(const struct build_job *job, const char *torch_cuda, struct error *err)
 {
     const struct spec *spec = job->spec;
     if (torch_cuda && !toolkit_suits(&job->toolkit, torch_cuda)) {
@@ -39,7 +39,7 @@ static bool check_tools(const struct job *job, const char *torch_cuda, struct er
 }
 
 /* Settles the toolkit and the host for a torch built with this CUDA, which may be NULL. */
-static bool fit_tools(struct job *job, const char *torch_cuda, struct error *err)
+static bool fit_tools(struct build_job *job, const char *torch_cuda, struct error *err)
 {
     const struct spec *spec = job->spec;
     if (torch_cuda && !spec->cuda)
@@ -48,7 +48,7 @@ static bool fit_tools(struct job *job, const char *torch_cuda, struct error *err
     return (!spec->cuda && !job->project.compiles_cuda) || check_tools(job, torch_cuda, err);
 }
 
-static bool lock_like(struct job *job, struct error *err)
+static bool lock_like(struct build_job *job, struct error *err)
 {
     AUTO(strvec) requirements = {0};
     lock_list_requirements(job, &requirements);
@@ -58,7 +58,7 @@ static bool lock_like(struct job *job, struct error *err)
     return job->lock != NULL;
 }
 
-static bool find_interpreter(struct job *job, const char *version, struct error *err)
+static bool find_interpreter(struct build_job *job, const char *version, struct error *err)
 {
     struct cancel *cancel = job->options->cancel;
     AUTO_FREE char *path = installer_find_python(version, cancel, err);
@@ -66,7 +66,7 @@ static bool find_interpreter(struct job *job, const char *version, struct error 
 }
 
 /* Searching takes a good part of a second where PATH holds version managers, so it comes second. */
-static bool find_locked_interpreter(struct job *job, struct error *err)
+static bool find_locked_interpreter(struct build_job *job, struct error *err)
 {
     const char *path = json_get_string(job->lock, "executable");
     const char *version = json_get_string(job->lock, "python");
@@ -78,7 +78,7 @@ static bool find_locked_interpreter(struct job *job, struct error *err)
 }
 
 /* torch builds extensions one file at a time unless it finds ninja. */
-static char *resolve(const struct job *job, struct strvec *requirements, struct error *err)
+static char *resolve(const struct build_job *job, struct strvec *requirements, struct error *err)
 {
     bool has_ninja = requirements_name(requirements, "ninja");
     if (!has_ninja && (job->spec->torch || requirements_name(requirements, "torch"))) {
@@ -96,7 +96,7 @@ static char *resolve(const struct job *job, struct strvec *requirements, struct 
 }
 
 /* Resolves and installs, and leaves the result as the job's lock. */
-static bool lock_requirements(struct job *job, struct strvec *requirements, struct error *err)
+static bool lock_requirements(struct build_job *job, struct strvec *requirements, struct error *err)
 {
     AUTO_FREE char *resolved = resolve(job, requirements, err);
     if (!resolved)
@@ -119,7 +119,7 @@ static bool lock_requirements(struct job *job, struct strvec *requirements, stru
 }
 
 /* The backend can name its own requirements only once the project's are installed. */
-static bool make_lock(struct job *job, struct error *err)
+static bool make_lock(struct build_job *job, struct error *err)
 {
     AUTO(strvec) requirements = {0};
     lock_list_requirements(job, &requirements);
@@ -132,14 +132,14 @@ static bool make_lock(struct job *job, struct error *err)
            lock_remember(job, err);
 }
 
-static bool lock_managed(struct job *job, struct error *err)
+static bool lock_managed(struct build_job *job, struct error *err)
 {
     if (!job->spec->refresh && !lock_look_up(job, &job->lock, err))
         return false;
     return job->lock ? find_locked_interpreter(job, err) : make_lock(job, err);
 }
 
-bool setup_choose(struct job *job, struct error *err)
+bool setup_choose(struct build_job *job, struct error *err)
 {
     const struct build_options *options = job->options;
     return project_read(options->farm, &options->source, job->spec->subdir, options->cancel,
@@ -149,7 +149,7 @@ bool setup_choose(struct job *job, struct error *err)
            fit_tools(job, lock_torch(job->lock, "cuda"), err);
 }
 
-bool setup_install(struct job *job, struct error *err)
+bool setup_install(struct build_job *job, struct error *err)
 {
     if (job->spec->like)
         return lock_remember(job, err); /* only as a record: it is taken anew for every build */

@@ -1,13 +1,13 @@
 /* Chooses what a job builds with: toolkit, interpreter, compilers and lock. */
 #pragma once
 
-#include "lib/driver/job.h"
+#include "lib/driver/build_job.h"
 
 /*
  * All that the build key needs. What cannot work is ERROR_INVALID, as early as it can be known.
  * It installs an environment only if there is no lock yet.
  */
-bool setup_choose(struct job *job, struct error *err);
+bool setup_choose(struct build_job *job, struct error *err);
 
 /* The rest of what the backend needs. */
-bool setup_install(struct job *job, struct error *err);
+bool setup_install(struct build_job *job, struct error *err);

@@ -65,7 +65,7 @@ static void mount_own(struct workspace *workspace, const char *name, const char 
 
 static void add_mounts(struct workspace *workspace)
 {
-    const struct job *job = workspace->job;
+    const struct build_job *job = workspace->job;
     mount_own(workspace, "tmp", "/tmp"); /* first, since an interpreter may be shown below it */
     for (size_t i = 0; i < job->host.mounts.count; i++) {
         const struct mount *mount = &job->host.mounts.mounts[i];
@@ -99,7 +99,7 @@ static void set_path(struct workspace *workspace)
 
 static void set_variables(struct workspace *workspace)
 {
-    const struct job *job = workspace->job;
+    const struct build_job *job = workspace->job;
     struct strvec *env = &workspace->env;
     AUTO_FREE char *home = seen(workspace, "home");
     AUTO_FREE char *tmp = seen(workspace, "tmp");
@@ -116,7 +116,7 @@ static void set_variables(struct workspace *workspace)
     env_set(env, "PYTHONUSERBASE", job->interpreter.user_base);
     env_set(env, "TORCH_CUDA_ARCH_LIST", torch_arch);
     env_set(env, "CUDAARCHS", cmake_arch);
-    strvec_pushf(env, "SOURCE_DATE_EPOCH=%d", JOB_EPOCH);
+    strvec_pushf(env, "SOURCE_DATE_EPOCH=%d", BUILD_EPOCH);
     strvec_pushf(env, "MAX_JOBS=%u", jobs);
     strvec_pushf(env, "CMAKE_BUILD_PARALLEL_LEVEL=%u", jobs);
     strvec_pushf(env, "MAKEFLAGS=-j%u", jobs);
@@ -127,7 +127,7 @@ static void set_variables(struct workspace *workspace)
     }
 }
 
-void workspace_init(struct workspace *workspace, const struct job *job, const char *name)
+void workspace_init(struct workspace *workspace, const struct build_job *job, const char *name)
 {
     bool sandboxed = job->options->sandboxed;
     *workspace = (struct workspace){.job = job, .dir = path_join(job->scratch, name)};
@@ -147,7 +147,7 @@ void workspace_init(struct workspace *workspace, const struct job *job, const ch
     set_variables(workspace);
 }
 
-static bool has_sccache(const struct job *job)
+static bool has_sccache(const struct build_job *job)
 {
     AUTO_FREE char *search_path = strvec_join(&job->host.path, ":");
     AUTO_FREE char *installed = path_search("sccache", search_path);
@@ -168,7 +168,7 @@ static bool hide_sccache(struct strvec *env, const char *dir, const char *seen_d
 
 bool workspace_use_standins(struct workspace *workspace, struct error *err)
 {
-    const struct job *job = workspace->job;
+    const struct build_job *job = workspace->job;
     AUTO_FREE char *dir = path_join(job->scratch, "standins");
     const char *seen_dir = workspace_sandbox(workspace) ? SEEN_STANDINS : dir;
     sandbox_add(&workspace->sandbox, MOUNT_READ, dir, seen_dir);
@@ -188,7 +188,7 @@ bool workspace_fill(const struct workspace *workspace, struct cancel *cancel, st
     }
     const struct build_options *options = workspace->job->options;
     AUTO_FREE char *src = path_join(workspace->dir, "src");
-    return options->farm->fetch_tree(options->farm, &options->source, src, JOB_EPOCH, cancel,
+    return options->farm->fetch_tree(options->farm, &options->source, src, BUILD_EPOCH, cancel,
                                      err) ||
            error_wrap(err, "fetching the source");
 }

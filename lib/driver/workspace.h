@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "lib/driver/job.h"
+#include "lib/driver/build_job.h"
 
 struct workspace {
-    const struct job *job;
+    const struct build_job *job;
     char *dir; /* real; within the job's scratch folder, and it goes with that */
     struct sandbox sandbox;
     struct strvec env;
@@ -19,7 +19,7 @@ struct workspace {
 void workspace_release(struct workspace *workspace);
 
 /* Names the folders and variables, which lead to the real compilers. It touches no file. */
-void workspace_init(struct workspace *workspace, const struct job *job, const char *name);
+void workspace_init(struct workspace *workspace, const struct build_job *job, const char *name);
 
 /* Makes the variables lead to stand-ins, which the job's workspaces share. Not thread-safe. */
 bool workspace_use_standins(struct workspace *workspace, struct error *err);

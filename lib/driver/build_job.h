@@ -7,10 +7,10 @@
 
 /* SOURCE_DATE_EPOCH, and the time of every source file and wheel member: 2020-01-01. */
 enum {
-    JOB_EPOCH = 1577836800
+    BUILD_EPOCH = 1577836800
 };
 
-struct job {
+struct build_job {
     const struct build_options *options;
     const struct spec *spec;
     char *home;    /* the options' home, by a path that passes through no symlink */
@@ -26,10 +26,10 @@ struct job {
 };
 
 /* Fills in the folders. Scratch folders that killed workers left behind are removed. */
-bool job_init(struct job *job, const struct build_options *options, struct error *err);
+bool build_job_init(struct build_job *job, const struct build_options *options, struct error *err);
 
-/* Also after job_init() has failed. */
-void job_release(struct job *job);
+/* Also after build_job_init() has failed. */
+void build_job_release(struct build_job *job);
 
 /* Reports that the build enters a phase. */
-void job_phase(const struct job *job, const char *name);
+void build_job_phase(const struct build_job *job, const char *name);

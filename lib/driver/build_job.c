@@ -1,4 +1,4 @@
-#include "lib/driver/job.h"
+#include "lib/driver/build_job.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -28,7 +28,7 @@ static void sweep(const char *parent)
     }
 }
 
-static bool make_scratch(struct job *job, struct error *err)
+static bool make_scratch(struct build_job *job, struct error *err)
 {
     AUTO_FREE char *parent = path_join(job->home, "builds");
     /* Held so that nobody sweeps a folder between its making and its locking. */
@@ -43,9 +43,9 @@ static bool make_scratch(struct job *job, struct error *err)
     return job->scratch_lock >= 0 || error_errno(err, "locking %s", job->scratch);
 }
 
-bool job_init(struct job *job, const struct build_options *options, struct error *err)
+bool build_job_init(struct build_job *job, const struct build_options *options, struct error *err)
 {
-    *job = (struct job){.options = options, .spec = options->spec, .scratch_lock = -1};
+    *job = (struct build_job){.options = options, .spec = options->spec, .scratch_lock = -1};
     if (!dir_make(options->home, err))
         return false;
     if (!(job->home = realpath(options->home, NULL)))
@@ -54,7 +54,7 @@ bool job_init(struct job *job, const struct build_options *options, struct error
     return job->helpers && make_scratch(job, err);
 }
 
-void job_release(struct job *job)
+void build_job_release(struct build_job *job)
 {
     auto_temp_dir(&job->scratch);
     auto_close(&job->scratch_lock);
@@ -68,7 +68,7 @@ void job_release(struct job *job)
     free(job->environment);
 }
 
-void job_phase(const struct job *job, const char *name)
+void build_job_phase(const struct build_job *job, const char *name)
 {
     job->options->farm->report(job->options->farm, "phase", json_pack("{ss}", "name", name));
 }

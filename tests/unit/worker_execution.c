@@ -1,0 +1,324 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "lib/base/file.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+#include "lib/rpc/wire.h"
+#include "worker/execution.h"
+
+/* Every blob is put in the local store first, so that no coordinator is needed. */
+struct fixture {
+    char *dir, *scratch;
+    struct client *client;
+    struct tree tree;
+    struct blob_list blobs;
+    const char *program, *cwd;
+    struct strvec outputs;
+    bool rooted, bare;
+    struct cancel cancel;
+    struct execution execution;
+    struct error err;
+};
+
+static int set_up(void **state)
+{
+    struct fixture *f = *state = NEW(struct fixture);
+    AUTO_FREE char *made = dir_make_temp("/tmp", "farm-execution-", &f->err);
+    f->dir = realpath(made, NULL);
+    f->scratch = path_join(f->dir, "steps");
+    AUTO_FREE char *nobody = str_format("unix:%s/socket", f->dir);
+    AUTO_FREE char *store = path_join(f->dir, "store");
+    f->client = client_new(nobody, store, &f->err);
+    f->program = "/bin/sh";
+    f->cwd = "";
+    return !f->client;
+}
+
+static int tear_down(void **state)
+{
+    AUTO_FREE struct fixture *f = *state;
+    execution_release(&f->execution);
+    AUTO(strvec) left = {0};
+    dir_list(f->scratch, &left, &f->err);
+    tree_release(&f->tree);
+    blob_list_release(&f->blobs);
+    strvec_release(&f->outputs);
+    client_free(f->client);
+    free(f->scratch);
+    auto_temp_dir(&f->dir);
+    return left.count != 0;
+}
+
+static struct fixture *with_sandbox(void **state)
+{
+    struct fixture *f = *state;
+    if (!sandbox_probe(&f->err)) {
+        print_message("skipped: %s: %s\n", f->err.message, f->err.cause);
+        skip();
+    }
+    return f;
+}
+
+static struct tree_entry *add_text(struct fixture *f, const char *path, const char *text)
+{
+    struct digest digest = blob_list_add_data(&f->blobs, text, strlen(text));
+    return tree_add_file(&f->tree, path, &digest, false, NULL);
+}
+
+static void add_program(struct fixture *f, const char *path, const char *source)
+{
+    struct digest digest;
+    assert_true(digest_of_file(source, &digest, &f->err));
+    tree_add_file(&f->tree, path, &digest, true, source);
+}
+
+/* This machine's shell as usr/bin/sh, with its loader and libraries. */
+static void add_shell(struct fixture *f)
+{
+    AUTO(process) ldd = {0};
+    STRVEC_PUSH(&ldd.argv, "ldd", "/bin/sh");
+    assert_true(process_check(&ldd, &f->err));
+    AUTO(strvec) words = {0};
+    strvec_split(&words, strbuf_str(&ldd.out), " \t\n");
+    for (size_t i = 0; i < words.count; i++)
+        if (words.items[i][0] == '/')
+            add_program(f, words.items[i] + 1, words.items[i]);
+    add_program(f, "usr/bin/sh", "/bin/sh");
+    tree_add_symlink(&f->tree, "bin", "usr/bin");
+}
+
+static struct digest add_message(struct fixture *f, const ProtobufCMessage *message)
+{
+    AUTO_FREE uint8_t *bytes = xmalloc(protobuf_c_message_get_packed_size(message));
+    return blob_list_add_data(&f->blobs, bytes, protobuf_c_message_pack(message, bytes));
+}
+
+static struct digest add_command(struct fixture *f, const char *script)
+{
+    Reapi__Property variable = REAPI__PROPERTY__INIT, *variables = &variable;
+    variable.name = "GREETING";
+    variable.value = "a b=c";
+    Reapi__Command command = REAPI__COMMAND__INIT;
+    command.arguments = (char *[]){(char *)f->program, "-c", (char *)script};
+    command.n_arguments = 3;
+    command.environment_variables = &variables;
+    command.n_environment_variables = 1;
+    command.working_directory = (char *)f->cwd;
+    command.output_paths = f->outputs.items;
+    command.n_output_paths = f->outputs.count;
+    return add_message(f, &command.base);
+}
+
+static bool run(struct fixture *f, const char *script)
+{
+    struct digest root, command = add_command(f, script);
+    assert_true(tree_encode(&f->tree, &f->blobs, &root, &f->err));
+    Reapi__Property rooted = REAPI__PROPERTY__INIT, *properties = &rooted;
+    rooted.name = "rooted";
+    rooted.value = "1";
+    Reapi__Platform platform = REAPI__PLATFORM__INIT;
+    platform.properties = &properties;
+    platform.n_properties = f->rooted;
+    Reapi__Digest root_message = wire_digest(&root), command_message = wire_digest(&command);
+    Reapi__Action action = REAPI__ACTION__INIT;
+    action.input_root_digest = &root_message;
+    action.command_digest = &command_message;
+    action.platform = &platform;
+    struct digest digest = add_message(f, &action.base);
+    assert_true(store_put(client_store(f->client), &f->blobs, &f->err));
+
+    execution_release(&f->execution);
+    f->execution = (struct execution){f->client, f->scratch, !f->bare, &f->cancel};
+    return execution_run(&f->execution, &digest, &f->err);
+}
+
+static void assert_stored(struct fixture *f, const struct digest *digest, const char *text)
+{
+    AUTO(strbuf) bytes = {0};
+    assert_true(store_read(client_store(f->client), digest, &bytes, &f->err));
+    assert_string_equal(strbuf_str(&bytes), text);
+}
+
+static void assert_prints(struct fixture *f, const char *script, const char *text)
+{
+    if (!run(f, script))
+        fail_msg("%s: %s", f->err.message, f->err.cause);
+    assert_stored(f, &f->execution.out, text);
+}
+
+static void a_step_cannot_change_a_stored_blob(void **state)
+{
+    struct fixture *f = with_sandbox(state);
+    struct digest digest = add_text(f, "in/a", "kept")->digest;
+    add_text(f, "out/deep/a", "kept");
+    strvec_push(&f->outputs, "out/made");
+    assert_prints(f,
+                  "chmod u+w in/a || echo 1; echo x >in/a || echo 2; echo x >new || echo 3;"
+                  "ln in/a out/link || echo 4; ln in/a /tmp/link || echo 5;"
+                  "echo x >out/deep/a && echo x >/tmp/b && cat in/a",
+                  "1\n2\n3\n4\n5\nkept");
+    assert_stored(f, &digest, "kept");
+}
+
+static void inputs_beside_an_output_at_the_root_are_copies(void **state)
+{
+    struct fixture *f = with_sandbox(state);
+    struct digest digest = add_text(f, "in/a", "kept")->digest;
+    strvec_push(&f->outputs, "made");
+    assert_prints(f, "echo new >in/a && cp in/a made && pwd", "/wf/step\n");
+    assert_stored(f, &f->execution.files[0].digest, "new\n");
+    assert_stored(f, &digest, "kept");
+}
+
+static void a_failed_step_gives_its_regular_outputs(void **state)
+{
+    struct fixture *f = with_sandbox(state);
+    f->cwd = "work";
+    STRVEC_PUSH(&f->outputs, "../o/made", "absent", "fifo", "folder", "link", "way/file");
+    assert_prints(f,
+                  "echo half >../o/made; chmod +x ../o/made; mkfifo fifo; mkdir folder;"
+                  "ln -s ../o/made link; echo oops >&2; exit 7",
+                  "");
+    assert_int_equal(f->execution.process.status, 7);
+    assert_false(f->execution.killed);
+    assert_stored(f, &f->execution.err, "oops\n");
+    assert_int_equal(f->execution.file_count, 1);
+    assert_string_equal(f->execution.files[0].path, "../o/made");
+    assert_true(f->execution.files[0].executable);
+    assert_stored(f, &f->execution.files[0].digest, "half\n");
+}
+
+static void an_output_behind_a_symlink_is_not_collected(void **state)
+{
+    struct fixture *f = *state;
+    f->bare = true;
+    strvec_push(&f->outputs, "way/file");
+    assert_prints(f, "rmdir way; mkdir real; ln -s real way; echo x >way/file; cat way/file",
+                  "x\n");
+    assert_int_equal(f->execution.file_count, 0);
+}
+
+static void twins_get_their_mtimes(void **state)
+{
+    struct fixture *f = with_sandbox(state);
+    add_text(f, "a/h", "same")->mtime = 1;
+    add_text(f, "b/h", "same")->mtime = 2;
+    add_text(f, "c/h", "same");
+    add_text(f, "out/h", "same");
+    strvec_push(&f->outputs, "out/made");
+    AUTO_FREE char *wanted = str_format("1\n2\n%d\n%d\n", STORE_MTIME, STORE_MTIME);
+    assert_prints(f, "stat -c %Y a/h b/h c/h out/h", wanted);
+}
+
+static void the_environment_is_the_commands_own(void **state)
+{
+    struct fixture *f = with_sandbox(state);
+    add_program(f, "tools/sh", "/bin/sh");
+    f->program = "tools/sh";
+    assert_prints(f, "tr '\\0' '|' </proc/$$/environ", "GREETING=a b=c|");
+}
+
+static void a_rooted_step_sees_only_its_tree(void **state)
+{
+    struct fixture *f = with_sandbox(state);
+    f->rooted = true;
+    add_shell(f);
+    assert_prints(f, "pwd; echo /etc/*; echo x >/tmp/t && echo ok", "/\n/etc/*\nok\n");
+
+    add_text(f, "tmp/x/src/a", "one\n");
+    add_text(f, "dev/shm/b", "two\n");
+    f->cwd = "tmp/x/src";
+    strvec_push(&f->outputs, "../obj/a.o");
+    assert_prints(f,
+                  "read a <a; read b </dev/shm/b; echo $a $b >../obj/a.o; pwd;"
+                  "echo x >a || echo no; echo x >/.wheelfarm-tmp/t && echo ok",
+                  "/tmp/x/src\nno\nok\n");
+    assert_stored(f, &f->execution.files[0].digest, "one two\n");
+}
+
+static void without_a_sandbox_inputs_are_copies(void **state)
+{
+    struct fixture *f = *state;
+    f->bare = true;
+    add_program(f, "tools/sh", "/bin/sh");
+    f->program = "tools/sh";
+    struct digest digest = add_text(f, "in/a", "kept")->digest;
+    assert_prints(f, "echo x >in/a && test \"$TMPDIR\" -ef ../tmp && echo ok", "ok\n");
+    assert_stored(f, &digest, "kept");
+
+    f->rooted = true;
+    assert_false(run(f, "true"));
+}
+
+static void death_for_memory_is_told_from_failure(void **state)
+{
+    struct fixture *f = with_sandbox(state);
+    static const struct {
+        const char *script;
+        bool killed;
+    } CASES[] = {
+        {"kill -9 $$", true},
+        {"echo 'g++: fatal error: Killed signal terminated program cc1plus' >&2; exit 1", true},
+        {"echo 'a\nclang: error: unable to execute command: Killed' >&2; exit 1", true},
+        {"echo 'virtual memory exhausted: Cannot allocate memory' >&2; exit 1", true},
+        {"echo 'a.c:1:2: error: #error virtual memory exhausted' >&2; exit 1", false},
+        {"echo 'virtual memory exhausted' >&2", false},
+        {"exit 137", false},
+    };
+    for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+        assert_true(run(f, CASES[i].script));
+        assert_int_equal(f->execution.killed, CASES[i].killed);
+    }
+}
+
+static void paths_cannot_leave_the_tree(void **state)
+{
+    struct fixture *f = *state;
+    f->bare = true;
+    tree_add_symlink(&f->tree, "link", f->dir);
+    static const char *const CASES[][2] = {
+        {"..", "a"}, {"/", "a"},         {"a", "../../b"},
+        {"", "/a"},  {"", "link/new/a"}, {"link/new", "a"},
+    };
+    AUTO_FREE char *outside = path_join(f->dir, "new");
+    for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+        f->cwd = CASES[i][0];
+        strvec_release(&f->outputs);
+        strvec_push(&f->outputs, CASES[i][1]);
+        assert_false(run(f, "true"));
+        assert_int_equal(f->err.kind, ERROR_INVALID);
+        assert_false(file_exists(outside));
+    }
+}
+
+static void a_missing_program_is_an_error(void **state)
+{
+    struct fixture *f = with_sandbox(state);
+    f->program = "tools/absent";
+    assert_false(run(f, "true"));
+    assert_non_null(strstr(f->err.message, "tools/absent"));
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(a_step_cannot_change_a_stored_blob),
+        TEST(inputs_beside_an_output_at_the_root_are_copies),
+        TEST(a_failed_step_gives_its_regular_outputs),
+        TEST(an_output_behind_a_symlink_is_not_collected),
+        TEST(twins_get_their_mtimes),
+        TEST(the_environment_is_the_commands_own),
+        TEST(a_rooted_step_sees_only_its_tree),
+        TEST(without_a_sandbox_inputs_are_copies),
+        TEST(death_for_memory_is_told_from_failure),
+        TEST(paths_cannot_leave_the_tree),
+        TEST(a_missing_program_is_an_error),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

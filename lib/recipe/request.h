@@ -35,7 +35,7 @@ struct request {
     struct blob_list blobs; /* the whole tree */
 };
 
-/* Bad usage, recipes, hashes, patches and archives are ERROR_INVALID. Release it either way. */
+/* Bad usage, recipes, hashes, patches and archives are ERROR_INVALID. */
 bool request_prepare(const struct request_options *options, struct request *request,
                      struct error *err);
 void request_release(struct request *request);

@@ -1,0 +1,63 @@
+#include "lib/recipe/git.h"
+
+#include "lib/base/mem.h"
+#include "lib/base/str.h"
+
+static const char *const repository_variables[] = {
+    "GIT_DIR",       "GIT_WORK_TREE",        "GIT_INDEX_FILE", "GIT_COMMON_DIR",
+    "GIT_NAMESPACE", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX",     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+};
+
+static void make_env(const struct git *git, struct strvec *env)
+{
+    if (git->role == GIT_PLAIN) {
+        env_set(env, "PATH", getenv("PATH"));
+        env_set(env, "GIT_CONFIG_NOSYSTEM", "1");
+        env_set(env, "GIT_ATTR_NOSYSTEM", "1");
+    } else {
+        env_inherit(env);
+    }
+    for (size_t i = 0; i < COUNT_OF(repository_variables); i++)
+        env_set(env, repository_variables[i], NULL);
+    env_set(env, "LC_ALL", "C");
+    env_set(env, "GIT_OPTIONAL_LOCKS", "0");
+    env_set(env, "GIT_TERMINAL_PROMPT", "0");
+    env_set(env, "GIT_NO_REPLACE_OBJECTS", "1");
+    if (git->role == GIT_READ)
+        env_set(env, "GIT_NO_LAZY_FETCH", "1");
+    if (git->variable)
+        strvec_push(env, git->variable);
+}
+
+bool git_run(const struct git *git, const char *const *args, struct strbuf *out, struct error *err)
+{
+    AUTO(strvec) env = {0};
+    make_env(git, &env);
+    AUTO(process) process = {.env = &env, .input = git->input, .cancel = git->cancel};
+    STRVEC_PUSH(&process.argv, "git", "-C", git->dir, "-c", "core.fsmonitor=false", "-c",
+                "core.hooksPath=/dev/null", "-c", "gc.auto=0", "-c", "maintenance.auto=false");
+    if (git->role == GIT_FETCH)
+        STRVEC_PUSH(&process.argv, "-c", "core.autocrlf=false", "-c", "core.eol=lf");
+    strvec_push_array(&process.argv, args);
+    if (!process_run(&process, err)) {
+        if (err->kind == ERROR_NOT_FOUND)
+            error_hint(err, "install git, which checkouts and patches need");
+        return false;
+    }
+    if (process.status != 0) {
+        AUTO_FREE char *said = str_trim(strbuf_detach(&process.err));
+        return error_set(err, ERROR_INVALID, "%s", said[0] ? said : "git failed");
+    }
+    if (out) {
+        strbuf_release(out);
+        *out = process.out;
+        process.out = (struct strbuf){0};
+    }
+    return true;
+}
+
+void git_records(const struct strbuf *out, struct strvec *records)
+{
+    for (size_t at = 0; at < out->length; at += strlen(out->data + at) + 1)
+        strvec_push(records, out->data + at);
+}

@@ -1,0 +1,28 @@
+/*
+ * Running git: in English, with no prompt, hook or optional write, and deaf to the variables that
+ * would point it at another repository.
+ */
+#pragma once
+
+#include "lib/base/process.h"
+
+enum git_role {
+    GIT_READ,  /* the user's repository, with the user's settings; never the network */
+    GIT_FETCH, /* our own clone, with the user's settings and credentials */
+    GIT_PLAIN, /* our own files, with nobody's settings */
+};
+
+struct git {
+    enum git_role role;
+    const char *dir;
+    struct cancel *cancel;
+    const char *variable;       /* one more NAME=VALUE, or NULL */
+    const struct strbuf *input; /* or NULL */
+};
+
+/* Replaces `out`, which may be NULL. Any status but 0 is ERROR_INVALID, with git's own words. */
+bool git_run(const struct git *git, const char *const *args, struct strbuf *out, struct error *err);
+#define GIT(git, out, err, ...) git_run(git, (const char *const[]){__VA_ARGS__, NULL}, out, err)
+
+/* Adds the NUL-terminated records that `-z` gives. */
+void git_records(const struct strbuf *out, struct strvec *records);

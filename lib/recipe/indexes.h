@@ -1,0 +1,18 @@
+/* The package indexes that the user's uv, or else pip, is set up for. {0} is empty. */
+#pragma once
+
+#include "lib/base/strvec.h"
+
+/* The URLs keep their credentials: pass them through url_public() to show or send them. */
+struct indexes {
+    char *main;           /* NULL: the public one */
+    struct strvec extras; /* asked first */
+    char *ca_file;        /* NULL: the system's */
+};
+
+/* From the environment and the configuration files. What cannot be read is skipped. */
+void indexes_load(struct indexes *indexes);
+void indexes_release(struct indexes *indexes);
+
+/* Adds all of them, in the order in which they are asked. */
+void indexes_in_order(const struct indexes *indexes, struct strvec *urls);

@@ -1,0 +1,7 @@
+/* What tools leave in a project's folder, and no build should see. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Caches, virtual environments and version control; also, `at_top`, an earlier build's output. */
+bool folder_is_litter(const char *path, bool at_top);

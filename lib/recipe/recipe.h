@@ -1,0 +1,29 @@
+/* A recipe.yaml, read and checked. A string that is not set is NULL. {0} is empty. */
+#pragma once
+
+#include "lib/base/strvec.h"
+
+struct recipe {
+    char *name, *version, *description;
+
+    /* The source is at `url`, `path` or `git`; else it is the index's sdist. */
+    char *url, *sha256;
+    char *path; /* as the current folder reaches it, like the patches */
+    char *git, *commit;
+
+    char *subdir;
+    struct strvec patches;
+    struct strvec env, settings; /* NAME=VALUE, sorted */
+    struct strvec requirements;
+    struct strvec python, torch, cuda, arch;
+};
+
+/* Every error is ERROR_INVALID, and names the file. Release the recipe either way. */
+bool recipe_load(const char *path, struct recipe *recipe, struct error *err);
+void recipe_release(struct recipe *recipe);
+
+/* Sets `subdir`, which must lie within the source. */
+bool recipe_set_subdir(struct recipe *recipe, const char *text, struct error *err);
+
+/* "NAME-VERSION", or NULL if it has no name. */
+char *recipe_title(const struct recipe *recipe);

@@ -1,0 +1,75 @@
+#include "lib/recipe/request.h"
+
+#include "lib/base/file.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+#include "lib/recipe/catalog.h"
+#include "lib/recipe/matrix.h"
+#include "lib/recipe/patch.h"
+#include "lib/recipe/source.h"
+#include "lib/recipe/url.h"
+
+static bool prepare_source(const struct request_options *options, const struct recipe *recipe,
+                           const struct indexes *indexes, struct request *request,
+                           struct error *err)
+{
+    if (!dir_make(options->home, err))
+        return false;
+    AUTO_FREE char *home = realpath(options->home, NULL);
+    if (!home)
+        return error_errno(err, "%s", options->home);
+    struct shelf shelf = {home, options->memo, options->cancel};
+    AUTO(source) source = {0};
+    if (!source_load(&shelf, recipe, options, indexes, &source, err))
+        return false;
+
+    struct patch_options patching = {&recipe->patches, source.within, options->source != NULL};
+    AUTO_FREE char *subdir = path_join(source.within ?: "", recipe->subdir ?: "");
+    if (!patch_tree(&shelf, &patching, &source.tree, &request->blobs, err) ||
+        !source_check_project(&source, subdir, err))
+        return false;
+    for (size_t i = 0; subdir[0] && i < request->count; i++)
+        request->builds[i].spec.subdir = xstrdup(subdir);
+    return tree_encode(&source.tree, &request->blobs, &request->source, err);
+}
+
+static bool prepare(const struct request_options *options, struct request *request,
+                    struct error *err)
+{
+    AUTO(recipe) recipe = {0};
+    AUTO_FREE char *title = NULL;
+    if (!catalog_resolve(options->what, &recipe, &title, err))
+        return false;
+    if (options->profile) {
+        error_set(err, ERROR_INVALID, "%s has no profile '%.80s'", title, options->profile);
+        return error_hint(err, "it has no profiles; leave out --profile");
+    }
+    AUTO(indexes) indexes = {0};
+    indexes_load(&indexes);
+    return matrix_expand(&recipe, title, options, &indexes, request, err) &&
+           prepare_source(options, &recipe, &indexes, request, err);
+}
+
+bool request_prepare(const struct request_options *options, struct request *request,
+                     struct error *err)
+{
+    *request = (struct request){0};
+    if (prepare(options, request, err))
+        return true;
+    /* git and libcurl may quote a URL in their own words. */
+    url_scrub(err->message);
+    url_scrub(err->cause);
+    request_release(request);
+    return false;
+}
+
+void request_release(struct request *request)
+{
+    for (size_t i = 0; i < request->count; i++) {
+        spec_release(&request->builds[i].spec);
+        free(request->builds[i].cpu);
+    }
+    free(request->builds);
+    blob_list_release(&request->blobs);
+    *request = (struct request){0};
+}

@@ -1,0 +1,17 @@
+/* Source archives: tar, with any usual compression, and zip. */
+#pragma once
+
+#include "lib/base/cancel.h"
+
+#define UNPACK_MOST_BYTES (UINT64_C(4) << 30)
+#define UNPACK_MOST_ENTRIES 200000
+
+/* The length of a file name without its archive suffix, or 0 if it has none. */
+size_t archive_stem_length(const char *name);
+
+/*
+ * Unpacks into the empty folder `dir`, without the top folder if there is just one. Files get mode
+ * 0644 or 0755. All headers are checked before anything is written: a member or link that leaves
+ * the folder, a device, and an archive past the limits are ERROR_INVALID.
+ */
+bool unpack(const char *archive, const char *dir, struct cancel *cancel, struct error *err);

@@ -1,0 +1,92 @@
+#include "lib/recipe/walk.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/path.h"
+
+enum {
+    ATTEMPTS = 3
+};
+
+static bool within_limits(const struct walk *walk, const char *path, struct error *err)
+{
+    int depth = 0;
+    for (const char *c = path; *c; c++)
+        depth += *c == '/';
+    if (depth >= WALK_MOST_DEPTH)
+        return error_set(err, ERROR_INVALID, "%.200s is nested deeper than the limit of %d folders",
+                         path, WALK_MOST_DEPTH);
+    if (walk->tree->count < WALK_MOST_ENTRIES)
+        return true;
+    error_set(err, ERROR_INVALID, "the source has more than the limit of %d files",
+              WALK_MOST_ENTRIES);
+    return error_hint(err, "move data out of the folder, or let git ignore it");
+}
+
+static bool add_folder(const struct walk *walk, const char *real, const char *path,
+                       struct error *err)
+{
+    AUTO(strvec) names = {0};
+    if (!dir_list(real, &names, err))
+        return false;
+    if (!names.count && path[0])
+        tree_add_dir(walk->tree, path);
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *inner_real = path_join(real, names.items[i]);
+        AUTO_FREE char *inner_path = path_join(path, names.items[i]);
+        if (!walk_add(walk, inner_real, inner_path, err))
+            return false;
+    }
+    return true;
+}
+
+static bool add_leaf(const struct walk *walk, const char *real, const char *path,
+                     const struct stat *st, struct error *err)
+{
+    if (S_ISLNK(st->st_mode)) {
+        AUTO_FREE char *target = file_read_link(real);
+        if (!target)
+            return error_errno(err, "%s", real);
+        tree_add_symlink(walk->tree, path, target);
+    } else if (S_ISREG(st->st_mode)) {
+        struct digest digest;
+        if (!memo_digest(walk->memo, real, st, &digest, err))
+            return false;
+        tree_add_file(walk->tree, path, &digest, st->st_mode & S_IXUSR, real);
+    }
+    return true;
+}
+
+bool walk_add(const struct walk *walk, const char *real, const char *path, struct error *err)
+{
+    if (!cancel_check(walk->cancel, err) || !within_limits(walk, path, err))
+        return false;
+    for (int tries = 1;; tries++) {
+        struct stat st;
+        if (lstat(real, &st) != 0)
+            return errno == ENOENT || errno == ENOTDIR || error_errno(err, "%s", real);
+        if (walk->skip && walk->skip(walk->context, real, &st))
+            return true;
+        if (S_ISDIR(st.st_mode))
+            return add_folder(walk, real, path, err);
+        if (add_leaf(walk, real, path, &st, err))
+            return true;
+        /* An editor may have saved it just then. */
+        if (err->kind != ERROR_UNAVAILABLE || tries == ATTEMPTS)
+            return false;
+    }
+}
+
+bool entry_copy(const struct tree_entry *entry, const char *dir, struct error *err)
+{
+    AUTO_FREE char *path = path_join(dir, entry->path);
+    AUTO_FREE char *parent = path_dir(path);
+    if (!dir_make(entry->kind == TREE_DIR ? path : parent, err))
+        return false;
+    if (entry->kind == TREE_FILE)
+        return file_copy(entry->source, path, entry->executable ? 0755 : 0644, err);
+    return entry->kind == TREE_DIR || symlink(entry->target, path) == 0 ||
+           error_errno(err, "%s", path);
+}

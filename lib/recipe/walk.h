@@ -1,0 +1,30 @@
+/* Adds files on disk to a tree, where they lie. No symlink is followed, and nothing is written. */
+#pragma once
+
+#include "lib/base/cancel.h"
+#include "lib/store/memo.h"
+#include "lib/store/tree.h"
+
+enum {
+    WALK_MOST_ENTRIES = 500000,
+    WALK_MOST_DEPTH = 64,
+};
+
+struct walk {
+    struct tree *tree;
+    struct memo *memo;
+    struct cancel *cancel;
+    /* If set, says what to leave out of a folder. */
+    bool (*skip)(const void *context, const char *real, const struct stat *st);
+    const void *context;
+};
+
+/*
+ * Adds a file, a symlink, or a folder and all that it holds, at `path` ("" for the tree's root).
+ * `real` is absolute and passes through no symlink. What is missing, or of another kind, adds
+ * nothing; nor does a folder all of whose contents are skipped.
+ */
+bool walk_add(const struct walk *walk, const char *real, const char *path, struct error *err);
+
+/* Writes an entry, whose `source` is set if it is a file, below `dir`. */
+bool entry_copy(const struct tree_entry *entry, const char *dir, struct error *err);

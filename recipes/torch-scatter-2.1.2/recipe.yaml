@@ -1,0 +1,11 @@
+name: torch-scatter
+version: 2.1.2
+description: Scatter, segment and gather reductions for PyTorch
+source:
+  sha256: 69b3aa435f2424ac6a1bfb6ff702da6eb73b33ca0db38fb26989c74159258e47
+torch: 2.11.0
+# setup.py imports torch, and the sdist has no pyproject.toml to say so.
+requires: [torch]
+env:
+  # Without it, a machine with no GPU builds no kernels, and does not say so.
+  FORCE_CUDA: 1

@@ -1,0 +1,331 @@
+#include "coordinator/build.h"
+
+#include "coordinator/message.h"
+#include "coordinator/plan.h"
+#include "coordinator/report.h"
+#include "lib/base/clock.h"
+#include "lib/base/log.h"
+#include "lib/base/str.h"
+
+enum {
+    DRIVER_ATTEMPTS = 3
+};
+
+/* Whose records a new build reads and writes. Whoever can reach the coordinator is trusted. */
+static const char *scope_of_submitter(void)
+{
+    return "trusted";
+}
+
+static void build_free(struct build *build)
+{
+    struct coordinator *co = build->co;
+    list_remove(&co->builds, &build->link);
+    map_remove(&co->builds_by_id, id_key(build->journal.id).text);
+    journal_release(&build->journal);
+    map_release(&build->plans);
+    map_release(&build->claims);
+    map_release(&build->notices);
+    json_decref(build->outcome);
+    free(build);
+}
+
+static void on_journal_closed(struct journal *journal)
+{
+    struct build *build = CONTAINER_OF(journal, struct build, journal);
+    if (build->run_call)
+        call_finish(build->run_call);
+    build_free(build);
+}
+
+static void on_lease_lost(struct lease *lease, const struct error *why)
+{
+    build_lose_driver(CONTAINER_OF(lease, struct build, lease), why);
+}
+
+static struct build *adopt(struct coordinator *co, const struct journal *journal)
+{
+    struct build *build = NEW(struct build);
+    *build = (struct build){.co = co, .journal = *journal, .lease = {LEASE_BUILD, on_lease_lost}};
+    build->journal.closed = on_journal_closed;
+    list_append(&co->builds, &build->link);
+    map_put(&co->builds_by_id, id_key(journal->id).text, build);
+    return build;
+}
+
+static void announce_queued(struct build *build)
+{
+    journal_add(&build->journal, "queued",
+                json_pack("{so}", "name", json_text(build->journal.name)));
+}
+
+static void enqueue(struct build *build)
+{
+    build->queued = true;
+    build->queued_ms = uv_now(&build->co->loop);
+    list_append(&build->co->queued_builds, &build->queue_link);
+    build->co->builds_changed = true;
+}
+
+static void dequeue(struct build *build)
+{
+    if (build->queued)
+        list_remove(&build->co->queued_builds, &build->queue_link);
+    build->queued = false;
+}
+
+static void start(struct build *build, struct worker *worker)
+{
+    lease_grant(build->co, &build->lease, worker);
+    journal_add(&build->journal, "started",
+                json_pack("{so}", "worker", json_text(worker ? worker->hello->name : NULL)));
+}
+
+static void end_run_unfinished(struct build *build, bool coordinator_stopped)
+{
+    struct error err;
+    if (coordinator_stopped)
+        error_set(&err, ERROR_SYSTEM, "the coordinator stopped during the build");
+    else
+        error_set(&err, ERROR_CANCELLED, "the build was cancelled: its client left");
+    build_end(build, &err, NULL);
+}
+
+static void on_client_gone(void *data)
+{
+    struct build *build = data;
+    call_finish(MOVE(build->run_call));
+    if (build->lease.id) {
+        build_dismiss_driver(build);
+        end_run_unfinished(build, build->co->stopping);
+    }
+}
+
+struct build *build_new(struct coordinator *co, const char *name, const Farm__BuildRequest *request,
+                        struct call *run_call)
+{
+    uint64_t id = ++co->last_build_id;
+    struct journal journal = {
+        .database = co->database,
+        .id = id,
+        .name = xstrdup(name),
+        .scope = xstrdup(scope_of_submitter()),
+        .request = message_copy(request),
+        .created_ms = clock_wall_ms(),
+        .report = report_new(id, name),
+    };
+    struct build *build = adopt(co, &journal);
+    announce_queued(build);
+    if (request) {
+        enqueue(build);
+    } else {
+        build->run_call = run_call;
+        call_set_hooks(run_call, &(struct call_hooks){.cancelled = on_client_gone}, build);
+        start(build, NULL);
+    }
+    return build;
+}
+
+struct build *build_find(struct coordinator *co, uint64_t id)
+{
+    return map_get(&co->builds_by_id, id_key(id).text);
+}
+
+struct build *build_of_lease(struct coordinator *co, const Farm__Lease *lease, struct call *call)
+{
+    struct build *build = lease ? build_find(co, lease->build) : NULL;
+    if (build && lease->id && build->lease.id == lease->id)
+        return build;
+    lease_refuse(call);
+    return NULL;
+}
+
+static void finish_if_quiet(struct build *build)
+{
+    if (!build->outcome || build->holds || build->lease.id || build->journal.finished_ms)
+        return;
+    journal_add(&build->journal, "finished", json_incref(build->outcome));
+    log_info("build %s %s", id_key(build->journal.id).text,
+             json_get_string(build->outcome, "state"));
+    if (build->finish_call)
+        database_acknowledge(build->co->database, MOVE(build->finish_call), NULL);
+}
+
+void build_hold(struct build *build)
+{
+    build->holds++;
+}
+
+void build_unhold(struct build *build)
+{
+    build->holds--;
+    finish_if_quiet(build);
+}
+
+void build_notice(struct build *build, const char *text)
+{
+    if (map_has(&build->notices, text))
+        return;
+    map_put(&build->notices, text, NULL);
+    journal_add(&build->journal, "notice", json_pack("{so}", "text", json_text(text)));
+}
+
+void build_dismiss_driver(struct build *build)
+{
+    lease_end(build->co, &build->lease);
+    map_release(&build->claims);
+    plans_cancel(build);
+}
+
+void build_lose_driver(struct build *build, const struct error *why)
+{
+    build_dismiss_driver(build);
+    if (build->outcome) {
+        finish_if_quiet(build);
+    } else if (build->co->stopping || ++build->lost_drivers < DRIVER_ATTEMPTS) {
+        AUTO_FREE char *text = str_format("the build starts over: %s", why->message);
+        if (!build->co->stopping)
+            build_notice(build, text);
+        announce_queued(build);
+        enqueue(build);
+    } else {
+        struct error err = *why;
+        error_retitle(&err, ERROR_SYSTEM, "the build lost its driver %d times", DRIVER_ATTEMPTS);
+        error_hint(&err, "see the workers' logs; finished steps are kept for the next submit");
+        build_end(build, &err, NULL);
+    }
+}
+
+static json_t *outcome_new(const struct error *failure, json_t *wheels)
+{
+    const char *state = "succeeded";
+    if (failure)
+        state = failure->kind == ERROR_CANCELLED ? "cancelled" : "failed";
+    json_t *outcome = json_pack("{ssso}", "state", state, "wheels", wheels ? wheels : json_array());
+    if (failure)
+        json_object_set_new(outcome, "error",
+                            json_pack("{sssososo}", "kind", wire_failure(failure).kind, "message",
+                                      json_text(failure->message), "cause",
+                                      json_text(failure->cause), "hint", json_text(failure->hint)));
+    return outcome;
+}
+
+void build_end(struct build *build, const struct error *failure, json_t *wheels)
+{
+    if (build->outcome)
+        json_decref(wheels);
+    else
+        build->outcome = outcome_new(failure, wheels);
+    dequeue(build);
+    finish_if_quiet(build);
+}
+
+void build_cancel(struct build *build)
+{
+    if (build->outcome)
+        return;
+    struct error err;
+    error_set(&err, ERROR_CANCELLED, "the build was cancelled");
+    journal_mark_cancelled(&build->journal);
+    if (build->run_call)
+        call_fail(MOVE(build->run_call), &err);
+    if (build->lease.worker) {
+        lease_revoke(&build->lease);
+        plans_cancel(build);
+    } else {
+        build_dismiss_driver(build);
+    }
+    build_end(build, &err, NULL);
+}
+
+static void restore(void *co, struct journal *journal)
+{
+    struct build *build = adopt(co, journal);
+    if (journal->cancelled) {
+        build_cancel(build);
+    } else if (!journal->request) {
+        end_run_unfinished(build, true);
+    } else {
+        if (!str_equal(json_get_string(journal->report, "state"), "queued"))
+            announce_queued(build);
+        enqueue(build);
+    }
+}
+
+bool builds_restore(struct coordinator *co, struct error *err)
+{
+    return journals_load(co->database, restore, co, &co->last_build_id, err);
+}
+
+void builds_release(struct coordinator *co)
+{
+    LIST_EACH (build, &co->builds, struct build, link)
+        build_free(build);
+    map_release(&co->builds_by_id);
+}
+
+static bool could_drive(const struct worker *worker, const Farm__BuildRequest *request)
+{
+    return worker->hello->drivers && str_equal(worker->hello->cpu, request->cpu) &&
+           (!request->machine[0] || str_equal(worker->hello->machine, request->machine));
+}
+
+static bool less_busy(const struct worker *a, const struct worker *b)
+{
+    return a->driving != b->driving ? a->driving < b->driving
+                                    : a->node.free_slots > b->node.free_slots;
+}
+
+static void drive(struct build *build, struct worker *worker)
+{
+    dequeue(build);
+    start(build, worker);
+    Farm__Lease lease = FARM__LEASE__INIT;
+    lease.build = build->journal.id;
+    lease.id = build->lease.id;
+    Farm__Drive message = FARM__DRIVE__INIT;
+    message.lease = &lease;
+    message.build = build->journal.request;
+    Farm__Order order = FARM__ORDER__INIT;
+    order.order_case = FARM__ORDER__ORDER_DRIVE;
+    order.drive = &message;
+    call_write(worker->call, &order);
+}
+
+void builds_dispatch(struct coordinator *co)
+{
+    if (!co->builds_changed)
+        return;
+    co->builds_changed = false;
+    LIST_EACH (build, &co->queued_builds, struct build, queue_link) {
+        struct worker *best = NULL;
+        bool any_room = false;
+        LIST_EACH (worker, &co->workers, struct worker, link) {
+            bool room = worker->driving < worker->hello->drivers;
+            any_room |= room;
+            if (room && could_drive(worker, build->journal.request) &&
+                (!best || less_busy(worker, best)))
+                best = worker;
+        }
+        if (!any_room)
+            return;
+        if (best)
+            drive(build, best);
+    }
+}
+
+void builds_explain_waits(struct coordinator *co)
+{
+    LIST_EACH (build, &co->queued_builds, struct build, queue_link) {
+        const Farm__BuildRequest *request = build->journal.request;
+        bool served = false;
+        LIST_EACH (worker, &co->workers, struct worker, link)
+            served |= could_drive(worker, request);
+        if (served || uv_now(&co->loop) - build->queued_ms < PATIENCE_MS)
+            continue;
+        AUTO_FREE char *text =
+            str_format("waiting for an %s worker%s to drive the build", request->cpu,
+                       request->machine[0] ? " on the submitter's machine" : "");
+        build_notice(build, text);
+    }
+}

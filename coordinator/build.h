@@ -1,0 +1,72 @@
+/*
+ * The life of a build: queued, driven under a lease, and ended. Once it has an outcome it waits for
+ * its driver and its revoked steps to answer, so that no process outlives the `finished` event.
+ */
+#pragma once
+
+#include "coordinator/journal.h"
+#include "coordinator/worker.h"
+
+struct build {
+    struct coordinator *co;
+    struct journal journal;
+    struct link link, queue_link;
+    bool queued;
+    uint64_t queued_ms;
+    unsigned lost_drivers;
+
+    struct lease lease;
+    struct call *run_call;    /* the OpenRun stream of a client that drives it */
+    struct call *finish_call; /* answered once the `finished` event is durable */
+    struct map plans, claims; /* by the driver's plan id */
+    struct map notices;       /* those that were given */
+
+    json_t *outcome; /* the `finished` event, once it is known */
+    unsigned holds;
+};
+
+/*
+ * Queues a build, or if `request` is NULL, lets the client of `run_call` drive it. Its lease is
+ * then held at once.
+ */
+struct build *build_new(struct coordinator *co, const char *name, const Farm__BuildRequest *request,
+                        struct call *run_call);
+
+/* NULL unless it is unfinished. */
+struct build *build_find(struct coordinator *co, uint64_t id);
+
+/* The build whose lease this is. If it is not held, ends the call and returns NULL. */
+struct build *build_of_lease(struct coordinator *co, const Farm__Lease *lease, struct call *call);
+
+/* The build does not finish between these two. */
+void build_hold(struct build *build);
+void build_unhold(struct build *build);
+
+/* Adds a `notice` event, unless the build had the same one before. */
+void build_notice(struct build *build, const char *text);
+
+/* Ends the driver's lease, and stops its plans. */
+void build_dismiss_driver(struct build *build);
+
+/* The driver is gone without a result: the build starts over, or fails if that happened often. */
+void build_lose_driver(struct build *build, const struct error *why);
+
+/* Sets the outcome, unless there is one. Takes over `wheels`. Both may be NULL. */
+void build_end(struct build *build, const struct error *failure, json_t *wheels);
+
+void build_cancel(struct build *build);
+
+/* Takes up the builds that the last coordinator left unfinished. */
+bool builds_restore(struct coordinator *co, struct error *err);
+void builds_release(struct coordinator *co);
+
+/* Gives queued builds to workers. */
+void builds_dispatch(struct coordinator *co);
+
+/* Tells the builds that no present worker could drive why they wait. */
+void builds_explain_waits(struct coordinator *co);
+
+/* How long something waits before it is told why: workers often start with the coordinator. */
+enum {
+    PATIENCE_MS = 3000
+};

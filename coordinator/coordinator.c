@@ -1,0 +1,181 @@
+#include "coordinator/coordinator.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "coordinator/blobs.h"
+#include "coordinator/build.h"
+#include "coordinator/job.h"
+#include "coordinator/plan.h"
+#include "coordinator/service.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+
+static void stop(struct coordinator *co, const char *reason)
+{
+    if (co->stopping)
+        return;
+    log_info("stopping: %s", reason);
+    co->stopping = true;
+    uv_timer_stop(&co->tick);
+    uv_prepare_stop(&co->dispatch);
+    server_close(MOVE(co->server));
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    stop(handle->data, number == SIGINT ? "SIGINT" : "SIGTERM");
+}
+
+static void on_database_broken(void *context, const struct error *err)
+{
+    struct coordinator *co = context;
+    co->failure = *err;
+    stop(co, err->message);
+}
+
+/* Time is counted in ticks, so that a pause of our own is not held against the workers. */
+static void on_tick(uv_timer_t *tick)
+{
+    struct coordinator *co = tick->data;
+    uint64_t elapsed_ms = uv_timer_get_repeat(tick);
+    workers_expire(co, elapsed_ms);
+    builds_explain_waits(co);
+    plans_explain_waits(co);
+
+    uint64_t limit = co->options->idle_exit_ms;
+    co->idle_ms = co->builds.first ? 0 : co->idle_ms + elapsed_ms;
+    if (limit && co->idle_ms >= limit && server_idle_ms(co->server) >= limit)
+        stop(co, "idle");
+}
+
+/* Once a turn, before the loop sleeps, so that decisions see all that happened in that turn. */
+static void on_dispatch(uv_prepare_t *dispatch)
+{
+    builds_dispatch(dispatch->data);
+    jobs_dispatch(dispatch->data);
+}
+
+static int lock_home(const char *home, struct error *err)
+{
+    if (!dir_make(home, err))
+        return -1;
+    if (chmod(home, 0700) != 0) {
+        error_errno(err, "making %s private", home);
+        return -1;
+    }
+    AUTO_FREE char *path = path_join(home, "lock");
+    AUTO_CLOSE int fd = file_lock(path, false, err);
+    if (fd < 0 && err->kind == ERROR_UNAVAILABLE) {
+        AUTO(strbuf) pid = {0};
+        bool known = file_read(path, 32, &pid, err) && pid.length;
+        error_set(err, ERROR_UNAVAILABLE, "another coordinator is running in %s", home);
+        if (known)
+            error_cause(err, "process %s holds its lock", str_trim(pid.data));
+        error_hint(err, "use that one, stop it, or give this one another --home");
+    }
+    if (fd < 0)
+        return -1;
+    if (ftruncate(fd, 0) != 0 || dprintf(fd, "%d\n", (int)getpid()) < 0) {
+        error_errno(err, "writing %s", path);
+        return -1;
+    }
+    return MOVE_FD(fd);
+}
+
+static bool open_state(struct coordinator *co, struct error *err)
+{
+    AUTO_FREE char *database_path = path_join(co->options->home, "state.db");
+    co->database = database_open(&co->loop, database_path, on_database_broken, co, err);
+    if (!co->database)
+        return false;
+    co->last_id = database_epoch(co->database) << 32;
+
+    AUTO_FREE char *store_dir = path_join(co->options->home, "store");
+    co->store = store_open(store_dir, STORE_DURABLE, err);
+    return co->store && builds_restore(co, err);
+}
+
+static bool serve(struct coordinator *co, struct error *err)
+{
+    co->server = server_new(&co->loop);
+    service_add(co);
+    blobs_add_services(co);
+
+    AUTO(strvec) wanted = {0};
+    AUTO(strvec) bound = {0};
+    strvec_extend(&wanted, &co->options->listen);
+    strvec_pushf(&wanted, "unix:%s/socket", co->options->home);
+    for (size_t i = 0; i < wanted.count; i++) {
+        char *address = server_listen(co->server, wanted.items[i], err);
+        if (!address) {
+            server_close(MOVE(co->server));
+            return false;
+        }
+        strvec_take(&bound, address);
+    }
+    server_start(co->server);
+    for (size_t i = 0; i < bound.count; i++)
+        log_info("listening on %s", bound.items[i]);
+
+    uint64_t tick_ms = co->options->lease_ms < 2000 ? co->options->lease_ms / 8 : 250;
+    uv_timer_start(&co->tick, on_tick, tick_ms, tick_ms);
+    uv_prepare_start(&co->dispatch, on_dispatch);
+    return true;
+}
+
+static void init(struct coordinator *co)
+{
+    static const int numbers[COUNT_OF(co->signals)] = {SIGTERM, SIGINT};
+    uv_timer_init(&co->loop, &co->tick);
+    uv_prepare_init(&co->loop, &co->dispatch);
+    co->tick.data = co->dispatch.data = co;
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        uv_signal_init(&co->loop, &co->signals[i]);
+        co->signals[i].data = co;
+        uv_signal_start(&co->signals[i], on_signal, numbers[i]);
+        uv_unref((uv_handle_t *)&co->signals[i]);
+    }
+}
+
+static void release(struct coordinator *co)
+{
+    builds_release(co);
+    if (co->database)
+        database_close(co->database);
+    if (co->store)
+        store_free(co->store);
+    uv_close((uv_handle_t *)&co->tick, NULL);
+    uv_close((uv_handle_t *)&co->dispatch, NULL);
+    for (size_t i = 0; i < COUNT_OF(co->signals); i++)
+        uv_close((uv_handle_t *)&co->signals[i], NULL);
+    uv_run(&co->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&co->loop);
+    scheduler_release(&co->scheduler);
+    map_release(&co->workers_by_id);
+    map_release(&co->leases_by_id);
+    map_release(&co->jobs);
+}
+
+bool coordinator_run(const struct coordinator_options *options, struct error *err)
+{
+    AUTO_CLOSE int lock = lock_home(options->home, err);
+    if (lock < 0)
+        return false;
+    struct coordinator co = {.options = options};
+    int status = uv_loop_init(&co.loop);
+    if (status != 0)
+        return error_set(err, ERROR_SYSTEM, "cannot start a loop: %s", uv_strerror(status));
+    init(&co);
+    struct error problem = {0};
+    if (!open_state(&co, &problem) || !serve(&co, &problem)) {
+        co.failure = problem;
+        co.stopping = true;
+    }
+    uv_run(&co.loop, UV_RUN_DEFAULT);
+    release(&co);
+    *err = co.failure;
+    return err->kind == ERROR_NONE;
+}

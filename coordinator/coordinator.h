@@ -1,0 +1,57 @@
+/* What the parts of the coordinator share. All of it belongs to the loop's thread, unless noted. */
+#pragma once
+
+#include "coordinator/database.h"
+#include "coordinator/scheduler.h"
+#include "lib/base/strvec.h"
+#include "lib/store/store.h"
+
+struct coordinator_options {
+    const char *home;
+    struct strvec listen;  /* beside unix:HOME/socket */
+    uint64_t idle_exit_ms; /* 0: never */
+    uint64_t lease_ms;
+};
+
+struct coordinator {
+    const struct coordinator_options *options;
+    uv_loop_t loop;
+    struct store *store;       /* any thread */
+    struct database *database; /* any thread may read */
+    struct server *server;
+    struct scheduler scheduler;
+
+    struct list workers;
+    struct map workers_by_id, leases_by_id;
+    uint64_t last_id; /* of workers and leases; never repeats, even across restarts */
+
+    struct list builds, queued_builds; /* the unfinished, and those of them without a driver */
+    struct map builds_by_id;
+    uint64_t last_build_id;
+    bool builds_changed; /* a queued build may have a driver now */
+
+    struct map jobs; /* by action digest */
+    uint64_t arrivals;
+
+    bool stopping;
+    uint64_t idle_ms;
+    struct error failure;
+    uv_timer_t tick;
+    uv_prepare_t dispatch;
+    uv_signal_t signals[2];
+};
+
+/* Serves until a signal comes, or it has been idle for long enough. */
+bool coordinator_run(const struct coordinator_options *options, struct error *err);
+
+/* A number as a key of a map. Use as id_key(id).text. */
+struct id_key {
+    char text[24];
+};
+
+static inline struct id_key id_key(uint64_t id)
+{
+    struct id_key key;
+    snprintf(key.text, sizeof(key.text), "%llu", (unsigned long long)id);
+    return key;
+}

@@ -1,0 +1,186 @@
+#include "coordinator/database.h"
+
+#include "coordinator/message.h"
+#include "coordinator/work.h"
+#include "lib/base/lock.h"
+#include "lib/base/str.h"
+
+/* Entry N takes a database from version N, kept in user_version, to the next. Only add to it. */
+static const char *const MIGRATIONS[] = {
+    "CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL);"
+    "INSERT INTO counters VALUES ('epoch', 0);"
+
+    /* `request` is a packed BuildRequest, or NULL for a build that its client drives. */
+    "CREATE TABLE builds (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL,"
+    "  scope TEXT NOT NULL, request BLOB, state TEXT NOT NULL, cancelled INTEGER NOT NULL,"
+    "  created_ms INTEGER NOT NULL, finished_ms INTEGER NOT NULL, report TEXT NOT NULL);"
+    "CREATE INDEX unfinished_builds ON builds (id) WHERE finished_ms = 0;"
+
+    "CREATE TABLE events (build INTEGER NOT NULL, sequence INTEGER NOT NULL,"
+    "  time_ms INTEGER NOT NULL, type TEXT NOT NULL, data TEXT NOT NULL,"
+    "  PRIMARY KEY (build, sequence));"
+
+    /* `result` is a packed ActionResult. */
+    "CREATE TABLE results (action TEXT PRIMARY KEY, result BLOB NOT NULL, tool TEXT NOT NULL,"
+    "  wall_ms INTEGER NOT NULL, cpu_ms INTEGER NOT NULL, peak_bytes INTEGER NOT NULL,"
+    "  used_ms INTEGER NOT NULL);"
+
+    /* A newer record has a higher id. `blobs` holds digests, with a space after each. */
+    "CREATE TABLE records (id INTEGER PRIMARY KEY, scope TEXT NOT NULL, kind TEXT NOT NULL,"
+    "  key TEXT NOT NULL, subject TEXT NOT NULL, build INTEGER NOT NULL,"
+    "  created_ms INTEGER NOT NULL, value TEXT NOT NULL, blobs TEXT NOT NULL,"
+    "  ingredients TEXT NOT NULL);"
+    "CREATE INDEX records_by_key ON records (scope, kind, key);",
+};
+
+struct database {
+    struct sql writer, reader;
+    pthread_mutex_t reader_mutex;
+    int64_t epoch;
+
+    uv_idle_t kick; /* so that one turn of the loop makes one group */
+    struct list waiting, group;
+    struct work work;
+
+    struct error failure;
+    void (*broken)(void *context, const struct error *err);
+    void *context;
+};
+
+static bool migrate(struct sql *sql, const char *path, struct error *err)
+{
+    int64_t version = 0, newest = COUNT_OF(MIGRATIONS);
+    if (!sql_number(sql, "PRAGMA user_version", NULL, &version, err))
+        return false;
+    if (version < 0 || version > newest) {
+        error_set(err, ERROR_SYSTEM, "%s was written by a newer Wheelfarm", path);
+        error_cause(err, "its format is %lld, and this release knows up to %lld",
+                    (long long)version, (long long)newest);
+        return error_hint(err, "upgrade Wheelfarm, or use another home");
+    }
+    if (!sql_script(sql, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL", err))
+        return false;
+    for (; version < newest; version++) {
+        AUTO_FREE char *script = str_format("BEGIN; %s PRAGMA user_version = %d; COMMIT",
+                                            MIGRATIONS[version], (int)version + 1);
+        if (!sql_script(sql, script, err))
+            return false;
+    }
+    return true;
+}
+
+struct database *database_open(uv_loop_t *loop, const char *path,
+                               void (*broken)(void *context, const struct error *err),
+                               void *context, struct error *err)
+{
+    struct database *database = NEW(struct database);
+    database->broken = broken;
+    database->context = context;
+    pthread_mutex_init(&database->reader_mutex, NULL);
+    uv_idle_init(loop, &database->kick);
+    database->kick.data = database;
+
+    if (sql_open(&database->writer, path, err) && migrate(&database->writer, path, err) &&
+        sql_number(&database->writer,
+                   "UPDATE counters SET value = value + 1 WHERE name = 'epoch' RETURNING value",
+                   NULL, &database->epoch, err) &&
+        sql_open(&database->reader, path, err))
+        return database;
+    database_close(database);
+    return NULL;
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    free(handle->data);
+}
+
+void database_close(struct database *database)
+{
+    sql_release(&database->reader);
+    sql_release(&database->writer);
+    pthread_mutex_destroy(&database->reader_mutex);
+    uv_close((uv_handle_t *)&database->kick, on_closed);
+}
+
+uint64_t database_epoch(const struct database *database)
+{
+    return (uint64_t)database->epoch;
+}
+
+static bool commit_group(struct work *work, struct error *err)
+{
+    struct database *database = CONTAINER_OF(work, struct database, work);
+    if (database->failure.kind != ERROR_NONE) {
+        *err = database->failure;
+        return false;
+    }
+    bool ok = sql_run(&database->writer, "BEGIN IMMEDIATE", NULL, err);
+    LIST_EACH (change, &database->group, struct change, link)
+        ok = ok && (!change->write || change->write(change, &database->writer, err));
+    return (ok && sql_run(&database->writer, "COMMIT", NULL, err)) ||
+           error_retitle(err, ERROR_SYSTEM, "the coordinator cannot save its state");
+}
+
+static void on_kick(uv_idle_t *kick);
+
+static void on_committed(struct work *work, const struct error *failure)
+{
+    struct database *database = CONTAINER_OF(work, struct database, work);
+    bool newly_broken = failure && database->failure.kind == ERROR_NONE;
+    LIST_EACH (change, &database->group, struct change, link)
+        change->done(change, failure);
+    database->group = (struct list){0};
+    if (newly_broken) {
+        database->failure = *failure;
+        database->broken(database->context, failure);
+    }
+    if (database->waiting.first)
+        uv_idle_start(&database->kick, on_kick);
+}
+
+static void on_kick(uv_idle_t *kick)
+{
+    struct database *database = kick->data;
+    uv_idle_stop(kick);
+    database->group = database->waiting;
+    database->waiting = (struct list){0};
+    LIST_EACH (change, &database->group, struct change, link)
+        if (change->seal)
+            change->seal(change);
+    work_start(kick->loop, &database->work, commit_group, on_committed);
+}
+
+void database_change(struct database *database, struct change *change)
+{
+    list_append(&database->waiting, &change->link);
+    if (!database->group.first)
+        uv_idle_start(&database->kick, on_kick);
+}
+
+struct acknowledgement {
+    struct change change;
+    struct call *call;
+    void *reply;
+};
+
+static void on_acknowledged(struct change *change, const struct error *failure)
+{
+    AUTO_FREE struct acknowledgement *ack = CONTAINER_OF(change, struct acknowledgement, change);
+    AUTO_MESSAGE void *reply = ack->reply;
+    call_conclude(ack->call, reply, failure);
+}
+
+void database_acknowledge(struct database *database, struct call *call, const void *reply)
+{
+    struct acknowledgement *ack = NEW(struct acknowledgement);
+    *ack = (struct acknowledgement){{.done = on_acknowledged}, call, message_copy(reply)};
+    database_change(database, &ack->change);
+}
+
+bool database_read(struct database *database, const char *text, const struct sql_value *values,
+                   bool (*row)(void *context, sqlite3_stmt *row), void *context, struct error *err)
+{
+    LOCK(&database->reader_mutex);
+    return sql_each(&database->reader, text, values, row, context, err);
+}

@@ -1,0 +1,47 @@
+/*
+ * The coordinator's durable state. Changes are committed in the order given, on the pool, in
+ * groups: all that arrive during one sync share the next. Readers see only what is durable.
+ */
+#pragma once
+
+#include <uv.h>
+
+#include "coordinator/list.h"
+#include "coordinator/sql.h"
+#include "lib/rpc/server.h"
+
+/* Lives inside whatever it writes. */
+struct change {
+    /* May be NULL. On the loop, when its group begins: the last moment to add to it. */
+    void (*seal)(struct change *change);
+    /* May be NULL. On the pool. */
+    bool (*write)(struct change *change, struct sql *sql, struct error *err);
+    /* On the loop. `failure` is NULL if it is durable, and so is every earlier change. */
+    void (*done)(struct change *change, const struct error *failure);
+    struct link link;
+};
+
+struct database;
+
+/*
+ * After a failed commit, memory is ahead of the disk for good: `broken` is called once, and every
+ * later change fails too.
+ */
+struct database *database_open(uv_loop_t *loop, const char *path,
+                               void (*broken)(void *context, const struct error *err),
+                               void *context, struct error *err);
+
+/* With no change or read under way. The loop frees it. */
+void database_close(struct database *database);
+
+/* How many times it has been opened, this time included. */
+uint64_t database_epoch(const struct database *database);
+
+void database_change(struct database *database, struct change *change);
+
+/* Ends the call with a copy of `reply` (NULL: an empty one) once all changes so far are durable. */
+void database_acknowledge(struct database *database, struct call *call, const void *reply);
+
+/* sql_each() for a query. It blocks, and may be called from any thread. */
+bool database_read(struct database *database, const char *text, const struct sql_value *values,
+                   bool (*row)(void *context, sqlite3_stmt *row), void *context, struct error *err);

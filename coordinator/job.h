@@ -1,0 +1,39 @@
+/*
+ * An action in flight: looked up in the cache, queued, run under a lease, and committed. Identical
+ * steps wait for one job, which has the best of their ranks, and is stopped when the last leaves.
+ */
+#pragma once
+
+#include "coordinator/build.h"
+
+struct job;
+
+/* A step that wants an action's result. The caller fills the first group of members. */
+struct waiter {
+    struct build *build;
+    const Farm__Plan *plan;
+    size_t index;
+    struct rank rank;
+    /*
+     * Gets a result, which it must copy, or else a failure. It waits no more by then, and the job's
+     * room is not given away before the next dispatch.
+     */
+    void (*ended)(struct waiter *waiter, const Farm__StepResult *result,
+                  const struct error *failure);
+
+    struct job *job; /* NULL unless it waits */
+    bool started;    /* its build was told that it runs; true of a job's first waiter only */
+    struct link link;
+};
+
+/* `blobs` are those that action_make() gave; they are taken over. */
+void job_wait(struct waiter *waiter, const struct digest *action, struct blob_list *blobs);
+
+/* The waiter's rank has improved. Both are fine on one that does not wait. */
+void job_promote(struct waiter *waiter);
+void job_leave(struct waiter *waiter);
+
+/* Starts what the scheduler says. */
+void jobs_dispatch(struct coordinator *co);
+
+void handle_complete_step(void *context, struct call *call, const void *request);

@@ -1,0 +1,329 @@
+#include "coordinator/plan.h"
+
+#include "coordinator/action.h"
+#include "coordinator/job.h"
+#include "coordinator/message.h"
+#include "coordinator/work.h"
+#include "lib/base/str.h"
+
+enum step_state {
+    STEP_BLOCKED, /* by its links */
+    STEP_GRAFTING,
+    STEP_WAITING, /* for its job */
+    STEP_OVER,    /* ended or dropped */
+};
+
+struct step {
+    struct plan *plan;
+    enum step_state state;
+    struct waiter waiter;
+    /* While it is grafting, keeps its place, so that the room just freed goes to no lower rank. */
+    struct task task;
+    size_t unknown_links;
+    size_t *dependents, dependent_count; /* one for each link to this step */
+    Farm__StepResult *result;
+};
+
+struct plan {
+    struct coordinator *co;
+    struct build *build; /* NULL once it is over; then it only waits for its grafts */
+    struct call *call;
+    const Farm__Plan *request;
+    uint64_t arrived_ms;
+    struct step *steps;
+    size_t end;  /* the steps from here on were dropped */
+    size_t open; /* how many are not over */
+    size_t grafts;
+    struct error *failure;
+};
+
+struct graft {
+    struct work work;
+    struct step *step;
+    struct tree links;
+    struct blob_list blobs;
+    struct digest action;
+};
+
+static const Farm__Step *message_of(const struct step *step)
+{
+    return step->waiter.plan->steps[step->waiter.index];
+}
+
+static void close_step(struct step *step)
+{
+    if (step->state == STEP_OVER)
+        return;
+    step->state = STEP_OVER;
+    step->plan->open--;
+    scheduler_remove(&step->plan->co->scheduler, &step->task);
+    job_leave(&step->waiter);
+}
+
+static void drop_from(struct plan *plan, size_t index)
+{
+    while (plan->end > index)
+        close_step(&plan->steps[--plan->end]);
+}
+
+static void reply(struct plan *plan)
+{
+    Farm__StepResult not_ended = FARM__STEP_RESULT__INIT;
+    Farm__PlanResult result = FARM__PLAN_RESULT__INIT;
+    result.n_steps = plan->request->n_steps;
+    AUTO_FREE Farm__StepResult **steps = xcalloc(result.n_steps, sizeof(Farm__StepResult *));
+    for (size_t i = 0; i < result.n_steps; i++)
+        steps[i] = plan->steps[i].result ? plan->steps[i].result : &not_ended;
+    result.steps = steps;
+    call_conclude(plan->call, &result, plan->failure);
+}
+
+/* Answers and frees the plan if nothing is left to do. */
+static void settle(struct plan *plan)
+{
+    if (plan->open)
+        return;
+    if (plan->build)
+        map_remove(&MOVE(plan->build)->plans, id_key(plan->request->id->plan).text);
+    if (plan->grafts)
+        return;
+    size_t count = plan->request->n_steps;
+    reply(plan);
+    for (size_t i = 0; i < count; i++) {
+        free(plan->steps[i].dependents);
+        message_free(plan->steps[i].result);
+    }
+    free(plan->steps);
+    free(plan->failure);
+    free(plan);
+}
+
+static void fail(struct plan *plan, const struct error *failure)
+{
+    if (!plan->failure) {
+        plan->failure = NEW(struct error);
+        *plan->failure = *failure;
+    }
+    drop_from(plan, 0);
+}
+
+static void on_cancelled(void *data)
+{
+    struct plan *plan = data;
+    struct error err;
+    error_set(&err, ERROR_CANCELLED, "the plan was cancelled");
+    fail(plan, &err);
+    settle(plan);
+}
+
+static bool make_action(struct work *work, struct error *err)
+{
+    struct graft *graft = CONTAINER_OF(work, struct graft, work);
+    return action_make(graft->step->plan->co->store, message_of(graft->step), &graft->links,
+                       &graft->blobs, &graft->action, err);
+}
+
+static void on_action_made(struct work *work, const struct error *failure)
+{
+    AUTO_FREE struct graft *graft = CONTAINER_OF(work, struct graft, work);
+    struct step *step = graft->step;
+    struct plan *plan = step->plan;
+    plan->grafts--;
+    if (step->state == STEP_GRAFTING && failure) {
+        fail(plan, failure);
+    } else if (step->state == STEP_GRAFTING) {
+        step->state = STEP_WAITING;
+        scheduler_remove(&plan->co->scheduler, &step->task);
+        job_wait(&step->waiter, &graft->action, &graft->blobs);
+    }
+    tree_release(&graft->links);
+    blob_list_release(&graft->blobs);
+    settle(plan);
+}
+
+/* False if the earlier step did not make that output. */
+static bool add_link(const struct plan *plan, const Farm__StepLink *link, struct tree *links)
+{
+    const Reapi__ActionResult *result = plan->steps[link->step].result->result;
+    for (size_t i = 0; i < result->n_output_files; i++) {
+        const Reapi__OutputFile *file = result->output_files[i];
+        struct digest digest;
+        struct error err;
+        if (str_equal(file->path, link->output) && wire_digest_read(file->digest, &digest, &err)) {
+            tree_add_file(links, link->path, &digest, file->is_executable, NULL);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void start_step(struct step *step)
+{
+    struct plan *plan = step->plan;
+    const Farm__Step *message = message_of(step);
+    AUTO(tree) links = {0};
+    for (size_t i = 0; i < message->n_links; i++) {
+        if (!add_link(plan, message->links[i], &links)) {
+            drop_from(plan, step->waiter.index);
+            return;
+        }
+    }
+    step->state = STEP_GRAFTING;
+    step->task.rank = step->waiter.rank;
+    step->task.expected = true;
+    scheduler_add(&plan->co->scheduler, &step->task);
+
+    struct graft *graft = NEW(struct graft);
+    *graft = (struct graft){.step = step, .links = links};
+    links = (struct tree){0};
+    plan->grafts++;
+    work_start(&plan->co->loop, &graft->work, make_action, on_action_made);
+}
+
+static void on_step_ended(struct waiter *waiter, const Farm__StepResult *result,
+                          const struct error *failure)
+{
+    struct step *step = CONTAINER_OF(waiter, struct step, waiter);
+    struct plan *plan = step->plan;
+    close_step(step);
+    step->result = message_copy(result);
+    if (!result) {
+        struct error err = *failure;
+        error_wrap(&err, "compiling %s", plan->request->source);
+        fail(plan, &err);
+    } else if (result->result->exit_code != 0) {
+        drop_from(plan, waiter->index);
+    }
+    for (size_t i = 0; i < step->dependent_count; i++) {
+        struct step *dependent = &plan->steps[step->dependents[i]];
+        if (--dependent->unknown_links == 0 && dependent->state == STEP_BLOCKED)
+            start_step(dependent);
+    }
+    settle(plan);
+}
+
+/* Links point backwards only, so one pass from the end finds every longest chain. */
+static void link_steps(struct plan *plan)
+{
+    for (size_t i = plan->end; i--;) {
+        const Farm__Step *message = plan->request->steps[i];
+        uint64_t *chain_ms = &plan->steps[i].waiter.rank.chain_ms;
+        *chain_ms += message->cost_ms < UINT32_MAX ? message->cost_ms : UINT32_MAX;
+        for (size_t j = 0; j < message->n_links; j++) {
+            struct step *earlier = &plan->steps[message->links[j]->step];
+            *ARRAY_PUSH(earlier->dependents, earlier->dependent_count) = i;
+            if (earlier->waiter.rank.chain_ms < *chain_ms)
+                earlier->waiter.rank.chain_ms = *chain_ms;
+        }
+    }
+}
+
+static struct plan *plan_new(struct build *build, struct call *call, const Farm__Plan *request)
+{
+    struct coordinator *co = build->co;
+    struct id_key key = id_key(request->id->plan);
+    bool speculative = request->speculative && !map_has(&build->claims, key.text);
+    struct plan *plan = NEW(struct plan);
+    *plan = (struct plan){
+        .co = co,
+        .build = build,
+        .call = call,
+        .request = request,
+        .arrived_ms = uv_now(&co->loop),
+        .steps = xcalloc(request->n_steps, sizeof(struct step)),
+        .end = request->n_steps,
+        .open = request->n_steps,
+    };
+    for (size_t i = 0; i < request->n_steps; i++)
+        plan->steps[i] = (struct step){
+            .plan = plan,
+            .waiter = {build, request, i, {speculative, 0, ++co->arrivals}, on_step_ended},
+            .task = action_task(request->steps[i]),
+            .unknown_links = request->steps[i]->n_links,
+        };
+    link_steps(plan);
+    map_put(&build->plans, key.text, plan);
+    return plan;
+}
+
+static bool check_admission(const struct build *build, const Farm__Plan *request, struct error *err)
+{
+    struct id_key key = id_key(request->id->plan);
+    if (build->outcome)
+        return error_set(err, ERROR_CANCELLED, "the build was cancelled");
+    if (map_has(&build->plans, key.text))
+        return error_set(err, ERROR_INVALID, "plan %s is running already", key.text);
+    return action_check_plan(request, err);
+}
+
+void handle_run_plan(void *context, struct call *call, const void *request)
+{
+    const Farm__Plan *message = request;
+    struct build *build = build_of_lease(context, message->id ? message->id->lease : NULL, call);
+    struct error err;
+    if (!build)
+        return;
+    if (!check_admission(build, message, &err)) {
+        call_fail(call, &err);
+        return;
+    }
+    struct plan *plan = plan_new(build, call, message);
+    call_set_hooks(call, &(struct call_hooks){.cancelled = on_cancelled}, plan);
+    for (size_t i = 0; i < plan->end; i++)
+        if (!plan->steps[i].unknown_links)
+            start_step(&plan->steps[i]);
+    settle(plan);
+}
+
+void handle_claim_plan(void *context, struct call *call, const void *request)
+{
+    const Farm__PlanId *id = request;
+    struct build *build = build_of_lease(context, id->lease, call);
+    if (!build)
+        return;
+    map_put(&build->claims, id_key(id->plan).text, NULL);
+    struct plan *plan = map_get(&build->plans, id_key(id->plan).text);
+    for (size_t i = 0; plan && i < plan->end; i++) {
+        struct step *step = &plan->steps[i];
+        step->waiter.rank.speculative = false;
+        scheduler_set_rank(&plan->co->scheduler, &step->task, step->waiter.rank);
+        job_promote(&step->waiter);
+    }
+    call_conclude(call, NULL, NULL);
+}
+
+void plans_cancel(struct build *build)
+{
+    struct map plans = build->plans;
+    build->plans = (struct map){0};
+    MAP_EACH (entry, &plans)
+        on_cancelled(entry->value);
+    map_release(&plans);
+}
+
+static void explain_wait(const struct plan *plan)
+{
+    for (size_t i = 0; i < plan->end; i++) {
+        const struct step *step = &plan->steps[i];
+        if (step->state != STEP_WAITING || scheduler_serves(&plan->co->scheduler, &step->task))
+            continue;
+        AUTO_FREE char *text =
+            str_format("waiting for an %s worker%s: none in the farm can run this build's steps",
+                       cpu_name(step->task.cpu), step->task.rooted ? " with a sandbox" : "");
+        build_notice(plan->build, text);
+        return;
+    }
+}
+
+void plans_explain_waits(struct coordinator *co)
+{
+    if (!scheduler_has_stranded(&co->scheduler))
+        return;
+    LIST_EACH (build, &co->builds, struct build, link) {
+        MAP_EACH (entry, &build->plans) {
+            const struct plan *plan = entry->value;
+            if (uv_now(&co->loop) - plan->arrived_ms >= PATIENCE_MS)
+                explain_wait(plan);
+        }
+    }
+}

@@ -1,0 +1,129 @@
+#include "coordinator/report.h"
+
+#include "lib/base/mem.h"
+#include "lib/base/str.h"
+
+/* Tools and reasons are named by drivers. Past these limits they count as "other". */
+enum {
+    TALLY_NAMES = 100,
+    TALLY_NAME_BYTES = 200,
+};
+
+static json_t *counters_new(void)
+{
+    return json_pack("{sisisisi}", "total", 0, "cached", 0, "ran", 0, "passed_through", 0);
+}
+
+static void reset(json_t *report, const char *state)
+{
+    json_object_update_new(report, json_pack("{ss sb sn s[] so so s{} s{s{}s{}} si}", "state",
+                                             state, "cached", false, "environment", "wheels",
+                                             "compiles", counters_new(), "links", counters_new(),
+                                             "pass_through_reasons", "steps", "ran", "cached",
+                                             "saved_ms", 0));
+}
+
+json_t *report_new(uint64_t id, const char *name)
+{
+    json_t *report = json_pack("{sIso}", "id", (json_int_t)id, "name", json_text(name));
+    reset(report, "queued");
+    return report;
+}
+
+static void count(json_t *object, const char *name, int64_t amount)
+{
+    int64_t sum;
+    if (amount > 0 && !__builtin_add_overflow(json_get_int(object, name), amount, &sum))
+        json_object_set_new(object, name, json_integer(sum));
+}
+
+static void tally(json_t *object, const char *name)
+{
+    bool fits = name && strlen(name) <= TALLY_NAME_BYTES &&
+                (json_object_get(object, name) || json_object_size(object) < TALLY_NAMES);
+    count(object, fits ? name : "other", 1);
+}
+
+static void on_queued(json_t *report, const json_t *data)
+{
+    (void)data;
+    reset(report, "queued");
+}
+
+static void on_started(json_t *report, const json_t *data)
+{
+    (void)data;
+    reset(report, "running");
+}
+
+static void on_environment(json_t *report, const json_t *data)
+{
+    json_object_set_new(report, "environment", json_deep_copy(data));
+}
+
+static void on_build_cached(json_t *report, const json_t *data)
+{
+    json_t *compiles = json_object_get(report, "compiles");
+    json_object_set_new(report, "cached", json_true());
+    count(compiles, "total", json_get_int(data, "compiles"));
+    count(compiles, "cached", json_get_int(data, "compiles"));
+    count(report, "saved_ms", json_get_int(data, "saved_ms"));
+}
+
+static void on_compile(json_t *report, const json_t *data)
+{
+    const char *kind = json_get_string(data, "kind");
+    const char *result = json_get_string(data, "result");
+    bool link = str_equal(kind, "link");
+    bool passed = str_equal(result, "passed_through");
+    if (!(link || str_equal(kind, "compile")) ||
+        !(passed || str_equal(result, "cached") || str_equal(result, "ran")))
+        return;
+
+    json_t *counters = json_object_get(report, link ? "links" : "compiles");
+    count(counters, "total", 1);
+    count(counters, result, 1);
+    count(report, "saved_ms", json_get_int(data, "saved_ms"));
+    if (passed)
+        tally(json_object_get(report, "pass_through_reasons"), json_get_string(data, "reason"));
+}
+
+static void on_step_finished(json_t *report, const json_t *data)
+{
+    const char *group = json_get_bool(data, "cached") ? "cached" : "ran";
+    tally(json_object_get(json_object_get(report, "steps"), group), json_get_string(data, "tool"));
+}
+
+static void on_finished(json_t *report, const json_t *data)
+{
+    json_object_set_new(report, "state", json_text(json_get_string(data, "state")));
+    if (json_is_object(json_object_get(data, "error")))
+        json_object_set_new(report, "error", json_deep_copy(json_object_get(data, "error")));
+
+    size_t i;
+    json_t *wheel;
+    json_array_foreach (json_object_get(data, "wheels"), i, wheel) {
+        json_t *entry = json_deep_copy(wheel);
+        json_object_set_new(
+            entry, "checks",
+            json_pack("{ssss}", "imports", "not checked", "kernels", "not checked"));
+        json_array_append_new(json_object_get(report, "wheels"), entry);
+    }
+}
+
+static const struct {
+    const char *type;
+    void (*add)(json_t *report, const json_t *data);
+} folds[] = {
+    {"queued", on_queued},           {"started", on_started},
+    {"environment", on_environment}, {"build_cached", on_build_cached},
+    {"compile", on_compile},         {"step_finished", on_step_finished},
+    {"finished", on_finished},
+};
+
+void report_add(json_t *report, const char *type, const json_t *data)
+{
+    for (size_t i = 0; i < COUNT_OF(folds); i++)
+        if (str_equal(type, folds[i].type))
+            folds[i].add(report, data);
+}

@@ -1,0 +1,19 @@
+/* The action cache: results of steps that succeeded, by action digest, shared by every scope. */
+#pragma once
+
+#include "coordinator/coordinator.h"
+#include "proto/farm.pb-c.h"
+
+/* Blocks. Whether it is well formed, and all its blobs are stored. */
+bool result_check(struct store *store, const Reapi__ActionResult *result, struct error *err);
+
+/* Blocks. Sets `found` to NULL on a miss, which includes a result that has lost a blob. */
+bool result_look_up(struct coordinator *co, const struct digest *action,
+                    Reapi__ActionResult **found, uint64_t *wall_ms, struct error *err);
+
+/* Within a change. */
+bool result_write(struct sql *sql, const struct digest *action, const char *tool,
+                  const Farm__StepCompletion *completion, struct error *err);
+
+/* Notes that it was used just now. */
+void result_touch(struct coordinator *co, const struct digest *action);

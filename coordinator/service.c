@@ -1,0 +1,255 @@
+#include "coordinator/service.h"
+
+#include "coordinator/build.h"
+#include "coordinator/job.h"
+#include "coordinator/message.h"
+#include "coordinator/plan.h"
+#include "coordinator/record.h"
+#include "coordinator/watch.h"
+#include "coordinator/work.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+
+enum {
+    BUILD_NAME_LIMIT = 1024,
+    SPEC_LIMIT = 1 << 20,
+    SUBMIT_LIMIT = 1000,
+    EVENT_TYPE_LIMIT = 64,
+    EVENT_LIMIT = 3 << 20, /* so that it fits into a reply with a full page of others */
+    ENVIRONMENT_LIMIT = 64 << 10,
+    WHEEL_LIMIT = 100,
+    WHEEL_NAME_LIMIT = 255,
+};
+
+static bool check_request(const Farm__BuildRequest *request, struct error *err)
+{
+    enum cpu_type cpu;
+    struct digest source;
+    if (!request->name[0] || strlen(request->name) > BUILD_NAME_LIMIT)
+        return error_set(err, ERROR_INVALID, "a build's name must have 1 to %d bytes",
+                         BUILD_NAME_LIMIT);
+    if (farm__build_request__get_packed_size(request) > SPEC_LIMIT)
+        return error_set(err, ERROR_INVALID, "the request for %s has more than %d bytes",
+                         request->name, SPEC_LIMIT);
+    AUTO_JSON *spec = json_parse(request->spec_json, err);
+    return (spec && cpu_from_name(request->cpu, &cpu, err) &&
+            wire_digest_read(request->source, &source, err)) ||
+           error_wrap(err, "build %s", request->name);
+}
+
+static void handle_submit(void *context, struct call *call, const void *request)
+{
+    struct coordinator *co = context;
+    const Farm__SubmitRequest *submit = request;
+    struct error err;
+    bool ok = (submit->n_builds >= 1 && submit->n_builds <= SUBMIT_LIMIT) ||
+              error_set(&err, ERROR_INVALID, "a submit must hold 1 to %d builds", SUBMIT_LIMIT);
+    for (size_t i = 0; ok && i < submit->n_builds; i++)
+        ok = check_request(submit->builds[i], &err);
+    if (!ok) {
+        call_fail(call, &err);
+        return;
+    }
+    AUTO_MESSAGE Farm__BuildList *reply = message_new(&farm__build_list__descriptor);
+    for (size_t i = 0; i < submit->n_builds; i++) {
+        struct build *build = build_new(co, submit->builds[i]->name, submit->builds[i], NULL);
+        Farm__Build *entry = message_new(&farm__build__descriptor);
+        entry->id = build->journal.id;
+        entry->name = xstrdup(build->journal.name);
+        entry->state = xstrdup("queued");
+        entry->created_ms = build->journal.created_ms;
+        entry->report_json = json_dumps(build->journal.report, JSON_COMPACT);
+        *ARRAY_PUSH(reply->builds, reply->n_builds) = entry;
+    }
+    database_acknowledge(co->database, call, reply);
+}
+
+/* A client learns its lease only once the build is durable, so that it can watch it at once. */
+struct opening {
+    struct change change;
+    struct coordinator *co;
+    uint64_t build;
+};
+
+static void on_opened(struct change *change, const struct error *failure)
+{
+    AUTO_FREE struct opening *opening = CONTAINER_OF(change, struct opening, change);
+    struct build *build = build_find(opening->co, opening->build);
+    if (failure || !build || !build->run_call)
+        return;
+    Farm__Lease lease = FARM__LEASE__INIT;
+    lease.build = build->journal.id;
+    lease.id = build->lease.id;
+    call_write(build->run_call, &lease);
+}
+
+static void handle_open_run(void *context, struct call *call, const void *request)
+{
+    struct coordinator *co = context;
+    const char *full_name = ((const Farm__RunRequest *)request)->name;
+    /* It is a command line, of any length, and only for people. */
+    AUTO_JSON *name = json_bytes(full_name, strnlen(full_name, BUILD_NAME_LIMIT));
+    struct build *build = build_new(co, json_string_value(name), NULL, call);
+    struct opening *opening = NEW(struct opening);
+    *opening = (struct opening){{.done = on_opened}, co, build->journal.id};
+    database_change(co->database, &opening->change);
+}
+
+static void handle_cancel(void *context, struct call *call, const void *request)
+{
+    struct coordinator *co = context;
+    uint64_t id = ((const Farm__BuildId *)request)->id;
+    if (id == 0 || id > co->last_build_id) {
+        refuse_unknown_build(call, id);
+        return;
+    }
+    struct build *build = build_find(co, id);
+    if (build)
+        build_cancel(build);
+    database_acknowledge(co->database, call, NULL);
+}
+
+static json_t *parse_event(const Farm__Event *event, struct error *err)
+{
+    static const char *const reserved[] = {"queued",       "started",       "finished",
+                                           "step_started", "step_finished", "step_stopped"};
+    bool allowed = event->type[0] && strlen(event->type) <= EVENT_TYPE_LIMIT;
+    for (size_t i = 0; i < COUNT_OF(reserved); i++)
+        allowed &= !str_equal(event->type, reserved[i]);
+    if (!allowed) {
+        error_set(err, ERROR_INVALID, "a driver may not report a '%s' event", event->type);
+        return NULL;
+    }
+    size_t limit = str_equal(event->type, "environment") ? ENVIRONMENT_LIMIT : EVENT_LIMIT;
+    AUTO_JSON *data = json_loads(event->data_json, 0, NULL);
+    if (!json_is_object(data) || json_dumpb(data, NULL, 0, JSON_COMPACT) > limit) {
+        error_set(err, ERROR_INVALID, "a '%s' event must hold a JSON object of at most %zu bytes",
+                  event->type, limit);
+        return NULL;
+    }
+    return MOVE(data);
+}
+
+static void handle_report(void *context, struct call *call, const void *request)
+{
+    const Farm__ReportRequest *report = request;
+    struct build *build = build_of_lease(context, report->lease, call);
+    if (!build)
+        return;
+    AUTO_JSON *parsed = json_array();
+    for (size_t i = 0; i < report->n_events; i++) {
+        struct error err;
+        json_t *data = parse_event(report->events[i], &err);
+        if (!data) {
+            call_fail(call, &err);
+            return;
+        }
+        json_array_append_new(parsed, data);
+    }
+    for (size_t i = 0; i < report->n_events; i++)
+        journal_add(&build->journal, report->events[i]->type,
+                    json_incref(json_array_get(parsed, i)));
+    database_acknowledge(build->co->database, call, NULL);
+}
+
+struct delivery {
+    struct work work;
+    struct build *build;
+    struct call *call;
+    const Farm__BuildResult *result;
+    json_t *wheels;
+};
+
+static bool check_wheels(struct work *work, struct error *err)
+{
+    struct delivery *delivery = CONTAINER_OF(work, struct delivery, work);
+    if (delivery->result->n_wheels > WHEEL_LIMIT)
+        return error_set(err, ERROR_INVALID, "there are more than %d wheels", WHEEL_LIMIT);
+    for (size_t i = 0; i < delivery->result->n_wheels; i++) {
+        const Farm__Wheel *wheel = delivery->result->wheels[i];
+        struct digest digest;
+        if (!path_is_plain(wheel->name) || strchr(wheel->name, '/') ||
+            strlen(wheel->name) > WHEEL_NAME_LIMIT)
+            return error_set(err, ERROR_INVALID, "'%s' is not a file name", wheel->name);
+        if (!wire_digest_read(wheel->digest, &digest, err))
+            return false;
+        if (!store_has(delivery->build->co->store, &digest))
+            return error_set(err, ERROR_INVALID, "%s was not uploaded", wheel->name);
+        json_array_append_new(delivery->wheels,
+                              json_pack("{sosssI}", "name", json_text(wheel->name), "sha256",
+                                        digest.hex, "size", (json_int_t)digest.size));
+    }
+    return true;
+}
+
+static void on_wheels_checked(struct work *work, const struct error *failure)
+{
+    AUTO_FREE struct delivery *delivery = CONTAINER_OF(work, struct delivery, work);
+    struct build *build = delivery->build;
+    if (failure) {
+        struct error err = *failure;
+        error_retitle(&err, ERROR_SYSTEM, "the driver's result was refused");
+        json_decref(delivery->wheels);
+        build_end(build, &err, NULL);
+        call_fail(delivery->call, failure);
+    } else {
+        build->finish_call = delivery->call;
+        build_end(build, NULL, delivery->wheels);
+    }
+    build_unhold(build);
+}
+
+static void handle_finish(void *context, struct call *call, const void *request)
+{
+    const Farm__BuildResult *result = request;
+    struct build *build = build_of_lease(context, result->lease, call);
+    if (!build)
+        return;
+    if (!result->failure) {
+        struct delivery *delivery = NEW(struct delivery);
+        *delivery = (struct delivery){
+            .build = build, .call = call, .result = result, .wheels = json_array()};
+        build_hold(build);
+        build_dismiss_driver(build);
+        work_start(&build->co->loop, &delivery->work, check_wheels, on_wheels_checked);
+        return;
+    }
+    struct error err;
+    wire_failure_read(result->failure, &err);
+    if (err.kind == ERROR_CANCELLED && build->lease.worker && !build->outcome) {
+        /* Nobody asked for that, so the worker is leaving. */
+        error_set(&err, ERROR_UNAVAILABLE, "worker %s gave it up",
+                  build->lease.worker->hello->name);
+        build_lose_driver(build, &err);
+        database_acknowledge(build->co->database, call, NULL);
+        return;
+    }
+    build->finish_call = call;
+    build_hold(build);
+    build_dismiss_driver(build);
+    build_end(build, &err, NULL);
+    build_unhold(build);
+}
+
+static const struct handler HANDLERS[] = {
+    {"GetInfo", handle_get_info},
+    {"Submit", handle_submit},
+    {"OpenRun", handle_open_run},
+    {"Watch", handle_watch},
+    {"ListBuilds", handle_list_builds},
+    {"Cancel", handle_cancel},
+    {"Report", handle_report},
+    {"RunPlan", handle_run_plan},
+    {"ClaimPlan", handle_claim_plan},
+    {"LookUp", handle_look_up},
+    {"Remember", handle_remember},
+    {"Finish", handle_finish},
+    {"Join", handle_join, .background = true},
+    {"Renew", handle_renew, .background = true},
+    {"CompleteStep", handle_complete_step},
+};
+
+void service_add(struct coordinator *co)
+{
+    server_add_service(co->server, &farm__farm__descriptor, HANDLERS, COUNT_OF(HANDLERS), co);
+}

@@ -1,0 +1,92 @@
+#include "coordinator/sql.h"
+
+static bool fail(struct sql *sql, struct error *err)
+{
+    const char *path = sqlite3_db_filename(sql->handle, "main");
+    return error_set(err, ERROR_SYSTEM, "%s: %s", path ? path : "SQLite",
+                     sqlite3_errmsg(sql->handle));
+}
+
+static void finalize(void *statement)
+{
+    sqlite3_finalize(statement);
+}
+
+bool sql_open(struct sql *sql, const char *path, struct error *err)
+{
+    *sql = (struct sql){.statements.free_value = finalize};
+    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+    int status = sqlite3_open_v2(path, &sql->handle, flags, NULL);
+    if (status != SQLITE_OK)
+        return error_set(err, ERROR_SYSTEM, "%s: %s", path, sqlite3_errstr(status));
+    sqlite3_busy_timeout(sql->handle, 10000);
+    return true;
+}
+
+void sql_release(struct sql *sql)
+{
+    map_release(&sql->statements);
+    sqlite3_close(sql->handle);
+    *sql = (struct sql){0};
+}
+
+bool sql_script(struct sql *sql, const char *text, struct error *err)
+{
+    return sqlite3_exec(sql->handle, text, NULL, NULL, NULL) == SQLITE_OK || fail(sql, err);
+}
+
+static int bind(sqlite3_stmt *statement, int index, const struct sql_value *value)
+{
+    if (value->type == SQLITE_INTEGER)
+        return sqlite3_bind_int64(statement, index, value->number);
+    if (value->type == SQLITE_TEXT)
+        return sqlite3_bind_text(statement, index, value->bytes, -1, SQLITE_STATIC);
+    return sqlite3_bind_blob64(statement, index, value->bytes ? value->bytes : "", value->length,
+                               SQLITE_STATIC);
+}
+
+bool sql_each(struct sql *sql, const char *text, const struct sql_value *values,
+              bool (*row)(void *context, sqlite3_stmt *row), void *context, struct error *err)
+{
+    sqlite3_stmt *statement = map_get(&sql->statements, text);
+    if (!statement) {
+        if (sqlite3_prepare_v3(sql->handle, text, -1, SQLITE_PREPARE_PERSISTENT, &statement,
+                               NULL) != SQLITE_OK)
+            return fail(sql, err);
+        map_put(&sql->statements, text, statement);
+    }
+    int status = SQLITE_OK;
+    int count = values ? sqlite3_bind_parameter_count(statement) : 0;
+    for (int i = 0; i < count && status == SQLITE_OK; i++)
+        status = bind(statement, i + 1, &values[i]);
+    if (status == SQLITE_OK)
+        do
+            status = sqlite3_step(statement);
+        while (status == SQLITE_ROW && (!row || row(context, statement)));
+    bool ok = status == SQLITE_ROW || status == SQLITE_DONE || fail(sql, err);
+    sqlite3_reset(statement);
+    return ok;
+}
+
+bool sql_run(struct sql *sql, const char *text, const struct sql_value *values, struct error *err)
+{
+    return sql_each(sql, text, values, NULL, NULL, err);
+}
+
+static bool take_number(void *number, sqlite3_stmt *row)
+{
+    *(int64_t *)number = sqlite3_column_int64(row, 0);
+    return true;
+}
+
+bool sql_number(struct sql *sql, const char *text, const struct sql_value *values, int64_t *number,
+                struct error *err)
+{
+    return sql_each(sql, text, values, take_number, number, err);
+}
+
+const char *sql_text(sqlite3_stmt *row, int column)
+{
+    const char *text = (const char *)sqlite3_column_text(row, column);
+    return text ? text : "";
+}

@@ -1,0 +1,56 @@
+/* One SQLite connection, which prepares each statement once. One thread at a time may use it. */
+#pragma once
+
+#include <sqlite3.h>
+
+#include "lib/base/error.h"
+#include "lib/base/map.h"
+
+struct sql {
+    sqlite3 *handle;
+    struct map statements;
+};
+
+bool sql_open(struct sql *sql, const char *path, struct error *err);
+void sql_release(struct sql *sql);
+
+/* Several statements, without parameters. */
+bool sql_script(struct sql *sql, const char *text, struct error *err);
+
+struct sql_value {
+    int type;
+    int64_t number;
+    const void *bytes;
+    size_t length;
+};
+
+#define SQL_INT(value)                             \
+    {                                              \
+        SQLITE_INTEGER, .number = (int64_t)(value) \
+    }
+#define SQL_TEXT(text)               \
+    {                                \
+        SQLITE_TEXT, .bytes = (text) \
+    }
+#define SQL_BLOB(data, size)                           \
+    {                                                  \
+        SQLITE_BLOB, .bytes = (data), .length = (size) \
+    }
+#define SQL_VALUES(...) ((const struct sql_value[]){__VA_ARGS__})
+
+/*
+ * Runs one statement, with as many `values` as it has parameters. `row` is called for each row of
+ * the result, until it returns false.
+ */
+bool sql_each(struct sql *sql, const char *text, const struct sql_value *values,
+              bool (*row)(void *context, sqlite3_stmt *row), void *context, struct error *err);
+
+/* The same, where there is no result. */
+bool sql_run(struct sql *sql, const char *text, const struct sql_value *values, struct error *err);
+
+/* The same, where the result is one number. No row leaves `number` alone. */
+bool sql_number(struct sql *sql, const char *text, const struct sql_value *values, int64_t *number,
+                struct error *err);
+
+/* Never NULL; valid until the next row. */
+const char *sql_text(sqlite3_stmt *row, int column);

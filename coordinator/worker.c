@@ -1,0 +1,199 @@
+#include "coordinator/worker.h"
+
+#include "coordinator/message.h"
+#include "lib/base/log.h"
+#include "lib/base/str.h"
+#include "lib/base/version.h"
+
+enum {
+    WORKER_NAME_LIMIT = 256,
+    WORKER_SLOT_LIMIT = 65536,
+};
+
+static const struct {
+    const char *name, *isa;
+} CPUS[CPU_TYPES] = {
+    [CPU_X86_64] = {"x86_64", "x86-64"},
+    [CPU_AARCH64] = {"aarch64", "arm-a64"},
+};
+
+bool cpu_from_name(const char *name, enum cpu_type *cpu, struct error *err)
+{
+    for (*cpu = 0; *cpu < CPU_TYPES; ++*cpu)
+        if (str_equal(name, CPUS[*cpu].name))
+            return true;
+    return error_set(err, ERROR_INVALID, "unknown CPU type '%s'", name);
+}
+
+bool cpu_from_isa(const char *isa, enum cpu_type *cpu, struct error *err)
+{
+    for (*cpu = 0; *cpu < CPU_TYPES; ++*cpu)
+        if (str_equal(isa, CPUS[*cpu].isa))
+            return true;
+    return error_set(err, ERROR_INVALID, "unknown ISA '%s'", isa);
+}
+
+const char *cpu_name(enum cpu_type cpu)
+{
+    return CPUS[cpu].name;
+}
+
+void lease_grant(struct coordinator *co, struct lease *lease, struct worker *worker)
+{
+    lease->id = ++co->last_id;
+    lease->worker = worker;
+    lease->silent_ms = 0;
+    map_put(&co->leases_by_id, id_key(lease->id).text, lease);
+    if (worker) {
+        list_append(&worker->leases, &lease->link);
+        worker->driving += lease->kind == LEASE_BUILD;
+    }
+}
+
+struct lease *lease_find(struct coordinator *co, enum lease_kind kind, uint64_t id)
+{
+    struct lease *lease = map_get(&co->leases_by_id, id_key(id).text);
+    return lease && lease->kind == kind ? lease : NULL;
+}
+
+void lease_revoke(struct lease *lease)
+{
+    Farm__Revoke revoke = FARM__REVOKE__INIT;
+    revoke.lease = lease->id;
+    Farm__Order order = FARM__ORDER__INIT;
+    order.order_case = FARM__ORDER__ORDER_REVOKE;
+    order.revoke = &revoke;
+    call_write(lease->worker->call, &order);
+}
+
+void lease_end(struct coordinator *co, struct lease *lease)
+{
+    map_remove(&co->leases_by_id, id_key(lease->id).text);
+    lease->id = 0;
+    struct worker *worker = MOVE(lease->worker);
+    if (!worker)
+        return;
+    list_remove(&worker->leases, &lease->link);
+    if (lease->kind == LEASE_BUILD) {
+        worker->driving--;
+        co->builds_changed = true;
+    }
+}
+
+void lease_refuse(struct call *call)
+{
+    call_refuse(call, GRPC_STATUS_FAILED_PRECONDITION, "the lease is no longer held");
+}
+
+static void drop(struct worker *worker, const char *reason)
+{
+    struct coordinator *co = worker->co;
+    struct error why;
+    error_set(&why, ERROR_UNAVAILABLE, "worker %s %s", worker->hello->name, reason);
+    log_info("%s", why.message);
+
+    for (struct lease *lease; (lease = LIST_HEAD_OF(&worker->leases, struct lease, link));) {
+        lease_end(co, lease);
+        lease->lost(lease, &why);
+    }
+    scheduler_remove_node(&co->scheduler, &worker->node);
+    list_remove(&co->workers, &worker->link);
+    map_remove(&co->workers_by_id, id_key(worker->id).text);
+    call_fail(worker->call, &why);
+    free(worker);
+}
+
+static void on_gone(void *worker)
+{
+    drop(worker, "left");
+}
+
+void workers_expire(struct coordinator *co, uint64_t elapsed_ms)
+{
+    LIST_EACH (worker, &co->workers, struct worker, link) {
+        bool expired = false;
+        LIST_EACH (lease, &worker->leases, struct lease, link) {
+            lease->silent_ms += elapsed_ms;
+            expired |= lease->silent_ms > co->options->lease_ms;
+        }
+        if (expired)
+            drop(worker, "let a lease expire");
+    }
+}
+
+static bool check_hello(const Farm__WorkerHello *hello, enum cpu_type *cpu, struct error *err)
+{
+    if (!hello->name[0] || strlen(hello->name) > WORKER_NAME_LIMIT)
+        return error_set(err, ERROR_INVALID, "a worker's name must have 1 to %d bytes",
+                         WORKER_NAME_LIMIT);
+    if (hello->slots > WORKER_SLOT_LIMIT)
+        return error_set(err, ERROR_INVALID, "a worker may have at most %d slots",
+                         WORKER_SLOT_LIMIT);
+    return cpu_from_name(hello->cpu, cpu, err);
+}
+
+void handle_join(void *context, struct call *call, const void *request)
+{
+    struct coordinator *co = context;
+    const Farm__WorkerHello *hello = request;
+    struct error err;
+    enum cpu_type cpu = CPU_X86_64;
+    if (!check_hello(hello, &cpu, &err)) {
+        call_fail(call, &err);
+        return;
+    }
+    struct worker *worker = NEW(struct worker);
+    *worker = (struct worker){
+        .co = co,
+        .id = ++co->last_id,
+        .call = call,
+        .hello = hello,
+        .node = {cpu, hello->sandboxed, hello->slots, hello->memory_bytes},
+    };
+    list_append(&co->workers, &worker->link);
+    map_put(&co->workers_by_id, id_key(worker->id).text, worker);
+    scheduler_add_node(&co->scheduler, &worker->node);
+    co->builds_changed = true;
+    call_set_hooks(call, &(struct call_hooks){.cancelled = on_gone}, worker);
+    log_info("worker %s joined: %s, %u slots, %llu MiB", hello->name, hello->cpu, hello->slots,
+             (unsigned long long)(hello->memory_bytes >> 20));
+
+    Farm__Welcome welcome = FARM__WELCOME__INIT;
+    welcome.worker = worker->id;
+    welcome.lease_ms = co->options->lease_ms;
+    Farm__Order order = FARM__ORDER__INIT;
+    order.order_case = FARM__ORDER__ORDER_WELCOME;
+    order.welcome = &welcome;
+    call_write(call, &order);
+}
+
+void handle_renew(void *context, struct call *call, const void *request)
+{
+    struct coordinator *co = context;
+    const Farm__RenewRequest *renew = request;
+    struct worker *worker = map_get(&co->workers_by_id, id_key(renew->worker).text);
+    if (!worker) {
+        call_refuse(call, GRPC_STATUS_FAILED_PRECONDITION, "the worker is no longer in the farm");
+        return;
+    }
+    for (size_t i = 0; i < renew->n_leases; i++) {
+        struct lease *lease = map_get(&co->leases_by_id, id_key(renew->leases[i]).text);
+        if (lease && lease->worker == worker)
+            lease->silent_ms = 0;
+    }
+    call_conclude(call, NULL, NULL);
+}
+
+void handle_get_info(void *context, struct call *call, const void *request)
+{
+    (void)request;
+    struct coordinator *co = context;
+    Farm__Info info = FARM__INFO__INIT;
+    info.version = WHEELFARM_VERSION;
+    LIST_EACH (worker, &co->workers, struct worker, link) {
+        info.workers++;
+        info.slots += worker->node.slots;
+        info.sandboxed_slots += worker->node.sandboxed ? worker->node.slots : 0;
+    }
+    call_reply(call, &info);
+}

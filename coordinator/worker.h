@@ -1,0 +1,59 @@
+/* The workers that have joined, and the leases that they hold. */
+#pragma once
+
+#include "coordinator/coordinator.h"
+#include "proto/farm.pb-c.h"
+
+struct worker {
+    struct coordinator *co;
+    uint64_t id;
+    struct call *call;
+    const Farm__WorkerHello *hello;
+    struct node node;
+    unsigned driving;
+    struct list leases;
+    struct link link;
+};
+
+enum lease_kind {
+    LEASE_STEP,
+    LEASE_BUILD,
+};
+
+/* Lives inside the job or build that it is for. The caller fills the first group of members. */
+struct lease {
+    enum lease_kind kind;
+    /* The holder is gone, and the lease has ended. */
+    void (*lost)(struct lease *lease, const struct error *why);
+
+    uint64_t id;           /* 0 unless it is held */
+    struct worker *worker; /* NULL if a client holds it */
+    uint64_t silent_ms;
+    struct link link;
+};
+
+void lease_grant(struct coordinator *co, struct lease *lease, struct worker *worker);
+
+/* NULL unless it is held. */
+struct lease *lease_find(struct coordinator *co, enum lease_kind kind, uint64_t id);
+
+/* Asks the worker to stop. The lease lasts until it has answered. */
+void lease_revoke(struct lease *lease);
+
+/* Fine on one that is not held. */
+void lease_end(struct coordinator *co, struct lease *lease);
+
+/* Ends the call as FAILED_PRECONDITION. */
+void lease_refuse(struct call *call);
+
+/* From a name such as "x86_64", and from REAPI's name such as "x86-64". */
+bool cpu_from_name(const char *name, enum cpu_type *cpu, struct error *err);
+bool cpu_from_isa(const char *isa, enum cpu_type *cpu, struct error *err);
+const char *cpu_name(enum cpu_type cpu);
+
+/* Drops every worker that has let a lease run out: it would only be given the same work again. */
+void workers_expire(struct coordinator *co, uint64_t elapsed_ms);
+
+void handle_join(void *context, struct call *call, const void *request);
+void handle_renew(void *context, struct call *call, const void *request);
+void handle_get_info(void *context, struct call *call, const void *request);

@@ -1,0 +1,283 @@
+#include "lib/rpc/server_private.h"
+
+#include <assert.h>
+#include <grpc/grpc_security.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "lib/base/lock.h"
+#include "lib/base/map.h"
+#include "lib/base/str.h"
+#include "lib/rpc/wire.h"
+
+/* A standing request for the next incoming call. */
+struct acceptor {
+    struct tag tag;
+    struct server *server;
+    grpc_call *handle;
+    grpc_call_details details;
+    grpc_metadata_array metadata;
+};
+
+struct server {
+    grpc_server *core;
+    grpc_completion_queue *queue;
+    struct map routes; /* "/SERVICE/METHOD" to struct route */
+    struct wire_address *addresses;
+    size_t address_count;
+    struct acceptor acceptors[32];
+
+    size_t pending; /* acceptors, calls and the shutdown, as long as gRPC holds them */
+    size_t foreground_calls;
+    uint64_t last_call_ms;
+    bool closing;
+    struct tag shutdown;
+
+    uv_async_t wake;
+    uv_thread_t thread;
+    pthread_mutex_t mutex;
+    struct tag *ended, **ended_tail; /* under the mutex */
+};
+
+static const struct {
+    char *key;
+    int value;
+} SETTINGS[] = {
+    {GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, RPC_MESSAGE_LIMIT},
+    {GRPC_ARG_ALLOW_REUSEPORT, 0}, /* or two servers would share a port silently */
+    {GRPC_ARG_KEEPALIVE_TIME_MS, 30000},
+    {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 60000},
+    {GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1},
+    {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
+    {GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5000},
+};
+
+static void poll_queue(void *data)
+{
+    struct server *server = data;
+    for (;;) {
+        grpc_event event =
+            grpc_completion_queue_next(server->queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
+        if (event.type != GRPC_OP_COMPLETE)
+            return;
+        struct tag *tag = event.tag;
+        {
+            LOCK(&server->mutex);
+            tag->ok = event.success;
+            tag->next = NULL;
+            *server->ended_tail = tag;
+            server->ended_tail = &tag->next;
+        }
+        uv_async_send(&server->wake);
+    }
+}
+
+static struct tag *take_ended(struct server *server)
+{
+    LOCK(&server->mutex);
+    server->ended_tail = &server->ended;
+    return MOVE(server->ended);
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    struct server *server = handle->data;
+    for (size_t i = 0; i < server->address_count; i++)
+        wire_address_release(&server->addresses[i]);
+    free(server->addresses);
+    map_release(&server->routes);
+    pthread_mutex_destroy(&server->mutex);
+    free(server);
+}
+
+static void on_wake(uv_async_t *wake)
+{
+    struct server *server = wake->data;
+    for (struct tag *tag = take_ended(server), *next; tag; tag = next) {
+        next = tag->next;
+        tag->run(tag);
+    }
+    if (!server->closing || server->pending)
+        return;
+    grpc_server_destroy(server->core);
+    grpc_completion_queue_shutdown(server->queue);
+    uv_thread_join(&server->thread);
+    grpc_completion_queue_destroy(server->queue);
+    grpc_shutdown();
+    uv_close((uv_handle_t *)wake, on_closed);
+}
+
+struct server *server_new(uv_loop_t *loop)
+{
+    grpc_arg args[COUNT_OF(SETTINGS)];
+    for (size_t i = 0; i < COUNT_OF(SETTINGS); i++)
+        args[i] = (grpc_arg){GRPC_ARG_INTEGER, SETTINGS[i].key, .value.integer = SETTINGS[i].value};
+    grpc_init();
+
+    struct server *server = NEW(struct server);
+    server->core = grpc_server_create(&(grpc_channel_args){COUNT_OF(args), args}, NULL);
+    server->queue = grpc_completion_queue_create_for_next(NULL);
+    grpc_server_register_completion_queue(server->core, server->queue, NULL);
+    server->routes.free_value = free;
+    server->ended_tail = &server->ended;
+    server->wake.data = server;
+    pthread_mutex_init(&server->mutex, NULL);
+    if (uv_async_init(loop, &server->wake, on_wake) != 0 ||
+        uv_thread_create(&server->thread, poll_queue, server) != 0)
+        abort();
+    return server;
+}
+
+void server_add_service(struct server *server, const ProtobufCServiceDescriptor *service,
+                        const struct handler *handlers, size_t count, void *context)
+{
+    for (size_t i = 0; i < count; i++) {
+        const ProtobufCMethodDescriptor *method =
+            protobuf_c_service_descriptor_get_method_by_name(service, handlers[i].method);
+        assert(method);
+        struct route *route = NEW(struct route);
+        *route = (struct route){method->input, &handlers[i], context};
+        AUTO_FREE char *path = str_format("/%s/%s", service->name, method->name);
+        map_put(&server->routes, path, route);
+    }
+}
+
+/* The address with its host as a number, or NULL if other machines could reach it. */
+static char *local_address(const char *address)
+{
+    static const struct {
+        const char *name, *number;
+    } hosts[] = {
+        {"unix:", "unix:"},
+        {"127.0.0.1:", "127.0.0.1:"},
+        {"localhost:", "127.0.0.1:"},
+        {"[::1]:", "[::1]:"},
+    };
+    for (size_t i = 0; i < COUNT_OF(hosts); i++)
+        if (str_starts(address, hosts[i].name))
+            return str_format("%s%s", hosts[i].number, str_after(address, hosts[i].name));
+    return NULL;
+}
+
+/* gRPC replaces whatever socket is at the path, so ask first whether somebody listens on it. */
+static bool socket_is_live(const char *path)
+{
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || strlen(path) >= sizeof(name.sun_path))
+        return false;
+    memcpy(name.sun_path, path, strlen(path));
+    return connect(fd, (struct sockaddr *)&name, sizeof(name)) == 0;
+}
+
+char *server_listen(struct server *server, const char *address, struct error *err)
+{
+    AUTO_FREE char *local = local_address(address);
+    if (!local) {
+        error_set(err, ERROR_INVALID, "refusing to listen on '%s'", address);
+        error_cause(err, "connections are neither encrypted nor authenticated, so only this "
+                         "machine may make them");
+        error_hint(err, "use 127.0.0.1:PORT, [::1]:PORT, localhost:PORT or unix:PATH");
+        return NULL;
+    }
+    struct wire_address *bound = ARRAY_PUSH(server->addresses, server->address_count);
+    if (!wire_address_init(bound, local, err))
+        return NULL;
+
+    const char *path = str_after(local, "unix:");
+    int port = 0;
+    if (!path || !socket_is_live(path)) {
+        grpc_server_credentials *credentials = grpc_insecure_server_credentials_create();
+        port = grpc_server_add_http2_port(server->core, bound->target, credentials);
+        grpc_server_credentials_release(credentials);
+    }
+    if (port <= 0) {
+        error_set(err, ERROR_SYSTEM, "cannot listen on %s", address);
+        error_hint(err, "check that it is not in use, and that this user may bind it");
+        return NULL;
+    }
+    if (path)
+        return MOVE(local);
+    *strrchr(local, ':') = '\0';
+    return str_format("%s:%d", local, port);
+}
+
+static void accept_next(struct acceptor *acceptor)
+{
+    struct server *server = acceptor->server;
+    grpc_call_details_init(&acceptor->details);
+    grpc_metadata_array_init(&acceptor->metadata);
+    server->pending++;
+    if (grpc_server_request_call(server->core, &acceptor->handle, &acceptor->details,
+                                 &acceptor->metadata, server->queue, server->queue,
+                                 &acceptor->tag) != GRPC_CALL_OK)
+        abort();
+}
+
+static bool is_foreground(const struct route *route)
+{
+    return route && !route->handler->background;
+}
+
+static void on_accepted(struct tag *tag)
+{
+    struct acceptor *acceptor = CONTAINER_OF(tag, struct acceptor, tag);
+    struct server *server = acceptor->server;
+    server->pending--;
+    if (tag->ok) {
+        grpc_slice method = acceptor->details.method;
+        AUTO_FREE char *path =
+            xstrndup((const char *)GRPC_SLICE_START_PTR(method), GRPC_SLICE_LENGTH(method));
+        const struct route *route = map_get(&server->routes, path);
+        server->pending++;
+        server->foreground_calls += is_foreground(route);
+        if (server->closing)
+            grpc_call_cancel_with_status(acceptor->handle, GRPC_STATUS_UNAVAILABLE,
+                                         "the server is stopping", NULL);
+        call_begin(server, acceptor->handle, route);
+    }
+    grpc_call_details_destroy(&acceptor->details);
+    grpc_metadata_array_destroy(&acceptor->metadata);
+    if (!server->closing)
+        accept_next(acceptor);
+}
+
+void server_call_ended(struct server *server, const struct route *route)
+{
+    if (is_foreground(route)) {
+        server->foreground_calls--;
+        server->last_call_ms = uv_now(server->wake.loop);
+    }
+    if (--server->pending == 0)
+        uv_async_send(&server->wake);
+}
+
+void server_start(struct server *server)
+{
+    grpc_server_start(server->core);
+    uv_update_time(server->wake.loop);
+    server->last_call_ms = uv_now(server->wake.loop);
+    for (size_t i = 0; i < COUNT_OF(server->acceptors); i++) {
+        server->acceptors[i] = (struct acceptor){.tag.run = on_accepted, .server = server};
+        accept_next(&server->acceptors[i]);
+    }
+}
+
+uint64_t server_idle_ms(const struct server *server)
+{
+    return server->foreground_calls ? 0 : uv_now(server->wake.loop) - server->last_call_ms;
+}
+
+static void on_shut_down(struct tag *tag)
+{
+    CONTAINER_OF(tag, struct server, shutdown)->pending--;
+}
+
+void server_close(struct server *server)
+{
+    server->closing = true;
+    server->pending++;
+    server->shutdown.run = on_shut_down;
+    grpc_server_shutdown_and_notify(server->core, server->queue, &server->shutdown);
+    grpc_server_cancel_all_calls(server->core);
+}

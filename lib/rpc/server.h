@@ -1,0 +1,69 @@
+/*
+ * The answering side of gRPC, on a libuv loop. Everything here, callbacks included, runs on the
+ * loop's thread, and no function calls back before it returns.
+ */
+#pragma once
+
+#include <grpc/status.h>
+#include <uv.h>
+
+#include "lib/rpc/channel.h"
+
+/*
+ * One call. Its handler must end it exactly once, with call_reply(), call_finish(), call_fail() or
+ * call_refuse(), even if the peer is gone. Until then the call and its latest request stay valid.
+ */
+struct call;
+
+struct handler {
+    const char *method; /* as the .proto file spells it */
+    void (*run)(void *context, struct call *call, const void *request);
+    bool background; /* such calls do not keep the server from being idle */
+};
+
+struct server;
+
+struct server *server_new(uv_loop_t *loop);
+
+/* Before server_start(). The table must outlive the server; other methods are UNIMPLEMENTED. */
+void server_add_service(struct server *server, const ProtobufCServiceDescriptor *service,
+                        const struct handler *handlers, size_t count, void *context);
+
+/*
+ * Before server_start(). Takes "unix:PATH", or 127.0.0.1, [::1] or localhost with a port, where 0
+ * picks one. Returns the address to dial.
+ */
+char *server_listen(struct server *server, const char *address, struct error *err);
+
+void server_start(struct server *server);
+
+/* How long there has been no call but background ones. */
+uint64_t server_idle_ms(const struct server *server);
+
+/*
+ * Stops listening and cancels every call. The server frees itself, and lets go of the loop, once
+ * the handlers have ended them all. Fine without server_start().
+ */
+void server_close(struct server *server);
+
+/* Each may be NULL. None runs after the call was ended. */
+struct call_hooks {
+    void (*cancelled)(void *data); /* the peer cancelled or vanished, or the server is closing */
+    void (*drained)(void *data);   /* all that was written has left */
+    void (*received)(void *data, const void *request); /* NULL: there are no more */
+};
+
+/* Hooks that are set before the handler returns miss nothing. */
+void call_set_hooks(struct call *call, const struct call_hooks *hooks, void *data);
+
+/* Frees the latest request, and asks for the next one of a client's stream. */
+void call_read(struct call *call);
+
+/* Queues a copy of one reply of a stream. A writer with much to say waits for `drained`. */
+void call_write(struct call *call, const void *reply);
+
+/* These end the call, after what is queued. */
+void call_reply(struct call *call, const void *reply);
+void call_finish(struct call *call);
+void call_fail(struct call *call, const struct error *err);
+void call_refuse(struct call *call, grpc_status_code code, const char *format, ...) PRINTF(3, 4);

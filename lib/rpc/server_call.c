@@ -1,0 +1,223 @@
+#include "lib/rpc/server_private.h"
+
+#include <assert.h>
+
+#include "lib/base/str.h"
+#include "lib/rpc/wire.h"
+
+struct reply {
+    grpc_byte_buffer *bytes;
+    struct reply *next;
+};
+
+/* Freed once it was ended and its last operation has come back. */
+struct call {
+    struct server *server;
+    const struct route *route;
+    grpc_call *handle;
+    struct call_hooks hooks;
+    void *data;
+
+    unsigned operations;
+    struct tag closed, received, sent;
+    int was_cancelled; /* gRPC's to write */
+    bool gone, handled, ended;
+
+    grpc_byte_buffer *incoming;
+    ProtobufCMessage *request;
+
+    struct reply *replies, **replies_tail; /* while `sending`, the first may be on its way */
+    bool sending, sending_reply, sent_metadata, sent_status;
+    grpc_status_code code;
+    char *text;
+};
+
+static void start(struct call *call, const grpc_op *ops, size_t count, struct tag *tag)
+{
+    call->operations++;
+    if (grpc_call_start_batch(call->handle, ops, count, tag, NULL) != GRPC_CALL_OK)
+        abort();
+}
+
+static void drop_reply(struct call *call)
+{
+    struct reply *reply = call->replies;
+    call->replies = reply->next;
+    if (!call->replies)
+        call->replies_tail = &call->replies;
+    grpc_byte_buffer_destroy(reply->bytes);
+    free(reply);
+}
+
+static void operation_ended(struct call *call)
+{
+    if (--call->operations || !call->ended)
+        return;
+    assert(!call->replies);
+    protobuf_c_message_free_unpacked(call->request, NULL);
+    grpc_call_unref(call->handle);
+    server_call_ended(call->server, call->route);
+    free(call->text);
+    free(call);
+}
+
+/* gRPC takes one message at a time. On a call that is gone, these operations fail at once. */
+static void send_next(struct call *call)
+{
+    if (call->sending || call->sent_status || !(call->replies || call->ended))
+        return;
+    grpc_op ops[3];
+    size_t count = 0;
+    if (!call->sent_metadata)
+        ops[count++] = (grpc_op){.op = GRPC_OP_SEND_INITIAL_METADATA};
+    if (call->replies)
+        ops[count++] = (grpc_op){.op = GRPC_OP_SEND_MESSAGE,
+                                 .data.send_message.send_message = call->replies->bytes};
+    grpc_slice text = grpc_slice_from_copied_string(call->text ? call->text : "");
+    call->sent_status = call->ended && !(call->replies && call->replies->next);
+    if (call->sent_status)
+        ops[count++] = (grpc_op){
+            .op = GRPC_OP_SEND_STATUS_FROM_SERVER,
+            .data.send_status_from_server = {.status = call->code, .status_details = &text},
+        };
+    call->sending = call->sent_metadata = true;
+    call->sending_reply = call->replies != NULL;
+    start(call, ops, count, &call->sent);
+    grpc_slice_unref(text);
+}
+
+/* A failed operation may tell of it before gRPC's own notice does. */
+static void notice_gone(struct call *call)
+{
+    if (call->gone)
+        return;
+    call->gone = true;
+    if (!call->ended && call->hooks.cancelled)
+        call->hooks.cancelled(call->data);
+}
+
+static void on_sent(struct tag *tag)
+{
+    struct call *call = CONTAINER_OF(tag, struct call, sent);
+    bool ok = tag->ok;
+    if (call->sending_reply)
+        drop_reply(call);
+    call->sending = false;
+    send_next(call);
+    if (!ok)
+        notice_gone(call);
+    if (!call->sending && !call->ended && !call->gone && call->hooks.drained)
+        call->hooks.drained(call->data);
+    operation_ended(call);
+}
+
+static void on_call_closed(struct tag *tag)
+{
+    struct call *call = CONTAINER_OF(tag, struct call, closed);
+    notice_gone(call);
+    operation_ended(call);
+}
+
+static void on_received(struct tag *tag)
+{
+    struct call *call = CONTAINER_OF(tag, struct call, received);
+    struct error err;
+    call->request = wire_unpack(call->route->request_type, call->incoming, &err);
+    grpc_byte_buffer_destroy(MOVE(call->incoming));
+
+    if (call->handled) {
+        if (!call->ended && call->hooks.received)
+            call->hooks.received(call->data, call->request);
+    } else if (call->gone) {
+        call_refuse(call, GRPC_STATUS_CANCELLED, "cancelled");
+    } else if (!call->request) {
+        call_fail(call, &err);
+    } else {
+        call->handled = true;
+        call->route->handler->run(call->route->context, call, call->request);
+    }
+    operation_ended(call);
+}
+
+void call_begin(struct server *server, grpc_call *handle, const struct route *route)
+{
+    struct call *call = NEW(struct call);
+    *call = (struct call){
+        .server = server,
+        .route = route,
+        .handle = handle,
+        .closed.run = on_call_closed,
+        .received.run = on_received,
+        .sent.run = on_sent,
+        .replies_tail = &call->replies,
+    };
+    grpc_op op = {.op = GRPC_OP_RECV_CLOSE_ON_SERVER,
+                  .data.recv_close_on_server.cancelled = &call->was_cancelled};
+    start(call, &op, 1, &call->closed);
+    if (route)
+        call_read(call);
+    else
+        call_refuse(call, GRPC_STATUS_UNIMPLEMENTED, "this server has no such method");
+}
+
+void call_set_hooks(struct call *call, const struct call_hooks *hooks, void *data)
+{
+    call->hooks = *hooks;
+    call->data = data;
+}
+
+void call_read(struct call *call)
+{
+    protobuf_c_message_free_unpacked(MOVE(call->request), NULL);
+    grpc_op op = {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &call->incoming};
+    start(call, &op, 1, &call->received);
+}
+
+static void queue_reply(struct call *call, const void *message)
+{
+    assert(!call->ended);
+    struct reply *reply = NEW(struct reply);
+    reply->bytes = wire_pack(message);
+    *call->replies_tail = reply;
+    call->replies_tail = &reply->next;
+}
+
+void call_write(struct call *call, const void *reply)
+{
+    queue_reply(call, reply);
+    send_next(call);
+}
+
+/* Takes over `text`. */
+static void end(struct call *call, grpc_status_code code, char *text)
+{
+    assert(!call->ended);
+    call->ended = true;
+    call->code = code;
+    call->text = text;
+    send_next(call);
+}
+
+void call_reply(struct call *call, const void *reply)
+{
+    queue_reply(call, reply);
+    call_finish(call);
+}
+
+void call_finish(struct call *call)
+{
+    end(call, GRPC_STATUS_OK, NULL);
+}
+
+void call_fail(struct call *call, const struct error *err)
+{
+    end(call, wire_status_code(err), wire_status_text(err));
+}
+
+void call_refuse(struct call *call, grpc_status_code code, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    end(call, code, str_vformat(format, args));
+    va_end(args);
+}

@@ -74,6 +74,25 @@ static void use_indexes(struct installer *uv, const struct spec *spec)
     env_set(&uv->env, "UV_DEFAULT_INDEX", spec->index);
 }
 
+/* uv's lines as one, without their labels, and without hints about options that only we set. */
+static void restate_cause(struct error *err)
+{
+    AUTO(strvec) lines = {0};
+    AUTO(strvec) parts = {0};
+    strvec_split(&lines, err->cause, "\n");
+    for (size_t i = 0; i < lines.count; i++) {
+        const char *line = str_trim(lines.items[i]);
+        if (str_starts(line, "error: "))
+            strvec_release(&parts); /* those were warnings */
+        if (str_starts(line, "error: ") || str_starts(line, "cause: "))
+            strvec_push(&parts, strchr(line, ' ') + 1);
+        else if (!str_starts(line, "hint: "))
+            strvec_push(&parts, line);
+    }
+    AUTO_FREE char *cause = strvec_join(&parts, ": ");
+    error_cause(err, "%s", cause);
+}
+
 /* uv's message becomes the cause, and says whose fault it is. */
 static bool installer_run(struct installer *uv, const char *title, struct error *err)
 {
@@ -83,6 +102,7 @@ static bool installer_run(struct installer *uv, const char *title, struct error 
         return false;
     const char *said = strbuf_str(&uv->process.err);
     snprintf(err->message, sizeof(err->message), "%s", title);
+    restate_cause(err);
     if (strstr(said, "no usable wheels") || strstr(said, "building from source is disabled")) {
         err->kind = ERROR_INVALID;
         return error_hint(err, "a build requirement has no wheel, and its own build would run "

@@ -11,9 +11,9 @@
 
 /* Of uv's own variables, those that say where and how to fetch, and not what. */
 static const char *const kept_variables[] = {
-    "UV_CACHE_DIR=",      "UV_CONCURRENT_",       "UV_HTTP_",
-    "UV_INSECURE_HOST=",  "UV_LINK_MODE=",        "UV_OFFLINE=",
-    "UV_PYTHON_INSTALL_", "UV_PYTHON_DOWNLOADS=", "UV_PYTHON_PREFERENCE=",
+    "UV_CACHE_DIR=",        "UV_CONCURRENT_",        "UV_HTTP_",
+    "UV_INSECURE_HOST=",    "UV_OFFLINE=",           "UV_PYTHON_INSTALL_",
+    "UV_PYTHON_DOWNLOADS=", "UV_PYTHON_PREFERENCE=",
 };
 
 struct installer {

@@ -1,0 +1,153 @@
+"""Builds one package with Wheelfarm, plain pip, ccache and sccache, and compares their times.
+
+Exit status: 0 if every case finished or met the time limit; 1 if one failed or has a warning.
+"""
+
+import argparse
+import multiprocessing
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+
+import environment
+from builders import BUILDERS, Job
+from chain import CASES, Chain, Result, chains_of, run_chain
+from packages import HOME, PACKAGES, ROOT, BenchError, download_sdist, read_recipe, unpack_sdist
+from report import Report, problem_of, summary
+
+
+def some_of(choices: Iterable[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        if unknown := set(text.split(",")) - set(choices):
+            raise argparse.ArgumentTypeError(f"{min(unknown)!r} is not in {','.join(choices)}")
+        return [choice for choice in choices if choice in text.split(",")]
+
+    return parse
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    add = parser.add_argument
+    add("--package", choices=PACKAGES, default="torch-scatter-2.1.2", help="default: %(default)s")
+    add("--arch", default="8.0;9.0;12.0", help="in torch's spelling; default: %(default)s")
+    add("--tools", type=some_of(BUILDERS), default=",".join(BUILDERS), help="of %(default)s")
+    add("--cases", type=some_of(CASES), default=",".join(CASES), help="of %(default)s")
+    add("--python", help="an interpreter with pip, ninja and torch; default: one made with uv")
+    add("--sdist", type=Path, help="the package's sdist; default: download it")
+    add("--out", type=Path, help="for results, logs and wheels; default: under build/bench")
+    add(
+        "--side-by-side",
+        action="store_true",
+        help="after Wheelfarm, run the others all at once; fair only for a serial build",
+    )
+    add("--time-limit", type=float, metavar="SECONDS", help="for the whole run")
+    return parser.parse_args()
+
+
+def make_job(options: argparse.Namespace, scratch: Path) -> Job:
+    package = PACKAGES[options.package]
+    recipe = read_recipe(package)
+    if options.python:
+        python = Path(shutil.which(options.python) or options.python).absolute()
+    else:
+        python = environment.make_python(package)
+    env = environment.common_variables(python)
+    peers = {"ccache", "sccache"} & set(options.tools)
+    if not all(shutil.which(name, path=env["PATH"]) for name in peers):
+        subprocess.run([ROOT / "bench/tools.sh"], check=True)
+
+    source = package.folder or scratch / "source"
+    if not package.folder:
+        unpack_sdist(options.sdist or download_sdist(package, python), recipe, source)
+    out = options.out or HOME / f"{package.name}-{time.strftime('%Y%m%d-%H%M%S')}"
+    out.mkdir(parents=True, exist_ok=True)
+    return Job(package, recipe, source, python, options.arch, env, out.absolute())
+
+
+def make_report(options: argparse.Namespace, job: Job, chains: list[Chain]) -> Report:
+    programs = [program for tool in options.tools if (program := BUILDERS[tool].program)]
+    return Report(
+        job.package.name,
+        job.arch,
+        shlex.join(["./dev", "bench", *sys.argv[1:]]),
+        environment.hardware(),
+        environment.versions(job.package, job.python, programs, job.env),
+        options.side_by_side,
+        [Result(chain.tool, case) for chain in chains for case in chain.cases],
+    )
+
+
+def run_together(
+    chains: list[Chain], job: Job, scratch: Path, deadline: float | None, report: Report
+) -> None:
+    context = multiprocessing.get_context("fork")
+    processes = []
+    pipes: list[Connection] = []
+    try:
+        for chain in chains:
+            folder = scratch / f"{chain.tool}-{chain.cases[0]}"
+            folder.mkdir()
+            ours, theirs = context.Pipe(duplex=False)
+            process = context.Process(target=run_chain, args=(chain, job, folder, deadline, theirs))
+            process.start()
+            theirs.close()
+            processes.append(process)
+            pipes.append(ours)
+        while pipes:
+            wait(pipes)
+            for pipe in [pipe for pipe in pipes if pipe.poll()]:
+                try:
+                    result = pipe.recv()
+                except EOFError:
+                    pipes.remove(pipe)
+                    continue
+                report.add(result)
+                report.save(job.out)
+                print(summary(result), file=sys.stderr, flush=True)
+    finally:
+        for process in processes:
+            if pipes:
+                process.terminate()
+            process.join()
+    if any(process.exitcode for process in processes):
+        raise BenchError("a chain of cases ended early")
+
+
+def run(options: argparse.Namespace, scratch: Path) -> int:
+    deadline = None if options.time_limit is None else time.monotonic() + options.time_limit
+    job = make_job(options, scratch)
+    chains = [chain for tool in options.tools for chain in chains_of(tool, options.cases)]
+    report = make_report(options, job, chains)
+    shared = [chain for chain in chains if options.side_by_side and chain.tool != "wheelfarm"]
+    try:
+        for group in [*([chain] for chain in chains if chain not in shared), shared]:
+            run_together(group, job, scratch, deadline, report)
+    finally:
+        report.save(job.out)
+        print(report.markdown(), flush=True)
+        print(f"Results, logs and Wheelfarm's wheels are in {job.out}", file=sys.stderr)
+    return int(any(map(problem_of, report.results)))
+
+
+def main() -> int:
+    options = parse_arguments()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with tempfile.TemporaryDirectory(prefix="bench-", ignore_cleanup_errors=True) as scratch:
+            return run(options, Path(scratch))
+    except (BenchError, OSError, subprocess.CalledProcessError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main())

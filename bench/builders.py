@@ -1,0 +1,226 @@
+"""The tools under test: how each builds a wheel, and how it accounts for its compiles."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from environment import cores, output_of
+from packages import BenchError, Package, Recipe, apply_patches
+
+# A compile, as setuptools and ninja print it.
+COMPILE_LINE = re.compile(r"^\s*(?:\[\d+/\d+\] )?\S+ (?:.* )?-c (\S+) -o \S+\.o\b", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all tools share."""
+
+    package: Package
+    recipe: Recipe
+    source: Path  # never built in
+    python: Path
+    arch: str
+    env: dict[str, str]
+    out: Path
+
+
+@dataclass
+class Tally:
+    """One build's compiles."""
+
+    total: int
+    cached: int
+    counters: dict[str, Any]
+    warning: str = ""  # why the timing must not be taken at face value
+
+
+class Builder:
+    """Lives for a chain of cases, which share its cache and the path of their copies."""
+
+    program = ""
+    cases: tuple[str, ...] = ("cold", "warm", "edit")
+    has_cache = True
+
+    def __init__(self, job: Job, folder: Path) -> None:
+        self.job = job
+        self.copy = folder / "source"
+        self.env = dict(job.env)
+
+    def prepare(self) -> None:
+        """Untimed, on each fresh copy."""
+
+    def command(self, wheels: Path) -> list[str]:
+        raise NotImplementedError
+
+    def tally(self, log: Path) -> Tally:
+        raise NotImplementedError
+
+
+def printed_compiles(log: Path) -> dict[str, int]:
+    """Counted from the backend's own output, so a compile that went round a wrapper is in it."""
+    text = "".join(log.with_suffix(end).read_text(errors="replace") for end in (".out", ".err"))
+    sources = COMPILE_LINE.findall(text)
+    nvcc = sum(source.endswith(".cu") for source in sources)
+    return {"nvcc": nvcc, "g++": len(sources) - nvcc}
+
+
+class Pip(Builder):
+    has_cache = False
+
+    def __init__(self, job: Job, folder: Path) -> None:
+        super().__init__(job, folder)
+        self.env |= job.recipe.variables
+        self.env |= {"TORCH_CUDA_ARCH_LIST": job.arch, "MAX_JOBS": str(cores())}
+
+    def prepare(self) -> None:
+        apply_patches(self.job.recipe, self.copy)
+
+    def command(self, wheels: Path) -> list[str]:
+        return [
+            *(str(self.job.python), "-m", "pip", "wheel", "--no-build-isolation", "--no-deps"),
+            *("--verbose", "--no-index", "--no-cache-dir", "--disable-pip-version-check"),
+            *("--wheel-dir", str(wheels), str(self.copy)),
+        ]
+
+    def tally(self, log: Path) -> Tally:
+        printed = printed_compiles(log)
+        warning = "" if printed["nvcc"] else "the build printed no nvcc compile"
+        return Tally(sum(printed.values()), 0, {"printed": printed}, warning)
+
+
+class Launcher(Pip):
+    """pip, with a compiler cache in front of every compiler.
+
+    Without ninja, torch runs $CUDA_HOME/bin/nvcc and ignores PYTORCH_NVCC, and it turns $CC into
+    -ccbin. So the wrappers take the compilers' own names, on PATH and in a stand-in CUDA_HOME, and
+    every command line stays as it is.
+    """
+
+    has_cache = True
+
+    def __init__(self, job: Job, folder: Path) -> None:
+        super().__init__(job, folder)
+        real, cuda, host = Path(job.env["CUDA_HOME"]), folder / "cuda", folder / "wrappers"
+        (cuda / "bin").mkdir(parents=True)
+        host.mkdir()
+        for path in [*real.iterdir(), *(real / "bin").iterdir()]:
+            if path not in (real / "bin", real / "bin/nvcc"):
+                (cuda / path.relative_to(real)).symlink_to(path)
+        self.wrap(cuda / "bin/nvcc", str(real / "bin/nvcc"))
+
+        triple = output_of(["gcc", "-dumpmachine"], job.env).strip()
+        for name in ("cc", "c++", "gcc", "g++", f"{triple}-gcc", f"{triple}-g++"):
+            if compiler := shutil.which(name, path=job.env["PATH"]):
+                self.wrap(host / name, compiler)
+        self.env |= {"CUDA_HOME": str(cuda), "PATH": f"{host}:{cuda}/bin:{job.env['PATH']}"}
+
+    def wrap(self, path: Path, compiler: str) -> None:
+        """The original PATH keeps nvcc's own calls of g++ out of the wrappers."""
+        launch = shlex.join([self.program, compiler])
+        search = shlex.quote(self.job.env["PATH"])
+        path.write_text(f'#!/bin/sh\nPATH={search}\nexec {launch} "$@"\n')
+        path.chmod(0o755)
+
+    def counters(self) -> tuple[int, int, dict[str, Any]]:
+        """This case's hits and misses among whole compiles, and all of the tool's counters."""
+        raise NotImplementedError
+
+    def tally(self, log: Path) -> Tally:
+        tally = super().tally(log)
+        tally.cached, misses, tally.counters[self.program] = self.counters()
+        if tally.cached + misses != tally.total:
+            printed = tally.counters["printed"]
+            tally.warning = (
+                f"{self.program} counts {tally.cached} hits and {misses} misses, but the build ran"
+                f" {printed['nvcc']} nvcc and {printed['g++']} g++ compiles"
+            )
+        return tally
+
+
+class Ccache(Launcher):
+    program = "ccache"
+
+    def __init__(self, job: Job, folder: Path) -> None:
+        super().__init__(job, folder)
+        self.env |= {"CCACHE_DIR": str(folder / "cache"), "CCACHE_CONFIGPATH": os.devnull}
+
+    def prepare(self) -> None:
+        super().prepare()
+        output_of(["ccache", "--zero-stats"], self.env)
+
+    def counters(self) -> tuple[int, int, dict[str, Any]]:
+        rows = map(str.split, output_of(["ccache", "--print-stats"], self.env).splitlines())
+        stats = {name: int(value) for name, value in rows}
+        hits = stats["direct_cache_hit"] + stats["preprocessed_cache_hit"]
+        return hits, stats["cache_miss"], {name: count for name, count in stats.items() if count}
+
+
+class Sccache(Launcher):
+    """Each case starts a new server, whose counters start at zero."""
+
+    program = "sccache"
+
+    def __init__(self, job: Job, folder: Path) -> None:
+        super().__init__(job, folder)
+        (folder / "config").touch()
+        self.env |= {
+            "SCCACHE_DIR": str(folder / "cache"),
+            "SCCACHE_CONF": str(folder / "config"),
+            "SCCACHE_SERVER_UDS": str(folder / "socket"),
+            "SCCACHE_IDLE_TIMEOUT": "0",
+        }
+
+    def prepare(self) -> None:
+        super().prepare()
+        output_of(["sccache", "--start-server"], self.env | {"PATH": self.job.env["PATH"]})
+
+    def counters(self) -> tuple[int, int, dict[str, Any]]:
+        text = output_of(["sccache", "--show-stats", "--stats-format=json"], self.env)
+        stats = json.loads(text)["stats"]
+        # nvcc's inner steps are counted too, under other names.
+        hits, misses = (
+            sum(stats[kind]["counts"].get(language, 0) for language in ("C/C++", "CUDA"))
+            for kind in ("cache_hits", "cache_misses")
+        )
+        return hits, misses, stats
+
+
+class Wheelfarm(Builder):
+    program = "farmctl"
+    cases = ("cold", "again", "warm", "readme", "edit")
+
+    def __init__(self, job: Job, folder: Path) -> None:
+        super().__init__(job, folder)
+        self.env["FARM_HOME"] = str(folder / "home")
+
+    def command(self, wheels: Path) -> list[str]:
+        package = self.job.package
+        what = [str(self.copy)] if package.folder else [package.name, "--source", str(self.copy)]
+        choices = ["--like", str(self.job.python), "--arch", self.job.arch]
+        return ["farmctl", "submit", *what, *choices, "--out", str(wheels), "--json"]
+
+    def tally(self, log: Path) -> Tally:
+        report = json.loads(log.with_suffix(".out").read_text())
+        compiles = report["compiles"]
+        tally = Tally(compiles["total"], compiles["cached"], report)
+        if compiles["passed_through"]:
+            tally.warning = f"compiles passed through: {report['pass_through_reasons']}"
+        try:
+            events = output_of(["farmctl", "logs", str(report["id"]), "--json"], self.env)
+            log.with_suffix(".events").write_text(events)
+        except BenchError as error:
+            tally.warning = str(error)
+        return tally
+
+
+BUILDERS: dict[str, type[Builder]] = {
+    "wheelfarm": Wheelfarm,
+    "pip": Pip,
+    "ccache": Ccache,
+    "sccache": Sccache,
+}

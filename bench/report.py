@@ -1,0 +1,102 @@
+"""The results, as a Markdown table and as JSON."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from chain import CASES, Result
+
+TITLES = {
+    "pip": "pip wheel",
+    "ccache": "pip wheel + ccache",
+    "sccache": "pip wheel + sccache",
+    "wheelfarm": "Wheelfarm",
+}
+
+
+def number(value: float) -> str:
+    return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f}"
+
+
+def seconds(result: Result, value: float) -> str:
+    if result.state in ("done", "stopped"):
+        return f"{'more than ' if result.state == 'stopped' else ''}{number(value)} s"
+    return result.state
+
+
+def problem_of(result: Result) -> str:
+    return result.error or (result.tally.warning if result.tally else "")
+
+
+def summary(result: Result) -> str:
+    text = f"{result.tool} {result.case}: {seconds(result, result.wall_s)}"
+    if result.tally:
+        text += f", CPU {number(result.cpu_s)} s, {compiles(result)} compiles ran"
+    return text + (f"  WARNING: {problem}" if (problem := problem_of(result)) else "")
+
+
+def compiles(result: Result) -> str:
+    tally = result.tally
+    return f"{tally.total - tally.cached} of {tally.total}" if tally else ""
+
+
+@dataclass
+class Report:
+    package: str
+    arch: str
+    command: str
+    hardware: str
+    versions: dict[str, str]
+    side_by_side: bool
+    results: list[Result]
+
+    def add(self, result: Result) -> None:
+        key = (result.tool, result.case)
+        self.results = [result if (old.tool, old.case) == key else old for old in self.results]
+
+    def baseline(self, case: str) -> Result | None:
+        """Plain pip does the same work in every case, so another can stand in for a missing one."""
+        plain = [r for r in self.results if r.tool == "pip" and r.state in ("done", "stopped")]
+        return min(plain, key=lambda r: (r.state != "done", r.case != case), default=None)
+
+    def ratios(self, result: Result) -> list[str]:
+        plain = self.baseline(result.case)
+        if not plain or result.state != "done":
+            return ["", ""]
+        bound = "more than " if plain.state == "stopped" else ""
+        pairs = [(plain.wall_s, result.wall_s), (plain.cpu_s, result.cpu_s)]
+        return [f"{bound}{number(theirs / ours)}" if ours > 0 else "" for theirs, ours in pairs]
+
+    def row(self, result: Result) -> list[str]:
+        title = TITLES[result.tool] + (" **(see warning)**" if problem_of(result) else "")
+        times = [seconds(result, result.wall_s), seconds(result, result.cpu_s)]
+        return [CASES[result.case], title, *times, *self.ratios(result), compiles(result)]
+
+    def markdown(self) -> str:
+        order = sorted(
+            self.results, key=lambda r: (list(CASES).index(r.case), list(TITLES).index(r.tool))
+        )
+        rows = [
+            ["Case", "Tool", "Wall", "CPU", "pip's wall / this", "pip's CPU / this", "Compiled"],
+            ["---", "---", *["---:"] * 5],
+            *map(self.row, order),
+        ]
+        notes = [
+            f"Command: `{self.command}`",
+            f"Hardware: {self.hardware}",
+            "Versions: " + ", ".join(f"{name} {text}" for name, text in self.versions.items()),
+            "One run of each case. CPU time includes daemons.",
+        ]
+        if self.side_by_side:
+            notes.append("Wheelfarm ran alone; the other tools shared the machine with each other.")
+        notes += [
+            f"**Warning**, {r.tool} {r.case}: {problem_of(r)}" for r in order if problem_of(r)
+        ]
+        lines = [f'## {self.package} for "{self.arch}"', ""]
+        lines += ["| " + " | ".join(row) + " |" for row in rows]
+        return "\n".join([*lines, "", *(f"- {note}" for note in notes), ""])
+
+    def save(self, folder: Path) -> None:
+        (folder / "results.md").write_text(self.markdown())
+        text = json.dumps({"format": 1, **asdict(self)}, indent=1)
+        (folder / "results.json").write_text(text + "\n")

@@ -34,20 +34,32 @@ static void leave(struct worker *worker)
         uv_close((uv_handle_t *)&worker->signals[i], NULL);
 }
 
-static void on_session_end(struct session_owner *owner, bool had_joined,
-                           const struct error *reason);
-
-static void join(uv_timer_t *pause)
+static void give_up(struct worker *worker, const struct error *reason)
 {
-    struct worker *worker = CONTAINER_OF(pause, struct worker, pause);
-    struct error err;
-    worker->session = session_start(&worker->loop, &worker->owner, &err);
-    if (!worker->session)
-        on_session_end(&worker->owner, false, &err);
+    worker->failure = *reason;
+    error_retitle(&worker->failure, ERROR_SYSTEM, "cannot join the farm");
+    leave(worker);
 }
 
-static void join_later(struct worker *worker, const struct error *reason)
+static void join(uv_timer_t *pause);
+
+static void on_session_end(struct session_owner *owner, bool had_joined, const struct error *reason)
 {
+    struct worker *worker = CONTAINER_OF(owner, struct worker, owner);
+    worker->session = NULL;
+    bool tied = owner->options->exit_with_coordinator;
+    if (worker->stopping || (had_joined && tied)) {
+        leave(worker);
+        return;
+    }
+    bool refused = !had_joined && reason->kind == ERROR_INVALID;
+    if (refused || (tied && clock_steady_ms() - worker->started_ms > PATIENCE_MS)) {
+        give_up(worker, reason);
+        return;
+    }
+
+    if (had_joined)
+        worker->pause_ms = FIRST_PAUSE_MS;
     if (worker->pause_ms == FIRST_PAUSE_MS)
         log_info("%s; trying again until it answers", reason->message);
     uv_timer_start(&worker->pause, join, worker->pause_ms, 0);
@@ -56,24 +68,18 @@ static void join_later(struct worker *worker, const struct error *reason)
         worker->pause_ms = LONGEST_PAUSE_MS;
 }
 
-static void on_session_end(struct session_owner *owner, bool had_joined, const struct error *reason)
+static void join(uv_timer_t *pause)
 {
-    struct worker *worker = CONTAINER_OF(owner, struct worker, owner);
-    worker->session = NULL;
-    bool tied = owner->options->exit_with_coordinator;
-    bool refused = reason->kind == ERROR_INVALID || reason->kind == ERROR_SYSTEM;
-    bool late = tied && clock_steady_ms() - worker->started_ms > PATIENCE_MS;
-    if (worker->stopping || (had_joined && tied)) {
-        leave(worker);
-    } else if (!had_joined && (refused || late)) {
-        worker->failure = *reason;
-        if (reason->kind != ERROR_INVALID)
-            error_retitle(&worker->failure, ERROR_SYSTEM, "cannot join the farm");
-        leave(worker);
+    struct worker *worker = CONTAINER_OF(pause, struct worker, pause);
+    struct error err;
+    worker->session = session_start(&worker->loop, &worker->owner, &err);
+    if (worker->session)
+        return;
+    if (err.kind == ERROR_UNAVAILABLE) {
+        on_session_end(&worker->owner, false, &err);
     } else {
-        if (had_joined)
-            worker->pause_ms = FIRST_PAUSE_MS;
-        join_later(worker, reason);
+        worker->failure = err;
+        leave(worker);
     }
 }
 

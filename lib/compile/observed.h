@@ -24,12 +24,14 @@ struct finding {
     struct digest digest;
     char *target;
     unsigned twin;  /* see observed_number_twins() */
+    int64_t mtime;  /* see observed_pin_mtimes() */
     struct stat st; /* only as long as it has not been encoded */
 };
 
 /* Paths that pass through no symlink, to struct finding. */
 struct observed {
     struct map findings;
+    bool twins_numbered;
 };
 
 void observed_release(struct observed *observed);
@@ -47,18 +49,39 @@ bool observed_list(struct observed *observed, const struct view *view, const cha
 
 const struct finding *observed_get(const struct observed *observed, const char *path);
 
+/* Takes over `finding.target`. */
+void observed_put(struct observed *observed, const char *path, struct finding finding);
+
+/* What is at a path now, without following it. The caller frees `target`. */
+bool finding_make(const struct view *view, const char *path, bool list, struct finding *finding,
+                  struct error *err);
+bool finding_equal(const struct finding *a, const struct finding *b);
+bool finding_exists(const struct finding *finding);
+bool finding_is_file(const struct finding *finding);
+
+/* Appends a file's bytes, as the build would read them. */
+bool observed_read(struct observed *observed, const struct view *view, const char *path,
+                   size_t limit, struct strbuf *out, struct error *err);
+
+/* Where execvp() would find a program, or NULL. Relative folders start at `cwd`. */
+char *observed_search(struct observed *observed, const struct view *view, const char *name,
+                      const char *search_path, const char *cwd);
+
 /*
  * Adds another's findings, but for those within a NULL-terminated list of folders. False if the two
  * disagree about a path.
  */
 bool observed_merge(struct observed *observed, const struct observed *other,
-                    const char *const *except);
+                    const struct view *view, const char *const *except);
 
 /*
  * gcc takes two `#pragma once` headers for one if they have the same bytes and the same mtime. So
  * where equal files differ in mtime, this numbers them from 1, with one number to each mtime.
  */
 void observed_number_twins(struct observed *observed);
+
+/* Makes the files' mtimes part of what was found. */
+void observed_pin_mtimes(struct observed *observed);
 
 /* Equal findings give equal bytes. */
 void observed_encode(const struct observed *observed, struct strbuf *out);
@@ -67,6 +90,6 @@ bool observed_decode(const struct strbuf *bytes, struct observed *observed, stru
 /* NULL if the view would give the same findings now; else a path where it would not. */
 const char *observed_first_change(const struct observed *observed, const struct view *view);
 
-/* Adds what was found to a tree whose root stands for "/". */
-void observed_add_to_tree(const struct observed *observed, const struct view *view,
+/* Adds what was found to a tree whose root stands for "/". If not 0, `mtime` is every file's. */
+void observed_add_to_tree(const struct observed *observed, const struct view *view, int64_t mtime,
                           struct tree *tree);

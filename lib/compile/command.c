@@ -1,0 +1,394 @@
+#include "lib/compile/command.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+#include "lib/compile/observed.h"
+#include "lib/compile/options.h"
+#include "lib/compile/words.h"
+
+enum {
+    OPTIONS_FILE_LIMIT = 16 << 20,
+    OPTIONS_FILE_COUNT_LIMIT = 64
+};
+
+#define UNKNOWN_OPTION "an unknown option"
+#define UNREAD_OPTIONS "options in a file or variable that we cannot follow"
+
+static const char *const GCC_SOURCES[] = {".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", NULL};
+static const char *const OTHER_SOURCES[] = {".cu", ".s", ".S", ".sx", ".i", ".ii", ".ptx", NULL};
+
+struct parser {
+    struct command *command;
+    const char *cwd;
+    const struct view *view;
+    const char *extension; /* of the output, once an option has asked for a compile */
+    bool query, wants_deps, has_target, forwards, forwarded;
+    unsigned files_read;
+};
+
+static bool listed(const char *const *list, const char *text)
+{
+    while (*list && !str_equal(*list, text))
+        list++;
+    return *list != NULL;
+}
+
+bool command_is_compiler(const char *name)
+{
+    static const char pattern[] =
+        "?(*-linux-*-|*-linux-)@(cc|c++|gcc|g++|clang|clang++)?(-+([0-9.]))";
+    return str_equal(name, "nvcc") || fnmatch(pattern, name, FNM_EXTMATCH) == 0;
+}
+
+static void route(struct command *command, enum route at_least, const char *reason)
+{
+    if (command->route < at_least) {
+        command->route = at_least;
+        command->reason = reason;
+    }
+}
+
+static void replace(char **slot, const char *text)
+{
+    free(*slot);
+    *slot = xstrdup(text);
+}
+
+static bool read_options_file(struct parser *parser, const char *name, struct strvec *words)
+{
+    AUTO(observed) observed = {0};
+    AUTO(strbuf) text = {0};
+    AUTO_FREE char *path = path_join(parser->cwd, name);
+    struct error ignored;
+    if (++parser->files_read > OPTIONS_FILE_COUNT_LIMIT ||
+        !observed_read(&observed, parser->view, path, OPTIONS_FILE_LIMIT, &text, &ignored)) {
+        route(parser->command, ROUTE_PASS, UNREAD_OPTIONS);
+        return false;
+    }
+    words_from_response_file(strbuf_str(&text), words);
+    return true;
+}
+
+static void expand_gcc_words(struct parser *parser, char *const *words, struct strvec *out)
+{
+    for (; words && *words; words++) {
+        AUTO(strvec) inner = {0};
+        if ((*words)[0] == '@' && read_options_file(parser, *words + 1, &inner))
+            expand_gcc_words(parser, inner.items, out);
+        else
+            strvec_push(out, *words);
+    }
+}
+
+static void add_nvcc_variable(struct parser *parser, const char *value, struct strvec *out)
+{
+    if (value && strpbrk(value, "\"'\\"))
+        route(parser->command, ROUTE_PASS, UNREAD_OPTIONS);
+    strvec_split(out, value ?: "", " \t\n");
+}
+
+static void read_words(struct parser *parser, char *const *words, bool in_file);
+
+/* nvcc reads the file itself, under the tracer; we only need to know what kind of options it has.
+ */
+static void read_nvcc_options_file(struct parser *parser, const char *name)
+{
+    AUTO(strvec) words = {0};
+    if (read_options_file(parser, name, &words))
+        read_words(parser, words.items, true);
+}
+
+/* Options for the host compiler: `words` or, as -Xcompiler has them, one word with commas. */
+static void note_host_options(struct command *command, const char *text)
+{
+    AUTO(strvec) words = {0};
+    strvec_split(&words, text, ", \"'");
+    for (size_t i = 0; i < words.count; i++) {
+        const struct option *option = option_find(GCC_OPTIONS, words.items + i).option;
+        if (words.items[i][0] == '@' || (option && option->role == ROLE_WHOLE))
+            route(command, ROUTE_WHOLE, NULL);
+        else if (option && option->role != ROLE_PLAIN)
+            route(command, ROUTE_PASS, "an option for the host compiler that changes its run");
+    }
+}
+
+/* Options for a device tool. One that names a file would not find it in a step. */
+static void note_tool_options(struct command *command, const char *text)
+{
+    if (strpbrk(text, "/.@") || strstr(text, "file") || strstr(text, "-optf"))
+        route(command, ROUTE_WHOLE, NULL);
+    if (strstr(text, "line-info") || strstr(text, "lineinfo") || strstr(text, "debug") ||
+        str_equal(text, "-g"))
+        command->line_info = true;
+}
+
+static void apply_depfile_option(struct parser *parser, const struct option_match *match,
+                                 char *const *words)
+{
+    struct command *command = parser->command;
+    enum option_role role = match->option->role;
+    if (role == ROLE_DEP_FILE) {
+        replace(&command->depfile, match->value);
+        return;
+    }
+    if (role == ROLE_DEPS || role == ROLE_USER_DEPS) {
+        parser->wants_deps = true;
+        command->dep_system = role == ROLE_DEPS;
+    }
+    parser->has_target |= role == ROLE_DEP_TARGET;
+    command->dep_phony |= role == ROLE_DEP_PHONY;
+    for (size_t i = 0; command->family == FAMILY_GCC && i < match->width; i++)
+        strvec_push(&command->dep_words, words[i]);
+    if (command->family == FAMILY_NVCC && role == ROLE_DEP_TARGET)
+        strvec_push(&command->dep_words, match->value);
+}
+
+static void apply(struct parser *parser, const struct option_match *match, char *const *words)
+{
+    struct command *command = parser->command;
+    const struct option *option = match->option;
+    switch (option->role) {
+    case ROLE_RELOCATABLE:
+        command->relocatable = !str_equal(match->value, "false");
+        /* fall through */
+    case ROLE_COMPILE:
+        if (option->detail && parser->extension && !str_equal(option->detail, parser->extension))
+            route(command, ROUTE_PASS, UNKNOWN_OPTION);
+        parser->extension = option->detail ?: parser->extension;
+        break;
+    case ROLE_OUTPUT:
+        if (command->output)
+            route(command, ROUTE_PASS, "several outputs");
+        replace(&command->output, match->value);
+        break;
+    case ROLE_LANGUAGE:
+        if (command->inputs.count && command->family == FAMILY_GCC)
+            route(command, ROUTE_WHOLE, NULL);
+        replace(&command->language, match->value);
+        break;
+    case ROLE_DEPS ... ROLE_DEP_PHONY:
+        apply_depfile_option(parser, match, words);
+        break;
+    case ROLE_QUERY:
+        parser->query = true;
+        break;
+    case ROLE_NATIVE_CPU:
+        command->native_cpu = true;
+        /* fall through */
+    case ROLE_WHOLE:
+        route(command, ROUTE_WHOLE, NULL);
+        break;
+    case ROLE_PASS:
+        route(command, ROUTE_PASS, option->detail);
+        break;
+    case ROLE_LINE_INFO:
+        command->line_info = true;
+        break;
+    case ROLE_SEED:
+        command->seeded = true;
+        break;
+    case ROLE_ARCH:
+        command->native_gpu |= str_equal(match->value, "native");
+        break;
+    case ROLE_FOR_HOST:
+        note_host_options(command, match->value);
+        break;
+    case ROLE_FOR_TOOL:
+        note_tool_options(command, match->value);
+        break;
+    case ROLE_FORWARD:
+        parser->forwards = true;
+        break;
+    case ROLE_OPTIONS_FILE:
+        read_nvcc_options_file(parser, match->value);
+        break;
+    case ROLE_PLAIN:
+    case ROLE_THREADS:
+        break;
+    }
+}
+
+/* Whether we take this option out of the command, and see to its effect ourselves. */
+static bool is_ours(enum option_role role)
+{
+    return role == ROLE_OUTPUT || role == ROLE_THREADS ||
+           (role >= ROLE_DEPS && role <= ROLE_DEP_PHONY);
+}
+
+static void read_unlisted(struct parser *parser, char *const *words)
+{
+    struct command *command = parser->command;
+    if (words[0][0] != '-' || !words[0][1]) {
+        strvec_push(&command->inputs, words[0]);
+    } else if (command->family == FAMILY_NVCC && option_find(GCC_OPTIONS, words).option) {
+        parser->forwarded = true;
+        note_host_options(command, words[0]);
+    } else {
+        route(command, ROUTE_PASS, UNKNOWN_OPTION);
+    }
+}
+
+static void read_words(struct parser *parser, char *const *words, bool in_file)
+{
+    struct command *command = parser->command;
+    const struct option *table = command->family == FAMILY_NVCC ? NVCC_OPTIONS : GCC_OPTIONS;
+    while (words && *words) {
+        struct option_match match = option_find(table, words);
+        enum option_role role = match.option ? match.option->role : ROLE_PLAIN;
+        if (!match.option)
+            read_unlisted(parser, words);
+        else if (match.option->form >= FORM_NEXT && !match.value)
+            route(command, ROUTE_PASS, UNKNOWN_OPTION);
+        else
+            apply(parser, &match, words);
+
+        if (in_file && is_ours(role))
+            route(command, ROUTE_WHOLE, NULL);
+        for (size_t i = 0; !in_file && i < match.width; i++) {
+            if (role != ROLE_THREADS)
+                strvec_push(&command->words, words[i]);
+            if (!is_ours(role))
+                strvec_push(&command->core, words[i]);
+        }
+        words += match.width;
+    }
+}
+
+static char *with_extension(const char *path, const char *extension)
+{
+    return str_format("%.*s%s", (int)(path_extension(path) - path), path, extension);
+}
+
+static bool is_source(const struct command *command, const char *path)
+{
+    const char *extension = path_extension(path);
+    return command->language || listed(GCC_SOURCES, extension) || listed(OTHER_SOURCES, extension);
+}
+
+/* Whether this is a language whose compile we can split from its preprocessing. */
+static bool splits(const struct parser *parser, const char *source)
+{
+    const struct command *command = parser->command;
+    const char *language = command->language, *extension = path_extension(source);
+    if (command->family == FAMILY_NVCC)
+        return language ? str_equal(language, "cu") : str_equal(extension, ".cu");
+    return str_equal(parser->extension, ".o") &&
+           (language ? str_equal(language, "c") || str_equal(language, "c++")
+                     : listed(GCC_SOURCES, extension));
+}
+
+static void settle_depfile(struct parser *parser)
+{
+    struct command *command = parser->command;
+    if (!parser->wants_deps) {
+        if (command->depfile || parser->has_target || command->dep_phony)
+            route(command, ROUTE_PASS, UNKNOWN_OPTION);
+        return;
+    }
+    if (!command->depfile)
+        command->depfile = with_extension(command->output, ".d");
+    if (!parser->has_target && command->family == FAMILY_GCC)
+        strvec_push(&command->dep_words, "-MQ");
+    if (!parser->has_target)
+        strvec_push(&command->dep_words, command->output);
+    if (command->family == FAMILY_NVCC && command->dep_words.count > 1)
+        route(command, ROUTE_WHOLE, NULL);
+}
+
+static bool is_special(const char *path)
+{
+    return path && (!path[0] || str_equal(path, "-") || view_is_kernel_path(path));
+}
+
+static void settle_compile(struct parser *parser)
+{
+    struct command *command = parser->command;
+    const char *source = command->inputs.items[0];
+    if (command->inputs.count > 1) {
+        route(command, ROUTE_PASS, "several sources");
+        return;
+    }
+    if (!command->output)
+        command->output = with_extension(path_base(source), parser->extension);
+    settle_depfile(parser);
+    if (!is_source(command, source) || str_ends(command->language ?: "", "-header"))
+        route(command, ROUTE_PASS, "not a C, C++, CUDA or assembly source");
+    if (!splits(parser, source))
+        route(command, ROUTE_WHOLE, NULL);
+    if (str_equal(source, command->output))
+        route(command, ROUTE_PASS, "the output is the source");
+}
+
+static void settle(struct parser *parser)
+{
+    struct command *command = parser->command;
+    if (parser->query || !command->inputs.count) {
+        command->purpose = PURPOSE_QUERY;
+        route(command, ROUTE_PASS, "makes no object");
+        return;
+    }
+    command->purpose = parser->extension ? PURPOSE_COMPILE : PURPOSE_LINK;
+    if (parser->forwarded && !parser->forwards)
+        route(command, ROUTE_PASS, UNKNOWN_OPTION);
+    for (size_t i = 0; i < command->inputs.count; i++) {
+        if (is_special(command->inputs.items[i]))
+            route(command, ROUTE_PASS, "reads standard input");
+        if (command->purpose == PURPOSE_LINK && is_source(command, command->inputs.items[i]))
+            route(command, ROUTE_PASS, "compiles and links at once");
+    }
+    if (command->purpose == PURPOSE_COMPILE)
+        settle_compile(parser);
+    else
+        route(command, ROUTE_WHOLE, NULL);
+    if (is_special(command->output) || is_special(command->depfile))
+        route(command, ROUTE_PASS, "does not write to a file");
+}
+
+void command_parse(struct command *command, const struct strvec *words, const struct strvec *env,
+                   const char *cwd, const struct view *view)
+{
+    const char *compiler = words->items[0];
+    bool nvcc = str_equal(path_base(compiler), "nvcc");
+    *command = (struct command){.family = nvcc ? FAMILY_NVCC : FAMILY_GCC};
+    struct parser parser = {command, cwd, view};
+    if (!command_is_compiler(path_base(compiler)))
+        route(command, ROUTE_PASS, "an unknown compiler");
+
+    AUTO(strvec) arguments = {0};
+    if (nvcc) {
+        add_nvcc_variable(&parser, env_get(env, "NVCC_PREPEND_FLAGS"), &arguments);
+        strvec_push_array(&arguments, (const char *const *)words->items + 1);
+        add_nvcc_variable(&parser, env_get(env, "NVCC_APPEND_FLAGS"), &arguments);
+        note_tool_options(command, env_get(env, "PTXAS_FLAGS") ?: "");
+        note_tool_options(command, env_get(env, "CUDAFE_FLAGS") ?: "");
+    } else {
+        expand_gcc_words(&parser, words->items + 1, &arguments);
+    }
+    strvec_push(&command->words, compiler);
+    strvec_push(&command->core, compiler);
+    read_words(&parser, arguments.items, false);
+    settle(&parser);
+}
+
+void command_release(struct command *command)
+{
+    strvec_release(&command->words);
+    strvec_release(&command->core);
+    strvec_release(&command->inputs);
+    strvec_release(&command->dep_words);
+    free(command->output);
+    free(command->language);
+    free(command->depfile);
+    *command = (struct command){0};
+}
+
+const char *command_subject(const struct command *command)
+{
+    if (command->purpose == PURPOSE_LINK && command->output)
+        return command->output;
+    return command->inputs.count ? command->inputs.items[0] : command->words.items[0];
+}

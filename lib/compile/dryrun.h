@@ -1,0 +1,43 @@
+/* What `nvcc --dryrun` says that it would do. */
+#pragma once
+
+#include "lib/base/strbuf.h"
+#include "lib/base/strvec.h"
+
+/* Relative to the working folder: --keep-dir of every nvcc compile, and where steps write. */
+#define KEEP_DIR ".wheelfarm"
+#define KEEP_RESULT KEEP_DIR "/.result"
+
+enum stage_kind {
+    STAGE_PREPROCESS,
+    STAGE_DEPFILE, /* nvcc writes it itself; no words */
+    STAGE_CUDAFE,
+    STAGE_CICC,
+    STAGE_PTXAS,
+    STAGE_FATBINARY,
+    STAGE_HOST,
+};
+
+struct stage {
+    enum stage_kind kind;
+    struct strvec words;
+    char *arch; /* "compute_90", "sm_90a", or NULL */
+};
+
+/* {0} is empty. */
+struct dryrun {
+    struct strvec variables; /* that nvcc sets for its tools */
+    struct strbuf messages;  /* nvcc's own warnings */
+    struct stage *stages;
+    size_t count;
+};
+
+/* False if any line is one that we do not know. */
+bool dryrun_parse(struct dryrun *dryrun, const char *text);
+void dryrun_release(struct dryrun *dryrun);
+
+/* The name under which reports count a stage. */
+const char *stage_tool(const struct stage *stage);
+
+/* The word after an option, or NULL. */
+const char *stage_value(const struct stage *stage, const char *option);

@@ -1,0 +1,177 @@
+/*
+ * Findings as they are stored, and checked again later. The bytes are strings that each end in a
+ * NUL: a header, then for each path in order its kind and path, its digest or target, and its twin
+ * number and mtime. Paths are bytes, not text, which rules out JSON; and a hit on a torch source
+ * decodes 6,000 of them.
+ */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/base/str.h"
+#include "lib/compile/observed.h"
+
+static const char *const HEADERS[] = {"observed 1", "observed 1 twins"};
+
+struct item {
+    const char *path;
+    struct finding *finding;
+    int64_t mtime;
+    unsigned twin;
+};
+
+static int by_path(const void *a, const void *b)
+{
+    return strcmp(((const struct item *)a)->path, ((const struct item *)b)->path);
+}
+
+static int by_content(const void *a, const void *b)
+{
+    const struct item *first = a, *second = b;
+    return strcmp(first->finding->digest.hex, second->finding->digest.hex) ?: by_path(a, b);
+}
+
+static struct item *list_items(const struct observed *observed)
+{
+    struct item *items = xcalloc(observed->findings.count, sizeof(*items)), *next = items;
+    MAP_EACH (entry, &observed->findings) {
+        struct finding *finding = entry->value;
+        *next++ = (struct item){entry->key, finding, finding->st.st_mtim.tv_sec};
+    }
+    return items;
+}
+
+/* By first appearance, so that the numbers do not depend on which of the files is older. */
+static void number_group(struct item *group, size_t count)
+{
+    AUTO_FREE int64_t *mtimes = xcalloc(count, sizeof(*mtimes));
+    unsigned distinct = 0;
+    for (size_t i = 0; i < count; i++) {
+        unsigned n = 0;
+        while (n < distinct && mtimes[n] != group[i].mtime)
+            n++;
+        if (n == distinct)
+            mtimes[distinct++] = group[i].mtime;
+        group[i].twin = n + 1;
+    }
+    for (size_t i = 0; distinct == 1 && i < count; i++)
+        group[i].twin = 0;
+}
+
+static void number_twins(struct item *items, size_t count)
+{
+    qsort(items, count, sizeof(*items), by_content);
+    for (size_t start = 0, end = 1; start < count; start = end++) {
+        const struct finding *first = items[start].finding;
+        while (end < count && digest_equal(&items[end].finding->digest, &first->digest))
+            end++;
+        if (end - start > 1 && finding_is_file(first) && first->digest.size)
+            number_group(items + start, end - start);
+    }
+}
+
+void observed_number_twins(struct observed *observed)
+{
+    AUTO_FREE struct item *items = list_items(observed);
+    number_twins(items, observed->findings.count);
+    for (size_t i = 0; i < observed->findings.count; i++)
+        items[i].finding->twin = items[i].twin;
+    observed->twins_numbered = true;
+}
+
+void observed_pin_mtimes(struct observed *observed)
+{
+    MAP_EACH (entry, &observed->findings) {
+        struct finding *finding = entry->value;
+        if (finding->kind == FOUND_FILE || finding->kind == FOUND_PROGRAM)
+            finding->mtime = finding->st.st_mtim.tv_sec;
+    }
+}
+
+static void add_string(struct strbuf *out, const char *text)
+{
+    strbuf_add(out, text, strlen(text) + 1);
+}
+
+void observed_encode(const struct observed *observed, struct strbuf *out)
+{
+    AUTO_FREE struct item *items = list_items(observed);
+    qsort(items, observed->findings.count, sizeof(*items), by_path);
+    add_string(out, HEADERS[observed->twins_numbered]);
+    for (size_t i = 0; i < observed->findings.count; i++) {
+        const struct finding *finding = items[i].finding;
+        strbuf_add_char(out, (char)finding->kind);
+        add_string(out, items[i].path);
+        add_string(out, finding->digest.hex[0] ? digest_text(&finding->digest).text
+                                               : finding->target ?: "");
+        if (finding->twin || finding->mtime)
+            strbuf_addf(out, "%u %" PRId64, finding->twin, finding->mtime);
+        strbuf_add_char(out, '\0');
+    }
+}
+
+static const char *next_string(const struct strbuf *bytes, size_t *at)
+{
+    const char *text = bytes->data + *at;
+    const char *end = *at < bytes->length ? memchr(text, '\0', bytes->length - *at) : NULL;
+    if (!end)
+        return NULL;
+    *at += (size_t)(end - text) + 1;
+    return text;
+}
+
+static bool decode_finding(const struct strbuf *bytes, size_t *at, struct observed *observed,
+                           struct error *err)
+{
+    const char *name = next_string(bytes, at), *content = next_string(bytes, at);
+    const char *times = next_string(bytes, at);
+    if (!name || !content || !times || !name[0] || !strchr("ndlsfx", name[0]) || name[1] != '/')
+        return false;
+
+    struct finding finding = {.kind = (enum finding_kind)name[0]};
+    char *rest;
+    finding.twin = (unsigned)strtoul(times, &rest, 10);
+    finding.mtime = strtoll(rest, NULL, 10);
+    if ((finding_is_file(&finding) || finding.kind == FOUND_LISTING) &&
+        !digest_parse(content, &finding.digest, err))
+        return false;
+    if (finding.kind == FOUND_SYMLINK)
+        finding.target = xstrdup(content);
+    observed_put(observed, name + 1, finding);
+    return true;
+}
+
+bool observed_decode(const struct strbuf *bytes, struct observed *observed, struct error *err)
+{
+    size_t at = 0;
+    const char *header = bytes->length ? next_string(bytes, &at) : NULL;
+    observed->twins_numbered = str_equal(header, HEADERS[1]);
+    bool ok = observed->twins_numbered || str_equal(header, HEADERS[0]);
+    while (ok && at < bytes->length)
+        ok = decode_finding(bytes, &at, observed, err);
+    return ok || error_set(err, ERROR_CORRUPT, "a stored list of inputs is damaged");
+}
+
+const char *observed_first_change(const struct observed *observed, const struct view *view)
+{
+    size_t count = observed->findings.count;
+    AUTO_FREE struct item *items = list_items(observed);
+    for (struct item *item = items; item < items + count; item++) {
+        const struct finding *then = item->finding;
+        struct finding now;
+        struct error ignored;
+        bool same = finding_make(view, item->path, then->kind == FOUND_LISTING, &now, &ignored) &&
+                    finding_equal(then, &now);
+        free(now.target);
+        item->mtime = now.st.st_mtim.tv_sec;
+        if (!same || (then->mtime && then->mtime != item->mtime))
+            return item->path;
+    }
+    if (!observed->twins_numbered)
+        return NULL;
+    number_twins(items, count);
+    for (size_t i = 0; i < count; i++)
+        if (items[i].twin != items[i].finding->twin)
+            return items[i].path;
+    return NULL;
+}

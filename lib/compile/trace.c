@@ -1,0 +1,195 @@
+#include "lib/compile/trace.h"
+
+#include <string.h>
+
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+#include "shim/trace_format.h"
+
+struct record {
+    enum trace_kind kind;
+    const char *identity, *path;
+};
+
+struct reading {
+    struct trace *trace;
+    enum trace_origin origin;
+    const struct view *view;
+    const char *const *ignored;
+    struct observed *observed;
+    struct map outputs;  /* paths that the log writes, to the first record that does */
+    struct map seen;     /* whole records */
+    struct map executed; /* programs, to whether the tracer started in them */
+};
+
+void trace_release(struct trace *trace)
+{
+    strvec_release(&trace->written);
+    strvec_release(&trace->variables);
+    strvec_release(&trace->library_dirs);
+    *trace = (struct trace){0};
+}
+
+static void add_once(struct strvec *list, const char *text)
+{
+    if (!strvec_contains(list, text))
+        strvec_push(list, text);
+}
+
+static void refuse(struct reading *reading, const char *reason)
+{
+    if (!reading->trace->reason)
+        reading->trace->reason = reason;
+}
+
+static bool next_record(const struct strbuf *log, size_t *at, struct record *record)
+{
+    while (*at < log->length) {
+        const char *text = log->data + *at, *space = strchr(text, ' ');
+        *at += strlen(text) + 1;
+        if (space && space > text) {
+            *record = (struct record){(enum trace_kind)text[0], text + 1, space + 1};
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_ignored(const struct reading *reading, const char *path)
+{
+    return path[0] != '/' || view_is_kernel_path(path) ||
+           view_within(reading->view, path, reading->ignored) ||
+           (reading->origin == TRACE_OF_BACKEND && strstr(path, "/__pycache__"));
+}
+
+static bool is_stream(const char *path)
+{
+    return str_equal(path, "/dev/stdin") || path_within(path, "/dev/fd") ||
+           path_within(path, "/proc/self/fd");
+}
+
+static char *follow(struct reading *reading, const char *path)
+{
+    struct error err;
+    char *found = observed_follow(reading->observed, reading->view, path, &err);
+    if (!found)
+        refuse(reading, err.kind == ERROR_UNAVAILABLE ? REASON_CHANGED : REASON_UNREADABLE);
+    return found;
+}
+
+/* Where a file is, without a look at the file itself. */
+static char *follow_parent(struct reading *reading, const char *path)
+{
+    AUTO_FREE char *parent = path_dir(path);
+    AUTO_FREE char *found = follow(reading, parent);
+    return found ? path_join(found, path_base(path)) : NULL;
+}
+
+static void collect_outputs(struct reading *reading, const struct strbuf *log)
+{
+    struct record record;
+    for (size_t at = 0; next_record(log, &at, &record);) {
+        if (record.kind != TRACE_WROTE || is_ignored(reading, record.path))
+            continue;
+        AUTO_FREE char *path = follow_parent(reading, record.path);
+        if (path && !map_has(&reading->outputs, path)) {
+            map_put(&reading->outputs, path, (void *)record.path);
+            strvec_push(&reading->trace->written, path);
+        }
+    }
+}
+
+/* An output is no input, unless the old one was read: and that is gone now. */
+static bool is_output(struct reading *reading, const struct record *record)
+{
+    AUTO_FREE char *path = reading->outputs.count ? follow_parent(reading, record->path) : NULL;
+    const char *first_write = path ? map_get(&reading->outputs, path) : NULL;
+    if (first_write && record->kind == TRACE_READ && record->path < first_write)
+        refuse(reading, REASON_CHANGED);
+    return first_write != NULL;
+}
+
+static bool has_identity(const struct finding *finding, const struct record *record)
+{
+    char now[112];
+    int length = snprintf(now, sizeof(now), TRACE_IDENTITY_FORMAT " ", TRACE_IDENTITY(finding->st));
+    return strncmp(record->identity, now, (size_t)length) == 0;
+}
+
+static void compare(struct reading *reading, const struct record *record,
+                    const struct finding *finding)
+{
+    if (record->kind == TRACE_LOOKED)
+        return;
+    bool agrees = finding_exists(finding) == (record->kind != TRACE_MISSED);
+    if (reading->origin == TRACE_OF_STEP)
+        reading->trace->undeclared |= !agrees;
+    else if (!agrees || (record->kind == TRACE_READ && !has_identity(finding, record)))
+        refuse(reading, REASON_CHANGED);
+}
+
+static void absorb_path(struct reading *reading, const struct record *record)
+{
+    AUTO_FREE char *found = follow(reading, record->path);
+    if (!found || view_is_kernel_path(found) || str_equal(found, "/"))
+        return;
+    compare(reading, record, observed_get(reading->observed, found));
+
+    struct error ignored;
+    if (record->kind == TRACE_LISTED &&
+        !observed_list(reading->observed, reading->view, found, &ignored))
+        refuse(reading, REASON_UNREADABLE);
+    if (record->kind == TRACE_STARTED)
+        map_put(&reading->executed, found, reading);
+    if (record->kind == TRACE_EXEC && !map_has(&reading->executed, found))
+        map_put(&reading->executed, found, NULL);
+    if (record->kind == TRACE_LIBRARY) {
+        AUTO_FREE char *dir = path_dir(record->path);
+        add_once(&reading->trace->library_dirs, dir);
+    }
+}
+
+static void absorb(struct reading *reading, const struct record *record)
+{
+    bool strict = reading->origin != TRACE_OF_BACKEND;
+    if (record->kind == TRACE_CLOCK && strict)
+        refuse(reading, REASON_CLOCK);
+    else if (record->kind == TRACE_VARIABLE)
+        add_once(&reading->trace->variables, record->path);
+    else if (strict && record->kind != TRACE_LOOKED && is_stream(record->path))
+        refuse(reading, REASON_UNREADABLE);
+    else if (record->kind != TRACE_WROTE && !is_ignored(reading, record->path) &&
+             !is_output(reading, record))
+        absorb_path(reading, record);
+}
+
+/* A static program never loads the tracer, and a script starts as its interpreter. */
+static bool all_traced(const struct reading *reading)
+{
+    MAP_EACH (entry, &reading->executed)
+        if (!entry->value)
+            return false;
+    return reading->executed.count > 0;
+}
+
+void trace_absorb(struct trace *trace, const struct strbuf *log, enum trace_origin origin,
+                  const struct view *view, const char *const *ignored, struct observed *observed)
+{
+    struct reading reading = {trace, origin, view, ignored, observed};
+    if (origin != TRACE_OF_BACKEND)
+        collect_outputs(&reading, log);
+
+    struct record record;
+    for (size_t at = 0; next_record(log, &at, &record);) {
+        const char *text = record.identity - 1;
+        if (map_has(&reading.seen, text))
+            continue;
+        map_put(&reading.seen, text, NULL);
+        absorb(&reading, &record);
+    }
+    if (origin != TRACE_OF_BACKEND && !all_traced(&reading))
+        refuse(&reading, REASON_UNTRACEABLE);
+    map_release(&reading.outputs);
+    map_release(&reading.seen);
+    map_release(&reading.executed);
+}

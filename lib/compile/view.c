@@ -1,0 +1,85 @@
+#include "lib/compile/view.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "lib/base/file.h"
+#include "lib/base/mem.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+
+/* The topmost mount that holds the path. `on_the_way` is set if one above that lies within it. */
+static const struct mount *find_mount(const struct sandbox *sandbox, const char *path,
+                                      bool *on_the_way)
+{
+    *on_the_way = false;
+    for (size_t i = sandbox->count; i-- > 0;) {
+        const struct mount *mount = &sandbox->mounts[i];
+        if (path_within(path, mount->path))
+            return mount;
+        *on_the_way |= path_within(mount->path, path) != NULL;
+    }
+    return NULL;
+}
+
+static char *source_of(const struct mount *mount, const char *path)
+{
+    if (!mount || mount->kind == MOUNT_SYMLINK)
+        return NULL;
+    return path_join(mount->source, path_within(path, mount->path));
+}
+
+char *view_real_path(const struct view *view, const char *path)
+{
+    bool on_the_way;
+    return view->sandbox ? source_of(find_mount(view->sandbox, path, &on_the_way), path)
+                         : xstrdup(path);
+}
+
+static bool stat_real(const char *real, struct stat *st, char **target)
+{
+    if (!real) {
+        errno = ENOENT;
+        return false;
+    }
+    return lstat(real, st) == 0 && (!S_ISLNK(st->st_mode) || (*target = file_read_link(real)));
+}
+
+bool view_stat(const struct view *view, const char *path, struct stat *st, char **target)
+{
+    if (!view->sandbox)
+        return stat_real(path, st, target);
+
+    bool on_the_way;
+    const struct mount *mount = find_mount(view->sandbox, path, &on_the_way);
+    if (mount && mount->kind == MOUNT_SYMLINK && str_equal(mount->path, path)) {
+        *st = (struct stat){.st_mode = S_IFLNK};
+        *target = xstrdup(mount->source);
+        return true;
+    }
+    AUTO_FREE char *real = source_of(mount, path);
+    if (stat_real(real, st, target))
+        return true;
+    /* The sandbox makes the folders that lead to a mount. */
+    *st = (struct stat){.st_mode = S_IFDIR};
+    return on_the_way;
+}
+
+bool view_is_kernel_path(const char *path)
+{
+    return path_within(path, "/proc") || path_within(path, "/dev") || path_within(path, "/sys");
+}
+
+bool view_within(const struct view *view, const char *path, const char *const *dirs)
+{
+    for (; dirs && *dirs; dirs++) {
+        if (!path_within(path, *dirs))
+            continue;
+        bool on_the_way;
+        const struct mount *mount =
+            view->sandbox ? find_mount(view->sandbox, path, &on_the_way) : NULL;
+        if (!mount || strlen(mount->path) <= strlen(*dirs))
+            return true;
+    }
+    return false;
+}

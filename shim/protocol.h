@@ -1,0 +1,36 @@
+/*
+ * What farm-cc and the driver say to each other over a Unix socket: one frame from farm-cc, then
+ * frames from the driver up to FRAME_EXIT or FRAME_RUN.
+ */
+#pragma once
+
+#include <stdint.h>
+
+/* The folder that holds the driver's socket. Without it, farm-cc is the real compiler. */
+#define SHIM_DRIVER_VARIABLE "FARM_CC_DRIVER"
+#define SHIM_SOCKET_NAME "socket"
+
+/* Beside a stand-in NAME, the symlink .real/NAME leads to the compiler that it stands for. */
+#define SHIM_REAL_DIR ".real"
+
+enum {
+    SHIM_VERSION = 1
+};
+
+enum frame_type {
+    /*
+     * Strings that each end in a NUL: the working folder, the number of words, the real compiler
+     * and its arguments, the environment. `number` is SHIM_VERSION.
+     */
+    FRAME_CALL = 1,
+    FRAME_PATH,   /* of the file whose content comes next */
+    FRAME_FILE,   /* `number` is its mode, before the umask */
+    FRAME_OUTPUT, /* `number` is 1 or 2 */
+    FRAME_EXIT,   /* `number` is the status */
+    FRAME_RUN,    /* become the real compiler; the socket closes when it ends */
+};
+
+struct frame {
+    uint32_t type, number;
+    uint64_t length; /* of the bytes that follow */
+};

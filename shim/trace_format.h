@@ -1,0 +1,31 @@
+/*
+ * The tracer's log. Each record is appended by one write(), so many processes can share a file:
+ * a letter, an identity (only for TRACE_READ), a space, an absolute path or a name, and a NUL.
+ */
+#pragma once
+
+#define TRACE_FILE_VARIABLE "FARM_TRACE"
+
+/* If set, variables and all that is mapped at exit are logged too: plugins, locales, messages. */
+#define TRACE_COMPILER_VARIABLE "FARM_TRACE_COMPILER"
+
+/* What a file was when it was opened, so that a later change shows without trusting any clock. */
+#define TRACE_IDENTITY_FORMAT "%lx.%lx.%lx.%lx.%lx.%lx"
+#define TRACE_IDENTITY(st)                                                                       \
+    (unsigned long)(st).st_ino, (unsigned long)(st).st_size, (unsigned long)(st).st_mtim.tv_sec, \
+        (unsigned long)(st).st_mtim.tv_nsec, (unsigned long)(st).st_ctim.tv_sec,                 \
+        (unsigned long)(st).st_ctim.tv_nsec
+
+enum trace_kind {
+    TRACE_READ = 'r',
+    TRACE_FOUND = 'f',
+    TRACE_MISSED = 'm',
+    TRACE_LOOKED = 'k', /* in a way that does not say whether the path leads anywhere */
+    TRACE_LISTED = 'd',
+    TRACE_WROTE = 'w',   /* or tried to */
+    TRACE_EXEC = 'e',    /* a program that is about to start */
+    TRACE_STARTED = 'p', /* a program in which the tracer runs */
+    TRACE_LIBRARY = 'l',
+    TRACE_VARIABLE = 'v', /* asked for, and not set */
+    TRACE_CLOCK = 'c',
+};

@@ -1,0 +1,251 @@
+/*
+ * The tracer: preloaded into compilers, it stands before the libc functions that look at the file
+ * system, start programs, read variables or tell the date. The plain system calls are made
+ * directly, which also serves the names that only programs built against an older glibc use.
+ */
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "shim/trace_log.h"
+
+/* Defines a function under libc's name for it, free of the declaration in libc's headers. */
+#define HOOK(type, name, parameters)                                                   \
+    __attribute__((visibility("default"))) type hook_##name parameters __asm__(#name); \
+    type hook_##name parameters
+
+/* Another name for a hook. */
+#define ALIAS(name, hooked)               \
+    __attribute__((visibility("default"), \
+                   alias(#hooked))) __typeof__(hook_##hooked) hook_##name __asm__(#name)
+
+/* libc's own function of that name. */
+#define NEXT(name)                                      \
+    ({                                                  \
+        static __typeof__(hook_##name) *next_;          \
+        if (!next_)                                     \
+            *(void **)&next_ = dlsym(RTLD_NEXT, #name); \
+        next_;                                          \
+    })
+
+/* The argument that open() has only when it creates. */
+#define MODE_AFTER(flags)                                                  \
+    ({                                                                     \
+        va_list args_;                                                     \
+        va_start(args_, flags);                                            \
+        bool has_ = ((flags)&O_CREAT) || ((flags)&O_TMPFILE) == O_TMPFILE; \
+        unsigned mode_ = has_ ? va_arg(args_, unsigned) : 0;               \
+        va_end(args_);                                                     \
+        mode_;                                                             \
+    })
+
+static int open_traced(int dir, const char *path, int flags, unsigned mode)
+{
+    int fd = (int)syscall(SYS_openat, dir, path, flags, mode);
+    trace_open(dir, path, flags, fd);
+    return fd;
+}
+
+HOOK(int, open, (const char *path, int flags, ...))
+{
+    return open_traced(AT_FDCWD, path, flags, MODE_AFTER(flags));
+}
+ALIAS(open64, open);
+ALIAS(__open_2, open);
+ALIAS(__open64_2, open);
+
+HOOK(int, openat, (int dir, const char *path, int flags, ...))
+{
+    return open_traced(dir, path, flags, MODE_AFTER(flags));
+}
+ALIAS(openat64, openat);
+ALIAS(__openat_2, openat);
+ALIAS(__openat64_2, openat);
+
+HOOK(int, creat, (const char *path, unsigned mode))
+{
+    return open_traced(AT_FDCWD, path, O_WRONLY | O_CREAT | O_TRUNC, mode);
+}
+ALIAS(creat64, creat);
+
+static FILE *stream_traced(const char *path, const char *mode, FILE *file)
+{
+    int flags = strchr(mode, '+') ? O_RDWR : mode[0] == 'r' ? O_RDONLY : O_WRONLY;
+    trace_open(AT_FDCWD, path, flags | (mode[0] == 'a' ? O_APPEND : 0), file ? fileno(file) : -1);
+    return file;
+}
+
+HOOK(FILE *, fopen, (const char *path, const char *mode))
+{
+    return stream_traced(path, mode, NEXT(fopen)(path, mode));
+}
+ALIAS(fopen64, fopen);
+
+HOOK(FILE *, freopen, (const char *path, const char *mode, FILE *file))
+{
+    return stream_traced(path, mode, NEXT(freopen)(path, mode, file));
+}
+ALIAS(freopen64, freopen);
+
+static int looked(int dir, const char *path, int flags, long result)
+{
+    if (flags & AT_SYMLINK_NOFOLLOW)
+        trace_path(TRACE_LOOKED, dir, path);
+    else
+        trace_look(dir, path, result == 0);
+    return (int)result;
+}
+
+HOOK(int, fstatat, (int dir, const char *path, struct stat *st, int flags))
+{
+    return looked(dir, path, flags, syscall(SYS_newfstatat, dir, path, st, flags));
+}
+ALIAS(fstatat64, fstatat);
+
+HOOK(int, stat, (const char *path, struct stat *st))
+{
+    return hook_fstatat(AT_FDCWD, path, st, 0);
+}
+ALIAS(stat64, stat);
+
+HOOK(int, lstat, (const char *path, struct stat *st))
+{
+    return hook_fstatat(AT_FDCWD, path, st, AT_SYMLINK_NOFOLLOW);
+}
+ALIAS(lstat64, lstat);
+
+HOOK(int, __fxstatat, (int version, int dir, const char *path, struct stat *st, int flags))
+{
+    (void)version;
+    return hook_fstatat(dir, path, st, flags);
+}
+ALIAS(__fxstatat64, __fxstatat);
+
+HOOK(int, __xstat, (int version, const char *path, struct stat *st))
+{
+    return hook___fxstatat(version, AT_FDCWD, path, st, 0);
+}
+ALIAS(__xstat64, __xstat);
+
+HOOK(int, __lxstat, (int version, const char *path, struct stat *st))
+{
+    return hook___fxstatat(version, AT_FDCWD, path, st, AT_SYMLINK_NOFOLLOW);
+}
+ALIAS(__lxstat64, __lxstat);
+
+HOOK(int, statx, (int dir, const char *path, int flags, unsigned mask, void *st))
+{
+    return looked(dir, path, flags, syscall(SYS_statx, dir, path, flags, mask, st));
+}
+
+HOOK(int, faccessat, (int dir, const char *path, int mode, int flags))
+{
+    return looked(dir, path, flags, NEXT(faccessat)(dir, path, mode, flags));
+}
+
+HOOK(int, access, (const char *path, int mode))
+{
+    return looked(AT_FDCWD, path, 0, syscall(SYS_faccessat, AT_FDCWD, path, mode));
+}
+
+HOOK(ssize_t, readlinkat, (int dir, const char *path, char *target, size_t size))
+{
+    trace_path(TRACE_LOOKED, dir, path);
+    return syscall(SYS_readlinkat, dir, path, target, size);
+}
+
+HOOK(ssize_t, readlink, (const char *path, char *target, size_t size))
+{
+    return hook_readlinkat(AT_FDCWD, path, target, size);
+}
+
+HOOK(char *, realpath, (const char *path, char *resolved))
+{
+    trace_path(TRACE_LOOKED, AT_FDCWD, path);
+    return NEXT(realpath)(path, resolved);
+}
+
+HOOK(char *, __realpath_chk, (const char *path, char *resolved, size_t size))
+{
+    trace_path(TRACE_LOOKED, AT_FDCWD, path);
+    return NEXT(__realpath_chk)(path, resolved, size);
+}
+
+HOOK(DIR *, opendir, (const char *path))
+{
+    DIR *dir = NEXT(opendir)(path);
+    if (dir)
+        trace_path(TRACE_LISTED, AT_FDCWD, path);
+    else
+        trace_look(AT_FDCWD, path, false);
+    return dir;
+}
+
+HOOK(int, rename, (const char *from, const char *to))
+{
+    trace_path(TRACE_WROTE, AT_FDCWD, from);
+    trace_path(TRACE_WROTE, AT_FDCWD, to);
+    return NEXT(rename)(from, to);
+}
+
+HOOK(int, execve, (const char *program, char *const argv[], char *const env[]))
+{
+    trace_exec(program, false);
+    return (int)syscall(SYS_execve, program, argv, env);
+}
+
+HOOK(int, execv, (const char *program, char *const argv[]))
+{
+    return hook_execve(program, argv, environ);
+}
+
+HOOK(int, execvp, (const char *program, char *const argv[]))
+{
+    trace_exec(program, true);
+    return NEXT(execvp)(program, argv);
+}
+
+#define SPAWN_PARAMETERS                                                          \
+    (pid_t * pid, const char *program, const posix_spawn_file_actions_t *actions, \
+     const posix_spawnattr_t *attributes, char *const argv[], char *const env[])
+
+HOOK(int, posix_spawn, SPAWN_PARAMETERS)
+{
+    trace_exec(program, false);
+    return NEXT(posix_spawn)(pid, program, actions, attributes, argv, env);
+}
+
+HOOK(int, posix_spawnp, SPAWN_PARAMETERS)
+{
+    trace_exec(program, true);
+    return NEXT(posix_spawnp)(pid, program, actions, attributes, argv, env);
+}
+
+HOOK(char *, getenv, (const char *name))
+{
+    char *value = trace_variable(name);
+    if (!value && trace_variable(TRACE_COMPILER_VARIABLE))
+        trace_name(TRACE_VARIABLE, name);
+    return value;
+}
+
+/*
+ * Compilers read the clock on every run, for seeds and timers. But gcc and clang break a time into
+ * local parts only for __DATE__, __TIME__ and __TIMESTAMP__; SOURCE_DATE_EPOCH goes through
+ * gmtime().
+ */
+HOOK(struct tm *, localtime, (const time_t *time))
+{
+    trace_name(TRACE_CLOCK, "");
+    return NEXT(localtime)(time);
+}

@@ -1,0 +1,13 @@
+/* farmctl's commands. Each prints its own errors, and returns the exit status. */
+#pragma once
+
+#include "farmctl/options.h"
+
+int command_submit(const struct options *options);
+int command_run(const struct options *options);
+int command_status(const struct options *options);
+int command_watch(const struct options *options);
+int command_logs(const struct options *options);
+int command_cancel(const struct options *options);
+int command_download(const struct options *options);
+int command_recipes(const struct options *options);

@@ -1,0 +1,173 @@
+#include "farmctl/connection.h"
+
+#include "farmctl/daemon.h"
+#include "farmctl/terminal.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/machine.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+
+enum {
+    POLL_MS = 2,
+    START_LIMIT_MS = 60000,
+    ATTEMPTS = 3,
+};
+
+/* The embedded farm, while we hold its start lock. */
+struct embedded {
+    char *home, *address;
+    struct strvec env, coordinator_args, worker_args;
+    struct daemon coordinator, worker;
+    uint32_t other_workers; /* those that had joined before we started ours */
+};
+
+void connection_release(struct connection *connection)
+{
+    auto_message(&connection->info);
+    if (connection->client)
+        client_free(connection->client);
+}
+
+char *connection_client_path(const char *name)
+{
+    AUTO_FREE char *home = machine_farm_home();
+    return str_format("%s/client/%s", home, name);
+}
+
+/* A channel that has failed waits before it dials again, so each try takes a new one. */
+static bool dial(struct connection *connection, const char *address, struct error *err)
+{
+    AUTO_FREE char *store = connection_client_path("store");
+    struct client *client = client_new(address, store, err);
+    if (!client)
+        return false;
+    connection_release(connection);
+    connection->client = client;
+    Farm__Nothing nothing = FARM__NOTHING__INIT;
+    connection->info = client_call(client, "GetInfo", &nothing.base, connection->cancel, err);
+    return connection->info != NULL;
+}
+
+static bool embedded_init(struct embedded *farm, const char *sandbox, struct error *err)
+{
+    farm->home = machine_farm_home();
+    farm->address = str_format("unix:%s/coordinator/socket", farm->home);
+    farm->coordinator = (struct daemon){farm->home, "coordinator"};
+    farm->worker = (struct daemon){farm->home, "worker"};
+    env_inherit(&farm->env);
+    env_set(&farm->env, "FARM_HOME", farm->home);
+    env_set(&farm->env, "FARM_COORDINATOR", farm->address);
+
+    const char *idle = getenv("FARM_IDLE_EXIT");
+    uint64_t seconds = 120;
+    if (idle && idle[0] && (!str_to_u64(idle, &seconds) || seconds == 0 || seconds > INT32_MAX))
+        return error_set(err, ERROR_INVALID,
+                         "FARM_IDLE_EXIT must be a number of seconds above 0, not '%s'", idle);
+    strvec_push(&farm->coordinator_args, "--idle-exit");
+    strvec_pushf(&farm->coordinator_args, "%d", (int)seconds);
+
+    STRVEC_PUSH(&farm->worker_args, "--exit-with-coordinator", "--home");
+    strvec_take(&farm->worker_args, path_join(farm->home, "worker"));
+    if (sandbox)
+        STRVEC_PUSH(&farm->worker_args, "--sandbox", sandbox);
+    return dir_make(farm->home, err);
+}
+
+static void embedded_release(struct embedded *farm)
+{
+    free(farm->home);
+    free(farm->address);
+    strvec_release(&farm->env);
+    strvec_release(&farm->coordinator_args);
+    strvec_release(&farm->worker_args);
+}
+
+/*
+ * One look at the farm, which starts what is missing. ERROR_UNAVAILABLE means "not yet": a daemon
+ * is starting, or is leaving and will be replaced at a later look.
+ */
+static bool embedded_ready(struct embedded *farm, struct connection *connection, struct error *err)
+{
+    if (!daemon_ensure(&farm->coordinator, &farm->coordinator_args, &farm->env, err))
+        return false;
+    if (!dial(connection, farm->address, err)) {
+        /* A coordinator that shuts down cancels its calls. */
+        if (err->kind == ERROR_CANCELLED && !cancel_fired(connection->cancel))
+            err->kind = ERROR_UNAVAILABLE;
+        return false;
+    }
+    if (!connection->needs_worker)
+        return true;
+
+    bool was_started = farm->worker.pid != 0;
+    if (!daemon_ensure(&farm->worker, &farm->worker_args, &farm->env, err))
+        return false;
+    uint32_t workers = connection->info->workers;
+    if (farm->worker.pid && (!was_started || workers < farm->other_workers))
+        farm->other_workers = workers;
+    return workers > farm->other_workers ||
+           error_set(err, ERROR_UNAVAILABLE, "no worker has joined the coordinator");
+}
+
+static bool open_embedded(struct connection *connection, struct error *err)
+{
+    AUTO(embedded) farm = {0};
+    if (!embedded_init(&farm, connection->sandbox, err))
+        return false;
+    AUTO_FREE char *lock_path = path_join(farm.home, "start.lock");
+    AUTO_CLOSE int lock = -1;
+    int64_t start = clock_steady_ms();
+    for (;;) {
+        if (lock < 0)
+            lock = file_lock(lock_path, false, err);
+        if (lock >= 0 && embedded_ready(&farm, connection, err))
+            return true;
+        if (err->kind != ERROR_UNAVAILABLE)
+            return false;
+        int64_t waited = clock_steady_ms() - start;
+        if (waited > START_LIMIT_MS) {
+            error_retitle(err, ERROR_SYSTEM, "the embedded farm did not start");
+            return error_hint(err, "see coordinator.log and worker.log in %s", farm.home);
+        }
+        if (!cancel_sleep(connection->cancel, POLL_MS + waited / 20))
+            return cancel_check(connection->cancel, err);
+    }
+}
+
+bool connection_open(struct connection *connection, struct error *err)
+{
+    const char *address = getenv("FARM_COORDINATOR");
+    connection->embedded = !address || !address[0];
+    if (connection->embedded)
+        return open_embedded(connection, err);
+    if (dial(connection, address, err))
+        return true;
+    if (err->kind == ERROR_UNAVAILABLE || err->kind == ERROR_INVALID)
+        error_hint(err, "check FARM_COORDINATOR, or unset it to build on this machine");
+    return false;
+}
+
+bool connection_begin(struct connection *connection,
+                      bool (*first_calls)(struct client *client, void *context, struct error *err),
+                      void *context, struct error *err)
+{
+    for (int attempt = 1; connection_open(connection, err); attempt++) {
+        if (first_calls(connection->client, context, err))
+            return true;
+        if (!connection->embedded || err->kind != ERROR_UNAVAILABLE || attempt == ATTEMPTS)
+            break;
+    }
+    return false;
+}
+
+void connection_note_workers(const struct connection *connection)
+{
+    const Farm__Info *info = connection->info;
+    if (info->workers == 0)
+        terminal_print(stderr, "note: ", "the farm has no worker; waiting for one");
+    else if (connection->sandbox && info->sandboxed_slots > 0)
+        terminal_print(stderr, "note: ", "--sandbox none does not change a worker that is running");
+    else if (!connection->sandbox && info->sandboxed_slots == 0)
+        terminal_print(stderr, "note: ", "the farm's workers run without a sandbox");
+}

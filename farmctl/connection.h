@@ -1,0 +1,36 @@
+/*
+ * farmctl's way to the farm: the coordinator that FARM_COORDINATOR names, or else the embedded one
+ * under FARM_HOME, which is started when it is not running. Fill the first group of members.
+ */
+#pragma once
+
+#include "lib/client/client.h"
+
+struct connection {
+    bool needs_worker;   /* whether the embedded farm must have one */
+    const char *sandbox; /* for a worker that has to be started */
+    struct cancel *cancel;
+
+    struct client *client;
+    Farm__Info *info;
+    bool embedded;
+};
+
+void connection_release(struct connection *connection);
+
+/* May be called again; it then replaces the client. */
+bool connection_open(struct connection *connection, struct error *err);
+
+/*
+ * Opens the connection and runs `first_calls`. An idle embedded coordinator may leave just between
+ * the two; then both are done again.
+ */
+bool connection_begin(struct connection *connection,
+                      bool (*first_calls)(struct client *client, void *context, struct error *err),
+                      void *context, struct error *err);
+
+/* Says so if there is no worker, or those that run already are not as `sandbox` asks. */
+void connection_note_workers(const struct connection *connection);
+
+/* A path within FARM_HOME/client. */
+char *connection_client_path(const char *name);

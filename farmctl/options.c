@@ -1,0 +1,111 @@
+#include "farmctl/options.h"
+
+#include "lib/base/str.h"
+
+struct flag {
+    const char *name;
+    const char *value; /* what help calls its value; NULL for a switch */
+    size_t offset;
+    const char *help;
+    const char *letter;
+};
+
+#define AT(member) offsetof(struct options, member)
+
+static const struct flag FLAGS[] = {
+    {"--python", "LIST", AT(request.python), "Python versions, such as 3.11,3.12"},
+    {"--torch", "LIST", AT(request.torch), "torch versions, such as 2.11.0"},
+    {"--cuda", "LIST", AT(request.cuda), "CUDA versions, such as 13.0"},
+    {"--platform", "LIST", AT(request.platform), "CPU types: x86_64, aarch64"},
+    {"--arch", "LIST", AT(request.arch), "GPU architectures, such as \"8.0;9.0a;12.0+PTX\""},
+    {"--like", "PYTHON", AT(request.like), "take Python, torch and CUDA from this interpreter"},
+    {"--source", "PATH", AT(request.source), "build the recipe on this folder or archive"},
+    {"--profile", "NAME", AT(request.profile), "one of the recipe's profiles"},
+    {"--label", "TEXT", AT(request.label), "end the wheel's local version with this"},
+    {"--torch-index", "URL", AT(request.torch_index), "the index that torch comes from"},
+    {"--refresh", NULL, AT(request.refresh), "resolve the environment again"},
+    {"--out", "DIR", AT(out), "where wheels go (default: dist)"},
+    {"--detach", NULL, AT(detach), "print the builds' ids, and do not wait"},
+    {"--report", "FILE", AT(report), "write the report there, as JSON"},
+    {"--sandbox", "none", AT(sandbox), "start the embedded worker without a sandbox"},
+    {"--json", NULL, AT(json), "print JSON on standard output"},
+    {"--verbose", NULL, AT(verbose), "show the backend's output as it comes", "-v"},
+    {"--quiet", NULL, AT(quiet), "print no summary", "-q"},
+    {"--help", NULL, AT(help), "show this text", "-h"},
+};
+
+void options_release(struct options *options)
+{
+    strvec_release(&options->operands);
+}
+
+static bool is_allowed(const struct flag *flag, const char *allowed)
+{
+    AUTO(strvec) names = {0};
+    strvec_split(&names, allowed, " ");
+    return flag->offset == AT(help) || strvec_contains(&names, flag->name);
+}
+
+static const struct flag *find_flag(const char *name, const char *allowed)
+{
+    for (const struct flag *flag = FLAGS; flag < FLAGS + COUNT_OF(FLAGS); flag++)
+        if (str_equal(name, flag->name) || str_equal(name, flag->letter))
+            return is_allowed(flag, allowed) ? flag : NULL;
+    return NULL;
+}
+
+/* Leaves `*words` at the last word that it used. */
+static bool parse_flag(struct options *options, char *const **words, const char *allowed,
+                       struct error *err)
+{
+    AUTO_FREE char *name = xstrndup(**words, strcspn(**words, "="));
+    const char *value = str_after(**words + strlen(name), "=");
+    const struct flag *flag = find_flag(name, allowed);
+    if (!flag)
+        return error_set(err, ERROR_INVALID, "unknown flag %s", name);
+
+    void *member = (char *)options + flag->offset;
+    if (!flag->value) {
+        *(bool *)member = true;
+        return !value || error_set(err, ERROR_INVALID, "%s takes no value", name);
+    }
+    if (!value && (*words)[1] && !str_starts((*words)[1], "--"))
+        value = *++*words;
+    if (!value || !value[0])
+        return error_set(err, ERROR_INVALID, "%s needs a value", name);
+    if (*(const char **)member)
+        return error_set(err, ERROR_INVALID, "%s is given twice", name);
+    *(const char **)member = value;
+    return true;
+}
+
+bool options_parse(struct options *options, char *const *words, const char *allowed,
+                   bool stop_at_operand, struct error *err)
+{
+    bool in_flags = true;
+    for (; *words; words++) {
+        if (in_flags && str_equal(*words, "--")) {
+            in_flags = false;
+        } else if (in_flags && str_starts(*words, "-")) {
+            if (!parse_flag(options, &words, allowed, err))
+                return false;
+        } else {
+            strvec_push(&options->operands, *words);
+            in_flags &= !stop_at_operand;
+        }
+    }
+    if (options->sandbox && !str_equal(options->sandbox, "none"))
+        return error_set(err, ERROR_INVALID, "--sandbox takes only the value none");
+    return true;
+}
+
+void options_print_help(const char *allowed, FILE *stream)
+{
+    for (const struct flag *flag = FLAGS; flag < FLAGS + COUNT_OF(FLAGS); flag++) {
+        if (!is_allowed(flag, allowed))
+            continue;
+        AUTO_FREE char *form = flag->letter ? str_format("%s, %s", flag->letter, flag->name)
+                                            : str_format("%s %s", flag->name, flag->value ?: "");
+        fprintf(stream, "  %-19s %s\n", form, flag->help);
+    }
+}

@@ -1,0 +1,25 @@
+/* A command's flags and operands, as typed. Strings point into argv; one not given is NULL. */
+#pragma once
+
+#include "lib/base/mem.h"
+#include "lib/base/strvec.h"
+#include "lib/recipe/request.h"
+
+struct options {
+    struct request_options request;
+    const char *out, *report, *sandbox;
+    bool detach, json, verbose, quiet, help;
+    struct strvec operands;
+};
+
+void options_release(struct options *options);
+
+/*
+ * Parses NULL-terminated words. `allowed` names the long flags that may occur, between spaces. With
+ * `stop_at_operand`, the first operand ends the flags, as "--" always does. Flags cannot be
+ * abbreviated, so that a new one never breaks a script.
+ */
+bool options_parse(struct options *options, char *const *words, const char *allowed,
+                   bool stop_at_operand, struct error *err);
+
+void options_print_help(const char *allowed, FILE *stream);

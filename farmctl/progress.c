@@ -1,0 +1,186 @@
+#include "farmctl/progress.h"
+
+#include <inttypes.h>
+
+#include "farmctl/summary.h"
+#include "farmctl/terminal.h"
+#include "lib/base/str.h"
+
+enum {
+    TAIL_LINES = 40,
+    TAIL_BYTES = 16 << 10,
+};
+
+#define SAY(progress, ...) terminal_print((progress)->stream, (progress)->prefix, __VA_ARGS__)
+
+void progress_release(struct progress *progress)
+{
+    strbuf_release(&progress->output);
+}
+
+static const char *text_of(const json_t *data, const char *name)
+{
+    return json_get_string(data, name) ?: "";
+}
+
+static void on_started(struct progress *progress, const json_t *data)
+{
+    strbuf_set_length(&progress->output, 0);
+    progress->explained = progress->packing = false;
+    SAY(progress, "started on %s", text_of(data, "worker"));
+}
+
+static void on_phase(struct progress *progress, const json_t *data)
+{
+    static const struct {
+        const char *name, *text;
+    } PHASES[] = {
+        {"environment", "preparing the environment"},
+        {"source", "laying out the source"},
+        {"backend", "running the build backend"},
+        {"pack", "packing the wheel"},
+    };
+    const char *name = text_of(data, "name"), *text = name;
+    for (size_t i = 0; i < COUNT_OF(PHASES); i++)
+        if (str_equal(name, PHASES[i].name))
+            text = PHASES[i].text;
+    progress->packing = str_equal(name, "pack");
+    SAY(progress, "%s", text);
+}
+
+static void on_environment(struct progress *progress, const json_t *data)
+{
+    AUTO(strvec) parts = {0}, arch = {0};
+    strvec_pushf(&parts, "Python %s", text_of(data, "python"));
+    if (*text_of(data, "torch"))
+        strvec_pushf(&parts, "torch %s", text_of(data, "torch"));
+    if (*text_of(data, "cuda")) {
+        json_get_strings(data, "arch", &arch);
+        AUTO_FREE char *list = strvec_join(&arch, ";");
+        strvec_pushf(&parts, "CUDA %s for %s", text_of(data, "cuda"), list);
+    }
+    if (json_is_false(json_object_get(data, "reproducible")))
+        strvec_push(&parts, "not reproducible");
+    AUTO_FREE char *line = strvec_join(&parts, ", ");
+    SAY(progress, "  %s", line);
+}
+
+static void on_notice(struct progress *progress, const json_t *data)
+{
+    SAY(progress, "note: %s", text_of(data, "text"));
+}
+
+static void print_quoted(const struct progress *progress, const char *text)
+{
+    AUTO_FREE char *prefix = str_format("%s  | ", progress->prefix);
+    terminal_print(progress->stream, prefix, "%s", text);
+}
+
+static void on_output(struct progress *progress, const json_t *data)
+{
+    if (progress->verbose) {
+        print_quoted(progress, text_of(data, "text"));
+        return;
+    }
+    struct strbuf *output = &progress->output;
+    strbuf_add_str(output, text_of(data, "text"));
+    if (output->length > 0 && output->data[output->length - 1] != '\n')
+        strbuf_add_char(output, '\n');
+    if (output->length > 2 * TAIL_BYTES) {
+        memmove(output->data, output->data + output->length - TAIL_BYTES, TAIL_BYTES);
+        strbuf_set_length(output, TAIL_BYTES);
+    }
+}
+
+static void on_build_cached(struct progress *progress, const json_t *data)
+{
+    (void)data;
+    SAY(progress, "the cache holds this build");
+}
+
+static void on_compile(struct progress *progress, const json_t *data)
+{
+    const char *result = text_of(data, "result"), *source = text_of(data, "source");
+    bool link = str_equal(text_of(data, "kind"), "link");
+    if (str_equal(result, "passed_through"))
+        SAY(progress, "  passed through  %s (%s)", source, text_of(data, "reason"));
+    else if (str_equal(result, "cached"))
+        SAY(progress, "  cached    %s", source);
+    else
+        SAY(progress, "  %-9s %s (%s)", link ? "linked" : "compiled", source,
+            summary_duration(json_get_int(data, "wall_ms")).text);
+}
+
+static void on_compile_failed(struct progress *progress, const json_t *data)
+{
+    const char *arch = text_of(data, "arch"), *text = text_of(data, "text");
+    SAY(progress, "  failed    %s (%s%s%s)\n%s", text_of(data, "source"), text_of(data, "tool"),
+        *arch ? " for " : "", arch, text);
+    progress->explained |= *text != '\0';
+}
+
+static const char *last_lines(const struct strbuf *text, int count)
+{
+    for (size_t i = text->length; i > 0; i--)
+        if (text->data[i - 1] == '\n' && count-- == 0)
+            return text->data + i;
+    return strbuf_str(text);
+}
+
+static void on_finished(struct progress *progress, const json_t *data)
+{
+    if (!str_equal(text_of(data, "state"), "failed") || progress->explained || progress->packing ||
+        progress->output.length == 0)
+        return;
+    SAY(progress, "the backend's last output:");
+    print_quoted(progress, last_lines(&progress->output, TAIL_LINES));
+}
+
+static const struct {
+    const char *type;
+    void (*show)(struct progress *progress, const json_t *data);
+} HANDLERS[] = {
+    {"started", on_started},         {"phase", on_phase},
+    {"environment", on_environment}, {"notice", on_notice},
+    {"output", on_output},           {"build_cached", on_build_cached},
+    {"compile", on_compile},         {"compile_failed", on_compile_failed},
+    {"finished", on_finished},
+};
+
+static void show_event(struct progress *progress, const Farm__Event *event)
+{
+    AUTO_JSON *data = json_loads(event->data_json, 0, NULL) ?: json_object();
+    progress->finished |= str_equal(event->type, "finished");
+    if (progress->json) {
+        AUTO_JSON *line =
+            json_pack("{sI sI so sO}", "sequence", (json_int_t)event->sequence, "time_ms",
+                      (json_int_t)event->time_ms, "type", json_text(event->type), "data", data);
+        terminal_json(line);
+        return;
+    }
+    for (size_t i = 0; i < COUNT_OF(HANDLERS); i++)
+        if (str_equal(event->type, HANDLERS[i].type))
+            HANDLERS[i].show(progress, data);
+}
+
+bool progress_follow(struct progress *progress, struct client *client, uint64_t build,
+                     struct error *err)
+{
+    Farm__WatchRequest request = FARM__WATCH_REQUEST__INIT;
+    request.build = build;
+    request.snapshot = progress->snapshot;
+    AUTO_PTR(stream) stream =
+        stream_open(client_channel(client), &farm__farm__descriptor, "Watch", NULL);
+    stream_send(stream, &request.base, true);
+    for (;;) {
+        AUTO_MESSAGE Farm__EventList *list = stream_receive(stream, err);
+        if (!list)
+            break;
+        for (size_t i = 0; i < list->n_events; i++)
+            show_event(progress, list->events[i]);
+    }
+    if (progress->finished || (progress->snapshot && err->kind == ERROR_NONE))
+        return true;
+    error_retitle(err, ERROR_UNAVAILABLE, "lost sight of build %" PRIu64, build);
+    return error_hint(err, "it may go on; `farmctl watch %" PRIu64 "` follows it again", build);
+}

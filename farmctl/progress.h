@@ -1,0 +1,23 @@
+/* One build's events, as plain lines. Fill the first group of members. */
+#pragma once
+
+#include "lib/client/client.h"
+
+struct progress {
+    FILE *stream;
+    const char *prefix; /* tells the builds of a matrix apart */
+    bool verbose;       /* show the backend's output as it comes */
+    bool json;          /* each event as it is, on standard output, and nothing else */
+    bool snapshot;      /* end with the events that exist now */
+
+    struct strbuf output; /* the end of what the backend printed */
+    bool explained;       /* a compiler's message was shown */
+    bool packing;         /* the backend has succeeded */
+    bool finished;
+};
+
+void progress_release(struct progress *progress);
+
+/* Prints the build's events from the first to the last. True however the build ended. */
+bool progress_follow(struct progress *progress, struct client *client, uint64_t build,
+                     struct error *err);

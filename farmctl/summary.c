@@ -1,0 +1,98 @@
+#include "farmctl/summary.h"
+
+#include <inttypes.h>
+
+#include "farmctl/report.h"
+#include "farmctl/terminal.h"
+
+struct duration_text summary_duration(int64_t ms)
+{
+    struct duration_text duration;
+    if (ms < 60000)
+        snprintf(duration.text, sizeof(duration.text), "%.1f s", (double)ms / 1000);
+    else
+        snprintf(duration.text, sizeof(duration.text), "%" PRId64 " min %" PRId64 " s", ms / 60000,
+                 ms / 1000 % 60);
+    return duration;
+}
+
+static void print_calls(FILE *stream, const char *prefix, const char *name, const json_t *calls)
+{
+    terminal_print(stream, prefix,
+                   "%-9s %" PRId64 " (%" PRId64 " cached, %" PRId64 " ran, %" PRId64
+                   " passed through)",
+                   name, json_get_int(calls, "total"), json_get_int(calls, "cached"),
+                   json_get_int(calls, "ran"), json_get_int(calls, "passed_through"));
+}
+
+/* Adds "4 ran (cicc 3, ptxas 1)". */
+static int64_t add_steps(struct strbuf *line, const json_t *steps, const char *result)
+{
+    AUTO(strbuf) tools = {0};
+    int64_t total = 0;
+    const char *tool;
+    json_t *count;
+    json_object_foreach (json_object_get(steps, result), tool, count) {
+        strbuf_addf(&tools, "%s%s %lld", tools.length ? ", " : " (", tool,
+                    json_integer_value(count));
+        total += json_integer_value(count);
+    }
+    strbuf_addf(line, "%s%" PRId64 " %s%s%s", line->length ? ", " : "", total, result,
+                strbuf_str(&tools), tools.length ? ")" : "");
+    return total;
+}
+
+void summary_print_counts(FILE *stream, const char *prefix, const json_t *report)
+{
+    print_calls(stream, prefix, "compiles", json_object_get(report, "compiles"));
+    const json_t *links = json_object_get(report, "links");
+    if (json_get_int(links, "total") > 0)
+        print_calls(stream, prefix, "links", links);
+
+    AUTO(strbuf) line = {0};
+    int64_t steps = add_steps(&line, json_object_get(report, "steps"), "cached");
+    steps += add_steps(&line, json_object_get(report, "steps"), "ran");
+    if (steps > 0)
+        terminal_print(stream, prefix, "steps     %s", strbuf_str(&line));
+
+    const char *reason;
+    json_t *count;
+    json_object_foreach (json_object_get(report, "pass_through_reasons"), reason, count)
+        terminal_print(stream, prefix, "uncached  %lld passed through: %s",
+                       json_integer_value(count), reason);
+
+    int64_t saved_ms = json_get_int(report, "saved_ms");
+    if (saved_ms > 0)
+        terminal_print(stream, prefix, "saved     %s of compiling",
+                       summary_duration(saved_ms).text);
+}
+
+static void print_wheel(FILE *stream, const json_t *wheel)
+{
+    const json_t *checks = json_object_get(wheel, "checks");
+    terminal_print(stream, "  ",
+                   "wheel     %s\nsha256    %s\nbuilt     yes\nimports   %s\nkernels   %s",
+                   json_get_string(wheel, "path") ?: json_get_string(wheel, "name") ?: "",
+                   json_get_string(wheel, "sha256") ?: "",
+                   json_get_string(checks, "imports") ?: "not checked",
+                   json_get_string(checks, "kernels") ?: "not checked");
+}
+
+void summary_print(FILE *stream, const json_t *report, int64_t wall_ms)
+{
+    terminal_print(stream, "", "build %" PRId64 " (%s): %s%s%s%s", json_get_int(report, "id"),
+                   json_get_string(report, "name") ?: "", json_get_string(report, "state") ?: "",
+                   json_get_bool(report, "cached") ? ", from the cache" : "", wall_ms ? ", " : "",
+                   wall_ms ? summary_duration(wall_ms).text : "");
+    size_t index;
+    json_t *wheel;
+    json_array_foreach (json_object_get(report, "wheels"), index, wheel)
+        print_wheel(stream, wheel);
+    if (json_get_int(json_object_get(report, "compiles"), "total") > 0 ||
+        json_get_int(json_object_get(report, "links"), "total") > 0)
+        summary_print_counts(stream, "  ", report);
+
+    struct error err;
+    if (!report_check(report, &err) && err.kind != ERROR_CANCELLED)
+        terminal_error(stream, "", &err);
+}

@@ -1,0 +1,25 @@
+/*
+ * What farmctl prints. Much of it was written by a package's build, so control characters and
+ * escape sequences are dropped on the way. Each call writes whole lines, which threads cannot mix.
+ */
+#pragma once
+
+#include "lib/base/json.h"
+
+enum {
+    STATUS_CANCELLED = 130
+};
+
+/* The text with only newlines and tabs left of its control characters. */
+char *terminal_clean(const char *text);
+
+/* Prints each line of the text after `prefix`. The last needs no newline. */
+void terminal_print(FILE *stream, const char *prefix, const char *format, ...) PRINTF(3, 4);
+
+/* On standard output, as one line of ASCII. */
+void terminal_json(const json_t *value);
+
+void terminal_error(FILE *stream, const char *prefix, const struct error *err);
+
+/* Prints the error on standard error, and returns its exit status. */
+int terminal_fail(const struct error *err);

@@ -1,0 +1,46 @@
+#include "farmctl/wheels.h"
+
+#include "lib/base/file.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+
+const char *wheels_folder(const char *out, struct error *err)
+{
+    const char *folder = out ?: "dist";
+    if (dir_exists(folder) || !file_exists(folder))
+        return folder;
+    error_set(err, ERROR_INVALID, "%s is not a folder", folder);
+    error_hint(err, "name another place for the wheels with --out");
+    return NULL;
+}
+
+static bool download(struct client *client, json_t *wheel, const char *folder,
+                     struct cancel *cancel, struct error *err)
+{
+    const char *name = json_get_string(wheel, "name") ?: "";
+    if (strchr(name, '/') || !str_ends(name, ".whl"))
+        return error_set(err, ERROR_SYSTEM, "'%s' is not the file name of a wheel", name);
+
+    struct digest digest;
+    if (!digest_from_parts(json_get_string(wheel, "sha256") ?: "", json_get_int(wheel, "size"),
+                           &digest, err) ||
+        !client_download(client, &digest, 1, cancel, err))
+        return error_wrap(err, "downloading %s", name);
+    AUTO_FREE char *stored = store_locate(client_store(client), &digest, false, err);
+    AUTO_FREE char *path = path_join(folder, name);
+    if (!stored || !dir_make(folder, err) || !file_copy(stored, path, 0644, err))
+        return error_wrap(err, "saving %s", name);
+    json_object_set_new(wheel, "path", json_text(path));
+    return true;
+}
+
+bool wheels_download(struct client *client, json_t *report, const char *folder,
+                     struct cancel *cancel, struct error *err)
+{
+    size_t index;
+    json_t *wheel;
+    json_array_foreach (json_object_get(report, "wheels"), index, wheel)
+        if (!download(client, wheel, folder, cancel, err))
+            return false;
+    return true;
+}

@@ -4,7 +4,7 @@
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
-#include "lib/driver/toml.h"
+#include "lib/base/toml.h"
 #include "lib/store/tree.h"
 
 enum {

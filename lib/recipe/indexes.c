@@ -3,14 +3,20 @@
 #include <ctype.h>
 #include <unistd.h>
 
+#include "lib/base/file.h"
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
-#include "lib/recipe/config.h"
+#include "lib/base/toml.h"
+#include "lib/recipe/ini.h"
 #include "lib/recipe/url.h"
 
 #define PUBLIC_INDEX "https://pypi.org/simple"
 #define SPACES " \t\r\n"
+
+enum {
+    MOST_FILE_BYTES = 64 << 10
+};
 
 static const char *variable(const char *name)
 {
@@ -55,22 +61,39 @@ static void add_words(struct indexes *indexes, const char *text, bool main)
     }
 }
 
+/* "" if it cannot be read. */
+static const char *read_text(const char *path, struct strbuf *text)
+{
+    struct error ignored;
+    if (!file_read(path, MOST_FILE_BYTES, text, &ignored))
+        return "";
+    return str_after(strbuf_str(text), "\xef\xbb\xbf") ?: strbuf_str(text);
+}
+
+static void add_uv_table(struct indexes *indexes, const json_t *table)
+{
+    const json_t *list = json_object_get(table, "index");
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *index = json_array_get(list, i);
+        const char *url = json_get_string(index, "url");
+        if (url && !json_get_bool(index, "explicit"))
+            add_index(indexes, json_get_string(index, "name"), url,
+                      json_get_bool(index, "default"));
+    }
+    AUTO(strvec) extras = {0};
+    json_get_strings(table, "extra-index-url", &extras);
+    for (size_t i = 0; i < extras.count; i++)
+        add_index(indexes, NULL, extras.items[i], false);
+    add_words(indexes, json_get_string(table, "index-url"), true);
+}
+
 static void add_uv_file(struct indexes *indexes, const char *path)
 {
-    AUTO(config) config = {0};
-    config_read_toml(path, &config);
-    for (size_t i = 0; i < config.count; i++) {
-        const struct strvec *values = &config.sections[i].values;
-        const char *name = config.sections[i].name, *url = env_get(values, "url");
-        if (str_equal(name, "index") && url && !str_equal(env_get(values, "explicit"), "true"))
-            add_index(indexes, env_get(values, "name"), url,
-                      str_equal(env_get(values, "default"), "true"));
-    }
-    static const char *const sections[] = {"pip", ""};
-    for (size_t i = 0; i < COUNT_OF(sections); i++) {
-        add_words(indexes, config_get(&config, sections[i], "index-url"), true);
-        add_words(indexes, config_get(&config, sections[i], "extra-index-url"), false);
-    }
+    AUTO(strbuf) text = {0};
+    struct error ignored;
+    AUTO_JSON *settings = toml_parse(read_text(path, &text), &ignored);
+    add_uv_table(indexes, json_object_get(settings, "pip"));
+    add_uv_table(indexes, settings);
 }
 
 static void push_in(struct strvec *files, const char *dir, const char *name)
@@ -134,12 +157,14 @@ static void pip_files(struct strvec *files)
     push_system_files(files, "pip/pip.conf");
 }
 
-static const char *pip_setting(const struct config *config, const char *name, const char *key)
+static const char *pip_setting(const struct map *settings, const char *name, const char *key)
 {
     const char *value = variable(name);
     static const char *const sections[] = {"wheel", "install", "global"};
-    for (size_t i = 0; i < COUNT_OF(sections) && !value; i++)
-        value = config_get(config, sections[i], key);
+    for (size_t i = 0; i < COUNT_OF(sections) && !value; i++) {
+        AUTO_FREE char *full = str_format("%s.%s", sections[i], key);
+        value = map_get(settings, full);
+    }
     return value;
 }
 
@@ -161,10 +186,12 @@ void indexes_load(struct indexes *indexes)
     bool uv_decides = indexes->main;
 
     AUTO(strvec) files = {0};
-    AUTO(config) pip = {0};
+    AUTO(map) pip = {.free_value = free};
     pip_files(&files);
-    for (size_t i = 0; i < files.count; i++)
-        config_read_ini(files.items[i], &pip);
+    for (size_t i = 0; i < files.count; i++) {
+        AUTO(strbuf) text = {0};
+        ini_parse(read_text(files.items[i], &text), &pip);
+    }
     if (!uv_decides) {
         add_words(indexes, pip_setting(&pip, "PIP_INDEX_URL", "index-url"), true);
         add_words(indexes, pip_setting(&pip, "PIP_EXTRA_INDEX_URL", "extra-index-url"), false);

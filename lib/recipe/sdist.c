@@ -25,7 +25,7 @@ struct search {
     const char *index, *page_url;
     bool is_extra;
     struct sdist *best;
-    struct strvec others; /* the last few versions that have an sdist */
+    struct strvec others; /* the versions that have an sdist */
 };
 
 static void search_release(struct search *search)
@@ -73,8 +73,6 @@ static void consider(struct search *search, const char *link, const char *file, 
         return;
     if (!package_version_equal(version, search->recipe->version)) {
         strvec_push(&search->others, version);
-        if (search->others.count > VERSIONS_SHOWN)
-            strvec_remove(&search->others, 0);
         return;
     }
     const char *fragment = strstr(link, "#sha256=");
@@ -187,6 +185,21 @@ static bool ask(struct search *search, const char *ca_file, struct cancel *cance
            error_retitle(err, ERROR_INVALID, "the index's page %s cannot be read", shown);
 }
 
+static int compare_versions(const void *a, const void *b)
+{
+    return strverscmp(*(char *const *)b, *(char *const *)a);
+}
+
+static char *newest_of(struct strvec *versions)
+{
+    qsort(versions->items, versions->count, sizeof(*versions->items), compare_versions);
+    AUTO(strvec) shown = {0};
+    for (size_t i = 0; i < versions->count && shown.count < VERSIONS_SHOWN; i++)
+        if (!strvec_contains(&shown, versions->items[i]))
+            strvec_push(&shown, versions->items[i]);
+    return strvec_join(&shown, ", ");
+}
+
 bool sdist_find(const struct indexes *indexes, const struct recipe *recipe, struct cancel *cancel,
                 struct sdist *sdist, struct error *err)
 {
@@ -205,10 +218,10 @@ bool sdist_find(const struct indexes *indexes, const struct recipe *recipe, stru
     }
 
     AUTO_FREE char *places = strvec_join(&asked, ", ");
-    AUTO_FREE char *others = strvec_join(&search.others, ", ");
     error_set(err, ERROR_INVALID, "there is no sdist of %s %s", recipe->name, recipe->version);
     error_cause(err, "none is listed at %s", places);
-    if (search.others.count)
-        return error_hint(err, "there are sdists of %s", others);
-    return error_hint(err, "check the name; a package with no sdist builds from git+URL@REF");
+    if (!search.others.count)
+        return error_hint(err, "check the name; a package with no sdist builds from git+URL@REF");
+    AUTO_FREE char *newest = newest_of(&search.others);
+    return error_hint(err, "the newest sdists are of %s", newest);
 }

@@ -5,6 +5,9 @@
 #include <strings.h>
 #include <sys/param.h>
 
+#include "lib/base/mem.h"
+#include "lib/base/str.h"
+
 enum {
     LONGEST = 100
 };
@@ -30,13 +33,23 @@ static size_t distance(const char *a, const char *b)
     return cost[a_length][b_length];
 }
 
+/* The part before a version, as in "torch-scatter-2.1.2". */
+static char *without_version(const char *name)
+{
+    const char *dash = strrchr(name, '-');
+    return dash && isdigit((unsigned char)dash[1]) ? xstrndup(name, (size_t)(dash - name))
+                                                   : xstrdup(name);
+}
+
 const char *suggest_nearest(const char *word, const struct strvec *names)
 {
     const char *nearest = NULL;
     size_t length = strlen(word), least = SIZE_MAX;
     for (size_t i = 0; i < names->count; i++) {
         const char *name = names->items[i];
-        size_t shared = MIN(length, strlen(name)), edits = distance(word, name);
+        AUTO_FREE char *stem = without_version(name);
+        size_t whole = distance(word, name), part = distance(word, stem);
+        size_t shared = MIN(length, strlen(name)), edits = MIN(whole, part);
         bool near = edits <= (length + 2) / 3 || (shared >= 3 && !strncasecmp(word, name, shared));
         if (near && edits < least) {
             nearest = name;

@@ -8,9 +8,9 @@
 
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
+#include "lib/base/toml.h"
 #include "lib/driver/lock.h"
 #include "lib/driver/requirement.h"
-#include "lib/driver/toml.h"
 
 static void toml_reads_every_form(void **state)
 {

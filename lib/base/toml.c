@@ -1,4 +1,4 @@
-#include "lib/driver/toml.h"
+#include "lib/base/toml.h"
 
 #include <ctype.h>
 #include <unistr.h>
@@ -182,6 +182,10 @@ static json_t *read_value(struct reader *reader, int depth)
         return read_members(reader, json_array(), "]", depth);
     if (take(reader, "{"))
         return read_members(reader, json_object(), "}", depth);
+    if (take(reader, "true"))
+        return json_true();
+    if (take(reader, "false"))
+        return json_false();
     size_t length = strcspn(reader->at, ",]}#\r\n");
     reader->at += length;
     return length ? json_null() : NULL;

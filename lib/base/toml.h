@@ -10,5 +10,5 @@ enum {
     TOML_MAX_DEPTH = 64
 };
 
-/* Numbers, dates and booleans come back as null. Bad syntax is ERROR_INVALID, with its line. */
+/* Numbers and dates come back as null. Bad syntax is ERROR_INVALID, with its line. */
 json_t *toml_parse(const char *text, struct error *err);

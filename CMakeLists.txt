@@ -64,6 +64,11 @@ farm_program(farm-coordinator coordinator farm_store farm_rpc)
 farm_program(farm-worker worker farm_client)
 farm_program(farmctl farmctl farm_client)
 
+set(programs farmctl farm-coordinator farm-worker farm-cc farm-trace farm-init)
+add_custom_target(programs DEPENDS ${programs})
+install(TARGETS ${programs} DESTINATION bin)
+install(DIRECTORY recipes lib/driver/python DESTINATION share/wheelfarm PATTERN __pycache__ EXCLUDE)
+
 # What the programs look for in ../share/wheelfarm.
 file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/share/wheelfarm)
 file(CREATE_LINK ${CMAKE_SOURCE_DIR}/recipes ${CMAKE_BINARY_DIR}/share/wheelfarm/recipes SYMBOLIC)

@@ -41,7 +41,13 @@ def parse_arguments() -> argparse.Namespace:
     add("--cases", type=some_of(CASES), default=",".join(CASES), help="of %(default)s")
     add("--python", help="an interpreter with pip, ninja and torch; default: one made with uv")
     add("--sdist", type=Path, help="the package's sdist; default: download it")
-    add("--out", type=Path, help="for results, logs and wheels; default: under build/bench")
+    add("--programs", type=Path, default=ROOT / "build/bin", help="the folder of farmctl")
+    add(
+        "--out",
+        type=Path,
+        help="for results, logs and wheels; earlier results there join the table;"
+        " default: a new folder under build/bench",
+    )
     add(
         "--side-by-side",
         action="store_true",
@@ -58,7 +64,7 @@ def make_job(options: argparse.Namespace, scratch: Path) -> Job:
         python = Path(shutil.which(options.python) or options.python).absolute()
     else:
         python = environment.make_python(package)
-    env = environment.common_variables(python)
+    env = environment.common_variables(python, options.programs)
     peers = {"ccache", "sccache"} & set(options.tools)
     if not all(shutil.which(name, path=env["PATH"]) for name in peers):
         subprocess.run([ROOT / "bench/tools.sh"], check=True)
@@ -73,15 +79,17 @@ def make_job(options: argparse.Namespace, scratch: Path) -> Job:
 
 def make_report(options: argparse.Namespace, job: Job, chains: list[Chain]) -> Report:
     programs = [program for tool in options.tools if (program := BUILDERS[tool].program)]
-    return Report(
+    report = Report(
         job.package.name,
         job.arch,
-        shlex.join(["./dev", "bench", *sys.argv[1:]]),
+        [shlex.join(["./dev", "bench", *sys.argv[1:]])],
         environment.hardware(),
         environment.versions(job.package, job.python, programs, job.env),
         options.side_by_side,
         [Result(chain.tool, case) for chain in chains for case in chain.cases],
     )
+    report.keep_earlier(job.out)
+    return report
 
 
 def run_together(
@@ -123,9 +131,10 @@ def run_together(
 def run(options: argparse.Namespace, scratch: Path) -> int:
     deadline = None if options.time_limit is None else time.monotonic() + options.time_limit
     job = make_job(options, scratch)
-    chains = [chain for tool in options.tools for chain in chains_of(tool, options.cases)]
+    sharing = set(options.tools) - {"wheelfarm"} if options.side_by_side else set()
+    chains = [c for tool in options.tools for c in chains_of(tool, options.cases, tool in sharing)]
     report = make_report(options, job, chains)
-    shared = [chain for chain in chains if options.side_by_side and chain.tool != "wheelfarm"]
+    shared = [chain for chain in chains if chain.tool in sharing]
     try:
         for group in [*([chain] for chain in chains if chain not in shared), shared]:
             run_together(group, job, scratch, deadline, report)
@@ -133,7 +142,7 @@ def run(options: argparse.Namespace, scratch: Path) -> int:
         report.save(job.out)
         print(report.markdown(), flush=True)
         print(f"Results, logs and Wheelfarm's wheels are in {job.out}", file=sys.stderr)
-    return int(any(map(problem_of, report.results)))
+    return int(any(problem_of(r) for r in report.results if r.tool in options.tools))
 
 
 def main() -> int:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import fill
 from environment import cores, output_of
 from packages import BenchError, Package, Recipe, apply_patches
 
@@ -56,6 +57,10 @@ class Builder:
 
     def command(self, wheels: Path) -> list[str]:
         raise NotImplementedError
+
+    def fill_command(self, wheels: Path) -> list[str]:
+        """Leaves the cache as command() would."""
+        return self.command(wheels)
 
     def tally(self, log: Path) -> Tally:
         raise NotImplementedError
@@ -111,20 +116,31 @@ class Launcher(Pip):
         for path in [*real.iterdir(), *(real / "bin").iterdir()]:
             if path not in (real / "bin", real / "bin/nvcc"):
                 (cuda / path.relative_to(real)).symlink_to(path)
-        self.wrap(cuda / "bin/nvcc", str(real / "bin/nvcc"))
+        self.compilers = {cuda / "bin/nvcc": str(real / "bin/nvcc")}
 
         triple = output_of(["gcc", "-dumpmachine"], job.env).strip()
         for name in ("cc", "c++", "gcc", "g++", f"{triple}-gcc", f"{triple}-g++"):
             if compiler := shutil.which(name, path=job.env["PATH"]):
-                self.wrap(host / name, compiler)
+                self.compilers[host / name] = compiler
+        self.write_wrappers()
         self.env |= {"CUDA_HOME": str(cuda), "PATH": f"{host}:{cuda}/bin:{job.env['PATH']}"}
 
-    def wrap(self, path: Path, compiler: str) -> None:
+    def write_wrappers(self, notes: Path | None = None) -> None:
         """The original PATH keeps nvcc's own calls of g++ out of the wrappers."""
-        launch = shlex.join([self.program, compiler])
         search = shlex.quote(self.job.env["PATH"])
-        path.write_text(f'#!/bin/sh\nPATH={search}\nexec {launch} "$@"\n')
-        path.chmod(0o755)
+        for path, compiler in self.compilers.items():
+            launch = [self.program, compiler]
+            first = fill.note_taker(launch, notes) if notes else ""
+            path.write_text(f'#!/bin/sh\nPATH={search}\n{first}exec {shlex.join(launch)} "$@"\n')
+            path.chmod(0o755)
+
+    def fill_command(self, wheels: Path) -> list[str]:
+        notes = self.copy.with_name("notes")
+        notes.mkdir()
+        self.write_wrappers(notes)
+        output_of(self.command(wheels), self.env)
+        self.write_wrappers()
+        return ["env", f"PATH={self.job.env['PATH']}", *fill.replay_command(notes)]
 
     def counters(self) -> tuple[int, int, dict[str, Any]]:
         """This case's hits and misses among whole compiles, and all of the tool's counters."""
@@ -208,6 +224,8 @@ class Wheelfarm(Builder):
         report = json.loads(log.with_suffix(".out").read_text())
         compiles = report["compiles"]
         tally = Tally(compiles["total"], compiles["cached"], report)
+        if not tally.total:
+            tally.warning = "Wheelfarm saw no compile"
         if compiles["passed_through"]:
             tally.warning = f"compiles passed through: {report['pass_through_reasons']}"
         try:

@@ -39,12 +39,15 @@ class Result:
     error: str = ""
 
 
-def chains_of(tool: str, wanted: list[str]) -> list[Chain]:
-    """A cache is always filled by the cold case. Without one, the cases are independent."""
+def chains_of(tool: str, wanted: list[str], split: bool) -> list[Chain]:
+    """The cold case fills the cache, unless `split` gives the later cases a cache of their own."""
     builder = BUILDERS[tool]
     cases = [case for case in builder.cases if case in wanted]
     if not builder.has_cache:
         return [Chain(tool, [case]) for case in cases]
+    if split:
+        parts = ([case for case in cases if (case == "cold") == cold] for cold in (True, False))
+        return [Chain(tool, part) for part in parts if part]
     return [Chain(tool, list(dict.fromkeys(["cold", *cases])))] if cases else []
 
 
@@ -67,6 +70,16 @@ def check_cache(case: str, tally: Tally) -> None:
         tally.warning = f"{ran} compiles ran, where {expected} should have"
 
 
+def fill_cache(builder: Builder, deadline: float | None) -> bool:
+    """False if the time ran out."""
+    set_up(builder, "cold")
+    log = builder.job.out / f"{builder.program}-fill"
+    command = builder.fill_command(builder.copy.with_name("wheels"))
+    if status := timed(command, builder.env, log, deadline).status:
+        raise BenchError(f"status {status} while filling the cache; see {log}.err")
+    return status == 0
+
+
 def run_case(builder: Builder, result: Result, deadline: float | None) -> None:
     set_up(builder, result.case)
     log = builder.job.out / f"{result.tool}-{result.case}"
@@ -86,16 +99,19 @@ def run_case(builder: Builder, result: Result, deadline: float | None) -> None:
 
 def results_of(chain: Chain, job: Job, folder: Path, deadline: float | None) -> Iterator[Result]:
     builder = BUILDERS[chain.tool](job, folder)
+    filled = not builder.has_cache
     for case in chain.cases:
         if deadline is not None and time.monotonic() >= deadline:
             return
         result = Result(chain.tool, case)
         try:
-            run_case(builder, result, deadline)
+            filled = filled or (case != "cold" and fill_cache(builder, deadline))
+            if filled or case == "cold":
+                run_case(builder, result, deadline)
         except (BenchError, OSError, subprocess.CalledProcessError) as error:
             result.state, result.error = "failed", str(error)
         yield result
-        if case == "cold" and result.state != "done":
+        if not (filled := filled or result.state == "done"):
             return
 
 

@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from packages import HOME, ROOT, BenchError, Package
+from packages import HOME, BenchError, Package
 
 TORCH = "torch==2.11.0"
 REQUIREMENTS = ["build", "ninja", "numpy", "packaging", "pip", "setuptools>=70.1", "wheel"]
@@ -59,10 +59,10 @@ def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def common_variables(python: Path) -> dict[str, str]:
+def common_variables(python: Path, programs: Path) -> dict[str, str]:
     env = {name: value for name, value in os.environ.items() if not DROPPED.fullmatch(name)}
     cuda = find_cuda()
-    first = [python.parent, cuda / "bin", ROOT / "build/bin", HOME / "tools/bin"]
+    first = [python.parent, cuda / "bin", programs.absolute(), HOME / "tools/bin"]
     return env | {"CUDA_HOME": str(cuda), "PATH": ":".join([*map(str, first), env["PATH"]])}
 
 

@@ -4,7 +4,11 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from builders import Tally
 from chain import CASES, Result
+from packages import BenchError
+
+FORMAT = 1
 
 TITLES = {
     "pip": "pip wheel",
@@ -44,7 +48,7 @@ def compiles(result: Result) -> str:
 class Report:
     package: str
     arch: str
-    command: str
+    commands: list[str]
     hardware: str
     versions: dict[str, str]
     side_by_side: bool
@@ -53,6 +57,30 @@ class Report:
     def add(self, result: Result) -> None:
         key = (result.tool, result.case)
         self.results = [result if (old.tool, old.case) == key else old for old in self.results]
+
+    def keep_earlier(self, folder: Path) -> None:
+        """Takes over the saved results of the cases that this run leaves out."""
+        path = folder / "results.json"
+        if not path.exists():
+            return
+        saved = json.loads(path.read_text())
+        for name, value in (
+            ("format", FORMAT),
+            ("package", self.package),
+            ("arch", self.arch),
+            ("hardware", self.hardware),
+        ):
+            if saved.get(name) != value:
+                raise BenchError(f"{path} is for another {name}; choose another --out")
+        ours = {(result.tool, result.case) for result in self.results}
+        for old in saved["results"]:
+            if (old["tool"], old["case"]) not in ours:
+                self.results.append(
+                    Result(**old | {"tally": old["tally"] and Tally(**old["tally"])})
+                )
+        self.commands = list(dict.fromkeys(saved["commands"] + self.commands))
+        self.versions = saved["versions"] | self.versions
+        self.side_by_side |= saved["side_by_side"]
 
     def baseline(self, case: str) -> Result | None:
         """Plain pip does the same work in every case, so another can stand in for a missing one."""
@@ -82,13 +110,16 @@ class Report:
             *map(self.row, order),
         ]
         notes = [
-            f"Command: `{self.command}`",
+            *(f"Command: `{command}`" for command in self.commands),
             f"Hardware: {self.hardware}",
             "Versions: " + ", ".join(f"{name} {text}" for name, text in self.versions.items()),
             "One run of each case. CPU time includes daemons.",
         ]
         if self.side_by_side:
-            notes.append("Wheelfarm ran alone; the other tools shared the machine with each other.")
+            notes.append(
+                "Wheelfarm ran alone; the other tools shared the machine with each other. The caches"
+                " for their warm and edit cases were filled, untimed, by the same compile commands."
+            )
         notes += [
             f"**Warning**, {r.tool} {r.case}: {problem_of(r)}" for r in order if problem_of(r)
         ]
@@ -98,5 +129,5 @@ class Report:
 
     def save(self, folder: Path) -> None:
         (folder / "results.md").write_text(self.markdown())
-        text = json.dumps({"format": 1, **asdict(self)}, indent=1)
+        text = json.dumps({"format": FORMAT, **asdict(self)}, indent=1)
         (folder / "results.json").write_text(text + "\n")

@@ -15,7 +15,7 @@
 #define SPACES " \t\r\n"
 
 enum {
-    MOST_FILE_BYTES = 64 << 10
+    MOST_FILE_BYTES = 1 << 20
 };
 
 static const char *variable(const char *name)
@@ -61,39 +61,87 @@ static void add_words(struct indexes *indexes, const char *text, bool main)
     }
 }
 
-/* "" if it cannot be read. */
-static const char *read_text(const char *path, struct strbuf *text)
+/* A file that is missing, or not ours to read, is empty. */
+static bool read_text(const char *path, struct strbuf *text, struct error *err)
 {
-    struct error ignored;
-    if (!file_read(path, MOST_FILE_BYTES, text, &ignored))
-        return "";
-    return str_after(strbuf_str(text), "\xef\xbb\xbf") ?: strbuf_str(text);
+    if (access(path, R_OK) != 0 || dir_exists(path))
+        return true;
+    return file_read(path, MOST_FILE_BYTES, text, err) &&
+           (strlen(strbuf_str(text)) == text->length ||
+            error_set(err, ERROR_INVALID, "it is not UTF-8 text"));
 }
 
-static void add_uv_table(struct indexes *indexes, const json_t *table)
+/* Skipping it would send the user's names to the public index. */
+static bool bad_settings(const char *path, struct error *err)
 {
-    const json_t *list = json_object_get(table, "index");
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        const json_t *index = json_array_get(list, i);
-        const char *url = json_get_string(index, "url");
-        if (url && !json_get_bool(index, "explicit"))
-            add_index(indexes, json_get_string(index, "name"), url,
-                      json_get_bool(index, "default"));
+    error_retitle(err, ERROR_INVALID, "cannot read the index settings in %s", path);
+    return error_hint(err, "correct the file, or move it away");
+}
+
+/* A folder's path starts from the settings file. */
+static bool add_uv_index(struct indexes *indexes, const char *dir, const char *name,
+                         const json_t *value, bool main, struct error *err)
+{
+    const char *url = json_string_value(value);
+    if (!url || !url[0])
+        return error_set(err, ERROR_INVALID, "an index has no URL");
+    AUTO_FREE char *place = path_join(strstr(url, "://") ? "" : dir, url);
+    add_index(indexes, name, place, main);
+    return true;
+}
+
+static bool add_uv_table(struct indexes *indexes, const char *dir, const json_t *table,
+                         struct error *err)
+{
+    const json_t *named = json_object_get(table, "index");
+    const json_t *extras = json_object_get(table, "extra-index-url");
+    const json_t *main = json_object_get(table, "index-url");
+    if ((named && !json_is_array(named)) || (extras && !json_is_array(extras)))
+        return error_set(err, ERROR_INVALID, "index and extra-index-url must be lists");
+    for (size_t i = 0; i < json_array_size(named); i++) {
+        const json_t *index = json_array_get(named, i);
+        if (!json_get_bool(index, "explicit") &&
+            !add_uv_index(indexes, dir, json_get_string(index, "name"),
+                          json_object_get(index, "url"), json_get_bool(index, "default"), err))
+            return false;
     }
-    AUTO(strvec) extras = {0};
-    json_get_strings(table, "extra-index-url", &extras);
-    for (size_t i = 0; i < extras.count; i++)
-        add_index(indexes, NULL, extras.items[i], false);
-    add_words(indexes, json_get_string(table, "index-url"), true);
+    for (size_t i = 0; i < json_array_size(extras); i++)
+        if (!add_uv_index(indexes, dir, NULL, json_array_get(extras, i), false, err))
+            return false;
+    return !main || add_uv_index(indexes, dir, NULL, main, true, err);
 }
 
-static void add_uv_file(struct indexes *indexes, const char *path)
+/* The whole of a uv.toml, or a pyproject.toml's [tool.uv], which is NULL if there is none. */
+static bool read_uv_settings(const char *path, json_t **settings, struct error *err)
 {
     AUTO(strbuf) text = {0};
-    struct error ignored;
-    AUTO_JSON *settings = toml_parse(read_text(path, &text), &ignored);
-    add_uv_table(indexes, json_object_get(settings, "pip"));
-    add_uv_table(indexes, settings);
+    AUTO_JSON *document = read_text(path, &text, err) ? toml_parse(strbuf_str(&text), err) : NULL;
+    bool own = !str_equal(path_base(path), "pyproject.toml");
+    *settings =
+        json_incref(own ? document : json_object_get(json_object_get(document, "tool"), "uv"));
+    return document || (!own && !strstr(strbuf_str(&text), "tool.uv"));
+}
+
+static bool add_uv_file(struct indexes *indexes, const char *path, struct error *err)
+{
+    AUTO_JSON *settings = NULL;
+    AUTO_FREE char *dir = path_dir(path);
+    return (read_uv_settings(path, &settings, err) &&
+            add_uv_table(indexes, dir, json_object_get(settings, "pip"), err) &&
+            add_uv_table(indexes, dir, settings, err)) ||
+           bad_settings(path, err);
+}
+
+/* The file that sets uv up for this folder, if any. */
+static char *uv_file_in(const char *dir)
+{
+    AUTO_FREE char *own = path_join(dir, "uv.toml");
+    if (file_exists(own))
+        return MOVE(own);
+    AUTO_FREE char *project = path_join(dir, "pyproject.toml");
+    AUTO_JSON *settings = NULL;
+    struct error later;
+    return !read_uv_settings(project, &settings, &later) || settings ? MOVE(project) : NULL;
 }
 
 static void push_in(struct strvec *files, const char *dir, const char *name)
@@ -130,9 +178,9 @@ static void uv_files(struct strvec *files)
         return;
     AUTO_FREE char *dir = getcwd(NULL, 0);
     for (char *slash; dir && (slash = strrchr(dir, '/')); *slash = '\0') {
-        AUTO_FREE char *path = path_join(dir, "uv.toml");
-        if (access(path, R_OK) == 0) {
-            strvec_push(files, path);
+        char *path = uv_file_in(dir);
+        if (path) {
+            strvec_take(files, path);
             break;
         }
     }
@@ -168,7 +216,7 @@ static const char *pip_setting(const struct map *settings, const char *name, con
     return value;
 }
 
-static void load_uv(struct indexes *indexes)
+static bool load_uv(struct indexes *indexes, struct error *err)
 {
     add_words(indexes, variable("UV_DEFAULT_INDEX"), true);
     add_words(indexes, variable("UV_INDEX_URL"), true);
@@ -177,12 +225,18 @@ static void load_uv(struct indexes *indexes)
     AUTO(strvec) files = {0};
     uv_files(&files);
     for (size_t i = 0; i < files.count; i++)
-        add_uv_file(indexes, files.items[i]);
+        if (!add_uv_file(indexes, files.items[i], err))
+            return false;
+    return true;
 }
 
-void indexes_load(struct indexes *indexes)
+bool indexes_load(struct indexes *indexes, struct error *err)
 {
-    load_uv(indexes);
+    const char *named = variable("UV_CONFIG_FILE");
+    if (named && !file_exists(named))
+        return error_set(err, ERROR_INVALID, "UV_CONFIG_FILE: there is no file %s", named);
+    if (!load_uv(indexes, err))
+        return false;
     bool uv_decides = indexes->main;
 
     AUTO(strvec) files = {0};
@@ -190,7 +244,8 @@ void indexes_load(struct indexes *indexes)
     pip_files(&files);
     for (size_t i = 0; i < files.count; i++) {
         AUTO(strbuf) text = {0};
-        ini_parse(read_text(files.items[i], &text), &pip);
+        if (!read_text(files.items[i], &text, err) || !ini_parse(strbuf_str(&text), &pip, err))
+            return bad_settings(files.items[i], err);
     }
     if (!uv_decides) {
         add_words(indexes, pip_setting(&pip, "PIP_INDEX_URL", "index-url"), true);
@@ -202,6 +257,7 @@ void indexes_load(struct indexes *indexes)
                                     variable("REQUESTS_CA_BUNDLE"), variable("CURL_CA_BUNDLE")};
     for (size_t i = 0; i < COUNT_OF(ca_files) && !indexes->ca_file; i++)
         indexes->ca_file = xstrdup(ca_files[i]);
+    return true;
 }
 
 void indexes_release(struct indexes *indexes)

@@ -10,8 +10,8 @@ struct indexes {
     char *ca_file;        /* NULL: the system's */
 };
 
-/* From the environment and the configuration files. What cannot be read is skipped. */
-void indexes_load(struct indexes *indexes);
+/* From the environment and the configuration files. A malformed file is ERROR_INVALID. */
+bool indexes_load(struct indexes *indexes, struct error *err);
 void indexes_release(struct indexes *indexes);
 
 /* Adds all of them, in the order in which they are asked. */

@@ -30,16 +30,18 @@ static void patcher_release(struct patcher *patcher)
 /* Where even the first line ends in CRLF, the patch itself was converted, not the files in it. */
 static bool read_patch(const char *path, struct strbuf *text, struct error *err)
 {
-    if (!file_read(path, MOST_PATCH_BYTES, text, err))
+    AUTO(strbuf) saved = {0};
+    if (!file_read(path, MOST_PATCH_BYTES, &saved, err))
         return false;
-    const char *first = strchr(strbuf_str(text), '\n');
-    if (!first || first == text->data || first[-1] != '\r')
-        return true;
-    size_t kept = 0;
-    for (size_t i = 0; i < text->length; i++)
-        if (text->data[i] != '\r' || text->data[i + 1] != '\n')
-            text->data[kept++] = text->data[i];
-    strbuf_set_length(text, kept);
+    const char *start = strbuf_str(&saved), *end = start + saved.length;
+    start = str_after(start, "\xef\xbb\xbf") ?: start;
+    const char *first = strchr(start, '\n');
+    bool converted = first && first > start && first[-1] == '\r';
+    for (const char *c = start; c < end; c++)
+        if (!converted || !str_starts(c, "\r\n"))
+            strbuf_add_char(text, *c);
+    if (start < end && end[-1] != '\n')
+        strbuf_add_char(text, '\n');
     return true;
 }
 
@@ -71,6 +73,9 @@ static bool note_touched(struct patcher *patcher, size_t index, bool reverse, st
         path += 1 + strspn(path + 1, "0123456789-") + 1; /* ADDED <tab> DELETED <tab> PATH */
         if (!path_is_plain(path))
             return error_set(err, ERROR_INVALID, "%.200s is not within the source", path);
+        if (str_ends(path, " "))
+            return error_set(err, ERROR_INVALID, "spaces were added to its lines, as in '%.200s'",
+                             path);
         map_put(&patcher->touched, path, NULL);
         for (char *slash; (slash = strrchr(path, '/'));) {
             *slash = '\0';
@@ -95,6 +100,17 @@ static bool blame(const struct patcher *patcher, size_t index, struct error *err
               patcher->options->patches->items[index]);
     error_cause(err, "%s", cause);
     return error_hint(err, "make it again with `git diff`, against this version of the source");
+}
+
+static bool apply(const struct patcher *patcher, size_t index, struct error *err)
+{
+    if (git_apply(patcher, index, "--apply", false, NULL, err))
+        return true;
+    blame(patcher, index, err);
+    struct error ignored;
+    if (git_apply(patcher, index, "--ignore-whitespace", false, NULL, &ignored))
+        error_hint(err, "it differs from the source only in white space or line ends");
+    return false;
 }
 
 /* Moves the touched entries out of the tree, into our folder. */
@@ -164,7 +180,7 @@ bool patch_tree(const struct shelf *shelf, const struct patch_options *options, 
     if (options->may_be_applied)
         undo_applied(&patcher);
     for (size_t i = 0; i < count; i++)
-        if (!git_apply(&patcher, i, "--apply", false, NULL, err))
-            return blame(&patcher, i, err);
+        if (!apply(&patcher, i, err))
+            return false;
     return put_back(&patcher, tree, blobs, err);
 }

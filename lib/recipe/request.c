@@ -45,8 +45,8 @@ static bool prepare(const struct request_options *options, struct request *reque
         return error_hint(err, "it has no profiles; leave out --profile");
     }
     AUTO(indexes) indexes = {0};
-    indexes_load(&indexes);
-    return matrix_expand(&recipe, title, options, &indexes, request, err) &&
+    return indexes_load(&indexes, err) &&
+           matrix_expand(&recipe, title, options, &indexes, request, err) &&
            prepare_source(options, &recipe, &indexes, request, err);
 }
 

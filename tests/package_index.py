@@ -1,10 +1,11 @@
-"""A package index on loopback, for tests of build environments."""
+"""A package index on loopback, for tests of sources and build environments."""
 
 import base64
 import hashlib
 import http.server
 import importlib.metadata
 import io
+import json
 import re
 import threading
 import zipfile
@@ -40,17 +41,35 @@ def normalize(name):
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
+    def page(self, name):
+        """The type and bytes of a project's page; no bytes if it has no files."""
+        hashes = {
+            file: hashlib.sha256(data).hexdigest()
+            for file, data in self.server.files.items()
+            if normalize(file.partition("-")[0]) == name
+        }
+        if hashes and self.server.speaks_json:
+            files = [
+                {"filename": file, "url": f"../../files/{file}", "hashes": {"sha256": sha256}}
+                for file, sha256 in hashes.items()
+            ]
+            return "application/vnd.pypi.simple.v1+json", json.dumps({"files": files}).encode()
+        links = [f'<a href="/files/{f}#sha256={sha256}">{f}</a>' for f, sha256 in hashes.items()]
+        return "text/html", "\n".join(links).encode()
+
+    def is_allowed(self):
+        login = base64.b64encode((self.server.login or "").encode()).decode()
+        return not login or self.headers["Authorization"] == f"Basic {login}"
+
     def answer(self):
         index, name = self.server, self.path.strip("/").rpartition("/")[2].replace("%2B", "+")
         index.requests.append(name)
-        links = [
-            f'<a href="/files/{file}#sha256={hashlib.sha256(data).hexdigest()}">{file}</a>'
-            for file, data in index.files.items()
-            if normalize(file.partition("-")[0]) == name
-        ]
-        body = index.files.get(name) or "\n".join(links).encode()
-        self.send_response(200 if body else 404)
-        self.send_header("Content-Type", "text/html" if links else "application/octet-stream")
+        file = index.files.get(name)
+        kind, body = ("application/octet-stream", file) if file else self.page(name)
+        status = 401 if not self.is_allowed() else 200 if body else 404
+        body = body if status == 200 else b""
+        self.send_response(status)
+        self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         return body
@@ -73,6 +92,8 @@ class PackageIndex(http.server.ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/simple"
         self.files = {}
         self.requests = []
+        self.login = None  # "user:password", if one is needed
+        self.speaks_json = False
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.02]).start()

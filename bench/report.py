@@ -117,8 +117,9 @@ class Report:
         ]
         if self.side_by_side:
             notes.append(
-                "Wheelfarm ran alone; the other tools shared the machine with each other. The caches"
-                " for their warm and edit cases were filled, untimed, by the same compile commands."
+                "Wheelfarm ran alone; the other tools shared the machine with each other."
+                " The caches for their warm and edit cases were filled, untimed, by the same"
+                " compile commands."
             )
         notes += [
             f"**Warning**, {r.tool} {r.case}: {problem_of(r)}" for r in order if problem_of(r)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import json
 import os
@@ -85,4 +86,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    # Looking for garbage takes a quarter of `import torch`, and most of the exit after it.
+    gc.set_threshold(200_000)
     main()
+    gc.freeze()

@@ -1,0 +1,75 @@
+"""The benchmark, on its smallest package."""
+
+import importlib.util
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from harness import BIN, ROOT, TIMEOUT, needs_nvcc
+
+NEEDED = ("pip", "setuptools")
+pytestmark = [
+    needs_nvcc,
+    pytest.mark.skipif(
+        not all(map(importlib.util.find_spec, NEEDED)), reason=f"one of {NEEDED} is not installed"
+    ),
+]
+
+
+def bench(farm, *args):
+    """Returns the process, and {(tool, case): result} from the farm's folder `out`."""
+    out = farm.work / "out"
+    options = ["--package", "sample", "--python", sys.executable, "--programs", BIN, "--out", out]
+    done = subprocess.run(
+        [sys.executable, ROOT / "bench/bench.py", *options, "--arch", "8.0", *args],
+        env=farm.environment({"PYTHONDONTWRITEBYTECODE": "1"}),
+        capture_output=True,
+        text=True,
+        timeout=TIMEOUT,
+        check=False,
+    )
+    assert (out / "results.json").exists(), done.stderr
+    results = json.loads((out / "results.json").read_text())["results"]
+    return done, {(result["tool"], result["case"]): result for result in results}
+
+
+def compiled(results):
+    return {key: r["tally"]["total"] - r["tally"]["cached"] for key, r in results.items()}
+
+
+def test_two_runs_make_one_table(farm):
+    done, _ = bench(farm, "--tools", "wheelfarm", "--cases", "again,edit")
+    assert done.returncode == 0, done.stderr
+    done, results = bench(farm, "--tools", "pip", "--cases", "cold")
+    assert done.returncode == 0, done.stderr
+    assert compiled(results) == {
+        ("wheelfarm", "cold"): 3,
+        ("wheelfarm", "again"): 0,
+        ("wheelfarm", "edit"): 1,
+        ("pip", "cold"): 3,
+    }
+    # The compiles run below the daemons, not below farmctl.
+    assert results["wheelfarm", "cold"]["cpu_s"] > results["pip", "cold"]["cpu_s"] / 2
+    row = next(line for line in done.stdout.splitlines() if line.startswith("| cold | Wheelfarm"))
+    ratio = results["pip", "cold"]["wall_s"] / results["wheelfarm", "cold"]["wall_s"]
+    assert float(row.split("|")[5]) == pytest.approx(ratio, abs=0.051)
+
+    done, kept = bench(farm, "--tools", "pip", "--arch", "9.0")
+    assert "is for another arch" in done.stderr
+    assert kept == results
+
+
+@pytest.mark.skipif(not shutil.which("ccache"), reason="there is no ccache on PATH")
+def test_filled_cache_is_hit(farm):
+    done, results = bench(farm, "--tools", "ccache", "--cases", "warm", "--side-by-side")
+    assert done.returncode == 0, done.stderr
+    assert compiled(results) == {("ccache", "warm"): 0}
+
+
+def test_time_limit_claims_no_result(farm):
+    done, results = bench(farm, "--tools", "pip", "--cases", "cold", "--time-limit", "0")
+    assert done.returncode == 0, done.stderr
+    assert results["pip", "cold"]["state"] == "not run"

@@ -181,10 +181,14 @@ char *server_listen(struct server *server, const char *address, struct error *er
         return NULL;
     }
     struct wire_address *bound = ARRAY_PUSH(server->addresses, server->address_count);
-    if (!wire_address_init(bound, local, err))
-        return NULL;
-
+    /* gRPC unlinks its socket at the end, which must not hit a successor's in a new folder. */
     const char *path = str_after(local, "unix:");
+    if (path && path[0] ? !wire_address_init_pinned(bound, path, err)
+                        : !wire_address_init(bound, local, err)) {
+        error_wrap(err, "cannot listen");
+        return NULL;
+    }
+
     int port = 0;
     if (!path || !socket_is_live(path)) {
         grpc_server_credentials *credentials = grpc_insecure_server_credentials_create();

@@ -166,7 +166,7 @@ static bool fits_socket(const char *path)
     return strlen(path) < sizeof((struct sockaddr_un){0}.sun_path);
 }
 
-static bool init_long_path(struct wire_address *address, const char *path, struct error *err)
+bool wire_address_init_pinned(struct wire_address *address, const char *path, struct error *err)
 {
     AUTO_FREE char *dir = path_dir(path);
     AUTO_CLOSE int opened = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -205,7 +205,7 @@ bool wire_address_init(struct wire_address *address, const char *text, struct er
         return error_hint(err, "write unix:PATH or HOST:PORT");
     }
     if (path && !fits_socket(path))
-        return init_long_path(address, path, err);
+        return wire_address_init_pinned(address, path, err);
     address->target = path ? unix_target(path) : xstrdup(text);
     return true;
 }

@@ -48,4 +48,7 @@ struct wire_address {
  * exist is ERROR_UNAVAILABLE.
  */
 bool wire_address_init(struct wire_address *address, const char *text, struct error *err);
+
+/* On a zeroed struct: a socket in the folder that is there now, whatever later takes its name. */
+bool wire_address_init_pinned(struct wire_address *address, const char *path, struct error *err);
 void wire_address_release(struct wire_address *address);

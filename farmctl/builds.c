@@ -4,6 +4,7 @@
 
 #include "farmctl/commands.h"
 #include "farmctl/connection.h"
+#include "farmctl/keeper.h"
 #include "farmctl/progress.h"
 #include "farmctl/report.h"
 #include "farmctl/summary.h"
@@ -120,9 +121,13 @@ int command_watch(const struct options *options)
     struct connection *connection = &target.connection;
     connection->needs_worker = !report_is_final(target.report) && connection->info->workers == 0;
     connection->sandbox = options->sandbox;
+    if (connection->needs_worker && !connection_open(connection, &err))
+        return terminal_fail(&err);
+
+    AUTO(keeper) keeper = {0};
+    keeper_start(&keeper, connection);
     AUTO(progress) progress = {.stream = stderr, .prefix = "", .verbose = options->verbose};
-    if ((connection->needs_worker && !connection_open(connection, &err)) ||
-        !progress_follow(&progress, connection->client, target.id, &err) ||
+    if (!progress_follow(&progress, connection->client, target.id, &err) ||
         !fetch_report(connection->client, &target, &err))
         return terminal_fail(&err);
     summary_print(stderr, target.report, 0);

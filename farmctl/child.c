@@ -1,29 +1,26 @@
 #include "farmctl/child.h"
 
+#include <errno.h>
+#include <signal.h>
+#include <spawn.h>
 #include <sys/resource.h>
-#include <uv.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "lib/base/mem.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
 
 struct child {
-    uv_process_t process;
+    pid_t pid;
     const struct interrupt *interrupt;
-    struct cancel_hook hook;
-    int status;
 };
 
 static void pass_signal(void *context)
 {
     const struct child *child = context;
     if (!child->interrupt->from_terminal)
-        uv_kill(child->process.pid, child->interrupt->signal ?: SIGTERM);
-}
-
-static void on_child_exit(uv_process_t *process, int64_t status, int signal)
-{
-    struct child *child = CONTAINER_OF(process, struct child, process);
-    cancel_hook_release(&child->hook);
-    child->status = signal ? 128 + signal : (int)status;
+        kill(child->pid, child->interrupt->signal ?: SIGTERM);
 }
 
 /* Each waiting compiler holds one of ours. The command keeps the old limit, as select() needs. */
@@ -36,37 +33,49 @@ static void raise_descriptor_limit(void)
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+/* Undoes only what interrupt_start() did. libuv would reset every signal, and so defeat nohup. */
+static int spawn(pid_t *pid, const struct strvec *argv, const struct strvec *env)
+{
+    const char *name = argv->items[0];
+    AUTO_FREE char *path =
+        strchr(name, '/') ? xstrdup(name) : path_search(name, env_get(env, "PATH"));
+    if (!path)
+        return ENOENT;
+
+    sigset_t signals;
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    sigemptyset(&signals);
+    posix_spawnattr_setsigmask(&attributes, &signals);
+    sigaddset(&signals, SIGPIPE);
+    posix_spawnattr_setsigdefault(&attributes, &signals);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    int result = posix_spawn(pid, path, NULL, &attributes, argv->items, env->items);
+    posix_spawnattr_destroy(&attributes);
+    return result;
+}
+
 bool child_run(const struct strvec *argv, const struct strvec *env,
                const struct interrupt *interrupt, struct cancel *stop, int *status,
                struct error *err)
 {
-    uv_stdio_container_t stdio[3];
-    for (int fd = 0; fd < 3; fd++)
-        stdio[fd] = (uv_stdio_container_t){UV_INHERIT_FD, .data.fd = fd};
-    uv_process_options_t options = {
-        .exit_cb = on_child_exit,
-        .file = argv->items[0],
-        .args = argv->items,
-        .env = env->items,
-        .stdio_count = COUNT_OF(stdio),
-        .stdio = stdio,
-    };
-    uv_loop_t loop;
-    if (uv_loop_init(&loop) != 0)
-        abort();
-
     struct child child = {.interrupt = interrupt};
-    int failure = uv_spawn(&loop, &child.process, &options);
-    if (!failure) {
-        raise_descriptor_limit();
-        cancel_hook_add(stop, &child.hook, pass_signal, &child);
-        uv_run(&loop, UV_RUN_DEFAULT);
+    int failure = spawn(&child.pid, argv, env);
+    if (failure) {
+        *status = failure == ENOENT ? 127 : 126;
+        return error_set(err, ERROR_INVALID, "cannot run %s: %s", argv->items[0],
+                         strerror(failure));
     }
-    uv_close((uv_handle_t *)&child.process, NULL);
-    uv_run(&loop, UV_RUN_DEFAULT);
-    uv_loop_close(&loop);
+    raise_descriptor_limit();
 
-    *status = !failure ? child.status : failure == UV_ENOENT ? 127 : 126;
-    return !failure ||
-           error_set(err, ERROR_INVALID, "cannot run %s: %s", options.file, uv_strerror(failure));
+    /* It is reaped only once the hook is gone, so no signal can reach a later owner of its id. */
+    struct cancel_hook hook = {0};
+    cancel_hook_add(stop, &hook, pass_signal, &child);
+    siginfo_t end;
+    if (TEMP_FAILURE_RETRY(waitid(P_PID, child.pid, &end, WEXITED | WNOWAIT)) != 0)
+        abort();
+    cancel_hook_release(&hook);
+    waitpid(child.pid, NULL, 0);
+    *status = end.si_code == CLD_EXITED ? end.si_status : 128 + end.si_status;
+    return true;
 }

@@ -1,3 +1,4 @@
+#include <signal.h>
 #include <stdint.h>
 
 #include "farmctl/commands.h"
@@ -101,6 +102,7 @@ static int dispatch(char *const *words)
 
 int main(int argc, char **argv)
 {
+    signal(SIGCHLD, SIG_DFL); /* if our parent ignored it, we could not wait for our children */
     int status = dispatch(argv + (argc > 0));
     if (status == 0 && (fflush(stdout) != 0 || ferror(stdout))) {
         struct error err;

@@ -4,6 +4,7 @@
 #include "farmctl/child.h"
 #include "farmctl/commands.h"
 #include "farmctl/connection.h"
+#include "farmctl/keeper.h"
 #include "farmctl/report.h"
 #include "farmctl/summary.h"
 #include "farmctl/terminal.h"
@@ -135,6 +136,8 @@ static bool drive_and_finish(struct run *run, struct error *err)
 
 static bool hold_lease_and_drive(struct run *run, struct error *err)
 {
+    AUTO(keeper) keeper = {0};
+    keeper_start(&keeper, &run->connection);
     AUTO(cancel_hook) hook = {0};
     cancel_hook_chain(&run->interrupt->cancel, &hook, &run->stop);
     pthread_t watcher;

@@ -4,6 +4,7 @@
 #include "farmctl/commands.h"
 #include "farmctl/connection.h"
 #include "farmctl/interrupt.h"
+#include "farmctl/keeper.h"
 #include "farmctl/progress.h"
 #include "farmctl/report.h"
 #include "farmctl/summary.h"
@@ -166,6 +167,8 @@ static void follow_all(struct submission *submission, struct follower *followers
         if (pthread_create(&followers[i].thread, NULL, follow, &followers[i]) != 0)
             abort();
 
+    AUTO(keeper) keeper = {0};
+    keeper_start(&keeper, &submission->connection);
     AUTO(cancel_hook) hook = {0};
     cancel_hook_chain(submission->interrupted, &hook, &submission->wake);
     while (cancel_sleep(&submission->wake, INT32_MAX))

@@ -1,5 +1,8 @@
 #include "farmctl/wheels.h"
 
+#include <errno.h>
+#include <unistd.h>
+
 #include "lib/base/file.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
@@ -7,9 +10,17 @@
 const char *wheels_folder(const char *out, struct error *err)
 {
     const char *folder = out ?: "dist";
-    if (dir_exists(folder) || !file_exists(folder))
+    AUTO_FREE char *nearest = xstrdup(folder);
+    while (!file_exists(nearest) && !str_equal(nearest, ".")) {
+        AUTO_FREE char *missing = nearest;
+        nearest = path_dir(missing);
+    }
+    if (!dir_exists(nearest))
+        error_set(err, ERROR_INVALID, "%s is not a folder", nearest);
+    else if (access(nearest, W_OK | X_OK) != 0)
+        error_set(err, ERROR_INVALID, "cannot write to %s: %s", nearest, strerror(errno));
+    else
         return folder;
-    error_set(err, ERROR_INVALID, "%s is not a folder", folder);
     error_hint(err, "name another place for the wheels with --out");
     return NULL;
 }
@@ -23,10 +34,9 @@ static bool download(struct client *client, json_t *wheel, const char *folder,
 
     struct digest digest;
     if (!digest_from_parts(json_get_string(wheel, "sha256") ?: "", json_get_int(wheel, "size"),
-                           &digest, err) ||
-        !client_download(client, &digest, 1, cancel, err))
+                           &digest, err))
         return error_wrap(err, "downloading %s", name);
-    AUTO_FREE char *stored = store_locate(client_store(client), &digest, false, err);
+    AUTO_FREE char *stored = client_locate(client, &digest, false, cancel, err);
     AUTO_FREE char *path = path_join(folder, name);
     if (!stored || !dir_make(folder, err) || !file_copy(stored, path, 0644, err))
         return error_wrap(err, "saving %s", name);

@@ -1,7 +1,6 @@
 """Runs the real programs in a home of their own, and checks that they leave nothing behind."""
 
 import contextlib
-import fcntl
 import itertools
 import json
 import os
@@ -42,12 +41,11 @@ def write_files(folder, files):
 
 
 def lock_holder(home):
-    """The pid of the daemon that holds this home's lock, or None."""
-    with contextlib.suppress(FileNotFoundError), open(home / "lock") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return int(lock.read() or 0) or None
+    """The pid of the daemon in this home, or None. To try the lock might turn a new one away."""
+    with contextlib.suppress(OSError, ValueError):
+        pid = int((home / "lock").read_text())
+        if Path(f"/proc/{pid}/comm").read_text().startswith("farm-") and is_alive(pid):
+            return pid
     return None
 
 

@@ -1,0 +1,401 @@
+"""farmctl as its users meet it: commands, statuses, JSON, signals and the embedded farm."""
+
+import hashlib
+import json
+import os
+import pty
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from package_index import make_wheel
+
+from harness import ROOT, TIMEOUT, ended_within, wait_until, write_files
+
+LIKE = ("--like", sys.executable)
+WHEEL, WHEEL_BYTES = make_wheel("ready", "1.0", {"ready.py": ""})
+HOLD = "echo holding; sleep 654"
+
+PYPROJECT = """
+[build-system]
+requires = []
+build-backend = "backend"
+backend-path = ["."]
+"""
+BACKEND = f"""
+import shutil, subprocess
+
+def build_wheel(folder, settings):
+    subprocess.run(["sh", "-e", "task.sh"], check=True)
+    shutil.copy("wheel.zip", folder + "/{WHEEL}")
+    return "{WHEEL}"
+"""
+
+
+def project(farm, task="", name="ready"):
+    """A project whose backend runs a shell script, and hands over a ready-made wheel."""
+    files = {"pyproject.toml": PYPROJECT, "backend.py": BACKEND, "task.sh": task}
+    folder = write_files(farm.work / name, files | {"a.c": "int a(void) { return 1; }\n"})
+    (folder / "wheel.zip").write_bytes(WHEEL_BYTES)
+    return folder
+
+
+def read_until(child, text):
+    lines = []
+    while text not in "".join(lines):
+        lines.append(child.stderr.readline())
+        assert lines[-1], f"farmctl ended before it said {text!r}:\n{''.join(lines)}"
+
+
+def holding_submit(farm, task=HOLD):
+    child = farm.spawn("farmctl", "submit", "-v", "--json", *LIKE, project(farm, task))
+    read_until(child, "| holding")
+    return child
+
+
+def holding_run(farm, *flags):
+    child = farm.spawn("farmctl", "run", *flags, "sh", "-c", "echo holding >&2; exec sleep 654")
+    read_until(child, "holding")
+    return child
+
+
+def finish(child, status):
+    out, err = child.communicate(timeout=TIMEOUT)
+    assert child.returncode == status, err
+    return out, err
+
+
+def only_daemons_remain(farm):
+    return set(farm.processes()) == set(map(farm.daemon_pid, ["coordinator", "worker"]))
+
+
+def state_of(farm, build):
+    return json.loads(farm.ctl("status", "--json", build).stdout)["state"]
+
+
+def failure(farm, status, *args, env=None):
+    done = farm.ctl(*args, env=env, check=False)
+    errors = [line for line in done.stderr.splitlines() if line.startswith("error: ")]
+    assert (done.returncode, len(errors)) == (status, 1), done.stderr
+    return done.stderr
+
+
+def test_help_and_version_start_nothing(farm):
+    overview = farm.ctl("--help").stdout
+    for command in ["submit", "run", "status", "watch", "logs", "cancel", "download", "recipes"]:
+        assert f"\n  {command} " in overview
+        text = farm.ctl(command, "--help").stdout
+        assert text.startswith(f"usage: farmctl {command} ")
+        flags = {word for word in text.split() if word.startswith("--")} - {"--help"}
+        manual = (ROOT / "docs/farmctl.md").read_text()
+        assert not [flag for flag in flags if flag not in manual]
+    assert farm.ctl("--version").stdout.startswith("farmctl 0.")
+    bare = farm.ctl(check=False)
+    assert (bare.returncode, bare.stdout, bare.stderr) == (2, "", overview)
+    assert not farm.home.exists()
+
+
+@pytest.mark.parametrize(
+    ("args", "named"),
+    [
+        (["sbumit"], "unknown command 'sbumit'"),
+        (["submit"], "needs WHAT"),
+        (["submit", "a", "b"], "unexpected argument 'b'"),
+        (["submit", ".", "--arc", "8.0"], "unknown flag --arc"),
+        (["submit", ".", "--arch"], "--arch needs a value"),
+        (["submit", ".", "--arch", "--json"], "--arch needs a value"),
+        (["submit", ".", "--arch=8.0", "--arch=9.0"], "--arch is given twice"),
+        (["submit", ".", "--json=yes"], "--json takes no value"),
+        (["submit", ".", "--sandbox", "off"], "--sandbox"),
+        (["submit", ".", "--out", "/dev/null"], "/dev/null is not a folder"),
+        (["submit", ".", "--out", "/dev/null/dist"], "/dev/null is not a folder"),
+        (["submit", "no-such-recipe"], "no-such-recipe"),
+        (["run"], "needs [--] COMMAND"),
+        (["run", "--report", "missing/r.json", "true"], "missing/r.json"),
+        (["status", "--detach"], "unknown flag --detach"),
+        (["watch", "first"], "'first' is not the id of a build"),
+        (["logs", "0"], "'0' is not the id"),
+        (["cancel", "9" * 30], "is not the id"),
+    ],
+)
+def test_bad_usage_starts_no_farm(farm, args, named):
+    assert named in failure(farm, 2, *args)
+    assert not farm.daemon_pid("coordinator")
+
+
+@pytest.mark.parametrize("command", ["status", "watch", "logs", "cancel", "download"])
+def test_unknown_build(shared_farm, command):
+    assert "there is no build 987654" in failure(shared_farm, 2, command, 987654)
+
+
+def test_recipes(farm):
+    shipped = sorted(path.parent.name for path in ROOT.glob("recipes/*/recipe.yaml"))
+    listed = json.loads(farm.ctl("recipes", "--json").stdout)["recipes"]
+    assert [recipe["name"] for recipe in listed] == shipped
+
+    own = write_files(farm.work, {"broken/recipe.yaml": "colour: red\n"})
+    done = farm.ctl("recipes", env={"FARM_RECIPES": own}, check=False)
+    assert done.returncode == 2
+    assert "broken" in done.stderr
+    assert [line.split()[0] for line in done.stdout.splitlines()] == shipped
+
+
+def test_a_build_from_submit_to_download(farm):
+    folder = project(farm, "echo from the backend")
+    done = farm.ctl("submit", folder, *LIKE)
+    assert done.stdout == ""
+    assert "from the backend" not in done.stderr
+    wheel = (farm.work / "dist" / WHEEL).read_bytes()
+    for line in [f"dist/{WHEEL}", hashlib.sha256(wheel).hexdigest(), "kernels   not checked"]:
+        assert line in done.stderr
+
+    again = farm.submit(folder, *LIKE, "--out", "other place")
+    assert (again["id"], again["state"], again["cached"]) == (2, "succeeded", True)
+    assert Path(again["wheels"][0]["path"]).read_bytes() == wheel
+
+    assert [build["id"] for build in farm.info()["builds"]] == [2, 1]
+    assert farm.ctl("status").stdout.count("succeeded") == 2
+    assert WHEEL in farm.ctl("status", 1).stdout
+    assert "| from the backend" in farm.ctl("logs", 1).stdout
+    events = farm.events(1)
+    assert (events[0]["type"], events[-1]["type"]) == ("queued", "finished")
+    assert "has ended already" in farm.ctl("cancel", 1).stderr
+    assert json.loads(farm.ctl("watch", "--json", 1).stdout)["state"] == "succeeded"
+
+    for copy in (farm.home / "client/store").rglob("*"):
+        if copy.is_file() and copy.read_bytes() == wheel:
+            copy.chmod(0o600)
+            copy.write_bytes(wheel[::-1])
+    assert farm.ctl("download", 1, "--out", "third").stdout == f"third/{WHEEL}\n"
+    assert (farm.work / "third" / WHEEL).read_bytes() == wheel
+
+
+def test_a_failed_build_gives_1_and_its_output_as_plain_text(farm):
+    folder = project(farm, r"printf '\033]0;title\a\033[31mred words\033[0m\n'; exit 7")
+    done = farm.ctl("submit", "--json", folder, *LIKE, check=False)
+    report = json.loads(done.stdout)
+    assert (done.returncode, report["state"], report["wheels"]) == (1, "failed", [])
+    assert report["error"]["message"] in done.stderr
+    assert "| red words\n" in done.stderr
+    assert "\033" not in done.stderr
+    assert not (farm.work / "dist").exists()
+    assert farm.ctl("watch", 1, check=False).returncode == 1
+    assert state_of(farm, 1) == "failed"
+    assert "has no wheel" in failure(farm, 2, "download", 1)
+
+
+def test_json_is_printed_when_no_build_was_made(farm):
+    report = farm.submit("no-such-recipe", check=False)
+    assert (report["state"], report["compiles"]["total"]) == ("failed", 0)
+    assert "no-such-recipe" in report["error"]["message"]
+
+
+def test_a_farm_that_cannot_be_had_gives_3(farm):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        env = {"FARM_COORDINATOR": f"127.0.0.1:{silent.getsockname()[1]}"}
+        for args in [["status"], ["submit", project(farm), *LIKE], ["run", "touch", "ran"]]:
+            assert "FARM_COORDINATOR" in failure(farm, 3, *args, env=env)
+    assert not (farm.work / "ran").exists()
+
+    write_files(farm.home, {"coordinator/state.db": "not a database" * 100})
+    assert "the embedded coordinator could not start" in failure(farm, 3, "status")
+
+
+def test_bad_variables(farm):
+    assert "FARM_IDLE_EXIT" in failure(farm, 2, "status", env={"FARM_IDLE_EXIT": "2m"})
+    assert "FARM_COORDINATOR" in failure(farm, 2, "status", env={"FARM_COORDINATOR": "unix:"})
+    assert "/dev/null" in failure(farm, 3, "status", env={"FARM_HOME": "/dev/null/home"})
+
+
+def test_detach_then_watch_or_cancel(farm):
+    held = farm.ctl("submit", "--detach", *LIKE, project(farm, HOLD, "held")).stdout
+    assert held == "1\n"
+    assert "farmctl watch 1" in failure(farm, 2, "download", 1)
+    report = farm.submit("--detach", *LIKE, project(farm))
+    assert "succeeded" in farm.ctl("watch", report["id"]).stderr
+    assert not (farm.work / "dist").exists()
+
+    watchers = [farm.spawn("farmctl", "watch", "-v", 1) for _ in range(2)]
+    for watcher in watchers:
+        read_until(watcher, "| holding")
+    watchers[0].send_signal(signal.SIGINT)
+    finish(watchers[0], -signal.SIGINT)
+    assert state_of(farm, 1) == "running"
+    farm.ctl("cancel", 1)
+    finish(watchers[1], 130)
+    wait_until(lambda: only_daemons_remain(farm), "the build's processes to end")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_interrupt_cancels_and_keeps_finished_work(farm, number):
+    child = holding_submit(farm, f"cc -c a.c; {HOLD}")
+    os.killpg(child.pid, number)
+    assert json.loads(finish(child, 130)[0])["state"] == "cancelled"
+    wait_until(lambda: only_daemons_remain(farm), "the build's processes to end")
+    report = farm.submit(project(farm, "cc -c a.c"), *LIKE)
+    assert report["compiles"] == {"total": 1, "cached": 1, "ran": 0, "passed_through": 0}
+
+
+def test_a_second_interrupt_leaves_a_farm_that_hangs(farm):
+    child = holding_submit(farm)
+    coordinator = farm.daemon_pid("coordinator")
+    os.kill(coordinator, signal.SIGSTOP)
+    child.send_signal(signal.SIGINT)
+    read_until(child, "cancelling")
+    child.send_signal(signal.SIGINT)
+    finish(child, 130)
+    os.kill(coordinator, signal.SIGCONT)
+
+
+def test_a_build_outlives_its_client_and_the_farm(farm):
+    gate = farm.work / "gate"
+    folder = project(farm, f"echo holding; until test -e '{gate}'; do sleep 0.05; done")
+    child = farm.spawn("farmctl", "submit", "-v", "--sandbox", "none", *LIKE, folder)
+    read_until(child, "| holding")
+    daemons = [farm.daemon_pid("coordinator"), farm.daemon_pid("worker")]
+    os.kill(daemons[0], signal.SIGKILL)
+    assert "farmctl watch 1" in finish(child, 3)[1]
+    assert ended_within(daemons, 60)
+    gate.touch()
+    assert "succeeded" in farm.ctl("watch", "--sandbox", "none", 1).stderr
+
+
+def test_a_dead_embedded_worker_is_replaced(farm):
+    child = holding_submit(farm)
+    os.kill(farm.daemon_pid("worker"), signal.SIGKILL)
+    read_until(child, "| holding")
+    assert len(farm.events(1, "started")) == 2
+    farm.ctl("cancel", 1)
+    finish(child, 130)
+
+
+def test_concurrent_farmctls_share_one_farm(farm):
+    folders = [project(farm, f"echo {n}", f"p{n}") for n in range(3)]
+    submits = [farm.spawn("farmctl", "submit", "--json", *LIKE, folder) for folder in folders]
+    others = [farm.spawn("farmctl", "run", "true"), farm.spawn("farmctl", "status")]
+    assert len({json.loads(finish(child, 0)[0])["id"] for child in submits}) == 3
+    for child in others:
+        finish(child, 0)
+    info = farm.info()
+    assert (info["workers"], len(info["builds"])) == (1, 4)
+    assert (farm.home / "coordinator.log").read_text().count("listening on") == 1
+
+
+def test_an_idle_farm_leaves_and_comes_back_with_its_cache(farm):
+    farm.env["FARM_IDLE_EXIT"] = "1"
+    folder = project(farm, "sleep 1.5")
+    assert not farm.submit(folder, *LIKE)["cached"]
+    wait_until(lambda: not farm.processes(), "the farm to leave")
+    assert farm.submit(folder, *LIKE)["cached"]
+
+
+def test_a_home_deleted_under_a_running_farm_starts_afresh(farm):
+    folder = project(farm)
+    farm.submit(folder, *LIKE)
+    old = [farm.daemon_pid("coordinator"), farm.daemon_pid("worker")]
+    shutil.rmtree(farm.home)
+    assert not farm.submit(folder, *LIKE)["cached"]
+    os.kill(old[0], signal.SIGTERM)
+    assert ended_within(old, 60)
+    assert farm.submit(folder, *LIKE)["cached"]
+
+
+@pytest.mark.parametrize(
+    "name", ["my höme's 100% #1?", "/".join(["long" * 25] * 4)], ids=["odd", "long"]
+)
+def test_unusual_homes(farm, name):
+    farm.home = farm.work / name
+    farm.env["FARM_HOME"] = name  # relative, too
+    folder = project(farm, "cc -c a.c")
+    assert farm.submit(folder, *LIKE)["compiles"]["ran"] == 1
+    for result in ["ran", "cached"]:
+        assert farm.run("cc -O1 -c ready/a.c").report["compiles"][result] == 1
+
+
+def test_the_default_home_is_in_the_cache_folder(farm):
+    farm.home = farm.root / "cache/wheelfarm"
+    farm.ctl("status", env={"FARM_HOME": None, "XDG_CACHE_HOME": farm.root / "cache"})
+    assert farm.daemon_pid("coordinator")
+
+
+def test_the_farm_keeps_no_descriptor_of_its_starter(farm):
+    reader, writer = os.pipe2(os.O_NONBLOCK)
+    finish(farm.spawn("farmctl", "run", "true", pass_fds=[writer]), 0)
+    os.close(writer)
+    assert os.read(reader, 1) == b""
+    os.close(reader)
+
+
+def test_run_is_transparent(shared_farm, tmp_path):
+    script = 'cat; printf "[%s]" "$@" "$PWD" "$OWN"; echo aside >&2; exit 42'
+    command = ["sh", "-c", script, "sh", "a b", "", "--json", "$HOME"]
+    done = shared_farm.run(command, cwd=tmp_path, env={"OWN": "x"}, input="in", check=False)
+    assert done.stdout == f"in[a b][][--json][$HOME][{tmp_path}][x]"
+    assert (done.returncode, done.stderr, done.report["state"]) == (42, "aside\n", "failed")
+    assert shared_farm.ctl("run", "echo", "-q").stdout == "-q\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "status"), [(["no-such-program"], 127), (["/dev/null"], 126), ("kill -9 $$", 137)]
+)
+def test_run_gives_a_shells_status(shared_farm, command, status):
+    done = shared_farm.run(command, check=False)
+    assert (done.returncode, done.report["state"]) == (status, "failed")
+
+
+def test_run_passes_descriptors_and_ignored_signals_on(shared_farm):
+    """As make's job server and nohup need."""
+    reader, writer = os.pipe()
+    script = f"echo token >/dev/fd/{writer}; kill -HUP $$; yes | head -1"
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    child = shared_farm.spawn("farmctl", "run", "-q", "sh", "-c", script, pass_fds=[writer])
+    signal.signal(signal.SIGHUP, before)
+    os.close(writer)
+    assert finish(child, 0) == ("y\n", "")
+    with open(reader) as pipe:
+        assert pipe.read() == "token\n"
+
+
+def test_run_ends_its_command_on_a_signal_or_cancel(farm):
+    child = holding_run(farm, "--report", "report.json")
+    child.terminate()
+    finish(child, 128 + signal.SIGTERM)
+    assert json.loads((farm.work / "report.json").read_text())["state"] == "cancelled"
+
+    child = holding_run(farm)
+    farm.ctl("cancel", 2)
+    finish(child, 130)
+    assert only_daemons_remain(farm)
+
+    child = holding_run(farm)
+    os.kill(farm.daemon_pid("coordinator"), signal.SIGKILL)
+    assert "the farm was lost" in finish(child, 3)[1]
+
+
+def test_ctrl_c_at_a_terminal_reaches_the_command_of_run(farm):
+    keyboard, terminal = pty.openpty()
+    script = "trap 'kill $!; exit 9' INT; sleep 654 & echo holding >&2; wait"
+
+    def take_terminal():
+        os.close(os.open(os.ttyname(terminal), os.O_RDWR))
+
+    args = ["run", "sh", "-c", script]
+    child = farm.spawn("farmctl", *args, stdin=terminal, preexec_fn=take_terminal)
+    read_until(child, "holding")
+    os.write(keyboard, b"\x03")
+    finish(child, 9)
+    assert state_of(farm, 1) == "cancelled"
+    wait_until(lambda: only_daemons_remain(farm), "the command's processes to end")
+    os.close(keyboard)
+    os.close(terminal)
+
+
+def test_output_that_cannot_be_written_is_an_error(shared_farm):
+    with open("/dev/full", "w") as full:
+        child = shared_farm.spawn("farmctl", "status", stdout=full, stderr=subprocess.PIPE)
+    assert "standard output" in finish(child, 3)[1]

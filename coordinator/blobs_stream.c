@@ -32,6 +32,7 @@ struct sender {
     int fd;
     uint64_t offset, end;
     struct strbuf chunk;
+    struct hasher hasher;
 };
 
 static void sender_end(struct sender *sender, const struct error *failure)
@@ -43,7 +44,19 @@ static void sender_end(struct sender *sender, const struct error *failure)
     if (sender->fd >= 0)
         close(sender->fd);
     strbuf_release(&sender->chunk);
+    hasher_release(&sender->hasher);
     free(sender);
+}
+
+/* The store checks a file only once, so a whole blob is checked again before its end is sent. */
+static bool check_chunk(struct sender *sender, struct error *err)
+{
+    hasher_add(&sender->hasher, sender->chunk.data, sender->chunk.length);
+    if (sender->hasher.size < sender->digest.size)
+        return true;
+    struct digest sent = hasher_finish(&sender->hasher);
+    return digest_equal(&sent, &sender->digest) ||
+           store_discard(sender->co->store, &sender->digest, err);
 }
 
 static bool read_chunk(struct work *work, struct error *err)
@@ -68,7 +81,7 @@ static bool read_chunk(struct work *work, struct error *err)
         return error_set(err, ERROR_CORRUPT, "blob %s is cut short", sender->digest.hex);
     strbuf_set_length(&sender->chunk, (size_t)got);
     sender->offset += (uint64_t)got;
-    return true;
+    return check_chunk(sender, err);
 }
 
 static void on_chunk_read(struct work *work, const struct error *failure)

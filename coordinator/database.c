@@ -80,11 +80,11 @@ struct database *database_open(uv_loop_t *loop, const char *path,
     uv_idle_init(loop, &database->kick);
     database->kick.data = database;
 
-    if (sql_open(&database->writer, path, err) && migrate(&database->writer, path, err) &&
+    if (sql_open(&database->writer, path, NULL, err) && migrate(&database->writer, path, err) &&
         sql_number(&database->writer,
                    "UPDATE counters SET value = value + 1 WHERE name = 'epoch' RETURNING value",
                    NULL, &database->epoch, err) &&
-        sql_open(&database->reader, path, err))
+        sql_open(&database->reader, path, NULL, err))
         return database;
     database_close(database);
     return NULL;

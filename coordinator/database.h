@@ -7,8 +7,8 @@
 #include <uv.h>
 
 #include "coordinator/list.h"
-#include "coordinator/sql.h"
 #include "lib/rpc/server.h"
+#include "lib/store/sql.h"
 
 /* Lives inside whatever it writes. */
 struct change {

@@ -1,10 +1,10 @@
 /* Protobuf messages that outlive a call. AUTO_MESSAGE frees those that are returned here. */
 #pragma once
 
-#include "coordinator/sql.h"
 #include "lib/base/strbuf.h"
 #include "lib/rpc/server.h"
 #include "lib/rpc/wire.h"
+#include "lib/store/sql.h"
 
 /* What a list in a reply may hold, leaving room for its framing. */
 enum {

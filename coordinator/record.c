@@ -100,9 +100,8 @@ static bool check_blobs(struct store *store, const Farm__Record *record, struct 
         struct digest digest;
         if (!wire_digest_read(record->blobs[i], &digest, err))
             return false;
-        if (!store_has(store, &digest))
-            return error_set(err, ERROR_INVALID, "the record names blob %s, which was not uploaded",
-                             digest_text(&digest).text);
+        if (!store_verify(store, &digest, err))
+            return error_retitle(err, ERROR_INVALID, "the record names a blob that is not stored");
     }
     return true;
 }

@@ -7,9 +7,8 @@ static bool check_blob(struct store *store, const Reapi__Digest *message, struct
 {
     struct digest digest;
     return wire_digest_read(message, &digest, err) &&
-           (store_has(store, &digest) ||
-            error_set(err, ERROR_INVALID, "the result names blob %s, which was not uploaded",
-                      digest_text(&digest).text));
+           (store_verify(store, &digest, err) ||
+            error_retitle(err, ERROR_INVALID, "the result names a blob that is not stored"));
 }
 
 bool result_check(struct store *store, const Reapi__ActionResult *result, struct error *err)

@@ -4,7 +4,7 @@
 #include "coordinator/coordinator.h"
 #include "proto/farm.pb-c.h"
 
-/* Blocks. Whether it is well formed, and all its blobs are stored. */
+/* Blocks. Whether it is well formed, and all its blobs are stored intact. */
 bool result_check(struct store *store, const Reapi__ActionResult *result, struct error *err);
 
 /* Blocks. Sets `found` to NULL on a miss, which includes a result that has lost a blob. */

@@ -1,15 +1,8 @@
-/*
- * On disk:
- *   layout         the version of this arrangement; its lock orders store_open() calls
- *   blobs/AB/HEX   a blob, read-only, with STORE_MTIME; HEX.x is its executable copy
- *   incoming/NAME  one open store's unfinished files, locked for as long as it is open
- */
 #include "lib/store/store.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdatomic.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,9 +11,9 @@
 #include "lib/base/map.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/store/layout.h"
+#include "lib/store/small_blobs.h"
 #include "lib/store/sync.h"
-
-static const char LAYOUT[] = "1\n";
 
 enum {
     MAX_CHECKED = 1 << 18, /* about 50 MB; past it, files are checked again */
@@ -28,8 +21,8 @@ enum {
 
 struct store {
     enum store_mode mode;
-    char *blobs, *incoming;
-    int incoming_lock;
+    struct small_blobs *small; /* NULL in a cache, where every blob must be a file to link to */
+    struct layout layout;
     atomic_ulong next_temp;
     pthread_mutex_t mutex;
     struct map checked; /* a blob's file name, to the ino_t whose bytes were found right */
@@ -45,80 +38,39 @@ struct upload {
     ino_t inode;
 };
 
-static bool check_layout(int fd, const char *dir, struct error *err)
-{
-    AUTO(strbuf) found = {0};
-    if (!fd_read_all(fd, 4096, &found, err))
-        return error_wrap(err, "%s/layout", dir);
-    if (found.length == 0)
-        return fd_write_all(fd, LAYOUT, strlen(LAYOUT), err);
-    if (str_equal(found.data, LAYOUT))
-        return true;
-    error_set(err, ERROR_INVALID,
-              "the store in %s has layout %.20s, which this release cannot read", dir,
-              str_trim(found.data));
-    return error_hint(err, "use a newer Wheelfarm, or another FARM_HOME");
-}
-
-static int lock_folder(const char *path)
-{
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 ? MOVE_FD(fd) : -1;
-}
-
-/* Clears away what dead processes left, and takes a folder of our own. */
-static bool open_incoming(struct store *store, const char *dir, struct error *err)
-{
-    AUTO_FREE char *parent = path_join(dir, "incoming");
-    AUTO(strvec) names = {0};
-    if (!dir_make(parent, err) || !dir_list(parent, &names, err))
-        return false;
-    for (size_t i = 0; i < names.count; i++) {
-        AUTO_FREE char *path = path_join(parent, names.items[i]);
-        AUTO_CLOSE int abandoned = lock_folder(path);
-        if (abandoned >= 0 && !dir_remove(path, err))
-            return false;
-    }
-    if (!(store->incoming = dir_make_temp(parent, "", err)))
-        return false;
-    store->incoming_lock = lock_folder(store->incoming);
-    return store->incoming_lock >= 0 || error_errno(err, "locking %s", store->incoming);
-}
-
 struct store *store_open(const char *dir, enum store_mode mode, struct error *err)
 {
     AUTO_PTR(store) store = NEW(struct store);
-    *store = (struct store){.mode = mode,
-                            .blobs = path_join(dir, "blobs"),
-                            .incoming_lock = -1,
-                            .mutex = PTHREAD_MUTEX_INITIALIZER,
-                            .checked.free_value = free};
-    AUTO_FREE char *layout = path_join(dir, "layout");
-    AUTO_CLOSE int lock = dir_make(dir, err) ? file_lock(layout, true, err) : -1;
-    if (lock < 0 || !check_layout(lock, dir, err) || !dir_make(store->blobs, err) ||
-        !open_incoming(store, dir, err))
+    *store = (struct store){
+        .mode = mode, .mutex = PTHREAD_MUTEX_INITIALIZER, .checked.free_value = free};
+    if (!layout_init(&store->layout, dir, err))
         return NULL;
+    if (mode == STORE_CACHE)
+        return MOVE(store);
 
+    AUTO_FREE char *small = path_join(dir, "small.db");
+    if (!(store->small = small_blobs_open(small, err)))
+        return NULL;
     AUTO(strvec) made = {0};
-    STRVEC_PUSH(&made, layout, dir);
+    strvec_take(&made, path_join(dir, "layout"));
+    strvec_push(&made, dir);
     strvec_take(&made, path_join(dir, ".."));
-    return mode == STORE_CACHE || sync_paths(&made, err) ? MOVE(store) : NULL;
+    return sync_paths(&made, err) ? MOVE(store) : NULL;
 }
 
 void store_free(struct store *store)
 {
     if (!store)
         return;
-    auto_temp_dir(&store->incoming);
-    auto_close(&store->incoming_lock);
+    small_blobs_free(store->small);
+    layout_release(&store->layout);
     map_release(&store->checked);
-    free(store->blobs);
     free(store);
 }
 
 static char *blob_path(const struct store *store, const struct digest *digest, bool executable)
 {
-    return str_format("%s/%.2s/%s%s", store->blobs, digest->hex, digest->hex,
+    return str_format("%s/%.2s/%s%s", store->layout.blobs, digest->hex, digest->hex,
                       executable ? ".x" : "");
 }
 
@@ -135,8 +87,15 @@ static bool has_file(const char *path, const struct digest *digest, struct stat 
     return stat(path, st) == 0 && S_ISREG(st->st_mode) && (uint64_t)st->st_size == digest->size;
 }
 
+static bool is_row(const struct store *store, const struct digest *digest)
+{
+    return store->small && digest->size && digest->size <= SMALL_BLOB_BYTES;
+}
+
 bool store_has(struct store *store, const struct digest *digest)
 {
+    if (is_row(store, digest))
+        return small_blobs_has(store->small, digest);
     AUTO_FREE char *path = blob_path(store, digest, false);
     struct stat st;
     return is_empty_blob(digest) || has_file(path, digest, &st);
@@ -165,6 +124,19 @@ static bool not_found(const struct digest *digest, struct error *err)
     return error_set(err, ERROR_NOT_FOUND, "the store has no blob %s", digest_text(digest).text);
 }
 
+static bool damaged(const struct digest *digest, struct error *err)
+{
+    return error_set(err, ERROR_CORRUPT, "blob %s was damaged on disk, and has been removed",
+                     digest_text(digest).text);
+}
+
+bool store_discard(struct store *store, const struct digest *digest, struct error *err)
+{
+    AUTO_FREE char *path = blob_path(store, digest, false);
+    unlink(path);
+    return damaged(digest, err);
+}
+
 /* Intact bytes of another size mean that the question was wrong, and the file is kept. */
 static bool check_file(const char *path, const struct digest *wanted, const struct digest *actual,
                        struct error *err)
@@ -172,8 +144,24 @@ static bool check_file(const char *path, const struct digest *wanted, const stru
     if (str_equal(wanted->hex, actual->hex))
         return wanted->size == actual->size || not_found(wanted, err);
     unlink(path);
-    return error_set(err, ERROR_CORRUPT, "blob %s was damaged on disk, and has been removed",
-                     digest_text(wanted).text);
+    return damaged(wanted, err);
+}
+
+static bool read_row(struct store *store, const struct digest *digest, struct strbuf *out,
+                     struct error *err)
+{
+    size_t start = out->length;
+    bool found;
+    if (!small_blobs_read(store->small, digest, out, &found, err))
+        return false;
+    if (!found)
+        return not_found(digest, err);
+    struct digest actual = digest_of(out->data + start, out->length - start);
+    if (digest_equal(&actual, digest))
+        return true;
+    strbuf_set_length(out, start);
+    small_blobs_remove(store->small, digest);
+    return damaged(digest, err);
 }
 
 bool store_read(struct store *store, const struct digest *digest, struct strbuf *out,
@@ -183,6 +171,8 @@ bool store_read(struct store *store, const struct digest *digest, struct strbuf 
     strbuf_add(out, "", 0);
     if (is_empty_blob(digest))
         return true;
+    if (is_row(store, digest))
+        return read_row(store, digest, out, err);
     AUTO_FREE char *path = blob_path(store, digest, false);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     struct stat st;
@@ -195,10 +185,11 @@ bool store_read(struct store *store, const struct digest *digest, struct strbuf 
                not_found(digest, err);
     char *bytes = strbuf_reserve(out, digest->size);
     size_t length = 0;
-    ssize_t got;
-    while ((got = TEMP_FAILURE_RETRY(read(fd, bytes + length, digest->size - length))) > 0)
+    ssize_t got = 0;
+    while (length < digest->size &&
+           (got = TEMP_FAILURE_RETRY(read(fd, bytes + length, digest->size - length))) > 0)
         length += (size_t)got;
-    bool ok = got == 0 || error_errno(err, "reading %s", path);
+    bool ok = got >= 0 || error_errno(err, "reading %s", path);
     actual = digest_of(bytes, length);
     ok = ok && check_file(path, digest, &actual, err);
     strbuf_set_length(out, ok ? start + length : start);
@@ -210,8 +201,8 @@ struct upload *upload_new(struct store *store, const struct digest *declared, st
     AUTO_PTR(upload) upload = NEW(struct upload);
     upload->store = store;
     upload->declared = *declared;
-    upload->temp_path = str_format("%s/%lu", store->incoming, store->next_temp++);
-    upload->fd = open(upload->temp_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    upload->temp_path = str_format("%s/%lu", store->layout.incoming, store->next_temp++);
+    upload->fd = open(upload->temp_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
     if (upload->fd >= 0)
         return MOVE(upload);
     error_errno(err, "making %s", upload->temp_path);
@@ -259,10 +250,11 @@ static bool upload_add_file(struct upload *upload, const char *path, struct erro
     return got == 0 || error_errno(err, "reading %s", path);
 }
 
-static bool set_fixed_metadata(int fd, bool executable)
+static bool set_fixed_metadata(int fd, const struct stat *st, bool executable)
 {
+    mode_t mode = executable ? 0555 : 0444;
     const struct timespec times[] = {{.tv_sec = STORE_MTIME}, {.tv_sec = STORE_MTIME}};
-    return fchmod(fd, executable ? 0555 : 0444) == 0 && futimens(fd, times) == 0;
+    return ((st->st_mode & 07777) == mode || fchmod(fd, mode) == 0) && futimens(fd, times) == 0;
 }
 
 /* Checks the bytes, and closes the file. */
@@ -272,7 +264,7 @@ static bool upload_seal(struct upload *upload, struct error *err)
     if (!digest_equal(&actual, &upload->declared))
         return mismatch(&upload->declared, err);
     struct stat st;
-    if (!set_fixed_metadata(upload->fd, upload->executable) || fstat(upload->fd, &st) != 0)
+    if (fstat(upload->fd, &st) != 0 || !set_fixed_metadata(upload->fd, &st, upload->executable))
         return error_errno(err, "storing %s", upload->temp_path);
     upload->inode = st.st_ino;
     return close(MOVE_FD(upload->fd)) == 0 || error_errno(err, "storing %s", upload->temp_path);
@@ -301,11 +293,12 @@ static bool upload_rename(struct upload *upload, struct error *err)
     return true;
 }
 
-/* Sealed uploads that enter the store together. */
+/* Sealed uploads and checked rows that enter the store together. */
 struct batch {
     struct upload **uploads;
     size_t count;
     bool folders[256]; /* those to sync, by a digest's first byte */
+    struct blob_list rows;
 };
 
 static void batch_release(struct batch *batch)
@@ -313,6 +306,7 @@ static void batch_release(struct batch *batch)
     for (size_t i = 0; i < batch->count; i++)
         upload_free(batch->uploads[i]);
     free(batch->uploads);
+    blob_list_release(&batch->rows);
 }
 
 static void batch_note_folder(struct batch *batch, const struct digest *digest)
@@ -330,28 +324,50 @@ static bool batch_commit(struct store *store, const struct batch *batch, struct 
             strvec_push(&files, batch->uploads[i]->temp_path);
         for (size_t i = 0; i < COUNT_OF(batch->folders); i++)
             if (batch->folders[i])
-                strvec_pushf(&folders, "%s/%02zx", store->blobs, i);
+                strvec_pushf(&folders, "%s/%02zx", store->layout.blobs, i);
         if (folders.count)
-            strvec_push(&folders, store->blobs);
+            strvec_push(&folders, store->layout.blobs);
     }
     if (!sync_paths(&files, err))
         return false;
     for (size_t i = 0; i < batch->count; i++)
         if (!upload_rename(batch->uploads[i], err))
             return false;
-    return sync_paths(&folders, err);
+    return sync_paths(&folders, err) &&
+           (!batch->rows.count || small_blobs_put(store->small, &batch->rows, err));
 }
 
-bool upload_commit(struct upload *upload, struct error *err)
+static bool commit_file(struct upload *upload, struct error *err)
 {
     struct batch batch = {.uploads = &upload, .count = 1};
     batch_note_folder(&batch, &upload->declared);
     return upload_seal(upload, err) && batch_commit(upload->store, &batch, err);
 }
 
+bool upload_commit(struct upload *upload, struct error *err)
+{
+    if (!is_row(upload->store, &upload->declared))
+        return commit_file(upload, err);
+    struct blob blob = {upload->declared, upload->temp_path};
+    return store_put(upload->store, &(struct blob_list){&blob, 1}, err);
+}
+
+static bool batch_add_row(struct batch *batch, const struct blob *blob, struct error *err)
+{
+    AUTO(strbuf) bytes = {0};
+    if (blob->path && !file_read(blob->path, blob->digest.size, &bytes, err))
+        return false;
+    struct digest actual = blob->path
+                               ? blob_list_add_data(&batch->rows, bytes.data, bytes.length)
+                               : blob_list_add_data(&batch->rows, blob->data, blob->digest.size);
+    return digest_equal(&actual, &blob->digest) || mismatch(&blob->digest, err);
+}
+
 static bool batch_add(struct store *store, struct batch *batch, const struct blob *blob,
                       struct error *err)
 {
+    if (is_row(store, &blob->digest))
+        return batch_add_row(batch, blob, err);
     struct upload *upload = upload_new(store, &blob->digest, err);
     if (!upload)
         return false;
@@ -373,19 +389,24 @@ bool store_put(struct store *store, const struct blob_list *blobs, struct error 
             continue;
         map_put(&seen, name.text, NULL);
         /* Even if it is there: whoever put it may not have synced its folder yet. */
-        batch_note_folder(&batch, &blob->digest);
+        if (!is_row(store, &blob->digest))
+            batch_note_folder(&batch, &blob->digest);
         if (!store_has(store, &blob->digest) && !batch_add(store, &batch, blob, err))
             return false;
     }
     return batch_commit(store, &batch, err);
 }
 
-/* The files that are made on demand: an executable copy, and the empty blob. */
+/* The files that are made on demand: an executable copy, the copy of a row, the empty blob. */
 static bool derive_file(struct store *store, const struct digest *digest, bool executable,
                         struct error *err)
 {
     AUTO_FREE char *plain = NULL;
-    if (!is_empty_blob(digest)) {
+    AUTO(strbuf) bytes = {0};
+    if (is_row(store, digest) || is_empty_blob(digest)) {
+        if (!store_read(store, digest, &bytes, err))
+            return false;
+    } else {
         if (!executable)
             return not_found(digest, err);
         if (!(plain = store_locate(store, digest, false, err)))
@@ -395,7 +416,9 @@ static bool derive_file(struct store *store, const struct digest *digest, bool e
     if (!upload)
         return false;
     upload->executable = executable;
-    return (!plain || upload_add_file(upload, plain, err)) && upload_commit(upload, err);
+    return (plain ? upload_add_file(upload, plain, err)
+                  : upload_add(upload, bytes.data, bytes.length, err)) &&
+           commit_file(upload, err);
 }
 
 static bool verify_file(struct store *store, const char *path, const struct digest *digest,
@@ -409,7 +432,7 @@ static bool verify_file(struct store *store, const char *path, const struct dige
     if (!digest_of_fd(fd, &actual, err) || !check_file(path, digest, &actual, err))
         return false;
     /* A store that was copied or restored may have lost them. */
-    if (st.st_mtime != STORE_MTIME && !set_fixed_metadata(fd, executable))
+    if (st.st_mtime != STORE_MTIME && !set_fixed_metadata(fd, &st, executable))
         return error_errno(err, "%s", path);
     note_checked(store, path, st.st_ino);
     return true;
@@ -425,4 +448,13 @@ char *store_locate(struct store *store, const struct digest *digest, bool execut
     if ((uint64_t)st.st_size == digest->size && was_checked(store, path, &st))
         return MOVE(path);
     return verify_file(store, path, digest, executable, err) ? MOVE(path) : NULL;
+}
+
+bool store_verify(struct store *store, const struct digest *digest, struct error *err)
+{
+    AUTO(strbuf) bytes = {0};
+    if (digest->size <= SMALL_BLOB_BYTES)
+        return store_read(store, digest, &bytes, err);
+    AUTO_FREE char *path = store_locate(store, digest, false, err);
+    return path != NULL;
 }

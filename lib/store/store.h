@@ -1,5 +1,5 @@
 /*
- * Blobs on disk, by digest. Thread-safe, and safe for several processes at once. Bytes are checked
+ * Blobs on disk, by digest. Thread-safe. Bytes are checked
  * on the way in and on the way out; a blob that fails is removed, and gives ERROR_CORRUPT. A
  * missing one gives ERROR_NOT_FOUND. The empty blob is always there.
  */
@@ -11,8 +11,8 @@
 #include "lib/store/blob_list.h"
 
 enum store_mode {
-    STORE_DURABLE, /* what was put survives a crash */
-    STORE_CACHE,   /* copies of another store's blobs; never synced */
+    STORE_DURABLE, /* what was put survives a crash; for one process at a time */
+    STORE_CACHE,   /* copies of another store's blobs; never synced; for many processes at once */
 };
 
 /* Of every blob's file, so that a tree staged by hard links looks the same on every worker. */
@@ -35,6 +35,12 @@ bool store_read(struct store *store, const struct digest *digest, struct strbuf 
 /* The blob's own file, which nobody may write to. A process checks each file once. */
 char *store_locate(struct store *store, const struct digest *digest, bool executable,
                    struct error *err);
+
+/* store_has(), and the bytes are checked as on their way out. */
+bool store_verify(struct store *store, const struct digest *digest, struct error *err);
+
+/* For a located file that turned out not to match. Returns false, with ERROR_CORRUPT. */
+bool store_discard(struct store *store, const struct digest *digest, struct error *err);
 
 /* One sync serves the whole list. Bytes that do not match their digest are ERROR_INVALID. */
 bool store_put(struct store *store, const struct blob_list *blobs, struct error *err);

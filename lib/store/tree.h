@@ -23,7 +23,7 @@ enum tree_kind {
 struct tree_entry {
     char *path; /* relative, and plain as path_is_plain() says; its parents are implied */
     enum tree_kind kind;
-    struct digest digest;
+    struct digest digest; /* of a file; in a decoded tree, of a folder too */
     bool executable;
     int64_t mtime; /* 0: any; else the file must be staged with exactly this one */
     char *target;  /* of a symlink */

@@ -140,6 +140,7 @@ static bool add_folders(struct decoder *decoder, const char *folder,
         if (!entry || !read_digest(node->digest, entry, &digest, decoder->err))
             return false;
         entry->kind = TREE_DIR;
+        entry->digest = digest;
         if (decoder->wanted && !map_has(decoder->wanted, entry->path)) {
             struct digest *kept = NEW(struct digest);
             *kept = digest;

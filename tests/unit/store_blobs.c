@@ -10,19 +10,24 @@
 #include "lib/base/file.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/store/small_blobs.h"
+#include "lib/store/sql.h"
 #include "lib/store/store.h"
 
 struct fixture {
     char *dir;
+    enum store_mode mode;
     struct store *store;
     struct error err;
 };
 
 static int set_up(void **state)
 {
+    const enum store_mode *mode = *state;
     struct fixture *f = *state = NEW(struct fixture);
+    f->mode = *mode;
     f->dir = dir_make_temp("/tmp", "farm-store-", &f->err);
-    f->store = store_open(f->dir, STORE_DURABLE, &f->err);
+    f->store = store_open(f->dir, f->mode, &f->err);
     return !f->store;
 }
 
@@ -75,10 +80,25 @@ static void keeps_files_and_data(void **state)
     assert_true(store_put(f->store, &blobs, &f->err));
 
     store_free(f->store);
-    f->store = store_open(f->dir, STORE_CACHE, &f->err);
+    f->store = store_open(f->dir, f->mode, &f->err);
     assert_holds(f, "file");
     assert_holds(f, "data");
     assert_holds(f, "");
+}
+
+static void keeps_blobs_on_both_sides_of_the_row_limit(void **state)
+{
+    struct fixture *f = *state;
+    for (size_t i = 0; i < 4; i++) {
+        size_t size = SMALL_BLOB_BYTES + i / 2;
+        AUTO_FREE char *text = xcalloc(size + 1, 1);
+        memset(text, 'a' + (int)i, size);
+        struct digest digest = i % 2 ? put(f, text) : digest_of(text, size);
+        AUTO_PTR(upload) upload = upload_new(f->store, &digest, &f->err);
+        assert_true(upload_add(upload, text, size, &f->err) && upload_commit(upload, &f->err));
+        assert_holds(f, text);
+        assert_true(store_verify(f->store, &digest, &f->err));
+    }
 }
 
 static void locates_read_only_files(void **state)
@@ -135,6 +155,14 @@ static void an_upload_shows_at_its_commit(void **state)
 
 static void overwrite(struct fixture *f, const struct digest *digest, const char *text)
 {
+    if (f->mode == STORE_DURABLE) {
+        AUTO_FREE char *rows = path_join(f->dir, "small.db");
+        AUTO(sql) sql = {0};
+        assert_true(sql_open(&sql, rows, "unix-excl", &f->err) &&
+                    sql_run(&sql, "UPDATE blobs SET bytes = ?",
+                            SQL_VALUES(SQL_BLOB(text, strlen(text))), &f->err));
+        return;
+    }
     AUTO_FREE char *path = store_locate(f->store, digest, false, &f->err);
     assert_int_equal(chmod(path, 0644), 0);
     FILE *file = fopen(path, "w");
@@ -194,7 +222,7 @@ static void *put_and_locate(void *store)
 static void writers_may_race(void **state)
 {
     struct fixture *f = *state;
-    AUTO_PTR(store) other = store_open(f->dir, STORE_CACHE, &f->err);
+    AUTO_PTR(store) other = store_open(f->dir, f->mode, &f->err);
     pthread_t threads[4];
     void *results[4];
     for (size_t i = 0; i < COUNT_OF(threads); i++)
@@ -205,15 +233,26 @@ static void writers_may_race(void **state)
         assert_non_null(results[i]);
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+static enum store_mode durable = STORE_DURABLE, cache = STORE_CACHE;
+
+#define TEST(name)                                           \
+    {#name " (durable)", name, set_up, tear_down, &durable}, \
+    {                                                        \
+#name " (cache)", name, set_up, tear_down, &cache    \
+    }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(keeps_files_and_data),   TEST(locates_read_only_files),
-        TEST(refuses_wrong_bytes),    TEST(an_upload_shows_at_its_commit),
-        TEST(removes_a_damaged_blob), TEST(a_wrong_size_removes_nothing),
-        TEST(refuses_another_layout), TEST(writers_may_race),
+        TEST(keeps_files_and_data),
+        TEST(locates_read_only_files),
+        TEST(refuses_wrong_bytes),
+        TEST(an_upload_shows_at_its_commit),
+        TEST(removes_a_damaged_blob),
+        TEST(a_wrong_size_removes_nothing),
+        TEST(refuses_another_layout),
+        TEST(writers_may_race),
+        TEST(keeps_blobs_on_both_sides_of_the_row_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

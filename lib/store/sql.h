@@ -11,7 +11,8 @@ struct sql {
     struct map statements;
 };
 
-bool sql_open(struct sql *sql, const char *path, struct error *err);
+/* `vfs` is NULL for SQLite's default. */
+bool sql_open(struct sql *sql, const char *path, const char *vfs, struct error *err);
 void sql_release(struct sql *sql);
 
 /* Several statements, without parameters. */

@@ -1,4 +1,4 @@
-#include "coordinator/sql.h"
+#include "lib/store/sql.h"
 
 static bool fail(struct sql *sql, struct error *err)
 {
@@ -12,11 +12,11 @@ static void finalize(void *statement)
     sqlite3_finalize(statement);
 }
 
-bool sql_open(struct sql *sql, const char *path, struct error *err)
+bool sql_open(struct sql *sql, const char *path, const char *vfs, struct error *err)
 {
     *sql = (struct sql){.statements.free_value = finalize};
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
-    int status = sqlite3_open_v2(path, &sql->handle, flags, NULL);
+    int status = sqlite3_open_v2(path, &sql->handle, flags, vfs);
     if (status != SQLITE_OK)
         return error_set(err, ERROR_SYSTEM, "%s: %s", path, sqlite3_errstr(status));
     sqlite3_busy_timeout(sql->handle, 10000);

@@ -1,0 +1,66 @@
+#include "lib/store/layout.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include "lib/base/file.h"
+#include "lib/base/mem.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+
+static const char LAYOUT[] = "1\n";
+
+static bool check_layout(int fd, const char *dir, struct error *err)
+{
+    AUTO(strbuf) found = {0};
+    if (!fd_read_all(fd, 4096, &found, err))
+        return error_wrap(err, "%s/layout", dir);
+    if (found.length == 0)
+        return fd_write_all(fd, LAYOUT, strlen(LAYOUT), err);
+    if (str_equal(found.data, LAYOUT))
+        return true;
+    error_set(err, ERROR_SYSTEM, "the store in %s has layout %.20s, which this release cannot read",
+              dir, str_trim(found.data));
+    return error_hint(err, "use a newer Wheelfarm, or another FARM_HOME");
+}
+
+static int lock_folder(const char *path)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 ? MOVE_FD(fd) : -1;
+}
+
+/* Clears away what dead processes left, and takes a folder of our own. */
+static bool open_incoming(struct layout *layout, const char *dir, struct error *err)
+{
+    AUTO_FREE char *parent = path_join(dir, "incoming");
+    AUTO(strvec) names = {0};
+    if (!dir_make(parent, err) || !dir_list(parent, &names, err))
+        return false;
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *path = path_join(parent, names.items[i]);
+        AUTO_CLOSE int abandoned = lock_folder(path);
+        if (abandoned >= 0 && !dir_remove(path, err))
+            return false;
+    }
+    if (!(layout->incoming = dir_make_temp(parent, "", err)))
+        return false;
+    layout->incoming_lock = lock_folder(layout->incoming);
+    return layout->incoming_lock >= 0 || error_errno(err, "locking %s", layout->incoming);
+}
+
+bool layout_init(struct layout *layout, const char *dir, struct error *err)
+{
+    *layout = (struct layout){.blobs = path_join(dir, "blobs"), .incoming_lock = -1};
+    AUTO_FREE char *path = path_join(dir, "layout");
+    AUTO_CLOSE int lock = dir_make(dir, err) ? file_lock(path, true, err) : -1;
+    return lock >= 0 && check_layout(lock, dir, err) && dir_make(layout->blobs, err) &&
+           open_incoming(layout, dir, err);
+}
+
+void layout_release(struct layout *layout)
+{
+    auto_temp_dir(&layout->incoming);
+    auto_close(&layout->incoming_lock);
+    free(layout->blobs);
+}

@@ -1,0 +1,19 @@
+/*
+ * A store's folder:
+ *   layout         the version of this arrangement; its lock orders layout_init() calls
+ *   blobs/AB/HEX   a blob, read-only, with STORE_MTIME; HEX.x is its executable copy
+ *   small.db       in a durable store, the small blobs; their files, if any, are only copies
+ *   incoming/NAME  one open store's unfinished files, locked for as long as it is open
+ */
+#pragma once
+
+#include "lib/base/error.h"
+
+struct layout {
+    char *blobs, *incoming;
+    int incoming_lock;
+};
+
+/* Makes what is missing, and refuses another version. Release it after an error too. */
+bool layout_init(struct layout *layout, const char *dir, struct error *err);
+void layout_release(struct layout *layout);

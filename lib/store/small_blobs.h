@@ -1,0 +1,29 @@
+/*
+ * A durable store's small blobs, as rows of one SQLite file. A compile names thousands of headers;
+ * as files, each costs a dozen system calls and a sync of its own, and here a whole batch costs one
+ * sync. Thread-safe, for one process at a time. Checking the bytes is left to the store.
+ */
+#pragma once
+
+#include "lib/base/strbuf.h"
+#include "lib/store/blob_list.h"
+
+enum {
+    SMALL_BLOB_BYTES = 128 << 10
+};
+
+struct small_blobs;
+
+struct small_blobs *small_blobs_open(const char *path, struct error *err);
+void small_blobs_free(struct small_blobs *small);
+
+bool small_blobs_has(struct small_blobs *small, const struct digest *digest);
+
+/* Appends the blob's bytes to `out`, if it is there. */
+bool small_blobs_read(struct small_blobs *small, const struct digest *digest, struct strbuf *out,
+                      bool *found, struct error *err);
+
+/* All of them or none. Their bytes are in memory. */
+bool small_blobs_put(struct small_blobs *small, const struct blob_list *blobs, struct error *err);
+
+void small_blobs_remove(struct small_blobs *small, const struct digest *digest);

@@ -90,7 +90,7 @@ static bool prepare(struct execution *execution, const struct digest *action_dig
         return false;
     if (!execution->command->n_arguments || !strchr(execution->command->arguments[0], '/'))
         return error_set(err, ERROR_INVALID, "a step must name its program by a path");
-    return stage_init(&execution->stage, kind, execution->scratch, execution->command, err) &&
+    return stage_init(&execution->stage, kind, execution->shelf, execution->command, err) &&
            stage_fill(&execution->stage, execution->client, &input_root, execution->cancel, err);
 }
 

@@ -12,7 +12,7 @@ struct made_file {
 /* Fill the first group of members, call execution_run(), and read the second. */
 struct execution {
     struct client *client;
-    const char *scratch; /* a folder whose path passes through no symlink */
+    struct shelf *shelf;
     bool sandboxed;
     struct cancel *cancel;
 

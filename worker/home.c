@@ -56,6 +56,8 @@ bool home_init(struct home *home, const char *dir, struct error *err)
         return false;
     home->store = path_join(home->dir, "store");
     home->scratch = path_join(home->dir, "steps");
+    home->shelf = NEW(struct shelf);
+    home->shelf->dir = home->scratch;
     home->driver = path_join(home->dir, "driver");
     AUTO_FREE char *memo = path_join(home->dir, "memo");
     return dir_remove(home->scratch, err) && dir_make(home->scratch, err) &&
@@ -66,6 +68,9 @@ void home_release(struct home *home)
 {
     if (home->memo)
         memo_free(home->memo);
+    if (home->shelf)
+        shelf_release(home->shelf);
+    free(home->shelf);
     if (home->dir)
         close(home->lock_fd);
     free(home->dir);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/store/memo.h"
+#include "worker/shelf.h"
 
 /* All paths are absolute, and pass through no symlink. {0} is empty. */
 struct home {
@@ -10,6 +11,7 @@ struct home {
     char *scratch; /* running steps; emptied at each start */
     char *driver;  /* for build_run() */
     struct memo *memo;
+    struct shelf *shelf; /* in `scratch` */
     int lock_fd;
 };
 

@@ -5,7 +5,6 @@
 #include "lib/base/file.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
-#include "lib/client/checkout.h"
 
 /* A rooted step's inputs often lie below /tmp, which must then stay what its tree says. */
 #define ROOTED_TMP ".wheelfarm-tmp"
@@ -49,10 +48,11 @@ static bool add_output(struct stage *stage, const char *output, struct error *er
                      MAX_OUTPUT_FOLDERS);
 }
 
-bool stage_init(struct stage *stage, enum stage_kind kind, const char *scratch,
+bool stage_init(struct stage *stage, enum stage_kind kind, struct shelf *shelf,
                 const Reapi__Command *command, struct error *err)
 {
-    *stage = (struct stage){.kind = kind, .cwd = resolve("", command->working_directory, err)};
+    *stage = (struct stage){
+        .kind = kind, .shelf = shelf, .cwd = resolve("", command->working_directory, err)};
     if (!stage->cwd)
         return false;
     if (kind == STAGE_BARE)
@@ -62,7 +62,7 @@ bool stage_init(struct stage *stage, enum stage_kind kind, const char *scratch,
             return false;
     strvec_sort(&stage->writable);
 
-    if (!(stage->dir = dir_make_temp(scratch, "", err)))
+    if (!(stage->dir = dir_make_temp(shelf->dir, "", err)))
         return false;
     stage->root = path_join(stage->dir, "root");
     stage->tmp = path_join(stage->dir, "tmp");
@@ -72,6 +72,7 @@ bool stage_init(struct stage *stage, enum stage_kind kind, const char *scratch,
 void stage_release(struct stage *stage)
 {
     auto_temp_dir(&stage->dir);
+    loans_release(&stage->loans);
     free(stage->root);
     free(stage->tmp);
     free(stage->cwd);
@@ -80,7 +81,7 @@ void stage_release(struct stage *stage)
     *stage = (struct stage){0};
 }
 
-bool stage_fill(const struct stage *stage, struct client *client, const struct digest *input_root,
+bool stage_fill(struct stage *stage, struct client *client, const struct digest *input_root,
                 struct cancel *cancel, struct error *err)
 {
     /* Naming every mount point here also makes sure that none of them is a symlink. */
@@ -90,7 +91,7 @@ bool stage_fill(const struct stage *stage, struct client *client, const struct d
     if (stage->kind == STAGE_ROOTED)
         STRVEC_PUSH(&folders, "proc", "dev", ROOTED_TMP);
     struct checkout checkout = {client, cancel, stage->root, &folders, &stage->writable};
-    return checkout_tree(&checkout, input_root, err);
+    return shelf_checkout(stage->shelf, &checkout, input_root, &stage->loans, err);
 }
 
 static const char *seen_root(const struct stage *stage)
@@ -131,6 +132,10 @@ void stage_mount(const struct stage *stage, struct sandbox *sandbox)
     } else {
         sandbox_show_system(sandbox);
         sandbox_add(sandbox, MOUNT_WRITE, stage->tmp, "/tmp");
+    }
+    for (size_t i = 0; i < stage->loans.count; i++) {
+        AUTO_FREE char *seen = path_join(seen_root(stage), stage->loans.items[i].path);
+        sandbox_add(sandbox, MOUNT_READ, stage->loans.items[i].real, seen);
     }
     for (size_t i = all_writable; i < stage->writable.count; i++)
         mount_folder(stage, MOUNT_WRITE, stage->writable.items[i], sandbox);

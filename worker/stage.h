@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "lib/client/client.h"
 #include "lib/sandbox/sandbox.h"
+#include "worker/shelf.h"
 
 enum stage_kind {
     STAGE_RELATIVE, /* the tree at /wf/step, beside the worker's own system folders */
@@ -17,21 +17,23 @@ enum stage_kind {
 /* {0} is empty. */
 struct stage {
     enum stage_kind kind;
+    struct shelf *shelf;
     char *dir, *root, *tmp; /* real paths; the first holds the other two */
     /* The rest are relative to the root, which is "", and have no "." or ".." parts. */
     char *cwd;
     struct strvec outputs;  /* one to each of the command's */
     struct strvec writable; /* the folders that hold them, parents first */
+    struct loans loans;
 };
 
-/* Makes a new folder in `scratch`. A command whose paths leave its tree is ERROR_INVALID. */
-bool stage_init(struct stage *stage, enum stage_kind kind, const char *scratch,
+/* Makes a new folder beside the shelf's. A command whose paths leave its tree is ERROR_INVALID. */
+bool stage_init(struct stage *stage, enum stage_kind kind, struct shelf *shelf,
                 const Reapi__Command *command, struct error *err);
 
 /* Removes the folder, which takes about as long as filling it. */
 void stage_release(struct stage *stage);
 
-bool stage_fill(const struct stage *stage, struct client *client, const struct digest *input_root,
+bool stage_fill(struct stage *stage, struct client *client, const struct digest *input_root,
                 struct cancel *cancel, struct error *err);
 
 /* For a filled stage that is not bare. */

@@ -17,9 +17,9 @@ static bool cannot_make(const struct checkout *checkout, const char *path, struc
     return error_errno(err, "making %s/%s", checkout->dir, path);
 }
 
-static bool is_writable(const struct checkout *checkout, const char *path)
+bool checkout_is_writable(const struct checkout *checkout, const char *path)
 {
-    for (size_t i = 0; i < checkout->writable->count; i++) {
+    for (size_t i = 0; checkout->writable && i < checkout->writable->count; i++) {
         const char *folder = checkout->writable->items[i];
         if (!folder[0] || path_within(path, folder))
             return true;
@@ -48,7 +48,7 @@ static bool copy_file(const char *stored, int dir_fd, const struct tree_entry *e
 static bool make_file(const struct checkout *checkout, int dir_fd, const struct tree_entry *entry,
                       struct error *err)
 {
-    bool copy = entry->mtime || checkout->mtime || is_writable(checkout, entry->path);
+    bool copy = entry->mtime || checkout->mtime || checkout_is_writable(checkout, entry->path);
     AUTO_FREE char *stored = client_locate(checkout->client, &entry->digest,
                                            entry->executable && !copy, checkout->cancel, err);
     if (!stored)
@@ -98,18 +98,23 @@ static bool set_mtimes(const struct checkout *checkout, int dir_fd, const struct
     return true;
 }
 
-bool checkout_tree(const struct checkout *checkout, const struct digest *root, struct error *err)
+bool checkout_entries(const struct checkout *checkout, const struct tree *tree, struct error *err)
 {
-    AUTO(tree) tree = {0};
-    if (!client_download_tree(checkout->client, root, &tree, checkout->cancel, err))
-        return false;
     AUTO_CLOSE int dir_fd = mkdir(checkout->dir, 0755) == 0
                                 ? open(checkout->dir, O_PATH | O_DIRECTORY | O_CLOEXEC)
                                 : -1;
     if (dir_fd < 0)
         return error_errno(err, "making %s", checkout->dir);
-    return make_entries(checkout, dir_fd, &tree, TREE_DIR, err) && make_folders(checkout, err) &&
-           make_entries(checkout, dir_fd, &tree, TREE_FILE, err) &&
-           make_entries(checkout, dir_fd, &tree, TREE_SYMLINK, err) &&
-           (!checkout->mtime || set_mtimes(checkout, dir_fd, &tree, err));
+    return make_entries(checkout, dir_fd, tree, TREE_DIR, err) && make_folders(checkout, err) &&
+           make_entries(checkout, dir_fd, tree, TREE_FILE, err) &&
+           make_entries(checkout, dir_fd, tree, TREE_SYMLINK, err) &&
+           (!checkout->mtime || set_mtimes(checkout, dir_fd, tree, err));
+}
+
+bool checkout_tree(const struct checkout *checkout, const struct digest *root, struct error *err)
+{
+    AUTO(tree) tree = {0};
+    return client_read_tree(checkout->client, root, &tree, checkout->cancel, err) &&
+           client_download_files(checkout->client, &tree, checkout->cancel, err) &&
+           checkout_entries(checkout, &tree, err);
 }

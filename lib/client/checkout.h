@@ -20,3 +20,8 @@ struct checkout {
  * has a file or a symlink for is ERROR_INVALID. After an error, the caller removes what was made.
  */
 bool checkout_tree(const struct checkout *checkout, const struct digest *root, struct error *err);
+
+/* The same for a decoded tree. Files that were not downloaded beforehand come one by one. */
+bool checkout_entries(const struct checkout *checkout, const struct tree *tree, struct error *err);
+
+bool checkout_is_writable(const struct checkout *checkout, const char *path);

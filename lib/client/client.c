@@ -113,12 +113,16 @@ static bool read_level(void *context, const struct digest *digests, size_t count
     return ok;
 }
 
-bool client_download_tree(struct client *client, const struct digest *root, struct tree *tree,
-                          struct cancel *cancel, struct error *err)
+bool client_read_tree(struct client *client, const struct digest *root, struct tree *tree,
+                      struct cancel *cancel, struct error *err)
 {
     struct reading reading = {client, cancel};
-    if (!tree_decode(root, &(struct blob_reader){read_level, &reading}, tree, err))
-        return false;
+    return tree_decode(root, &(struct blob_reader){read_level, &reading}, tree, err);
+}
+
+bool client_download_files(struct client *client, const struct tree *tree, struct cancel *cancel,
+                           struct error *err)
+{
     AUTO_FREE struct digest *files = xcalloc(tree->count, sizeof(*files));
     size_t count = 0;
     for (size_t i = 0; i < tree->count; i++)

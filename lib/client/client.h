@@ -41,9 +41,11 @@ char *client_locate(struct client *client, const struct digest *digest, bool exe
 bool client_read(struct client *client, const struct digest *digest, struct strbuf *out,
                  struct cancel *cancel, struct error *err);
 
-/* tree_decode(), and a download of all the tree's files. */
-bool client_download_tree(struct client *client, const struct digest *root, struct tree *tree,
-                          struct cancel *cancel, struct error *err);
+/* tree_decode(), which downloads the folders but not the files. */
+bool client_read_tree(struct client *client, const struct digest *root, struct tree *tree,
+                      struct cancel *cancel, struct error *err);
+bool client_download_files(struct client *client, const struct tree *tree, struct cancel *cancel,
+                           struct error *err);
 
 /* The farm for the holder of a build's lease. The client must outlive it. */
 struct farm *client_farm_new(struct client *client, const Farm__Lease *lease, struct error *err);

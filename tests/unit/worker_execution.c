@@ -13,6 +13,7 @@
 /* Every blob is put in the local store first, so that no coordinator is needed. */
 struct fixture {
     char *dir, *scratch;
+    struct shelf shelf;
     struct client *client;
     struct tree tree;
     struct blob_list blobs;
@@ -30,6 +31,7 @@ static int set_up(void **state)
     AUTO_FREE char *made = dir_make_temp("/tmp", "farm-execution-", &f->err);
     f->dir = realpath(made, NULL);
     f->scratch = path_join(f->dir, "steps");
+    f->shelf.dir = f->scratch;
     AUTO_FREE char *nobody = str_format("unix:%s/socket", f->dir);
     AUTO_FREE char *store = path_join(f->dir, "store");
     f->client = client_new(nobody, store, &f->err);
@@ -47,6 +49,7 @@ static int tear_down(void **state)
     tree_release(&f->tree);
     blob_list_release(&f->blobs);
     strvec_release(&f->outputs);
+    shelf_release(&f->shelf);
     client_free(f->client);
     free(f->scratch);
     auto_temp_dir(&f->dir);
@@ -132,7 +135,7 @@ static bool run(struct fixture *f, const char *script)
     assert_true(store_put(client_store(f->client), &f->blobs, &f->err));
 
     execution_release(&f->execution);
-    f->execution = (struct execution){f->client, f->scratch, !f->bare, &f->cancel};
+    f->execution = (struct execution){f->client, &f->shelf, !f->bare, &f->cancel};
     return execution_run(&f->execution, &digest, &f->err);
 }
 
@@ -162,6 +165,48 @@ static void a_step_cannot_change_a_stored_blob(void **state)
                   "echo x >out/deep/a && echo x >/tmp/b && cat in/a",
                   "1\n2\n3\n4\n5\nkept");
     assert_stored(f, &digest, "kept");
+}
+
+static void add_many(struct fixture *f, const char *folder)
+{
+    for (int i = 0; i < 200; i++) {
+        AUTO_FREE char *path = str_format("%s/%d", folder, i);
+        add_text(f, path, path);
+    }
+}
+
+static void large_folders_are_shared_but_look_the_same(void **state)
+{
+    struct fixture *f = with_sandbox(state);
+    static const char *const FOLDERS[] = {"a", "a/b/c", "out", "out/in", "x", "x/y"};
+    for (size_t i = 0; i < COUNT_OF(FOLDERS); i++)
+        add_many(f, FOLDERS[i]);
+    tree_add_symlink(&f->tree, "a/b/c/link", "../../7");
+    add_text(f, "a/twin", "a/7")->mtime = 5;
+    STRVEC_PUSH(&f->outputs, "out/o", "x/new/o");
+    assert_prints(f,
+                  "find . -type f | wc -l; cat a/b/c/9 a/b/c/link x/y/1; stat -c %Y a/twin;"
+                  "for f in a/1 a/b/c/new x/y/1 out/in/1; do echo > $f && echo $f; done",
+                  "1201\na/b/c/9a/7x/y/15\nout/in/1\n");
+
+    /* While that stage stands, a tree that differs in `a` itself borrows the other two. */
+    AUTO(execution) first = f->execution;
+    f->execution = (struct execution){0};
+    add_text(f, "a/more", "more");
+    assert_prints(f, "cat a/more a/b/c/9", "morea/b/c/9");
+    assert_int_equal(first.stage.loans.count, 3);
+    for (size_t i = 0; i < 3; i++) {
+        const struct loan *loan = &f->execution.stage.loans.items[i];
+        assert_int_equal(str_equal(loan->real, first.stage.loans.items[i].real),
+                         !str_equal(loan->path, "a"));
+    }
+    execution_release(&f->execution);
+    f->execution = (struct execution){0};
+    assert_true(dir_exists(first.stage.loans.items[2].real));
+
+    f->rooted = true;
+    add_shell(f);
+    assert_prints(f, "read x < /a/b/c/link; echo $x", "a/7\n");
 }
 
 static void inputs_beside_an_output_at_the_root_are_copies(void **state)
@@ -309,6 +354,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_step_cannot_change_a_stored_blob),
+        TEST(large_folders_are_shared_but_look_the_same),
         TEST(inputs_beside_an_output_at_the_root_are_copies),
         TEST(a_failed_step_gives_its_regular_outputs),
         TEST(an_output_behind_a_symlink_is_not_collected),

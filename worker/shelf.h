@@ -1,0 +1,41 @@
+/*
+ * Large folders of input trees, laid out once for all the steps that need them at the same time.
+ * Compiles that start together read nearly the same thousands of headers, and mounting a folder
+ * costs about as much as linking a few dozen files. A folder goes when its last step has ended.
+ */
+#pragma once
+
+#include "lib/base/map.h"
+#include "lib/client/checkout.h"
+
+/* Thread-safe. Set `dir`, and leave the rest zeroed. */
+struct shelf {
+    const char *dir; /* its path passes through no symlink */
+    pthread_mutex_t mutex;
+    struct map parts;
+};
+
+/* With no loan left. */
+void shelf_release(struct shelf *shelf);
+
+struct loan {
+    struct part *part;
+    const char *real; /* where it is; nobody may write there */
+    char *path;       /* where it belongs, relative to the tree's root */
+};
+
+/* One step's, parents first. {0} is empty. */
+struct loans {
+    struct loan *items;
+    size_t count;
+};
+
+/*
+ * checkout_tree(), but large folders stay empty, for the caller to mount the loans on. No loan
+ * holds one of the checkout's extra folders, or lies in a writable one. Release the loans after an
+ * error too.
+ */
+bool shelf_checkout(struct shelf *shelf, const struct checkout *checkout, const struct digest *root,
+                    struct loans *loans, struct error *err);
+
+void loans_release(struct loans *loans);

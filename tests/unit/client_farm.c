@@ -1,77 +1,7 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-#include <signal.h>
-#include <spawn.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include "lib/base/file.h"
-#include "lib/base/path.h"
-#include "lib/base/str.h"
-#include "lib/client/client.h"
 #include "lib/client/plan_wire.h"
-
-/* The real coordinator, on a socket with a long and awkward path, and two clients of it. */
-struct fixture {
-    char *dir;
-    pid_t coordinator;
-    struct client *sender, *receiver;
-    struct error err;
-};
-
-static bool answers(struct client *client)
-{
-    struct error err;
-    Farm__Nothing nothing = FARM__NOTHING__INIT;
-    AUTO_MESSAGE Farm__Info *info = client_call(client, "GetInfo", &nothing.base, NULL, &err);
-    return info != NULL;
-}
-
-static struct client *connect_to(struct fixture *f, const char *address, const char *name)
-{
-    AUTO_FREE char *store = path_join(f->dir, name);
-    for (int tries = 0; tries < 3000; tries++) {
-        AUTO_PTR(client) client = client_new(address, store, &f->err);
-        if (client && answers(client))
-            return MOVE(client);
-        cancel_sleep(NULL, 10);
-    }
-    return NULL;
-}
-
-static int set_up(void **state)
-{
-    struct fixture *f = *state = NEW(struct fixture);
-    f->dir = dir_make_temp("/tmp", "farm-client-", &f->err);
-    AUTO_FREE char *home = str_format("%s/%0150d", f->dir, 0);
-    AUTO_FREE char *address = str_format("unix:%s/a b?%%41", home);
-    AUTO_FREE char *program = path_beside_program("../bin/farm-coordinator");
-    char *argv[] = {program, "--home", home, "--listen", address, "--idle-exit", "60", NULL};
-    if (posix_spawn(&f->coordinator, program, NULL, NULL, argv, environ) != 0)
-        return -1;
-    f->sender = connect_to(f, address, "sender");
-    f->receiver = connect_to(f, address, "receiver");
-    return !f->sender || !f->receiver;
-}
-
-static int tear_down(void **state)
-{
-    AUTO_FREE struct fixture *f = *state;
-    client_auto_free(&f->sender);
-    client_auto_free(&f->receiver);
-    int status = -1;
-    if (f->coordinator > 0 && kill(f->coordinator, SIGTERM) == 0)
-        waitpid(f->coordinator, &status, 0);
-    auto_temp_dir(&f->dir);
-    return status;
-}
-
-#define assert_ok(f, condition) \
-    ((condition) ? (void)0 : ({ fail_msg("%s: %s", (f)->err.message, (f)->err.cause); }))
+#include "tests/unit/client_fixture.h"
 
 static void add_blob(struct fixture *f, struct blob_list *blobs, size_t size, bool in_file)
 {
@@ -167,32 +97,6 @@ static void a_corrupt_local_blob_is_fetched_again(void **state)
     assert_ok(f, file_write(path, "wrong", 5, 0444, &f->err));
     assert_ok(f, client_read(f->receiver, &digest, &bytes, NULL, &f->err));
     assert_string_equal(bytes.data, "right");
-}
-
-struct build {
-    struct stream *stream;
-    uint64_t id;
-    struct farm *farm;
-};
-
-static struct build open_build(struct fixture *f)
-{
-    Farm__RunRequest request = FARM__RUN_REQUEST__INIT;
-    request.name = "test";
-    struct stream *stream =
-        stream_open(client_channel(f->receiver), &farm__farm__descriptor, "OpenRun", NULL);
-    stream_send(stream, &request.base, true);
-    AUTO_MESSAGE Farm__Lease *lease = stream_receive(stream, &f->err);
-    assert_ok(f, lease);
-    struct farm *farm = client_farm_new(f->receiver, lease, &f->err);
-    assert_ok(f, farm);
-    return (struct build){stream, lease ? lease->build : 0, farm};
-}
-
-static void finish_build(struct fixture *f, const struct build *build)
-{
-    assert_ok(f, client_farm_finish(build->farm, NULL, NULL, NULL, &f->err));
-    stream_free(build->stream);
 }
 
 static void assert_entry(const char *dir, const char *name, mode_t mode)

@@ -186,9 +186,10 @@ static json_t *read_value(struct reader *reader, int depth)
         return json_true();
     if (take(reader, "false"))
         return json_false();
-    size_t length = strcspn(reader->at, ",]}#\r\n");
-    reader->at += length;
-    return length ? json_null() : NULL;
+    if (!strspn(reader->at, "+-0123456789") && !take(reader, "inf") && !take(reader, "nan"))
+        return NULL;
+    reader->at += strcspn(reader->at, ",]}#\r\n");
+    return json_null();
 }
 
 /* What follows the first bracket of [table] or [[table]]. */

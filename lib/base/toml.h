@@ -1,6 +1,6 @@
 /*
- * Enough of TOML to read a pyproject.toml, which Python itself cannot before 3.11. It reads every
- * valid document but does not refuse every invalid one: the build backend does that later.
+ * Enough of TOML to read a pyproject.toml, which Python itself cannot before 3.11, and uv's
+ * settings. It reads every valid document but does not refuse every invalid one.
  */
 #pragma once
 

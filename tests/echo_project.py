@@ -66,6 +66,8 @@ name = Test
 email = test@example.org
 [init]
 defaultBranch = main
+[uploadpack]
+allowFilter = true
 [protocol "file"]
 allow = always
 """

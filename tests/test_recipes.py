@@ -153,6 +153,17 @@ def test_requirements_and_matrix(user):
     assert read_echo(wheel["path"])["packages"]["torch"] == "2.1.0"
 
 
+@needs_uv
+def test_python_3_10_is_not_3_1(user):
+    user.project()
+    user.write({"r.yaml": LOCAL + "python: 3.10"})
+    report = user.farm.submit("r.yaml", cwd=user.folder, env=user.env, check=False)
+    if report["wheels"]:
+        assert read_echo(report["wheels"][0]["path"])["python"] == "3.10"
+    else:
+        assert report["error"]["message"].startswith("Python 3.10 is not installed")
+
+
 def test_matrix_limit(user):
     user.project()
     axis = ",".join(f"3.{minor}" for minor in range(7))
@@ -270,7 +281,8 @@ def test_index_is_the_users(user, files, env):
     [
         ("uv.toml", "\nindex-url = 'URL", "bad TOML at line 2"),
         ("uv.toml", "[index]\nurl = 'URL'", "must be lists"),
-        ("uv.toml", "index-url = URL", "an index has no URL"),
+        ("uv.toml", "index-url = URL", "bad TOML at line 1"),
+        ("uv.toml", "[[index]]\nname = 'a'", "an index has no URL"),
         ("pyproject.toml", "[tool.uv]\nindex-url = 'URL", "bad TOML at line 2"),
         (".pip/pip.conf", "index-url = URL", "such as [global]"),
         (".pip/pip.conf", "[global]\nindex-url URL", "is not `key = value`"),
@@ -283,15 +295,28 @@ def test_bad_index_settings_are_not_skipped(user, name, text, expected):
     assert name in said and expected in said
 
 
-def test_password_is_used_and_never_shown_or_kept(user):
-    user.publish({"a.txt": "private"})
+@pytest.fixture
+def new_farm(tmp_path_factory):
+    """Its worker will start with the settings of the first submit."""
+    yield from quiet_farm(tmp_path_factory.mktemp("farm"))
+
+
+@needs_uv
+def test_password_is_used_and_never_shown_or_kept(user, new_farm):
+    user.farm = new_farm
+    user.publish({"pyproject.toml": PROJECT["pyproject.toml"].replace("[]", '["tool"]')})
+    user.index.add("tool", "1.0")
     user.index.login = "me:s3cret"
     user.env["UV_DEFAULT_INDEX"] = user.index.url.replace("://", "://me:wr0ng@")
     said = user.refusal("echo==1.0")
     assert "status 401" in said and "wr0ng" not in said
+
     user.env["UV_DEFAULT_INDEX"] = user.index.url.replace("://", "://me:s3cret@")
-    assert user.build("echo==1.0")["files"] == {"a.txt": "private"}
-    holders = subprocess.run(
-        ["grep", "-rlD", "skip", "s3cret", user.farm.home], capture_output=True
-    )
-    assert holders.stdout == b""
+    echo = read_echo(user.submit("echo==1.0")["wheels"][0]["path"])
+    assert echo["packages"] == {"tool": "1.0"} and "s3cret" not in json.dumps(echo)
+    user.write({"r.yaml": LOCAL + "requires: [missing]"})
+    user.project()
+    report = new_farm.submit("r.yaml", cwd=user.folder, env=user.env, check=False)
+    assert "missing" in report["error"]["cause"] and "s3cret" not in json.dumps(report)
+    search = ["grep", "-rlD", "skip", "s3cret", new_farm.home]
+    assert subprocess.run(search, capture_output=True).stdout == b""

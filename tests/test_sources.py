@@ -177,7 +177,9 @@ def test_git_answers_as_it_does_outside(user):
     project = with_submodule(user, {"ask.sh": ASK, "a.txt": "1"})
     user.git(project, "tag -am first v1.0", "commit -qm more --allow-empty")
     user.git(project, "worktree add -q ../tree", "-C ../tree submodule -q update --init")
-    for folder, text in (project, "1"), (project, "edited"), (user.folder / "tree", "1"):
+    user.git(user.folder, f"clone -q --depth=2 --recurse-submodules file://{project} shallow")
+    others = [(user.folder / name, "1") for name in ("tree", "shallow")]
+    for folder, text in (project, "1"), (project, "edited"), *others:
         (folder / "a.txt").write_text(text)
         outside = user.git(folder, "describe --tags --dirty --long")
         assert outside.startswith("v1.0-1-g") and outside.endswith("-dirty") == (text != "1")

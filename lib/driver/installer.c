@@ -8,6 +8,7 @@
 #include "lib/base/process.h"
 #include "lib/base/str.h"
 #include "lib/driver/requirement.h"
+#include "lib/recipe/indexes.h"
 
 /* Of uv's own variables, those that say where and how to fetch, and not what. */
 static const char *const kept_variables[] = {
@@ -60,18 +61,28 @@ static bool installer_init(struct installer *uv, struct cancel *cancel, struct e
     return true;
 }
 
+/* A spec holds no credentials, so they come from the worker's own settings. */
+static char *authorized(const char *url)
+{
+    AUTO(indexes) own = {0};
+    struct error ignored;
+    return indexes_load(&own, &ignored) ? indexes_authorize(&own, url) : xstrdup(url);
+}
+
 static void use_indexes(struct installer *uv, const struct spec *spec)
 {
     AUTO(strvec) first = {0};
     if (spec->torch_index) {
-        strvec_push(&first, spec->torch_index);
+        strvec_take(&first, authorized(spec->torch_index));
         /* A torch index also holds old copies of other packages, which must not hide the rest. */
         env_set(&uv->env, "UV_INDEX_STRATEGY", "unsafe-first-match");
     }
-    strvec_extend(&first, &spec->extra_indexes);
+    for (size_t i = 0; i < spec->extra_indexes.count; i++)
+        strvec_take(&first, authorized(spec->extra_indexes.items[i]));
     AUTO_FREE char *list = strvec_join(&first, " ");
     env_set(&uv->env, "UV_INDEX", first.count ? list : NULL);
-    env_set(&uv->env, "UV_DEFAULT_INDEX", spec->index);
+    AUTO_FREE char *index = authorized(spec->index);
+    env_set(&uv->env, "UV_DEFAULT_INDEX", index);
 }
 
 /* uv's lines as one, without their labels, and without hints about options that only we set. */
@@ -169,7 +180,8 @@ static char *pin_torch(const struct spec *spec, const char *python, const char *
         return NULL;
     strvec_push(&uv.process.argv, "--no-deps");
     strbuf_add_str(&uv.input, wanted);
-    env_set(&uv.env, "UV_DEFAULT_INDEX", spec->torch_index);
+    AUTO_FREE char *index = authorized(spec->torch_index);
+    env_set(&uv.env, "UV_DEFAULT_INDEX", index);
     AUTO_FREE char *title = str_format("cannot get %s from the torch index", wanted);
     return installer_run(&uv, title, err) ? strbuf_detach(&uv.process.out) : NULL;
 }

@@ -42,7 +42,7 @@ static bool parse_one(const char *word, struct wanted *wanted)
         word += 2;
     }
     size_t variant = COUNT_OF(variants) - 1;
-    while (!skip(&word, variants[variant]))
+    while (variant > 0 && !skip(&word, variants[variant]))
         variant--;
     ptx |= skip(&word, "+PTX");
     if (*word || number < OLDEST || number >= NUMBER_LIMIT)

@@ -268,6 +268,18 @@ void indexes_release(struct indexes *indexes)
     *indexes = (struct indexes){0};
 }
 
+char *indexes_authorize(const struct indexes *indexes, const char *url)
+{
+    AUTO(strvec) own = {0};
+    indexes_in_order(indexes, &own);
+    for (size_t i = 0; url && i < own.count; i++) {
+        AUTO_FREE char *shown = url_public(own.items[i]);
+        if (str_equal(shown, url))
+            return xstrdup(own.items[i]);
+    }
+    return xstrdup(url);
+}
+
 void indexes_in_order(const struct indexes *indexes, struct strvec *urls)
 {
     strvec_extend(urls, &indexes->extras);

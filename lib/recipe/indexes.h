@@ -14,5 +14,8 @@ struct indexes {
 bool indexes_load(struct indexes *indexes, struct error *err);
 void indexes_release(struct indexes *indexes);
 
+/* `url`, with the credentials that these settings hold for that very index. NULL gives NULL. */
+char *indexes_authorize(const struct indexes *indexes, const char *url);
+
 /* Adds all of them, in the order in which they are asked. */
 void indexes_in_order(const struct indexes *indexes, struct strvec *urls);

@@ -35,7 +35,7 @@ void url_scrub(char *text)
         text += strlen("://");
         char *at = memrchr(text, '@', strcspn(text, "/ \n"));
         if (at)
-            memmove(text, at + 1, strlen(at));
+            memmove(text, at + 1, strlen(at + 1) + 1);
     }
 }
 
@@ -49,7 +49,7 @@ char *url_public(const char *url)
     AUTO_URL parsed = parse(url);
     char *at = host && !parsed && str_starts(url, "http") ? strrchr(host, '@') : NULL;
     if (at)
-        memmove(host + strlen("://"), at + 1, strlen(at));
+        memmove(host + strlen("://"), at + 1, strlen(at + 1) + 1);
     url_scrub(copy);
     copy[strcspn(copy, "?#")] = '\0';
     return copy;

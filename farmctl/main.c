@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <signal.h>
 #include <stdint.h>
 
@@ -100,9 +101,18 @@ static int dispatch(char *const *words)
     return terminal_fail(&err);
 }
 
+static void undo_odd_inheritance(void)
+{
+    signal(SIGCHLD, SIG_DFL); /* were it ignored, we could not wait for our children */
+    /* A closed standard descriptor would go to one of our files, and our messages with it. */
+    for (int fd = 0; fd < 3; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY) != fd)
+            abort();
+}
+
 int main(int argc, char **argv)
 {
-    signal(SIGCHLD, SIG_DFL); /* if our parent ignored it, we could not wait for our children */
+    undo_odd_inheritance();
     int status = dispatch(argv + (argc > 0));
     if (status == 0 && (fflush(stdout) != 0 || ferror(stdout))) {
         struct error err;

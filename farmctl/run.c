@@ -1,5 +1,6 @@
 /* farmctl run: we are the driver, around the user's own command at its real paths. */
 #include <fcntl.h>
+#include <sys/file.h>
 
 #include "farmctl/child.h"
 #include "farmctl/commands.h"
@@ -85,8 +86,30 @@ static char *real_folder(const char *name, struct error *err)
 static bool lead_to_standins(struct strvec *env, struct error *err)
 {
     AUTO_FREE char *dir = real_folder("standins", err);
+    if (dir && strchr(dir, ':')) {
+        error_set(err, ERROR_INVALID, "%s cannot be put on PATH, since it holds a colon", dir);
+        return error_hint(err, "choose another FARM_HOME");
+    }
     AUTO_FREE char *cuda = toolkit_home(env);
     return dir && standins_make(dir, dir, cuda, cuda, env, err);
+}
+
+/* Every run holds a shared lock on the folder. One that is alone clears what killed ones left. */
+static int share_runs_folder(const char *runs, struct error *err)
+{
+    AUTO_CLOSE int fd = open(runs, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO(strvec) left = {0};
+    struct error ignored;
+    if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
+        dir_list(runs, &left, &ignored);
+    for (size_t i = 0; i < left.count; i++) {
+        AUTO_FREE char *path = path_join(runs, left.items[i]);
+        dir_remove(path, &ignored);
+    }
+    if (fd >= 0 && flock(fd, LOCK_SH) == 0)
+        return MOVE_FD(fd);
+    error_errno(err, "locking %s", runs);
+    return -1;
 }
 
 /* True if the command ran and the farm served it, whatever the command's status. */
@@ -95,7 +118,8 @@ static bool drive(struct run *run, struct farm *farm, struct error *err)
     AUTO(strvec) env = {0};
     env_inherit(&env);
     AUTO_FREE char *runs = real_folder("client/runs", err);
-    if (!runs || !lead_to_standins(&env, err))
+    AUTO_CLOSE int lock = runs ? share_runs_folder(runs, err) : -1;
+    if (lock < 0 || !lead_to_standins(&env, err))
         return false;
     AUTO_TEMP_DIR char *scratch = dir_make_temp(runs, "run-", err);
     AUTO_FREE char *memo_path = connection_client_path("memo");

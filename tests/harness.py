@@ -95,6 +95,7 @@ class Farm:
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("FARM_")}
         self.env["FARM_HOME"] = str(self.home)
         self.env["WHEELFARM_TEST"] = str(root)  # marks the processes that are ours to end
+        self.env["UV_PYTHON_DOWNLOADS"] = "never"  # those do not come from the package index
         self.env["ASAN_OPTIONS"] = f"log_path='{root}/sanitizer'"
         self.env["UBSAN_OPTIONS"] = f"log_path='{root}/sanitizer':print_stacktrace=1"
 

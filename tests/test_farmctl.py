@@ -12,9 +12,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from package_index import make_wheel
+from package_index import PackageIndex, make_wheel
 
-from harness import ROOT, TIMEOUT, ended_within, wait_until, write_files
+from harness import BIN, ROOT, TIMEOUT, ended_within, wait_until, write_files
 
 LIKE = ("--like", sys.executable)
 WHEEL, WHEEL_BYTES = make_wheel("ready", "1.0", {"ready.py": ""})
@@ -188,6 +188,28 @@ def test_a_failed_build_gives_1_and_its_output_as_plain_text(farm):
     assert "has no wheel" in failure(farm, 2, "download", 1)
 
 
+@pytest.mark.skipif(not (BIN / "uv").exists(), reason="uv is not beside farm-worker")
+def test_a_matrix_gives_the_worst_status_and_every_wheel(farm):
+    folder = project(farm, "cp $(python -c 'import torch; print(torch.__version__)') wheel.zip")
+    with PackageIndex() as index:
+        index.add("ninja", "1.0")
+        for version in ["2.1.0", "2.2.0", "2.3.0"]:
+            index.add_torch(version)
+        for version in ["2.1.0", "2.3.0"]:
+            (folder / version).write_bytes(make_wheel("ready", "1.0", {"ready.py": version})[1])
+        env = {name: None for name in farm.env if name.startswith(("PIP_", "UV_INDEX"))}
+        env |= {"UV_DEFAULT_INDEX": index.url, "UV_CACHE_DIR": farm.root / "uv"}
+        args = ["submit", "--json", folder, "--torch", "2.1.0,2.2.0,2.3.0"]
+        done = farm.ctl(*args, env=env, check=False)
+    report = json.loads(done.stdout)
+    assert (done.returncode, report["state"]) == (1, "failed"), done.stderr
+    assert [build["state"] for build in report["builds"]] == ["succeeded", "failed", "succeeded"]
+    wheels = {wheel["path"]: wheel["sha256"] for wheel in report["wheels"]}
+    assert list(wheels) == [f"dist/{WHEEL}", f"dist/build-3/{WHEEL}"]
+    for path, sha256 in wheels.items():
+        assert hashlib.sha256((farm.work / path).read_bytes()).hexdigest() == sha256
+
+
 def test_json_is_printed_when_no_build_was_made(farm):
     report = farm.submit("no-such-recipe", check=False)
     assert (report["state"], report["compiles"]["total"]) == ("failed", 0)
@@ -317,6 +339,11 @@ def test_unusual_homes(farm, name):
         assert farm.run("cc -O1 -c ready/a.c").report["compiles"][result] == 1
 
 
+def test_run_refuses_a_home_that_cannot_be_on_path(farm):
+    farm.home = farm.env["FARM_HOME"] = farm.root / "a:b"
+    assert "colon" in failure(farm, 2, "run", "true")
+
+
 def test_the_default_home_is_in_the_cache_folder(farm):
     farm.home = farm.root / "cache/wheelfarm"
     farm.ctl("status", env={"FARM_HOME": None, "XDG_CACHE_HOME": farm.root / "cache"})
@@ -375,6 +402,24 @@ def test_run_ends_its_command_on_a_signal_or_cancel(farm):
     child = holding_run(farm)
     os.kill(farm.daemon_pid("coordinator"), signal.SIGKILL)
     assert "the farm was lost" in finish(child, 3)[1]
+
+
+def test_run_clears_what_a_killed_run_left(farm):
+    runs = farm.home / "client/runs"
+    child = holding_run(farm)
+    scratch = list(runs.iterdir())
+    farm.run("true")
+    assert list(runs.iterdir()) == scratch != []
+    os.killpg(child.pid, signal.SIGKILL)
+    finish(child, -signal.SIGKILL)
+    farm.run("true")
+    assert not list(runs.iterdir())
+
+
+def test_messages_do_not_reach_a_file_when_standard_error_is_closed(farm):
+    args = ["run", "--report", "report.json", "true"]
+    finish(farm.spawn("farmctl", *args, preexec_fn=lambda: os.close(2)), 0)
+    assert json.loads((farm.work / "report.json").read_text())["state"] == "succeeded"
 
 
 def test_ctrl_c_at_a_terminal_reaches_the_command_of_run(farm):

@@ -153,15 +153,28 @@ static bool make_parts(const struct loans *loans, const struct tree *const *cont
 }
 
 /* Every step that needs a part helps to download it, though only one lays it out. */
+static bool download(const struct checkout *checkout, const struct tree *own,
+                     const struct loans *loans, const struct tree *const *contents,
+                     struct error *err)
+{
+    struct tree wanted = {0}; /* borrowed */
+    for (size_t i = 0; i <= loans->count; i++) {
+        if (i > 0 && loans->items[i - 1].part->ready)
+            continue;
+        const struct tree *tree = i > 0 ? contents[i - 1] : own;
+        for (size_t j = 0; j < tree->count; j++)
+            *ARRAY_PUSH(wanted.entries, wanted.count) = tree->entries[j];
+    }
+    bool ok = client_download_files(checkout->client, &wanted, checkout->cancel, err);
+    free(wanted.entries);
+    return ok;
+}
+
 static bool lay_out(const struct checkout *checkout, const struct tree *own, struct loans *loans,
                     const struct tree *const *contents, struct error *err)
 {
-    for (size_t i = 0; i < loans->count; i++)
-        if (!loans->items[i].part->ready &&
-            !client_download_files(checkout->client, contents[i], checkout->cancel, err))
-            return false;
-    if (!make_parts(loans, contents, checkout, false, err) ||
-        !client_download_files(checkout->client, own, checkout->cancel, err) ||
+    if (!download(checkout, own, loans, contents, err) ||
+        !make_parts(loans, contents, checkout, false, err) ||
         !checkout_entries(checkout, own, err) || !make_parts(loans, contents, checkout, true, err))
         return false;
     for (size_t i = 0; i < loans->count; i++)

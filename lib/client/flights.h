@@ -12,7 +12,7 @@
 #include "lib/store/blob_list.h"
 
 enum {
-    SHARE_BLOBS = 1024
+    SHARE_BLOBS = 512
 };
 
 struct flights {

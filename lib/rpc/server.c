@@ -7,6 +7,7 @@
 
 #include "lib/base/lock.h"
 #include "lib/base/map.h"
+#include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/rpc/wire.h"
 
@@ -160,8 +161,9 @@ static char *local_address(const char *address)
 }
 
 /* gRPC replaces whatever socket is at the path, so ask first whether somebody listens on it. */
-static bool socket_is_live(const char *path)
+static bool socket_is_live(const struct wire_address *address, const char *given)
 {
+    AUTO_FREE char *path = str_format("/proc/self/fd/%d/%s", address->dir_fd, path_base(given));
     struct sockaddr_un name = {.sun_family = AF_UNIX};
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0 || strlen(path) >= sizeof(name.sun_path))
@@ -190,7 +192,7 @@ char *server_listen(struct server *server, const char *address, struct error *er
     }
 
     int port = 0;
-    if (!path || !socket_is_live(path)) {
+    if (!path || !socket_is_live(bound, path)) {
         grpc_server_credentials *credentials = grpc_insecure_server_credentials_create();
         port = grpc_server_add_http2_port(server->core, bound->target, credentials);
         grpc_server_credentials_release(credentials);

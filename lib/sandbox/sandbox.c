@@ -48,6 +48,12 @@ void sandbox_add(struct sandbox *sandbox, enum mount_kind kind, const char *sour
     *ARRAY_PUSH(sandbox->mounts, sandbox->count) = mount;
 }
 
+void sandbox_extend(struct sandbox *sandbox, const struct sandbox *more)
+{
+    for (size_t i = 0; i < more->count; i++)
+        sandbox_add(sandbox, more->mounts[i].kind, more->mounts[i].source, more->mounts[i].path);
+}
+
 /* Walks `path` from the real folder `from`, showing each symlink. Gives the real path. */
 static char *show_the_way(struct sandbox *sandbox, const char *from, const char *path, int *budget)
 {

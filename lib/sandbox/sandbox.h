@@ -31,6 +31,7 @@ struct sandbox {
 void sandbox_release(struct sandbox *sandbox);
 void sandbox_add(struct sandbox *sandbox, enum mount_kind kind, const char *source,
                  const char *path);
+void sandbox_extend(struct sandbox *sandbox, const struct sandbox *more);
 
 /*
  * Shows a path of this machine where it is, read-only, with any symlinks on the way to it. A

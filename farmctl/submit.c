@@ -157,7 +157,8 @@ static void cancel_builds(const struct submission *submission)
 
 static void follow_all(struct submission *submission, struct follower *followers)
 {
-    size_t count = submission->following = submission->builds->n_builds;
+    size_t count = submission->builds->n_builds;
+    submission->following = count;
     for (size_t i = 0; i < count; i++) {
         followers[i] = (struct follower){submission, submission->builds->builds[i]};
         terminal_print(stderr, "", "build %" PRIu64 " (%s): submitted", followers[i].build->id,

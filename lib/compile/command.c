@@ -44,7 +44,7 @@ bool command_is_compiler(const char *name)
     return str_equal(name, "nvcc") || fnmatch(pattern, name, FNM_EXTMATCH) == 0;
 }
 
-static void route(struct command *command, enum route at_least, const char *reason)
+void command_reroute(struct command *command, enum route at_least, const char *reason)
 {
     if (command->route < at_least) {
         command->route = at_least;
@@ -66,7 +66,7 @@ static bool read_options_file(struct parser *parser, const char *name, struct st
     struct error ignored;
     if (++parser->files_read > OPTIONS_FILE_COUNT_LIMIT ||
         !observed_read(&observed, parser->view, path, OPTIONS_FILE_LIMIT, &text, &ignored)) {
-        route(parser->command, ROUTE_PASS, UNREAD_OPTIONS);
+        command_reroute(parser->command, ROUTE_PASS, UNREAD_OPTIONS);
         return false;
     }
     words_from_response_file(strbuf_str(&text), words);
@@ -87,7 +87,7 @@ static void expand_gcc_words(struct parser *parser, char *const *words, struct s
 static void add_nvcc_variable(struct parser *parser, const char *value, struct strvec *out)
 {
     if (value && strpbrk(value, "\"'\\"))
-        route(parser->command, ROUTE_PASS, UNREAD_OPTIONS);
+        command_reroute(parser->command, ROUTE_PASS, UNREAD_OPTIONS);
     strvec_split(out, value ?: "", " \t\n");
 }
 
@@ -110,9 +110,9 @@ static void note_host_options(struct command *command, const char *text)
     for (size_t i = 0; i < words.count; i++) {
         const struct option *option = option_find(GCC_OPTIONS, words.items + i).option;
         if (words.items[i][0] == '@' || (option && option->role == ROLE_WHOLE))
-            route(command, ROUTE_WHOLE, NULL);
+            command_reroute(command, ROUTE_WHOLE, NULL);
         else if (option && option->role != ROLE_PLAIN)
-            route(command, ROUTE_PASS, "an option for the host compiler that changes its run");
+            command_reroute(command, ROUTE_PASS, "an option for the host compiler that changes its run");
     }
 }
 
@@ -120,7 +120,7 @@ static void note_host_options(struct command *command, const char *text)
 static void note_tool_options(struct command *command, const char *text)
 {
     if (strpbrk(text, "/.@") || strstr(text, "file") || strstr(text, "-optf"))
-        route(command, ROUTE_WHOLE, NULL);
+        command_reroute(command, ROUTE_WHOLE, NULL);
     if (strstr(text, "line-info") || strstr(text, "lineinfo") || strstr(text, "debug") ||
         str_equal(text, "-g"))
         command->line_info = true;
@@ -157,17 +157,17 @@ static void apply(struct parser *parser, const struct option_match *match, char 
         /* fall through */
     case ROLE_COMPILE:
         if (option->detail && parser->extension && !str_equal(option->detail, parser->extension))
-            route(command, ROUTE_PASS, UNKNOWN_OPTION);
+            command_reroute(command, ROUTE_PASS, UNKNOWN_OPTION);
         parser->extension = option->detail ?: parser->extension;
         break;
     case ROLE_OUTPUT:
         if (command->output)
-            route(command, ROUTE_PASS, "several outputs");
+            command_reroute(command, ROUTE_PASS, "several outputs");
         replace(&command->output, match->value);
         break;
     case ROLE_LANGUAGE:
         if (command->inputs.count && command->family == FAMILY_GCC)
-            route(command, ROUTE_WHOLE, NULL);
+            command_reroute(command, ROUTE_WHOLE, NULL);
         replace(&command->language, match->value);
         break;
     case ROLE_DEPS ... ROLE_DEP_PHONY:
@@ -180,10 +180,10 @@ static void apply(struct parser *parser, const struct option_match *match, char 
         command->native_cpu = true;
         /* fall through */
     case ROLE_WHOLE:
-        route(command, ROUTE_WHOLE, NULL);
+        command_reroute(command, ROUTE_WHOLE, NULL);
         break;
     case ROLE_PASS:
-        route(command, ROUTE_PASS, option->detail);
+        command_reroute(command, ROUTE_PASS, option->detail);
         break;
     case ROLE_LINE_INFO:
         command->line_info = true;
@@ -228,7 +228,7 @@ static void read_unlisted(struct parser *parser, char *const *words)
         parser->forwarded = true;
         note_host_options(command, words[0]);
     } else {
-        route(command, ROUTE_PASS, UNKNOWN_OPTION);
+        command_reroute(command, ROUTE_PASS, UNKNOWN_OPTION);
     }
 }
 
@@ -242,12 +242,12 @@ static void read_words(struct parser *parser, char *const *words, bool in_file)
         if (!match.option)
             read_unlisted(parser, words);
         else if (match.option->form >= FORM_NEXT && !match.value)
-            route(command, ROUTE_PASS, UNKNOWN_OPTION);
+            command_reroute(command, ROUTE_PASS, UNKNOWN_OPTION);
         else
             apply(parser, &match, words);
 
         if (in_file && is_ours(role))
-            route(command, ROUTE_WHOLE, NULL);
+            command_reroute(command, ROUTE_WHOLE, NULL);
         for (size_t i = 0; !in_file && i < match.width; i++) {
             if (role != ROLE_THREADS)
                 strvec_push(&command->words, words[i]);
@@ -286,7 +286,7 @@ static void settle_depfile(struct parser *parser)
     struct command *command = parser->command;
     if (!parser->wants_deps) {
         if (command->depfile || parser->has_target || command->dep_phony)
-            route(command, ROUTE_PASS, UNKNOWN_OPTION);
+            command_reroute(command, ROUTE_PASS, UNKNOWN_OPTION);
         return;
     }
     if (!command->depfile)
@@ -296,7 +296,7 @@ static void settle_depfile(struct parser *parser)
     if (!parser->has_target)
         strvec_push(&command->dep_words, command->output);
     if (command->family == FAMILY_NVCC && command->dep_words.count > 1)
-        route(command, ROUTE_WHOLE, NULL);
+        command_reroute(command, ROUTE_WHOLE, NULL);
 }
 
 static bool is_special(const char *path)
@@ -304,23 +304,29 @@ static bool is_special(const char *path)
     return path && (!path[0] || str_equal(path, "-") || view_is_kernel_path(path));
 }
 
+static void use_stream(struct command *command, const char *reason)
+{
+    command->streams = true;
+    command_reroute(command, ROUTE_PASS, reason);
+}
+
 static void settle_compile(struct parser *parser)
 {
     struct command *command = parser->command;
     const char *source = command->inputs.items[0];
     if (command->inputs.count > 1) {
-        route(command, ROUTE_PASS, "several sources");
+        command_reroute(command, ROUTE_PASS, "several sources");
         return;
     }
     if (!command->output)
         command->output = with_extension(path_base(source), parser->extension);
     settle_depfile(parser);
     if (!is_source(command, source) || str_ends(command->language ?: "", "-header"))
-        route(command, ROUTE_PASS, "not a C, C++, CUDA or assembly source");
+        command_reroute(command, ROUTE_PASS, "not a C, C++, CUDA or assembly source");
     if (!splits(parser, source))
-        route(command, ROUTE_WHOLE, NULL);
+        command_reroute(command, ROUTE_WHOLE, NULL);
     if (str_equal(source, command->output))
-        route(command, ROUTE_PASS, "the output is the source");
+        command_reroute(command, ROUTE_PASS, "the output is the source");
 }
 
 static void settle(struct parser *parser)
@@ -328,24 +334,24 @@ static void settle(struct parser *parser)
     struct command *command = parser->command;
     if (parser->query || !command->inputs.count) {
         command->purpose = PURPOSE_QUERY;
-        route(command, ROUTE_PASS, "makes no object");
+        command_reroute(command, ROUTE_PASS, "makes no object");
         return;
     }
     command->purpose = parser->extension ? PURPOSE_COMPILE : PURPOSE_LINK;
     if (parser->forwarded && !parser->forwards)
-        route(command, ROUTE_PASS, UNKNOWN_OPTION);
+        command_reroute(command, ROUTE_PASS, UNKNOWN_OPTION);
     for (size_t i = 0; i < command->inputs.count; i++) {
         if (is_special(command->inputs.items[i]))
-            route(command, ROUTE_PASS, "reads standard input");
+            use_stream(command, "reads standard input");
         if (command->purpose == PURPOSE_LINK && is_source(command, command->inputs.items[i]))
-            route(command, ROUTE_PASS, "compiles and links at once");
+            command_reroute(command, ROUTE_PASS, "compiles and links at once");
     }
     if (command->purpose == PURPOSE_COMPILE)
         settle_compile(parser);
     else
-        route(command, ROUTE_WHOLE, NULL);
+        command_reroute(command, ROUTE_WHOLE, NULL);
     if (is_special(command->output) || is_special(command->depfile))
-        route(command, ROUTE_PASS, "does not write to a file");
+        use_stream(command, "does not write to a file");
 }
 
 void command_parse(struct command *command, const struct strvec *words, const struct strvec *env,
@@ -356,7 +362,7 @@ void command_parse(struct command *command, const struct strvec *words, const st
     *command = (struct command){.family = nvcc ? FAMILY_NVCC : FAMILY_GCC};
     struct parser parser = {command, cwd, view};
     if (!command_is_compiler(path_base(compiler)))
-        route(command, ROUTE_PASS, "an unknown compiler");
+        command_reroute(command, ROUTE_PASS, "an unknown compiler");
 
     AUTO(strvec) arguments = {0};
     if (nvcc) {

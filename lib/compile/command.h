@@ -41,6 +41,7 @@ struct command {
     bool native_cpu, native_gpu; /* it depends on this machine's own */
     bool relocatable;            /* device code that is linked later */
     bool line_info;              /* device code that names its sources */
+    bool streams;                /* it may be one end of a pipe */
     bool seeded;                 /* it has a --frandom-seed of its own */
 };
 
@@ -51,6 +52,9 @@ bool command_is_compiler(const char *name);
 void command_parse(struct command *command, const struct strvec *words, const struct strvec *env,
                    const char *cwd, const struct view *view);
 void command_release(struct command *command);
+
+/* Changes the route, unless it is as cautious already. */
+void command_reroute(struct command *command, enum route at_least, const char *reason);
 
 /* The one source of a compile, or else the output: what to call it in a report. */
 const char *command_subject(const struct command *command);

@@ -219,7 +219,7 @@ bool observed_merge(struct observed *observed, const struct observed *other,
     return true;
 }
 
-void observed_add_to_tree(const struct observed *observed, const struct view *view, int64_t mtime,
+void observed_add_to_tree(const struct observed *observed, const struct view *view,
                           struct tree *tree)
 {
     MAP_EACH (entry, &observed->findings) {
@@ -228,7 +228,7 @@ void observed_add_to_tree(const struct observed *observed, const struct view *vi
         if (finding_is_file(finding)) {
             AUTO_FREE char *real = view_real_path(view, entry->key);
             tree_add_file(tree, path, &finding->digest, finding->kind == FOUND_PROGRAM, real)
-                ->mtime = mtime ?: finding->mtime ?: finding->twin;
+                ->mtime = finding->mtime ?: finding->twin;
         } else if (finding->kind == FOUND_SYMLINK) {
             tree_add_symlink(tree, path, finding->target);
         } else if (is_dir(finding)) {

@@ -90,6 +90,6 @@ bool observed_decode(const struct strbuf *bytes, struct observed *observed, stru
 /* NULL if the view would give the same findings now; else a path where it would not. */
 const char *observed_first_change(const struct observed *observed, const struct view *view);
 
-/* Adds what was found to a tree whose root stands for "/". If not 0, `mtime` is every file's. */
-void observed_add_to_tree(const struct observed *observed, const struct view *view, int64_t mtime,
+/* Adds what was found to a tree whose root stands for "/". Twins get their numbers as mtimes. */
+void observed_add_to_tree(const struct observed *observed, const struct view *view,
                           struct tree *tree);

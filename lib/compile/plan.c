@@ -1,5 +1,6 @@
 #include "lib/compile/plan.h"
 
+#include <signal.h>
 #include <stdlib.h>
 
 #include "lib/base/mem.h"
@@ -46,4 +47,9 @@ const struct digest *step_output(const struct step *step, const char *path)
         if (str_equal(step->result.files[i].path, path))
             return &step->result.files[i].digest;
     return NULL;
+}
+
+bool step_crashed(const struct step *step)
+{
+    return step->result.status > 128 && step->result.status < 128 + NSIG;
 }

@@ -58,3 +58,6 @@ struct step *plan_add(struct plan *plan, const char *tool, const char *arch);
 
 /* The digest of an output that the step made, or NULL. */
 const struct digest *step_output(const struct step *step, const char *path);
+
+/* Whether a signal ended it. ptxas reports an error with 255. */
+bool step_crashed(const struct step *step);

@@ -9,6 +9,10 @@
 #define REASON_UNREADABLE "an input is not a readable file"
 #define REASON_UNTRACEABLE "the compiler cannot be traced"
 
+enum {
+    TRACE_LOG_LIMIT = 1 << 30
+};
+
 /* What a trace says besides its findings. {0} is empty. */
 struct trace {
     struct strvec written; /* paths that pass through no symlink, but perhaps in their last part */

@@ -1,0 +1,111 @@
+#include "lib/driver/desk/compile.h"
+
+#include "lib/base/file.h"
+#include "lib/base/str.h"
+
+enum {
+    BLOB_LIMIT = 1 << 30
+};
+
+struct compile *compile_new(struct shop *shop, const struct sandbox *sandbox, const char *cwd,
+                            const struct strvec *words, const struct strvec *env)
+{
+    struct compile *compile = NEW(struct compile);
+    compile->shop = shop;
+    compile->view = (struct view){sandbox, shop->memo};
+    compile->cwd = xstrdup(cwd);
+    strvec_extend(&compile->caller_env, env);
+    command_parse(&compile->command, words, env, cwd, &compile->view);
+    return compile;
+}
+
+void compile_free(struct compile *compile)
+{
+    free(compile->cwd);
+    strvec_release(&compile->caller_env);
+    command_release(&compile->command);
+    free(compile->real_cwd);
+    strvec_release(&compile->env);
+    key_release(&compile->key);
+    observed_release(&compile->observed);
+    strvec_release(&compile->variables);
+    outcome_release(&compile->outcome);
+    json_decref(compile->changed);
+    auto_temp_dir(&compile->dir);
+    free(compile);
+}
+
+bool compile_run_whole(struct compile *compile)
+{
+    command_reroute(&compile->command, ROUTE_WHOLE, NULL);
+    return true;
+}
+
+bool compile_pass_through(struct compile *compile, const char *reason)
+{
+    command_reroute(&compile->command, ROUTE_PASS, reason);
+    return true;
+}
+
+bool compile_is_timeless(const struct compile *compile)
+{
+    return compile->view.sandbox != NULL;
+}
+
+void compile_merge(struct compile *compile, const struct observed *more)
+{
+    if (!observed_merge(&compile->observed, more, &compile->view, NULL))
+        compile_pass_through(compile, REASON_CHANGED);
+}
+
+void compile_note_variables(struct compile *compile, const struct strvec *names)
+{
+    for (size_t i = 0; i < names->count; i++)
+        if (!strvec_contains(&compile->variables, names->items[i]))
+            strvec_push(&compile->variables, names->items[i]);
+}
+
+bool compile_upload(struct compile *compile, const struct blob_list *blobs, struct error *err)
+{
+    struct farm *farm = compile->shop->farm;
+    return farm->upload(farm, blobs, &compile->cancel, err) ||
+           ((err->kind == ERROR_INVALID || err->kind == ERROR_NOT_FOUND) &&
+            compile_pass_through(compile, REASON_CHANGED));
+}
+
+bool compile_read_blob(struct compile *compile, const struct digest *digest, struct strbuf *out,
+                       struct error *err)
+{
+    if (!digest->size)
+        return true;
+    struct farm *farm = compile->shop->farm;
+    AUTO_FREE char *path = farm->fetch(farm, digest, &compile->cancel, err);
+    return path && file_read(path, BLOB_LIMIT, out, err);
+}
+
+bool compile_run_plan(struct compile *compile, struct plan *plan, struct error *err)
+{
+    plan->source = xstrdup(command_subject(&compile->command));
+    plan->id = compile->plan_id = ++compile->shop->serial;
+    plan->speculative = compile->scouted && !compile->claimed;
+    return compile->shop->farm->run_plan(compile->shop->farm, plan, &compile->cancel, err);
+}
+
+bool compile_take_step(struct compile *compile, const struct step *step, struct error *err)
+{
+    const struct step_result *result = &step->result;
+    struct outcome *outcome = &compile->outcome;
+    if (!result->ended)
+        return error_set(err, ERROR_SYSTEM, "the coordinator dropped a %s step", step->tool);
+    outcome->work_ms += result->wall_ms;
+    outcome_note_status(outcome, result->status, step->tool, step->arch);
+    return compile_read_blob(compile, &result->out, &outcome->out, err) &&
+           compile_read_blob(compile, &result->err, &outcome->err, err);
+}
+
+void compile_claim(struct compile *compile)
+{
+    compile->claimed = true;
+    if (compile->plan_id)
+        compile->shop->farm->claim_plan(compile->shop->farm, compile->plan_id);
+}

@@ -1,0 +1,73 @@
+/*
+ * One compiler call that the driver answers. Whatever works on it returns false only if the farm
+ * failed or it was cancelled. A compile that cannot go on by its route is moved to a more cautious
+ * one, and a compiler's failure is an outcome.
+ */
+#pragma once
+
+#include "lib/compile/command.h"
+#include "lib/compile/key.h"
+#include "lib/compile/plan.h"
+#include "lib/compile/trace.h"
+#include "lib/driver/desk/outcome.h"
+#include "lib/driver/desk/shop.h"
+
+/* What the scout gets in place of every output. */
+#define PLACEHOLDER "wheelfarm: this file is a placeholder\n"
+
+struct compile {
+    struct shop *shop;
+    struct view view;
+    struct cancel cancel;
+    bool scouted;
+    char *cwd; /* as the caller spells it */
+    struct strvec caller_env;
+    struct command command;
+
+    /* From compile_prepare(): */
+    char *real_cwd;    /* passes through no symlink */
+    struct strvec env; /* what the compiler gets */
+    struct key key;
+
+    struct observed observed;
+    struct strvec variables; /* that its tools asked for in vain */
+    struct outcome outcome;
+    const char *unstorable; /* if set, the outcome is right for this call alone: the reason */
+    json_t *changed;        /* on a miss, the path for which the newest stored result did not hold */
+
+    char *dir; /* real; made when a tool first runs */
+    atomic_bool claimed;
+    atomic_uint_fast64_t plan_id;
+};
+
+/* `sandbox` is the caller's, or NULL, and must outlive the compile. */
+struct compile *compile_new(struct shop *shop, const struct sandbox *sandbox, const char *cwd,
+                            const struct strvec *words, const struct strvec *env);
+void compile_free(struct compile *compile);
+DEFINE_AUTO_PTR(compile)
+
+/* Moves it to a more cautious route. Returns true, since that is no error. */
+bool compile_run_whole(struct compile *compile);
+bool compile_pass_through(struct compile *compile, const char *reason);
+
+/* Whether files count as having one fixed mtime, as they do at fixed paths. */
+bool compile_is_timeless(const struct compile *compile);
+
+/* Adds findings to the compile's own. If they disagree, it is passed through. */
+void compile_merge(struct compile *compile, const struct observed *more);
+void compile_note_variables(struct compile *compile, const struct strvec *names);
+
+/* An input that no longer matches its digest has the compile passed through. */
+bool compile_upload(struct compile *compile, const struct blob_list *blobs, struct error *err);
+
+/* Appends a blob of the farm's. */
+bool compile_read_blob(struct compile *compile, const struct digest *digest, struct strbuf *out,
+                       struct error *err);
+
+bool compile_run_plan(struct compile *compile, struct plan *plan, struct error *err);
+
+/* Adds a step's messages, status and time to the outcome. */
+bool compile_take_step(struct compile *compile, const struct step *step, struct error *err);
+
+/* From any thread: the real pass waits for this scouted compile, so its steps rank in full. */
+void compile_claim(struct compile *compile);

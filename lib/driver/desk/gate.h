@@ -1,0 +1,42 @@
+/*
+ * Keeps what the driver runs itself within its cores and memory. A build may make hundreds of calls
+ * at once, since it is told the farm's width. Thread-safe.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "lib/base/cancel.h"
+
+/* In the order in which they are let in. */
+enum load {
+    LOAD_NVCC_PASS, /* the longest chains start with these */
+    LOAD_PREPROCESS,
+    LOAD_LINK,
+    LOAD_COMPILE,
+    LOAD_KINDS,
+};
+
+struct gate {
+    pthread_mutex_t mutex;
+    pthread_cond_t changed;
+    unsigned cores, running, waiting[LOAD_KINDS];
+    uint64_t memory, used;
+    unsigned preparing; /* nvcc compiles that have no plan yet */
+    int64_t first_call_ms, last_scout_ms;
+};
+
+void gate_init(struct gate *gate);
+
+/* Fails only if cancelled. */
+bool gate_enter(struct gate *gate, enum load load, struct cancel *cancel, struct error *err);
+void gate_leave(struct gate *gate, enum load load);
+
+/*
+ * An idle farm gives its slots to whoever asks first, and a g++ compile is ready sooner than an
+ * nvcc compile, whose chain is three times as long. So in a build's first seconds a g++ plan waits
+ * for the nvcc plans that are being made, or that the scout is about to find.
+ */
+void gate_note_call(struct gate *gate, bool scout);
+void gate_note_preparing(struct gate *gate, int change);
+void gate_yield_to_nvcc(struct gate *gate, struct cancel *cancel);

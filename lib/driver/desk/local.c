@@ -1,0 +1,155 @@
+#include "lib/driver/desk/local.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+#include "lib/compile/dryrun.h"
+#include "shim/trace_format.h"
+
+#define SEEN_SCRATCH "/wf/call"
+#define TRACE_NAME ".trace"
+
+bool local_open(struct compile *compile, struct error *err)
+{
+    return compile->dir || (compile->dir = shop_make_dir(compile->shop, err));
+}
+
+char *local_path(const struct compile *compile, const char *name)
+{
+    AUTO_FREE char *dir =
+        compile->view.sandbox ? xstrdup(SEEN_SCRATCH) : shop_alias(compile->shop, compile->dir);
+    return path_join(dir, name);
+}
+
+void local_release(struct local *local)
+{
+    strvec_release(&local->argv);
+    strbuf_release(&local->out);
+    strbuf_release(&local->err);
+}
+
+/* No tracer sees the start of the first program, which must prove traceable like the rest. */
+static bool log_start(const struct compile *compile, const struct process *process,
+                      struct error *err)
+{
+    AUTO_FREE char *log = path_join(compile->dir, TRACE_NAME);
+    AUTO_FREE char *program = path_join(process->cwd, process->argv.items[0]);
+    AUTO_FREE char *record = str_format("%c %s", TRACE_EXEC, program);
+    AUTO_CLOSE int fd =
+        open(log, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0644);
+    return fd >= 0 ? fd_write_all(fd, record, strlen(record) + 1, err)
+                   : error_errno(err, "opening %s", log);
+}
+
+static void add_variables(const struct compile *compile, const char *cwd, struct strvec *env)
+{
+    AUTO_FREE char *scratch = local_path(compile, "");
+    AUTO_FREE char *log = local_path(compile, TRACE_NAME);
+    AUTO_FREE char *tracer = shop_alias(compile->shop, compile->shop->tracer);
+    env_set(env, "PWD", cwd);
+    env_set(env, "TMPDIR", scratch);
+    env_set(env, "LD_PRELOAD", compile->view.sandbox ? SEEN_TRACER : tracer);
+    env_set(env, TRACE_FILE_VARIABLE, log);
+    env_set(env, TRACE_COMPILER_VARIABLE, "1");
+}
+
+static bool run_among_callers_files(const struct compile *compile, struct process *process,
+                                    struct error *err)
+{
+    if (!compile->view.sandbox)
+        return process_run(process, err);
+    AUTO(sandbox) sandbox = {0};
+    sandbox_extend(&sandbox, compile->view.sandbox);
+    sandbox_add(&sandbox, MOUNT_WRITE, compile->dir, SEEN_SCRATCH);
+    return sandbox_run(&sandbox, process, err);
+}
+
+bool local_run(struct compile *compile, struct local *local, struct error *err)
+{
+    AUTO(strvec) env = {0};
+    AUTO(process)
+    process = {.env = &env, .cwd = local->cwd ?: compile->cwd, .cancel = &compile->cancel};
+    strvec_extend(&process.argv, &local->argv);
+    strvec_extend(&env, local->env);
+    add_variables(compile, process.cwd, &env);
+
+    struct gate *gate = &compile->shop->gate;
+    if (!log_start(compile, &process, err) || !gate_enter(gate, local->load, process.cancel, err))
+        return false;
+    bool started = run_among_callers_files(compile, &process, err);
+    gate_leave(gate, local->load);
+
+    /* A program that cannot start is the caller's trouble. It shows as one that was not traced. */
+    local->status = started ? process.status : 127;
+    local->wall_ms = process.wall_ms;
+    strbuf_add(&local->out, strbuf_str(&process.out), process.out.length);
+    strbuf_add(&local->err, strbuf_str(&process.err), process.err.length);
+    return cancel_check(process.cancel, err);
+}
+
+static bool holds_placeholder(const struct observed *observed)
+{
+    struct digest placeholder = digest_of(PLACEHOLDER, strlen(PLACEHOLDER));
+    MAP_EACH (entry, &observed->findings)
+        if (digest_equal(&((struct finding *)entry->value)->digest, &placeholder))
+            return true;
+    return false;
+}
+
+bool local_absorb(struct compile *compile, struct observed *observed, struct trace *trace,
+                  struct error *err)
+{
+    AUTO_FREE char *path = shop_plain_file(compile->dir, TRACE_NAME);
+    AUTO(strbuf) log = {0};
+    if (path && !file_read(path, TRACE_LOG_LIMIT, &log, err))
+        return false;
+    if (path)
+        unlink(path);
+    const char *const ignored[] = {compile->shop->scratch, SEEN_SCRATCH, SEEN_TRACER, NULL};
+    trace_absorb(trace, &log, TRACE_OF_COMPILER, &compile->view, ignored, observed);
+    compile_note_variables(compile, &trace->variables);
+    if (compile->scouted && holds_placeholder(observed))
+        trace->reason = "reads a placeholder";
+    return true;
+}
+
+bool local_observe(struct compile *compile, struct observed *observed, struct error *err)
+{
+    AUTO(trace) trace = {0};
+    if (!local_absorb(compile, observed, &trace, err))
+        return false;
+    if (trace.written.count)
+        compile_run_whole(compile);
+    return !trace.reason || compile_pass_through(compile, trace.reason);
+}
+
+static void add_renamed(struct strbuf *out, const struct strbuf *text, const char *scratch)
+{
+    const char *at = strbuf_str(text), *end = at + text->length;
+    for (const char *found; (found = memmem(at, (size_t)(end - at), scratch, strlen(scratch)));) {
+        strbuf_add(out, at, (size_t)(found - at));
+        strbuf_add_str(out, KEEP_DIR);
+        at = found + strlen(scratch);
+    }
+    strbuf_add(out, at, (size_t)(end - at));
+}
+
+void local_take(struct compile *compile, const struct local *local, const char *tool,
+                const char *arch)
+{
+    struct outcome *outcome = &compile->outcome;
+    AUTO_FREE char *scratch = local_path(compile, "");
+    add_renamed(&outcome->out, &local->out, scratch);
+    add_renamed(&outcome->err, &local->err, scratch);
+    outcome->work_ms += local->wall_ms;
+    outcome_note_status(outcome, local->status, tool, arch);
+}
+
+char *local_prefix_map(const struct compile *compile)
+{
+    AUTO_FREE char *scratch = local_path(compile, "");
+    return str_format("-fdebug-prefix-map=%s=" KEEP_DIR, scratch);
+}

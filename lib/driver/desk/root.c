@@ -1,0 +1,115 @@
+#include "lib/driver/desk/root.h"
+
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+#include "lib/compile/dryrun.h"
+#include "shim/trace_format.h"
+
+#define STEP_TRACE KEEP_DIR "/.trace"
+#define STEP_TRACER "/.wheelfarm-trace.so"
+#define STEP_TMP "/.wheelfarm-tmp"
+
+void root_release(struct root *root)
+{
+    observed_release(&root->declared);
+    strvec_release(&root->env);
+    *root = (struct root){0};
+}
+
+static struct digest digest_of_toolchain(const struct toolchain *toolchain)
+{
+    AUTO(strbuf) bytes = {0};
+    observed_encode(&toolchain->observed, &bytes);
+    return digest_of(bytes.data, bytes.length);
+}
+
+/* The root has no ld.so.cache, so the loader is told where each library was found. */
+static void set_variables(struct root *root, const struct compile *compile,
+                          const struct toolchain *toolchain)
+{
+    const char *given = env_get(&root->env, "LD_LIBRARY_PATH");
+    AUTO_FREE char *found = strvec_join(&toolchain->library_dirs, ":");
+    AUTO_FREE char *libraries = given && given[0] ? str_format("%s:%s", given, found) : MOVE(found);
+    AUTO_FREE char *log = path_join(compile->real_cwd, STEP_TRACE);
+    env_set(&root->env, "LD_LIBRARY_PATH", libraries);
+    env_set(&root->env, "PWD", compile->cwd);
+    env_set(&root->env, "TMPDIR", STEP_TMP);
+    env_set(&root->env, "LD_PRELOAD", STEP_TRACER);
+    env_set(&root->env, TRACE_FILE_VARIABLE, log);
+    env_set(&root->env, TRACE_COMPILER_VARIABLE, "1");
+}
+
+void root_declare(struct root *root, struct compile *compile, const struct toolchain *toolchain,
+                  const struct observed *inputs, const struct strvec *env)
+{
+    struct error ignored;
+    AUTO_FREE char *cwd = observed_follow(&root->declared, &compile->view, compile->cwd, &ignored);
+    if (!str_equal(cwd, compile->real_cwd) ||
+        !observed_merge(&root->declared, &toolchain->observed, &compile->view, NULL) ||
+        (inputs && !observed_merge(&root->declared, inputs, &compile->view, NULL)))
+        compile_pass_through(compile, REASON_CHANGED);
+    root->toolchain = digest_of_toolchain(toolchain);
+    strvec_extend(&root->env, env);
+    set_variables(root, compile, toolchain);
+}
+
+bool root_encode(struct root *root, struct compile *compile, const struct tree *extra,
+                 struct blob_list *blobs, struct error *err)
+{
+    const struct shop *shop = compile->shop;
+    AUTO(tree) tree = {0};
+    observed_add_to_tree(&root->declared, &compile->view, &tree);
+    tree_add_file(&tree, &STEP_TRACER[1], &shop->tracer_digest, true, shop->tracer);
+    for (size_t i = 0; extra && i < extra->count; i++) {
+        const struct tree_entry *entry = &extra->entries[i];
+        AUTO_FREE char *path = path_join(compile->real_cwd, entry->path);
+        tree_add_file(&tree, path + 1, &entry->digest, entry->executable, entry->source);
+    }
+    return tree_encode(&tree, blobs, &root->tree, err) ||
+           (err->kind == ERROR_INVALID && compile_run_whole(compile));
+}
+
+void root_enter(const struct root *root, const struct compile *compile, struct step *step)
+{
+    step->rooted = true;
+    step->cwd = xstrdup(compile->real_cwd + 1);
+    step->input_root = root->tree;
+    step->toolchain = root->toolchain;
+    strvec_extend(&step->env, &root->env);
+    strvec_push(&step->outputs, STEP_TRACE);
+}
+
+static size_t count_existing(const struct observed *observed)
+{
+    size_t count = 0;
+    MAP_EACH (entry, &observed->findings)
+        count += finding_exists(entry->value);
+    return count;
+}
+
+bool root_check(struct root *root, struct compile *compile, const struct step *step,
+                bool is_compiler, bool *trusted, struct error *err)
+{
+    const struct digest *digest = step_output(step, STEP_TRACE);
+    AUTO(strbuf) log = {0};
+    if (digest && !compile_read_blob(compile, digest, &log, err))
+        return false;
+
+    AUTO_FREE char *keep = path_join(compile->real_cwd, KEEP_DIR);
+    AUTO_FREE char *spelled_keep = path_join(compile->cwd, KEEP_DIR);
+    const char *const ignored[] = {keep, spelled_keep, STEP_TMP, STEP_TRACER, NULL};
+    size_t declared = count_existing(&root->declared);
+    AUTO(trace) trace = {0};
+    trace_absorb(&trace, &log, TRACE_OF_STEP, &compile->view, ignored, &root->declared);
+    compile_note_variables(compile, &trace.variables);
+
+    bool clock = str_equal(trace.reason, REASON_CLOCK);
+    if (clock && is_compiler)
+        compile_pass_through(compile, REASON_CLOCK);
+    *trusted = (!trace.reason || (clock && !is_compiler)) && !trace.undeclared &&
+               !trace.written.count && count_existing(&root->declared) == declared &&
+               !step_crashed(step);
+    if (*trusted)
+        compile_merge(compile, &root->declared);
+    return true;
+}

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import tarfile
@@ -106,11 +107,15 @@ def quiet_farm(root):
         "GIT_CONFIG_GLOBAL": str(write_files(root, {"gitconfig": GIT_SETTINGS}) / "gitconfig"),
         "GIT_CONFIG_NOSYSTEM": "1",
         "UV_CACHE_DIR": str(root / "uv"),
-        "UV_PYTHON_DOWNLOADS": "never",
         "PATH": f"{Path(sys.executable).parent}:{Path(UV or '/').parent}:{os.environ['PATH']}",
     }
-    yield farm
-    farm.stop()
+    # Our indexes speak plain HTTP. What would go to the default index is refused here instead.
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        farm.env = {k: v for k, v in farm.env.items() if not k.lower().endswith("_proxy")}
+        farm.env["https_proxy"] = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        yield farm
+        farm.stop()
 
 
 class User:

@@ -20,6 +20,11 @@ SAMPLE = ROOT / "kernels/sample"
 TIMEOUT = 600  # seconds; it only keeps a hang from lasting for ever
 SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|\.[ch]:\d+:\d+: runtime error:")
 
+# Pythons do not come from the package index. This holds for all that a test starts, through a farm
+# or not, and whichever variables the test drops.
+NO_DOWNLOADS = {"UV_PYTHON_DOWNLOADS": "never"}
+os.environ.update(NO_DOWNLOADS)
+
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="there is no nvcc on PATH")
 
 
@@ -95,12 +100,12 @@ class Farm:
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("FARM_")}
         self.env["FARM_HOME"] = str(self.home)
         self.env["WHEELFARM_TEST"] = str(root)  # marks the processes that are ours to end
-        self.env["UV_PYTHON_DOWNLOADS"] = "never"  # those do not come from the package index
         self.env["ASAN_OPTIONS"] = f"log_path='{root}/sanitizer'"
         self.env["UBSAN_OPTIONS"] = f"log_path='{root}/sanitizer':print_stacktrace=1"
 
     def environment(self, changes=None):
-        return {k: str(v) for k, v in (self.env | (changes or {})).items() if v is not None}
+        env = self.env | (changes or {}) | NO_DOWNLOADS
+        return {k: str(v) for k, v in env.items() if v is not None}
 
     def spawn(self, program, *args, cwd=None, env=None, **options):
         """Starts one of our programs in a process group of its own, by default with pipes."""

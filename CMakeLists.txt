@@ -37,7 +37,7 @@ add_compile_options("SHELL:-include ${CMAKE_SOURCE_DIR}/lib/base/banned.h")
 
 # A folder's C files as a library, which may use only the libraries named after it.
 function(farm_library name folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.c)
   list(FILTER sources EXCLUDE REGEX "/main\\.c$")
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARGN})

@@ -112,7 +112,8 @@ static void note_host_options(struct command *command, const char *text)
         if (words.items[i][0] == '@' || (option && option->role == ROLE_WHOLE))
             command_reroute(command, ROUTE_WHOLE, NULL);
         else if (option && option->role != ROLE_PLAIN)
-            command_reroute(command, ROUTE_PASS, "an option for the host compiler that changes its run");
+            command_reroute(command, ROUTE_PASS,
+                            "an option for the host compiler that changes its run");
     }
 }
 

@@ -97,6 +97,13 @@ void observed_put(struct observed *observed, const char *path, struct finding fi
     map_put(&observed->findings, path, copy);
 }
 
+void observed_drop(struct observed *observed, const char *path)
+{
+    struct finding *finding = map_remove(&observed->findings, path);
+    if (finding)
+        finding_free(finding);
+}
+
 static const struct finding *look(struct observed *observed, const struct view *view,
                                   const char *path, bool list, struct error *err)
 {

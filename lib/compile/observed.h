@@ -51,6 +51,7 @@ const struct finding *observed_get(const struct observed *observed, const char *
 
 /* Takes over `finding.target`. */
 void observed_put(struct observed *observed, const char *path, struct finding finding);
+void observed_drop(struct observed *observed, const char *path);
 
 /* What is at a path now, without following it. The caller frees `target`. */
 bool finding_make(const struct view *view, const char *path, bool list, struct finding *finding,

@@ -11,7 +11,7 @@
 
 struct pass_options {
     bool scout;
-    /* NULL: real paths. The pass adds one mount of its own, at /wf/driver. */
+    /* NULL: real paths. The pass adds mounts of its own, below /wf. */
     const struct sandbox *sandbox;
     /*
      * NULL, or the NULL-terminated folders, as the build sees them, that hold its own sources and

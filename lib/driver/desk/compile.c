@@ -83,6 +83,18 @@ bool compile_read_blob(struct compile *compile, const struct digest *digest, str
     return path && file_read(path, BLOB_LIMIT, out, err);
 }
 
+bool compile_fetch_products(struct compile *compile, struct error *err)
+{
+    struct farm *farm = compile->shop->farm;
+    for (size_t i = 0; !compile->outcome.in_place && i < compile->outcome.count; i++) {
+        struct product *product = &compile->outcome.products[i];
+        product->copy = product->copy ?: farm->fetch(farm, &product->digest, &compile->cancel, err);
+        if (!product->copy)
+            return false;
+    }
+    return true;
+}
+
 bool compile_run_plan(struct compile *compile, struct plan *plan, struct error *err)
 {
     plan->source = xstrdup(command_subject(&compile->command));

@@ -24,7 +24,7 @@ struct compile {
     struct strvec caller_env;
     struct command command;
 
-    /* From compile_prepare(): */
+    /* From resolve_key(): */
     char *real_cwd;    /* passes through no symlink */
     struct strvec env; /* what the compiler gets */
     struct key key;
@@ -33,7 +33,7 @@ struct compile {
     struct strvec variables; /* that its tools asked for in vain */
     struct outcome outcome;
     const char *unstorable; /* if set, the outcome is right for this call alone: the reason */
-    json_t *changed;        /* on a miss, the path for which the newest stored result did not hold */
+    json_t *changed; /* on a miss, the path for which the newest stored result did not hold */
 
     char *dir; /* real; made when a tool first runs */
     atomic_bool claimed;
@@ -63,6 +63,9 @@ bool compile_upload(struct compile *compile, const struct blob_list *blobs, stru
 /* Appends a blob of the farm's. */
 bool compile_read_blob(struct compile *compile, const struct digest *digest, struct strbuf *out,
                        struct error *err);
+
+/* Gives each product its local copy, unless the compiler has written them itself. */
+bool compile_fetch_products(struct compile *compile, struct error *err);
 
 bool compile_run_plan(struct compile *compile, struct plan *plan, struct error *err);
 

@@ -11,9 +11,9 @@ enum {
 
 /* The device tools ask for these. Most of their steps are not traced, so we say it for them. */
 static const char *const DEVICE_VARIABLES[] = {
-    "DUMP_KNOBS_TO_FILE", "EDG_BASE",  "EDG_MODULES_PATH", "LLVM_OVERRIDE_PRODUCER",
-    "NVVMCCWIZ",          "NV_NVVM_VERSION", "NVVM_IR_VER_CHK",  "USR_INCLUDE",
-    NULL,
+    "DUMP_KNOBS_TO_FILE",     "EDG_BASE",    "EDG_MODULES_PATH",
+    "LLVM_OVERRIDE_PRODUCER", "NVVMCCWIZ",   "NV_NVVM_VERSION",
+    "NVVM_IR_VER_CHK",        "USR_INCLUDE", NULL,
 };
 
 /* What the files that cicc and fatbinary make for the host compile include. */

@@ -1,0 +1,19 @@
+/* What one pass over a build says to each of its compiler calls. */
+#pragma once
+
+#include "lib/driver/desk/call.h"
+#include "lib/driver/desk/scouting.h"
+#include "lib/driver/desk/tally.h"
+
+struct answerer {
+    struct shop *shop;
+    struct scouting *scouting;
+    struct tally *tally;
+    const struct sandbox *sandbox; /* NULL: real paths */
+    const char *const *source_dirs, *const *inside_dirs;
+    struct cancel *give_up; /* fired by a scout that sees no use in going on */
+};
+
+/* `context` is a struct answerer. */
+void answer_real_pass(void *context, struct call *call);
+void answer_scout(void *context, struct call *call);

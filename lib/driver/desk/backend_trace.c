@@ -1,0 +1,61 @@
+#include "lib/driver/desk/backend_trace.h"
+
+#include "lib/base/file.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+#include "lib/compile/trace.h"
+#include "lib/driver/desk/shop.h"
+
+enum {
+    FIRST_LOOK_MS = 3000
+};
+
+static bool absorb(const struct backend_trace *trace, struct observed *observed)
+{
+    AUTO_FREE char *dir = path_dir(trace->log);
+    AUTO_FREE char *path = shop_plain_file(dir, path_base(trace->log));
+    AUTO(strbuf) log = {0};
+    AUTO(trace) found = {0};
+    struct error ignored;
+    if (!path || !file_read(path, TRACE_LOG_LIMIT, &log, &ignored))
+        return false;
+    trace_absorb(&found, &log, TRACE_OF_BACKEND, &trace->view, trace->ignored, observed);
+    return !found.reason;
+}
+
+static void *warm_memo(void *context)
+{
+    struct backend_trace *trace = context;
+    for (int64_t pause = FIRST_LOOK_MS; cancel_sleep(&trace->stop, pause); pause *= 3) {
+        AUTO(observed) unused = {0};
+        absorb(trace, &unused);
+    }
+    return NULL;
+}
+
+void backend_trace_start(struct backend_trace *trace, const char *log, struct view view,
+                         const char *const *ignored)
+{
+    *trace = (struct backend_trace){xstrdup(log), view, ignored};
+    trace->running = pthread_create(&trace->thread, NULL, warm_memo, trace) == 0;
+}
+
+static void stop(struct backend_trace *trace)
+{
+    cancel_fire(&trace->stop);
+    if (trace->running)
+        pthread_join(trace->thread, NULL);
+    trace->running = false;
+}
+
+bool backend_trace_finish(struct backend_trace *trace, struct observed *observed)
+{
+    stop(trace);
+    return absorb(trace, observed);
+}
+
+void backend_trace_release(struct backend_trace *trace)
+{
+    stop(trace);
+    free(trace->log);
+}

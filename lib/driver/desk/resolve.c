@@ -1,0 +1,135 @@
+#include "lib/driver/desk/resolve.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+#include "lib/compile/variables.h"
+#include "lib/driver/desk/cache.h"
+#include "lib/driver/desk/nvcc_passes.h"
+#include "lib/driver/desk/routes.h"
+
+static char *follow(const struct compile *compile, const char *name)
+{
+    AUTO(observed) unused = {0};
+    AUTO_FREE char *path = path_join(compile->cwd, name);
+    struct error ignored;
+    return observed_follow(&unused, &compile->view, path, &ignored);
+}
+
+/* A script may do anything, and with any variable. */
+static bool compiler_is_binary(const struct compile *compile)
+{
+    AUTO_FREE char *path = follow(compile, compile->command.words.items[0]);
+    AUTO_FREE char *real = path ? view_real_path(&compile->view, path) : NULL;
+    AUTO_CLOSE int fd = real ? open(real, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
+    char magic[SELFMAG];
+    return fd >= 0 && read(fd, magic, SELFMAG) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
+}
+
+static void select_variables(struct compile *compile)
+{
+    const struct strvec *given = &compile->caller_env;
+    AUTO_FREE char *path = variables_tool_path(env_get(given, "PATH") ?: "/bin:/usr/bin",
+                                               compile->cwd, &compile->view);
+    variables_select(given, &compile->env);
+    env_set(&compile->env, "PATH", path);
+    if (compile->command.native_gpu)
+        env_set(&compile->env, "CUDA_VISIBLE_DEVICES", env_get(given, "CUDA_VISIBLE_DEVICES"));
+}
+
+static bool ask_for_native_cpu(struct compile *compile, struct local *local, struct error *err)
+{
+    const struct strvec *words = &compile->command.words;
+    *local = (struct local){.env = &compile->env, .load = LOAD_PREPROCESS};
+    STRVEC_PUSH(&local->argv, words->items[0], "-###", "-E", "-x", "c", "/dev/null");
+    for (size_t i = 1; i < words->count; i++)
+        if (str_starts(words->items[i], "-m") && strstr(words->items[i], "=native"))
+            strvec_push(&local->argv, words->items[i]);
+    return local_run(compile, local, err);
+}
+
+/* What `native` means on this machine, in the compiler's own words. */
+static bool add_native(struct compile *compile, struct error *err)
+{
+    const struct command *command = &compile->command;
+    if (!command->native_cpu && !command->native_gpu)
+        return true;
+    AUTO(local) local = {0};
+    AUTO(observed) unused = {0};
+    if (!local_open(compile, err) ||
+        !(command->native_gpu ? nvcc_dry_run : ask_for_native_cpu)(compile, &local, err) ||
+        !local_observe(compile, &unused, err))
+        return false;
+    key_add(&compile->key, "native", strbuf_str(&local.err));
+    return true;
+}
+
+bool resolve_key(struct compile *compile, struct error *err)
+{
+    if (compile->command.route == ROUTE_PASS)
+        return true;
+    compile->real_cwd = follow(compile, ".");
+    if (!compile->real_cwd || !compiler_is_binary(compile))
+        return compile_pass_through(compile, REASON_UNTRACEABLE);
+    select_variables(compile);
+
+    struct key *key = &compile->key;
+    key_init(key, "compile");
+    key_add_list(key, "command", &compile->command.words);
+    key_add(key, "folder", compile->cwd);
+    key_add_list(key, "variables", &compile->env);
+    key_add(key, "mtimes", compile_is_timeless(compile) ? "fixed" : "real");
+    if (!add_native(compile, err))
+        return false;
+    key_finish(key);
+    return true;
+}
+
+void resolve_check_variables(struct compile *compile)
+{
+    if (variables_withheld(&compile->caller_env, &compile->variables))
+        compile_pass_through(compile, "the compiler reads a variable that we do not know");
+}
+
+static bool take_routes(struct compile *compile, struct error *err)
+{
+    const struct command *command = &compile->command;
+    if (command->route == ROUTE_STEPS &&
+        !(command->family == FAMILY_NVCC ? route_nvcc : route_gcc)(compile, err))
+        return false;
+    if (command->route != ROUTE_WHOLE)
+        return true;
+    if (compile->scouted)
+        return compile_pass_through(compile, "runs whole");
+    outcome_release(&compile->outcome);
+    observed_release(&compile->observed);
+    return route_whole(compile, err);
+}
+
+static bool make_and_remember(struct compile *compile, struct error *err)
+{
+    if (!local_open(compile, err))
+        return false;
+    bool ok = take_routes(compile, err);
+    AUTO_TEMP_DIR char *dir = MOVE(compile->dir);
+    if (!ok || compile->command.route == ROUTE_PASS)
+        return ok;
+    if (compile->command.purpose == PURPOSE_COMPILE)
+        observed_number_twins(&compile->observed);
+    return compile->outcome.status != 0 || compile->unstorable || cache_remember(compile, err);
+}
+
+bool resolve_outcome(struct compile *compile, struct error *err)
+{
+    if (compile->command.route == ROUTE_PASS)
+        return true;
+    if (!cache_look_up(compile, err) ||
+        (!compile->outcome.cached && !make_and_remember(compile, err)))
+        return false;
+    resolve_check_variables(compile);
+    return compile->command.route == ROUTE_PASS || compile_fetch_products(compile, err);
+}

@@ -1,0 +1,67 @@
+#include "lib/driver/desk/tally.h"
+
+#include "lib/base/lock.h"
+#include "lib/base/str.h"
+
+enum {
+    MESSAGES_LIMIT = 64 << 10
+};
+
+void tally_release(struct tally *tally)
+{
+    free(tally->failure);
+    observed_release(&tally->outside);
+}
+
+static void note_failure(struct tally *tally, const struct compile *compile)
+{
+    const struct outcome *outcome = &compile->outcome;
+    const char *source = command_subject(&compile->command), *arch = outcome->failed_arch;
+    size_t length = outcome->err.length < MESSAGES_LIMIT ? outcome->err.length : MESSAGES_LIMIT;
+    struct farm *farm = compile->shop->farm;
+    farm->report(farm, "compile_failed",
+                 json_pack("{sosososo}", "source", json_text(source), "tool",
+                           json_text(outcome->failed_tool), "arch", json_text(arch), "text",
+                           json_bytes(strbuf_str(&outcome->err), length)));
+    if (!tally->failure)
+        tally->failure = str_format("%s failed on %s%s%s", outcome->failed_tool, source,
+                                    arch ? " for " : "", arch ?: "");
+}
+
+void tally_compile(struct tally *tally, const struct compile *compile, int64_t wall_ms)
+{
+    const struct command *command = &compile->command;
+    const struct outcome *outcome = &compile->outcome;
+    bool passed = command->route == ROUTE_PASS, link = command->purpose == PURPOSE_LINK;
+    const char *reason = passed ? command->reason : compile->unstorable;
+    const char *result = reason ? "passed_through" : outcome->cached ? "cached" : "ran";
+    json_t *event = json_pack("{sssosssbsIsI}", "kind", link ? "link" : "compile", "source",
+                              json_text(command_subject(command)), "result", result, "scouted",
+                              compile->scouted, "wall_ms", (json_int_t)wall_ms, "saved_ms",
+                              (json_int_t)(outcome->cached && !passed ? outcome->work_ms : 0));
+    if (reason)
+        json_object_set_new(event, "reason", json_text(reason));
+    if (compile->changed && !outcome->cached)
+        json_object_set(event, "changed", compile->changed);
+
+    LOCK(&tally->mutex);
+    tally->compiles += !link;
+    if (!passed && outcome->status != 0)
+        note_failure(tally, compile);
+    compile->shop->farm->report(compile->shop->farm, "compile", event);
+}
+
+void tally_farm_error(struct tally *tally, const struct error *err)
+{
+    LOCK(&tally->mutex);
+    if (tally->farm_error.kind == ERROR_NONE)
+        tally->farm_error = *err;
+}
+
+void tally_findings(struct tally *tally, const struct observed *observed, const struct view *view,
+                    const char *const *inside_dirs)
+{
+    LOCK(&tally->mutex);
+    if (!observed || !observed_merge(&tally->outside, observed, view, inside_dirs))
+        tally->outside_unknown = true;
+}

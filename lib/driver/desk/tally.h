@@ -1,0 +1,24 @@
+/* What the real pass's calls add up to. Thread-safe. {0} is empty. */
+#pragma once
+
+#include "lib/driver/desk/compile.h"
+
+struct tally {
+    pthread_mutex_t mutex;
+    size_t compiles;
+    char *failure;           /* which compile failed first */
+    struct error farm_error; /* the first; ERROR_NONE if there was none */
+    struct observed outside;
+    bool outside_unknown;
+};
+
+void tally_release(struct tally *tally);
+
+/* Counts a compile that has been answered, and reports it. */
+void tally_compile(struct tally *tally, const struct compile *compile, int64_t wall_ms);
+
+void tally_farm_error(struct tally *tally, const struct error *err);
+
+/* Adds the findings that are not within `inside_dirs`. NULL: something was read unobserved. */
+void tally_findings(struct tally *tally, const struct observed *observed, const struct view *view,
+                    const char *const *inside_dirs);

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "lib/base/family.h"
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
@@ -20,7 +21,7 @@ static void pass_signal(void *context)
 {
     const struct child *child = context;
     if (!child->interrupt->from_terminal)
-        kill(child->pid, child->interrupt->signal ?: SIGTERM);
+        family_signal(child->pid, child->interrupt->signal ?: SIGTERM);
 }
 
 /* Each waiting compiler holds one of ours. The command keeps the old limit, as select() needs. */

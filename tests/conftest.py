@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "ready_project")
 
 from harness import SAMPLE, Farm  # noqa: E402
 

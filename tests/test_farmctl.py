@@ -1,87 +1,32 @@
-"""farmctl as its users meet it: commands, statuses, JSON, signals and the embedded farm."""
+"""farmctl as its users meet it: commands, statuses, JSON and the embedded farm."""
 
 import hashlib
 import json
 import os
-import pty
 import shutil
 import signal
 import socket
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from package_index import PackageIndex, make_wheel
+from ready_project import (
+    HOLD,
+    LIKE,
+    WHEEL,
+    failure,
+    finish,
+    holding_run,
+    holding_submit,
+    only_daemons_remain,
+    only_index,
+    project,
+    read_until,
+    state_of,
+)
 
-from harness import BIN, ROOT, TIMEOUT, ended_within, wait_until, write_files
-
-LIKE = ("--like", sys.executable)
-WHEEL, WHEEL_BYTES = make_wheel("ready", "1.0", {"ready.py": ""})
-HOLD = "echo holding; sleep 654"
-
-PYPROJECT = """
-[build-system]
-requires = []
-build-backend = "backend"
-backend-path = ["."]
-"""
-BACKEND = f"""
-import shutil, subprocess
-
-def build_wheel(folder, settings):
-    subprocess.run(["sh", "-e", "task.sh"], check=True)
-    shutil.copy("wheel.zip", folder + "/{WHEEL}")
-    return "{WHEEL}"
-"""
-
-
-def project(farm, task="", name="ready"):
-    """A project whose backend runs a shell script, and hands over a ready-made wheel."""
-    files = {"pyproject.toml": PYPROJECT, "backend.py": BACKEND, "task.sh": task}
-    folder = write_files(farm.work / name, files | {"a.c": "int a(void) { return 1; }\n"})
-    (folder / "wheel.zip").write_bytes(WHEEL_BYTES)
-    return folder
-
-
-def read_until(child, text):
-    lines = []
-    while text not in "".join(lines):
-        lines.append(child.stderr.readline())
-        assert lines[-1], f"farmctl ended before it said {text!r}:\n{''.join(lines)}"
-
-
-def holding_submit(farm, task=HOLD):
-    child = farm.spawn("farmctl", "submit", "-v", "--json", *LIKE, project(farm, task))
-    read_until(child, "| holding")
-    return child
-
-
-def holding_run(farm, *flags):
-    child = farm.spawn("farmctl", "run", *flags, "sh", "-c", "echo holding >&2; exec sleep 654")
-    read_until(child, "holding")
-    return child
-
-
-def finish(child, status):
-    out, err = child.communicate(timeout=TIMEOUT)
-    assert child.returncode == status, err
-    return out, err
-
-
-def only_daemons_remain(farm):
-    return set(farm.processes()) == set(map(farm.daemon_pid, ["coordinator", "worker"]))
-
-
-def state_of(farm, build):
-    return json.loads(farm.ctl("status", "--json", build).stdout)["state"]
-
-
-def failure(farm, status, *args, env=None):
-    done = farm.ctl(*args, env=env, check=False)
-    errors = [line for line in done.stderr.splitlines() if line.startswith("error: ")]
-    assert (done.returncode, len(errors)) == (status, 1), done.stderr
-    return done.stderr
+from harness import BIN, ROOT, ended_within, wait_until, write_files
 
 
 def test_help_and_version_start_nothing(farm):
@@ -197,10 +142,8 @@ def test_a_matrix_gives_the_worst_status_and_every_wheel(farm):
             index.add_torch(version)
         for version in ["2.1.0", "2.3.0"]:
             (folder / version).write_bytes(make_wheel("ready", "1.0", {"ready.py": version})[1])
-        env = {name: None for name in farm.env if name.startswith(("PIP_", "UV_INDEX"))}
-        env |= {"UV_DEFAULT_INDEX": index.url, "UV_CACHE_DIR": farm.root / "uv"}
         args = ["submit", "--json", folder, "--torch", "2.1.0,2.2.0,2.3.0"]
-        done = farm.ctl(*args, env=env, check=False)
+        done = farm.ctl(*args, env=only_index(farm, index.url), check=False)
     report = json.loads(done.stdout)
     assert (done.returncode, report["state"]) == (1, "failed"), done.stderr
     assert [build["state"] for build in report["builds"]] == ["succeeded", "failed", "succeeded"]
@@ -251,27 +194,6 @@ def test_detach_then_watch_or_cancel(farm):
     farm.ctl("cancel", 1)
     finish(watchers[1], 130)
     wait_until(lambda: only_daemons_remain(farm), "the build's processes to end")
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_interrupt_cancels_and_keeps_finished_work(farm, number):
-    child = holding_submit(farm, f"cc -c a.c; {HOLD}")
-    os.killpg(child.pid, number)
-    assert json.loads(finish(child, 130)[0])["state"] == "cancelled"
-    wait_until(lambda: only_daemons_remain(farm), "the build's processes to end")
-    report = farm.submit(project(farm, "cc -c a.c"), *LIKE)
-    assert report["compiles"] == {"total": 1, "cached": 1, "ran": 0, "passed_through": 0}
-
-
-def test_a_second_interrupt_leaves_a_farm_that_hangs(farm):
-    child = holding_submit(farm)
-    coordinator = farm.daemon_pid("coordinator")
-    os.kill(coordinator, signal.SIGSTOP)
-    child.send_signal(signal.SIGINT)
-    read_until(child, "cancelling")
-    child.send_signal(signal.SIGINT)
-    finish(child, 130)
-    os.kill(coordinator, signal.SIGCONT)
 
 
 def test_a_build_outlives_its_client_and_the_farm(farm):
@@ -388,22 +310,6 @@ def test_run_passes_descriptors_and_ignored_signals_on(shared_farm):
         assert pipe.read() == "token\n"
 
 
-def test_run_ends_its_command_on_a_signal_or_cancel(farm):
-    child = holding_run(farm, "--report", "report.json")
-    child.terminate()
-    finish(child, 128 + signal.SIGTERM)
-    assert json.loads((farm.work / "report.json").read_text())["state"] == "cancelled"
-
-    child = holding_run(farm)
-    farm.ctl("cancel", 2)
-    finish(child, 130)
-    assert only_daemons_remain(farm)
-
-    child = holding_run(farm)
-    os.kill(farm.daemon_pid("coordinator"), signal.SIGKILL)
-    assert "the farm was lost" in finish(child, 3)[1]
-
-
 def test_run_clears_what_a_killed_run_left(farm):
     runs = farm.home / "client/runs"
     child = holding_run(farm)
@@ -420,24 +326,6 @@ def test_messages_do_not_reach_a_file_when_standard_error_is_closed(farm):
     args = ["run", "--report", "report.json", "true"]
     finish(farm.spawn("farmctl", *args, preexec_fn=lambda: os.close(2)), 0)
     assert json.loads((farm.work / "report.json").read_text())["state"] == "succeeded"
-
-
-def test_ctrl_c_at_a_terminal_reaches_the_command_of_run(farm):
-    keyboard, terminal = pty.openpty()
-    script = "trap 'kill $!; exit 9' INT; sleep 654 & echo holding >&2; wait"
-
-    def take_terminal():
-        os.close(os.open(os.ttyname(terminal), os.O_RDWR))
-
-    args = ["run", "sh", "-c", script]
-    child = farm.spawn("farmctl", *args, stdin=terminal, preexec_fn=take_terminal)
-    read_until(child, "holding")
-    os.write(keyboard, b"\x03")
-    finish(child, 9)
-    assert state_of(farm, 1) == "cancelled"
-    wait_until(lambda: only_daemons_remain(farm), "the command's processes to end")
-    os.close(keyboard)
-    os.close(terminal)
 
 
 def test_output_that_cannot_be_written_is_an_error(shared_farm):

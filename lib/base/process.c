@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/family.h"
 #include "lib/base/file.h"
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
@@ -159,6 +160,8 @@ bool process_run(struct process *process, struct error *err)
     has_ended(pid, true);
     cancel_hook_release(&hook);
     kill_group(&pid);
+    if (cancel_fired(process->cancel))
+        family_kill_session(pid);
     reap(process, pid);
     process->wall_ms = clock_steady_ms() - start;
     return cancel_check(process->cancel, err);

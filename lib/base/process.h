@@ -19,7 +19,7 @@ struct process {
     const struct strbuf *input; /* NULL: no input */
     int fd3;                    /* if above 0, the child gets it as descriptor 3 */
     bool merge_output;          /* standard error goes where standard output does */
-    struct cancel *cancel;      /* kills the process and its group */
+    struct cancel *cancel;      /* kills the process and all of its session */
     /* If set, takes standard output as it comes, in place of `out`. */
     void (*on_output)(void *context, const char *data, size_t length);
     void *context;
@@ -34,7 +34,7 @@ struct process {
 void process_release(struct process *process);
 
 /*
- * Runs it in a new process group, and waits; what it left in that group is killed. True whatever
+ * Runs it in a new session, and waits; what it left in its process group is killed. True whatever
  * its status; false if it could not start, or was cancelled.
  */
 bool process_run(struct process *process, struct error *err);

@@ -16,6 +16,7 @@ enum {
 };
 
 #define UNKNOWN_OPTION "an unknown option"
+#define LOCAL_OPTION "an option ties it to this machine's files"
 #define UNREAD_OPTIONS "options in a file or variable that we cannot follow"
 
 static const char *const GCC_SOURCES[] = {".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", NULL};
@@ -110,7 +111,7 @@ static void note_host_options(struct command *command, const char *text)
     for (size_t i = 0; i < words.count; i++) {
         const struct option *option = option_find(GCC_OPTIONS, words.items + i).option;
         if (words.items[i][0] == '@' || (option && option->role == ROLE_WHOLE))
-            command_reroute(command, ROUTE_WHOLE, NULL);
+            command_reroute(command, ROUTE_WHOLE, LOCAL_OPTION);
         else if (option && option->role != ROLE_PLAIN)
             command_reroute(command, ROUTE_PASS,
                             "an option for the host compiler that changes its run");
@@ -121,7 +122,7 @@ static void note_host_options(struct command *command, const char *text)
 static void note_tool_options(struct command *command, const char *text)
 {
     if (strpbrk(text, "/.@") || strstr(text, "file") || strstr(text, "-optf"))
-        command_reroute(command, ROUTE_WHOLE, NULL);
+        command_reroute(command, ROUTE_WHOLE, LOCAL_OPTION);
     if (strstr(text, "line-info") || strstr(text, "lineinfo") || strstr(text, "debug") ||
         str_equal(text, "-g"))
         command->line_info = true;
@@ -168,7 +169,7 @@ static void apply(struct parser *parser, const struct option_match *match, char 
         break;
     case ROLE_LANGUAGE:
         if (command->inputs.count && command->family == FAMILY_GCC)
-            command_reroute(command, ROUTE_WHOLE, NULL);
+            command_reroute(command, ROUTE_WHOLE, LOCAL_OPTION);
         replace(&command->language, match->value);
         break;
     case ROLE_DEPS ... ROLE_DEP_PHONY:
@@ -181,7 +182,7 @@ static void apply(struct parser *parser, const struct option_match *match, char 
         command->native_cpu = true;
         /* fall through */
     case ROLE_WHOLE:
-        command_reroute(command, ROUTE_WHOLE, NULL);
+        command_reroute(command, ROUTE_WHOLE, LOCAL_OPTION);
         break;
     case ROLE_PASS:
         command_reroute(command, ROUTE_PASS, option->detail);
@@ -248,7 +249,7 @@ static void read_words(struct parser *parser, char *const *words, bool in_file)
             apply(parser, &match, words);
 
         if (in_file && is_ours(role))
-            command_reroute(command, ROUTE_WHOLE, NULL);
+            command_reroute(command, ROUTE_WHOLE, LOCAL_OPTION);
         for (size_t i = 0; !in_file && i < match.width; i++) {
             if (role != ROLE_THREADS)
                 strvec_push(&command->words, words[i]);
@@ -297,7 +298,7 @@ static void settle_depfile(struct parser *parser)
     if (!parser->has_target)
         strvec_push(&command->dep_words, command->output);
     if (command->family == FAMILY_NVCC && command->dep_words.count > 1)
-        command_reroute(command, ROUTE_WHOLE, NULL);
+        command_reroute(command, ROUTE_WHOLE, LOCAL_OPTION);
 }
 
 static bool is_special(const char *path)
@@ -325,7 +326,7 @@ static void settle_compile(struct parser *parser)
     if (!is_source(command, source) || str_ends(command->language ?: "", "-header"))
         command_reroute(command, ROUTE_PASS, "not a C, C++, CUDA or assembly source");
     if (!splits(parser, source))
-        command_reroute(command, ROUTE_WHOLE, NULL);
+        command_reroute(command, ROUTE_WHOLE, "its language or output has no steps");
     if (str_equal(source, command->output))
         command_reroute(command, ROUTE_PASS, "the output is the source");
 }

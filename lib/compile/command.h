@@ -26,7 +26,7 @@ struct command {
     enum family family;
     enum purpose purpose;
     enum route route;
-    const char *reason; /* for ROUTE_PASS; reports count it */
+    const char *reason; /* why a compile is not split; reports count it for ROUTE_PASS */
 
     struct strvec words; /* compiler and arguments, with @files read and thread counts dropped */
     struct strvec core;  /* the same, without those that name the output or ask for a depfile */

@@ -27,6 +27,7 @@ void trace_release(struct trace *trace)
     strvec_release(&trace->written);
     strvec_release(&trace->variables);
     strvec_release(&trace->library_dirs);
+    free(trace->undeclared);
     *trace = (struct trace){0};
 }
 
@@ -122,10 +123,12 @@ static void compare(struct reading *reading, const struct record *record,
     if (record->kind == TRACE_LOOKED)
         return;
     bool agrees = finding_exists(finding) == (record->kind != TRACE_MISSED);
-    if (reading->origin == TRACE_OF_STEP)
-        reading->trace->undeclared |= !agrees;
-    else if (!agrees || (record->kind == TRACE_READ && !has_identity(finding, record)))
+    if (reading->origin == TRACE_OF_STEP) {
+        if (!agrees && !reading->trace->undeclared)
+            reading->trace->undeclared = xstrdup(record->path);
+    } else if (!agrees || (record->kind == TRACE_READ && !has_identity(finding, record))) {
         refuse(reading, REASON_CHANGED);
+    }
 }
 
 static void absorb_path(struct reading *reading, const struct record *record)

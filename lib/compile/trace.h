@@ -19,7 +19,7 @@ struct trace {
     struct strvec variables; /* asked for, and not set */
     struct strvec library_dirs;
     const char *reason; /* NULL if the findings are all that the run depended on */
-    bool undeclared;    /* a step missed something that the build has */
+    char *undeclared;   /* the first path at which a step missed what the build has */
 };
 
 void trace_release(struct trace *trace);

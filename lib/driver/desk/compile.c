@@ -31,13 +31,14 @@ void compile_free(struct compile *compile)
     strvec_release(&compile->variables);
     outcome_release(&compile->outcome);
     json_decref(compile->changed);
+    json_decref(compile->undeclared);
     auto_temp_dir(&compile->dir);
     free(compile);
 }
 
-bool compile_run_whole(struct compile *compile)
+bool compile_run_whole(struct compile *compile, const char *reason)
 {
-    command_reroute(&compile->command, ROUTE_WHOLE, NULL);
+    command_reroute(&compile->command, ROUTE_WHOLE, reason);
     return true;
 }
 

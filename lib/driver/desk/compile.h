@@ -15,6 +15,14 @@
 /* What the scout gets in place of every output. */
 #define PLACEHOLDER "wheelfarm: this file is a placeholder\n"
 
+/* Reasons for running whole that several routes have. */
+#define WHOLE_CRASHED "a step crashed"
+#define WHOLE_NO_OUTPUT "a tool did not make the file that was expected"
+#define WHOLE_NO_SANDBOX "no worker has a sandbox"
+#define WHOLE_NO_TREE "its inputs do not fit into one tree"
+#define WHOLE_OTHER_FILES "it writes other files too"
+#define WHOLE_UNKNOWN_PLAN "nvcc has a plan that we do not know"
+
 struct compile {
     struct shop *shop;
     struct view view;
@@ -33,7 +41,8 @@ struct compile {
     struct strvec variables; /* that its tools asked for in vain */
     struct outcome outcome;
     const char *unstorable; /* if set, the outcome is right for this call alone: the reason */
-    json_t *changed; /* on a miss, the path for which the newest stored result did not hold */
+    json_t *changed;    /* on a miss, the path for which the newest stored result did not hold */
+    json_t *undeclared; /* the path for which a step had to run again on the driver */
 
     char *dir; /* real; made when a tool first runs */
     atomic_bool claimed;
@@ -47,7 +56,7 @@ void compile_free(struct compile *compile);
 DEFINE_AUTO_PTR(compile)
 
 /* Moves it to a more cautious route. Returns true, since that is no error. */
-bool compile_run_whole(struct compile *compile);
+bool compile_run_whole(struct compile *compile, const char *reason);
 bool compile_pass_through(struct compile *compile, const char *reason);
 
 /* Whether files count as having one fixed mtime, as they do at fixed paths. */

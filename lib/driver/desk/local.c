@@ -122,7 +122,7 @@ bool local_observe(struct compile *compile, struct observed *observed, struct er
     if (!local_absorb(compile, observed, &trace, err))
         return false;
     if (trace.written.count)
-        compile_run_whole(compile);
+        compile_run_whole(compile, WHOLE_OTHER_FILES);
     return !trace.reason || compile_pass_through(compile, trace.reason);
 }
 

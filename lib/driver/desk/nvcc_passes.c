@@ -82,7 +82,7 @@ static bool read_plan(struct nvcc_passes *passes, struct compile *compile, struc
         return false;
     if (local.status != 0 || local.out.length ||
         !dryrun_parse(&passes->dryrun, strbuf_str(&local.err)))
-        return compile_run_whole(compile);
+        return compile_run_whole(compile, WHOLE_UNKNOWN_PLAN);
 
     strvec_extend(&passes->env, &compile->env);
     const struct strvec *variables = &passes->dryrun.variables;
@@ -94,7 +94,7 @@ static bool read_plan(struct nvcc_passes *passes, struct compile *compile, struc
     AUTO(strvec) asked = {0};
     strvec_push_array(&asked, DEVICE_VARIABLES);
     compile_note_variables(compile, &asked);
-    return find_programs(passes, compile) || compile_run_whole(compile);
+    return find_programs(passes, compile) || compile_run_whole(compile, WHOLE_UNKNOWN_PLAN);
 }
 
 void nvcc_local_words(const struct compile *compile, const struct stage *stage, struct strvec *argv)
@@ -196,7 +196,7 @@ bool nvcc_passes_write_depfile(const struct nvcc_passes *passes, struct compile 
         if (path && !file_read(path, PREPROCESSED_LIMIT, &text, err))
             return false;
         if (!path || !nvcc_depfile_scan(&depfile, &compile->command, &text))
-            return compile_run_whole(compile);
+            return compile_run_whole(compile, "nvcc's depfile would name an unusual path");
     }
     AUTO(strbuf) text = {0};
     AUTO(blob_list) blobs = {0};

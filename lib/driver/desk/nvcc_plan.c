@@ -86,7 +86,7 @@ static bool add_preprocessed(struct planner *planner, size_t index, struct tree 
             AUTO_FREE char *path = shop_plain_file(planner->compile->dir, path_base(input->path));
             struct digest digest;
             if (!path)
-                return compile_run_whole(planner->compile);
+                return compile_run_whole(planner->compile, WHOLE_NO_OUTPUT);
             if (!digest_of_file(path, &digest, err))
                 return false;
             tree_add_file(tree, input->path, &digest, false, path);
@@ -123,18 +123,18 @@ static bool place_anywhere(struct planner *planner, const struct stage *stage, s
 
     AUTO_FREE char *name = path_join(TOOLS[stage->kind].dir, stage_tool(stage));
     if (!add_tool_file(compile, &toolchain.observed, program, name, tree))
-        return compile_run_whole(compile);
+        return compile_run_whole(compile, WHOLE_UNKNOWN_PLAN);
     step->toolchain = tree->entries[tree->count - 1].digest;
     if (stage->kind == STAGE_CICC) {
         env_set(&step->env, LIBDEVICE_VARIABLE, LIBDEVICE_DIR);
         if (!add_libdevice(planner, &toolchain.observed, tree))
-            return compile_run_whole(compile);
+            return compile_run_whole(compile, WHOLE_UNKNOWN_PLAN);
     }
     compile_merge(compile, &toolchain.observed);
     strvec_replace(&step->argv, 0, name);
     step->cwd = xstrdup("");
     return tree_encode(tree, &planner->blobs, &step->input_root, err) ||
-           (err->kind == ERROR_INVALID && compile_run_whole(compile));
+           (err->kind == ERROR_INVALID && compile_run_whole(compile, WHOLE_NO_TREE));
 }
 
 /*
@@ -158,7 +158,7 @@ static bool declare_root(struct planner *planner, const struct stage *stage, str
     if (stage->kind != STAGE_CICC)
         observed_merge(&sources, &passes->sources, &compile->view, NULL);
     else if (!add_libdevice(planner, &toolchain.observed, &unused))
-        return compile_run_whole(compile);
+        return compile_run_whole(compile, WHOLE_UNKNOWN_PLAN);
     if (stage->kind == STAGE_PTXAS && !compile_is_timeless(compile))
         observed_pin_mtimes(&sources);
     root_declare(root, compile, &toolchain, &sources, &passes->env);
@@ -194,7 +194,7 @@ static bool add_step(struct planner *planner, size_t index, struct error *err)
         stage->kind == STAGE_HOST ||
         (compile->command.line_info && (stage->kind == STAGE_CICC || stage->kind == STAGE_PTXAS));
     if (rooted && !compile->shop->farm->sandboxed)
-        return stage->kind == STAGE_HOST || compile_run_whole(compile);
+        return stage->kind == STAGE_HOST || compile_run_whole(compile, WHOLE_NO_SANDBOX);
 
     struct step *step = plan_add(&plan->plan, stage_tool(stage), stage->arch);
     strvec_extend(&step->argv, &stage->words);
@@ -223,7 +223,7 @@ bool nvcc_plan_make(struct nvcc_plan *plan, struct compile *compile,
                     const struct nvcc_passes *passes, bool guess, struct error *err)
 {
     if (!stage_files_find(&plan->files, &passes->dryrun, guess))
-        return compile_run_whole(compile);
+        return compile_run_whole(compile, WHOLE_UNKNOWN_PLAN);
     plan->stages = xcalloc(plan->files.count, sizeof(*plan->stages));
 
     AUTO(planner) planner = {plan, compile, passes};

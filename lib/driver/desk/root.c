@@ -66,7 +66,7 @@ bool root_encode(struct root *root, struct compile *compile, const struct tree *
         tree_add_file(&tree, path + 1, &entry->digest, entry->executable, entry->source);
     }
     return tree_encode(&tree, blobs, &root->tree, err) ||
-           (err->kind == ERROR_INVALID && compile_run_whole(compile));
+           (err->kind == ERROR_INVALID && compile_run_whole(compile, WHOLE_NO_TREE));
 }
 
 void root_enter(const struct root *root, const struct compile *compile, struct step *step)
@@ -79,16 +79,19 @@ void root_enter(const struct root *root, const struct compile *compile, struct s
     strvec_push(&step->outputs, STEP_TRACE);
 }
 
-static size_t count_existing(const struct observed *observed)
+/* The first of what a step looked for that the build has, and that the step was not given. */
+static const char *first_undeclared(const struct observed *wanted, const struct observed *declared)
 {
-    size_t count = 0;
-    MAP_EACH (entry, &observed->findings)
-        count += finding_exists(entry->value);
-    return count;
+    const char *first = NULL;
+    MAP_EACH (entry, &wanted->findings)
+        if (finding_exists(entry->value) && !observed_get(declared, entry->key) &&
+            (!first || strcmp(entry->key, first) < 0))
+            first = entry->key;
+    return first;
 }
 
-bool root_check(struct root *root, struct compile *compile, const struct step *step,
-                bool is_compiler, bool *trusted, struct error *err)
+bool root_check(const struct root *root, struct compile *compile, const struct step *step,
+                bool is_compiler, struct error *err)
 {
     const struct digest *digest = step_output(step, STEP_TRACE);
     AUTO(strbuf) log = {0};
@@ -98,18 +101,26 @@ bool root_check(struct root *root, struct compile *compile, const struct step *s
     AUTO_FREE char *keep = path_join(compile->real_cwd, KEEP_DIR);
     AUTO_FREE char *spelled_keep = path_join(compile->cwd, KEEP_DIR);
     const char *const ignored[] = {keep, spelled_keep, STEP_TMP, STEP_TRACER, NULL};
-    size_t declared = count_existing(&root->declared);
+    AUTO(observed) wanted = {0};
+    observed_merge(&wanted, &root->declared, &compile->view, NULL);
     AUTO(trace) trace = {0};
-    trace_absorb(&trace, &log, TRACE_OF_STEP, &compile->view, ignored, &root->declared);
+    trace_absorb(&trace, &log, TRACE_OF_STEP, &compile->view, ignored, &wanted);
     compile_note_variables(compile, &trace.variables);
 
     bool clock = str_equal(trace.reason, REASON_CLOCK);
     if (clock && is_compiler)
-        compile_pass_through(compile, REASON_CLOCK);
-    *trusted = (!trace.reason || (clock && !is_compiler)) && !trace.undeclared &&
-               !trace.written.count && count_existing(&root->declared) == declared &&
-               !step_crashed(step);
-    if (*trusted)
-        compile_merge(compile, &root->declared);
+        return compile_pass_through(compile, REASON_CLOCK);
+    if (step_crashed(step))
+        return compile_run_whole(compile, WHOLE_CRASHED);
+    if (trace.reason && !clock)
+        return compile_run_whole(compile, trace.reason);
+    if (trace.written.count)
+        return compile_run_whole(compile, WHOLE_OTHER_FILES);
+    const char *undeclared = trace.undeclared ?: first_undeclared(&wanted, &root->declared);
+    if (undeclared) {
+        compile->undeclared = compile->undeclared ?: json_text(undeclared);
+        return compile_run_whole(compile, "it reads files that the preprocessor does not");
+    }
+    compile_merge(compile, &wanted);
     return true;
 }

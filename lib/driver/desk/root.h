@@ -29,8 +29,8 @@ bool root_encode(struct root *root, struct compile *compile, const struct tree *
 void root_enter(const struct root *root, const struct compile *compile, struct step *step);
 
 /*
- * Sets `trusted` if a step that has ended did what it would have done on the driver. Then what it
- * found is added to the compile's findings. A compiler that told the date is passed through.
+ * If a step that has ended did what it would have done on the driver, what it found is added to the
+ * compile's findings; else the compile runs whole. A compiler that told the date is passed through.
  */
-bool root_check(struct root *root, struct compile *compile, const struct step *step,
-                bool is_compiler, bool *trusted, struct error *err);
+bool root_check(const struct root *root, struct compile *compile, const struct step *step,
+                bool is_compiler, struct error *err);

@@ -66,11 +66,12 @@ static bool take_result(struct compile *compile, struct root *root, const struct
     const struct command *command = &compile->command;
     const struct digest *object = step_output(step, KEEP_RESULT);
     const struct digest *depfile = step_output(step, STEP_DEPFILE);
-    bool trusted;
-    if (!root_check(root, compile, step, true, &trusted, err))
+    if (!root_check(root, compile, step, true, err))
         return false;
-    if (!trusted || (step->result.status == 0 && !object))
-        return compile_run_whole(compile);
+    if (step->result.status == 0 && !object)
+        compile_run_whole(compile, WHOLE_NO_OUTPUT);
+    if (command->route != ROUTE_STEPS)
+        return true;
     if (depfile)
         outcome_add(&compile->outcome, command->depfile, depfile, false);
     if (object)
@@ -82,7 +83,7 @@ bool route_gcc(struct compile *compile, struct error *err)
 {
     const struct command *command = &compile->command;
     if (!compile->shop->farm->sandboxed)
-        return compile_run_whole(compile);
+        return compile_run_whole(compile, WHOLE_NO_SANDBOX);
 
     AUTO(observed) sources = {0};
     AUTO(toolchain) toolchain = {0};

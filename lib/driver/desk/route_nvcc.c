@@ -22,7 +22,7 @@ static bool fetch_inputs(struct compile *compile, const struct nvcc_plan *plan, 
         const struct step *maker = nvcc_plan_step(plan, io->inputs[i].maker);
         const struct digest *digest = maker ? step_output(maker, name) : NULL;
         if (!digest)
-            return compile_run_whole(compile);
+            return compile_run_whole(compile, WHOLE_NO_OUTPUT);
         AUTO_FREE char *copy = farm->fetch(farm, digest, &compile->cancel, err);
         AUTO_FREE char *path = path_join(compile->dir, path_base(name));
         if (!copy || !file_copy(copy, path, 0644, err))
@@ -49,7 +49,7 @@ static bool run_host_here(struct compile *compile, const struct nvcc_passes *pas
     AUTO(blob_list) blobs = {0};
     struct digest digest;
     if (!object)
-        return compile_run_whole(compile);
+        return compile_run_whole(compile, WHOLE_NO_OUTPUT);
     if (!digest_of_file(object, &digest, err))
         return false;
     blob_list_add_file(&blobs, &digest, object);
@@ -60,14 +60,17 @@ static bool run_host_here(struct compile *compile, const struct nvcc_passes *pas
 static bool take_step(struct compile *compile, const struct stage *stage, const struct step *step,
                       struct root *root, struct error *err)
 {
-    bool trusted = !step_crashed(step) && step->result.status != STATUS_NOT_STARTED;
-    if (root && step->result.ended &&
-        !root_check(root, compile, step, stage->kind == STAGE_HOST, &trusted, err))
+    if (!step->result.ended)
+        return compile_take_step(compile, step, err);
+    if (root && !root_check(root, compile, step, stage->kind == STAGE_HOST, err))
         return false;
+    if (step_crashed(step) || step->result.status == STATUS_NOT_STARTED)
+        compile_run_whole(compile, WHOLE_CRASHED);
     for (size_t i = 0; step->result.status == 0 && i < step->outputs.count; i++)
-        trusted &= !step->result.ended || step_output(step, step->outputs.items[i]);
-    if (!trusted)
-        return compile_run_whole(compile);
+        if (!step_output(step, step->outputs.items[i]))
+            compile_run_whole(compile, WHOLE_NO_OUTPUT);
+    if (!goes_on(compile))
+        return true;
     const struct digest *result = step_output(step, KEEP_RESULT);
     if (result && step->result.status == 0)
         outcome_add(&compile->outcome, compile->command.output, result, false);

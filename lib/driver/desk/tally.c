@@ -41,6 +41,10 @@ void tally_compile(struct tally *tally, const struct compile *compile, int64_t w
                               (json_int_t)(outcome->cached && !passed ? outcome->work_ms : 0));
     if (reason)
         json_object_set_new(event, "reason", json_text(reason));
+    if (command->route == ROUTE_WHOLE && !link && !outcome->cached)
+        json_object_set_new(event, "whole", json_text(command->reason));
+    if (compile->undeclared)
+        json_object_set(event, "undeclared", compile->undeclared);
     if (compile->changed && !outcome->cached)
         json_object_set(event, "changed", compile->changed);
 

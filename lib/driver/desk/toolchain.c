@@ -34,7 +34,7 @@ static bool run_probe(struct compile *compile, struct local *local, const char *
     if (!local_run(compile, local, err) || !local_absorb(compile, &observed, &trace, err))
         return false;
     if (trace.reason)
-        return compile_run_whole(compile);
+        return compile_run_whole(compile, trace.reason);
 
     struct probed *probed = NEW(struct probed);
     observed_merge(&probed->toolchain.observed, &observed, &compile->view, NULL);

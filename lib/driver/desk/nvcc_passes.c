@@ -16,8 +16,12 @@ static const char *const DEVICE_VARIABLES[] = {
     "NVVM_IR_VER_CHK",        "USR_INCLUDE", NULL,
 };
 
-/* What the files that cicc and fatbinary make for the host compile include. */
+/*
+ * What the files that cudafe++, cicc and fatbinary make for the host compile include. The second
+ * inclusion of host_runtime.h takes another branch than the first.
+ */
 static const char HOST_HEADERS[] = "#define __CUDA_INCLUDE_COMPILER_INTERNAL_HEADERS__\n"
+                                   "#include \"crt/host_runtime.h\"\n"
                                    "#include \"crt/host_runtime.h\"\n"
                                    "#include \"fatbinary_section.h\"\n";
 #define HOST_HEADERS_NAME ".host-headers.cpp"

@@ -1,0 +1,130 @@
+"""gcc and g++ through `farmctl run`, against the compilers themselves."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from comparison import compare, run_on_farm
+from harness import wait_until, write_files
+
+SOURCE = '#include <stdio.h>\n#include "v.h"\nint main() { printf("%d\\n", V); }\n'
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return write_files(tmp_path, {"a.cpp": SOURCE, "a.c": SOURCE, "v.h": "#define V 1\n"})
+
+
+@pytest.mark.parametrize(
+    ("command", "route"),
+    [
+        ("g++ -O2 -g -Wall -fPIC -std=c++17 -c a.cpp -o a.o", "steps"),
+        ("c++ -MMD -MP -MF deps.d -c a.cpp -o a.o", "steps"),
+        ("cc -MD -c a.c", "steps"),
+        ("gcc -x c++ '-DS=\"a b\"' -c a.c -o 'an ö.o'", "steps"),
+        ("gcc -g -gsplit-dwarf -c a.c -o a.o", "whole"),
+        ("gcc -march=native -S a.c", "whole"),
+    ],
+)
+def test_every_output_is_the_compilers_own(shared_farm, folder, command, route):
+    call = compare(shared_farm, command, folder, route, "cached")
+    assert call.outcome.files
+    assert call.ran == ({"g++": 1} if route == "steps" else {})
+
+
+def test_an_edited_header_is_seen(shared_farm, folder):
+    first = compare(shared_farm, "gcc -c a.c", folder, "steps")
+    write_files(folder, {"v.h": "#define V 2\n"})
+    second = compare(shared_farm, "gcc -c a.c", folder, "steps")
+    assert second.event["changed"] == str(folder / "v.h")
+    assert second.outcome.files != first.outcome.files
+
+
+def test_a_header_that_appears_earlier_on_the_path_is_seen(shared_farm, tmp_path):
+    write_files(tmp_path, {"a.c": SOURCE, "second/v.h": "#define V 1\n", "first/other.h": ""})
+    command = "gcc -Ifirst -Isecond -c a.c"
+    compare(shared_farm, command, tmp_path, "steps", "cached")
+    compare(shared_farm, command, write_files(tmp_path, {"first/v.h": "#define V 2\n"}), "steps")
+
+
+def test_a_file_that_only_the_assembler_reads_is_seen(shared_farm, tmp_path):
+    write_files(tmp_path, {"a.c": 'asm(".incbin \\"data\\"");\n', "data": "one"})
+    call = compare(shared_farm, "gcc -c a.c", tmp_path, "whole", "cached")
+    assert call.event["undeclared"] == str(tmp_path / "data")
+    compare(shared_farm, "gcc -c a.c", write_files(tmp_path, {"data": "two"}), "whole")
+
+
+def test_warnings_are_repeated_and_errors_are_not_stored(shared_farm, tmp_path):
+    write_files(tmp_path, {"a.c": "int f(void) { int unused; return 0; }\n"})
+    warned = compare(shared_farm, "gcc -Wall -c a.c", tmp_path, "steps", "cached")
+    assert "unused" in warned.outcome.err
+    failed = compare(shared_farm, "gcc -Wall -Werror -c a.c", tmp_path, "steps", "steps")
+    assert failed.outcome.status == 1
+
+
+def test_a_link_is_cached_and_not_counted_as_a_compile(shared_farm, folder):
+    subprocess.run(["gcc", "-c", "a.c"], cwd=folder, check=True)
+    call = compare(shared_farm, "gcc a.o -o program", folder, "whole", "cached")
+    assert (call.report["compiles"]["total"], call.report["links"]["ran"]) == (0, 1)
+    assert subprocess.check_output([folder / "program"]) == b"1\n"
+
+    subprocess.run(["gcc", "-O2", "-c", "a.c"], cwd=folder, check=True)
+    compare(shared_farm, "gcc a.o -o program", folder, "whole")
+
+
+@pytest.mark.parametrize(
+    ("command", "reason"),
+    [
+        ("gcc -c a.c b.c", "several sources"),
+        ("gcc -x c -c - -o a.o", "reads standard input"),
+        ("gcc -save-temps -c a.c", "keeps intermediate files"),
+        ("gcc --no-such-option -c a.c", "an unknown option"),
+    ],
+)
+def test_what_is_not_understood_is_passed_through_and_counted(shared_farm, folder, command, reason):
+    write_files(folder, {"b.c": "int b;\n"})
+    call = compare(shared_farm, command, folder, *["passed_through"] * 2, input="int c;\n")
+    assert call.report["pass_through_reasons"] == {reason: 1}
+
+
+def test_the_time_is_never_stored(shared_farm, tmp_path):
+    write_files(tmp_path, {"a.c": "const char *now = __TIME__;\n"})
+    for _ in range(2):
+        call = run_on_farm(shared_farm, "gcc -c a.c", tmp_path)
+        assert call.report["pass_through_reasons"] == {"uses the date or time": 1}
+        assert "a.o" in call.outcome.files
+
+
+def test_a_question_is_answered_by_the_compiler_and_not_counted(shared_farm, tmp_path):
+    call = run_on_farm(shared_farm, "gcc --version", tmp_path)
+    assert call.outcome.out == subprocess.check_output(["gcc", "--version"], text=True)
+    assert call.report["compiles"]["total"] == 0
+
+
+def test_a_waiting_shim_holds_under_2_mb(farm, folder):
+    farm.start_coordinator()
+    worker = farm.start_worker("--slots", "1")
+    # A step that cannot end by itself in the time that the test takes.
+    spin = "constexpr long f() { long n = 0; while (n < 1L << 50) n++; return n; }\nlong n = f();\n"
+    write_files(folder, {"a.cpp": spin.replace("long n = f", "constexpr long n = f")})
+    limits = ["-fconstexpr-loop-limit=2147483647", "-fconstexpr-ops-limit=1000000000000"]
+    run = farm.spawn("farmctl", "run", "--", "g++", *limits, "-c", "a.cpp", cwd=folder)
+
+    def shims():
+        return [pid for pid in farm.processes() if program_of(pid).endswith("farm-cc")]
+
+    wait_until(lambda: farm.info()["builds"] and farm.events(1, "step_started"), "the step")
+    [shim] = shims()
+    memory = Path(f"/proc/{shim}/smaps_rollup").read_text()
+    assert sum(map(int, re.findall(r"Private_\w+: +(\d+) kB", memory))) < 2048
+    assert worker.poll() is None
+    run.terminate()
+    run.communicate()
+
+
+def program_of(pid):
+    try:
+        return str(Path(f"/proc/{pid}/exe").readlink())
+    except OSError:
+        return ""

@@ -1,0 +1,96 @@
+"""nvcc through `farmctl run`, against nvcc itself."""
+
+import pytest
+from comparison import compare
+from harness import needs_nvcc, write_files
+
+pytestmark = needs_nvcc
+
+KERNEL = """\
+#include "factor.h"
+__global__ void scale(float *x) { x[threadIdx.x] *= FACTOR; }
+int launch(float *x) { scale<<<1, 32>>>(x); return 1; }
+"""
+TWO_TARGETS = "-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return write_files(tmp_path, {"k.cu": KERNEL, "factor.h": "#define FACTOR 2\n"})
+
+
+def test_a_compile_is_split_by_architecture_and_only_what_changed_runs_again(shared_farm, folder):
+    command = f"nvcc {TWO_TARGETS} -c k.cu -o k.o"
+    first = compare(shared_farm, command, folder, "steps", "cached")
+    assert first.report["compiles"] == {"total": 1, "cached": 0, "ran": 1, "passed_through": 0}
+    assert first.ran == {"cudafe++": 1, "cicc": 2, "ptxas": 2, "fatbinary": 1, "host": 1}
+
+    write_files(folder, {"k.cu": KERNEL.replace("return 1", "return 2")})
+    edited = compare(shared_farm, command, folder, "steps")
+    assert edited.event["changed"] == str(folder / "k.cu")
+    assert edited.report["steps"]["cached"] == {"ptxas": 2, "fatbinary": 1}
+    assert edited.outcome.files != first.outcome.files
+
+    write_files(folder, {"k.cu": KERNEL})
+    compare(shared_farm, command, folder, "cached")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "-c -arch=sm_90a -O3 -g -Xcompiler -fPIC --use_fast_math -Xptxas -v",
+        "-c -gencode arch=compute_90,code=compute_90 -MD -MT target -MF deps.d",
+        "-c -arch=sm_80 --generate-dependencies-with-compile --dependency-output deps.d",
+        "-c -arch=sm_80 -lineinfo",
+        "-c -arch=sm_80 -G",
+        "-dc -arch=sm_80",
+        "-ptx -arch=sm_80",
+        "-cubin -arch=sm_80",
+        f"-fatbin {TWO_TARGETS}",
+    ],
+)
+def test_every_output_is_nvccs_own(shared_farm, folder, options):
+    call = compare(shared_farm, f"nvcc {options} k.cu -o result", folder, "steps", "cached")
+    assert "result" in call.outcome.files
+
+
+def test_a_line_that_only_one_pass_sees_counts(shared_farm, folder):
+    text = "#if __CUDA_ARCH__ == 800\n#define FACTOR {}\n#else\n#define FACTOR 2\n#endif\n"
+    command = f"nvcc {TWO_TARGETS} -c k.cu -o k.o"
+    compare(shared_farm, command, write_files(folder, {"factor.h": text.format(3)}), "steps")
+    call = compare(shared_farm, command, write_files(folder, {"factor.h": text.format(5)}), "steps")
+    assert (call.ran["cicc"], call.ran["ptxas"]) == (1, 1)
+
+
+def test_a_hit_repeats_the_warnings(shared_farm, folder):
+    write_files(folder, {"k.cu": KERNEL + "#warning mind\nint f() { int unused; return 0; }\n"})
+    command = f"nvcc {TWO_TARGETS} -Xcompiler -Wall -c k.cu -o k.o"
+    call = compare(shared_farm, command, folder, "steps", "cached")
+    assert "unused" in call.outcome.err
+    assert "mind" in call.outcome.err
+
+
+@pytest.mark.parametrize(
+    ("line", "tool", "arch"),
+    [
+        ('__global__ void f() { asm volatile("fence.proxy.async;"); }', "ptxas", "sm_80"),
+        ("#if __CUDA_ARCH__ == 900\nnonsense;\n#endif", "cicc", "compute_90"),
+        ('#include "absent.h"', "preprocess", None),
+    ],
+)
+def test_an_error_names_its_tool_and_target_and_is_not_stored(
+    shared_farm, folder, line, tool, arch
+):
+    write_files(folder, {"k.cu": f"{KERNEL}{line}\n"})
+    call = compare(shared_farm, f"nvcc {TWO_TARGETS} -c k.cu -o k.o", folder, "steps", "steps")
+    assert call.outcome.status != 0
+    [failure] = [event["data"] for event in shared_farm.events(call.report["id"], "compile_failed")]
+    assert (failure["source"], failure["tool"], failure["arch"]) == ("k.cu", tool, arch)
+
+
+def test_without_a_sandbox_the_device_tools_are_still_steps(farm, folder):
+    farm.start_coordinator()
+    farm.start_worker("--sandbox", "none")
+    call = compare(farm, "nvcc -arch=sm_80 -g -c k.cu -o k.o", folder, "steps", "cached")
+    assert call.ran == {"cudafe++": 1, "cicc": 1, "ptxas": 1, "fatbinary": 1}
+    compare(farm, "nvcc -arch=sm_80 -lineinfo -c k.cu -o k.o", folder, "whole", "cached")

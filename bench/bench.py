@@ -4,6 +4,7 @@ Exit status: 0 if every case finished or met the time limit; 1 if one failed or 
 """
 
 import argparse
+import itertools
 import multiprocessing
 import shlex
 import shutil
@@ -12,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
@@ -51,7 +52,7 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--side-by-side",
         action="store_true",
-        help="after Wheelfarm, run the others all at once; fair only for a serial build",
+        help="after Wheelfarm's cold build, run the rest at once; fair only for a serial build",
     )
     add("--time-limit", type=float, metavar="SECONDS", help="for the whole run")
     return parser.parse_args()
@@ -92,33 +93,41 @@ def make_report(options: argparse.Namespace, job: Job, chains: list[Chain]) -> R
     return report
 
 
-def run_together(
-    chains: list[Chain], job: Job, scratch: Path, deadline: float | None, report: Report
+def results_from(pipes: list[Connection]) -> Iterator[Result]:
+    """Removes each pipe from the list when its chain has ended."""
+    while pipes:
+        wait(pipes)
+        for pipe in [pipe for pipe in pipes if pipe.poll()]:
+            try:
+                yield pipe.recv()
+            except EOFError:
+                pipes.remove(pipe)
+
+
+def run_groups(
+    groups: list[list[Chain]], job: Job, scratch: Path, deadline: float | None, report: Report
 ) -> None:
+    """A lone chain waits for the one before to end; several wait only for its first result."""
     context = multiprocessing.get_context("fork")
     processes = []
     pipes: list[Connection] = []
     try:
-        for chain in chains:
-            folder = scratch / f"{chain.tool}-{chain.cases[0]}"
-            folder.mkdir()
-            ours, theirs = context.Pipe(duplex=False)
-            process = context.Process(target=run_chain, args=(chain, job, folder, deadline, theirs))
-            process.start()
-            theirs.close()
-            processes.append(process)
-            pipes.append(ours)
-        while pipes:
-            wait(pipes)
-            for pipe in [pipe for pipe in pipes if pipe.poll()]:
-                try:
-                    result = pipe.recv()
-                except EOFError:
-                    pipes.remove(pipe)
-                    continue
+        for group, following in itertools.pairwise([*groups, []]):
+            for chain in group:
+                folder = scratch / f"{chain.tool}-{chain.cases[0]}"
+                folder.mkdir()
+                ours, theirs = context.Pipe(duplex=False)
+                arguments = (chain, job, folder, deadline, theirs)
+                processes.append(context.Process(target=run_chain, args=arguments))
+                processes[-1].start()
+                theirs.close()
+                pipes.append(ours)
+            for result in results_from(pipes):
                 report.add(result)
                 report.save(job.out)
                 print(summary(result), file=sys.stderr, flush=True)
+                if len(following) > 1:
+                    break
     finally:
         for process in processes:
             if pipes:
@@ -134,10 +143,10 @@ def run(options: argparse.Namespace, scratch: Path) -> int:
     sharing = set(options.tools) - {"wheelfarm"} if options.side_by_side else set()
     chains = [c for tool in options.tools for c in chains_of(tool, options.cases, tool in sharing)]
     report = make_report(options, job, chains)
+    alone = [[chain] for chain in chains if chain.tool not in sharing]
     shared = [chain for chain in chains if chain.tool in sharing]
     try:
-        for group in [*([chain] for chain in chains if chain not in shared), shared]:
-            run_together(group, job, scratch, deadline, report)
+        run_groups([*alone, shared], job, scratch, deadline, report)
     finally:
         report.save(job.out)
         print(report.markdown(), flush=True)

@@ -40,11 +40,14 @@ class Result:
 
 
 def chains_of(tool: str, wanted: list[str], split: bool) -> list[Chain]:
-    """The cold case fills the cache, unless `split` gives the later cases a cache of their own."""
+    """The cold case fills the cache, unless `split` gives the later cases a cache of their own.
+
+    Split chains share the machine, so a tool with no cache does not repeat its one piece of work.
+    """
     builder = BUILDERS[tool]
     cases = [case for case in builder.cases if case in wanted]
     if not builder.has_cache:
-        return [Chain(tool, [case]) for case in cases]
+        return [Chain(tool, [case]) for case in (cases[:1] if split else cases)]
     if split:
         parts = ([case for case in cases if (case == "cold") == cold] for cold in (True, False))
         return [Chain(tool, part) for part in parts if part]

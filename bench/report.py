@@ -117,9 +117,10 @@ class Report:
         ]
         if self.side_by_side:
             notes.append(
-                "Wheelfarm ran alone; the other tools shared the machine with each other."
-                " The caches for their warm and edit cases were filled, untimed, by the same"
-                " compile commands."
+                "Wheelfarm's cold build ran alone; the other cases may have shared the machine."
+                " Plain pip does the same work in every case, and ran once."
+                " The caches for the warm and edit cases of ccache and sccache were filled,"
+                " untimed, by the same compile commands."
             )
         notes += [
             f"**Warning**, {r.tool} {r.case}: {problem_of(r)}" for r in order if problem_of(r)

@@ -198,6 +198,34 @@ HOOK(int, rename, (const char *from, const char *to))
     return NEXT(rename)(from, to);
 }
 
+/* libc opens these files without passing our open(). objcopy makes one beside its output. */
+HOOK(int, mkostemps, (char *pattern, int suffix, int flags))
+{
+    int fd = NEXT(mkostemps)(pattern, suffix, flags);
+    if (fd >= 0)
+        trace_path(TRACE_WROTE, AT_FDCWD, pattern);
+    return fd;
+}
+ALIAS(mkostemps64, mkostemps);
+
+HOOK(int, mkstemps, (char *pattern, int suffix))
+{
+    return hook_mkostemps(pattern, suffix, 0);
+}
+ALIAS(mkstemps64, mkstemps);
+
+HOOK(int, mkostemp, (char *pattern, int flags))
+{
+    return hook_mkostemps(pattern, 0, flags);
+}
+ALIAS(mkostemp64, mkostemp);
+
+HOOK(int, mkstemp, (char *pattern))
+{
+    return hook_mkostemps(pattern, 0, 0);
+}
+ALIAS(mkstemp64, mkstemp);
+
 HOOK(int, execve, (const char *program, char *const argv[], char *const env[]))
 {
     trace_exec(program, false);

@@ -1,6 +1,7 @@
 """Runs one compiler call twice in one folder, plainly and through a farm, and compares all of it."""
 
 import hashlib
+import re
 import shlex
 import shutil
 import subprocess
@@ -41,7 +42,8 @@ def outcome_of(done, folder, before):
         str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest()
         for path in written
     }
-    return Outcome(done.returncode, done.stdout, done.stderr, files)
+    messages = re.sub(r"Compile time = [\d.]+ ms", "", done.stderr)  # of ptxas -v
+    return Outcome(done.returncode, done.stdout, messages, files)
 
 
 def run_plainly(words, folder, env, input):
@@ -101,6 +103,6 @@ def compare(farm, command, folder, *routes, env=None, input=""):
         for name in expected.files:
             (folder / name).unlink(missing_ok=True)
         calls.append(run_on_farm(farm, command, folder, env, input))
-        assert calls[-1].outcome == expected
+        assert calls[-1].outcome == expected, f"{calls[-1].outcome}\n{expected}"
         assert calls[-1].route == route, calls[-1].event
     return calls[0]

@@ -1,12 +1,13 @@
 """gcc and g++ through `farmctl run`, against the compilers themselves."""
 
+import contextlib
 import re
 import subprocess
 from pathlib import Path
 
 import pytest
 from comparison import compare, run_on_farm
-from harness import wait_until, write_files
+from harness import BIN, wait_until, write_files
 
 SOURCE = '#include <stdio.h>\n#include "v.h"\nint main() { printf("%d\\n", V); }\n'
 
@@ -102,29 +103,22 @@ def test_a_question_is_answered_by_the_compiler_and_not_counted(shared_farm, tmp
     assert call.report["compiles"]["total"] == 0
 
 
-def test_a_waiting_shim_holds_under_2_mb(farm, folder):
-    farm.start_coordinator()
-    worker = farm.start_worker("--slots", "1")
+def test_a_waiting_shim_holds_under_2_mb(farm, tmp_path):
     # A step that cannot end by itself in the time that the test takes.
-    spin = "constexpr long f() { long n = 0; while (n < 1L << 50) n++; return n; }\nlong n = f();\n"
-    write_files(folder, {"a.cpp": spin.replace("long n = f", "constexpr long n = f")})
+    spin = "constexpr int f() { for (long n = 0; n < 1L << 50;) n++; return 1; }\n"
+    write_files(tmp_path, {"a.cpp": spin + "constexpr int n = f();\n"})
     limits = ["-fconstexpr-loop-limit=2147483647", "-fconstexpr-ops-limit=1000000000000"]
-    run = farm.spawn("farmctl", "run", "--", "g++", *limits, "-c", "a.cpp", cwd=folder)
-
-    def shims():
-        return [pid for pid in farm.processes() if program_of(pid).endswith("farm-cc")]
-
+    run = farm.spawn("farmctl", "run", "--", "g++", *limits, "-c", "a.cpp", cwd=tmp_path)
     wait_until(lambda: farm.info()["builds"] and farm.events(1, "step_started"), "the step")
-    [shim] = shims()
-    memory = Path(f"/proc/{shim}/smaps_rollup").read_text()
-    assert sum(map(int, re.findall(r"Private_\w+: +(\d+) kB", memory))) < 2048
-    assert worker.poll() is None
+
+    shim = (BIN / "farm-cc").read_bytes()
+    [waiting] = [pid for pid in farm.processes() if program_of(pid) == shim]
+    memory = Path(f"/proc/{waiting}/smaps_rollup").read_text()
     run.terminate()
-    run.communicate()
+    assert 0 < sum(map(int, re.findall(r"Private_\w+: +(\d+) kB", memory))) < 2048
 
 
 def program_of(pid):
-    try:
-        return str(Path(f"/proc/{pid}/exe").readlink())
-    except OSError:
-        return ""
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/exe").read_bytes()
+    return None

@@ -126,15 +126,30 @@ bool local_observe(struct compile *compile, struct observed *observed, struct er
     return !trace.reason || compile_pass_through(compile, trace.reason);
 }
 
-static void add_renamed(struct strbuf *out, const struct strbuf *text, const char *scratch)
+static void add_replaced(struct strbuf *out, const struct strbuf *text, const char *old,
+                         const char *new)
 {
     const char *at = strbuf_str(text), *end = at + text->length;
-    for (const char *found; (found = memmem(at, (size_t)(end - at), scratch, strlen(scratch)));) {
+    for (const char *found; (found = memmem(at, (size_t)(end - at), old, strlen(old)));) {
         strbuf_add(out, at, (size_t)(found - at));
-        strbuf_add_str(out, KEEP_DIR);
-        at = found + strlen(scratch);
+        strbuf_add_str(out, new);
+        at = found + strlen(old);
     }
     strbuf_add(out, at, (size_t)(end - at));
+}
+
+bool local_place_source(struct compile *compile, const char *name, const struct digest *digest,
+                        struct error *err)
+{
+    AUTO(strbuf) text = {0};
+    AUTO(strbuf) moved = {0};
+    AUTO_FREE char *scratch = local_path(compile, "");
+    AUTO_FREE char *marker = str_format("\n# 1 \"%s/", scratch);
+    AUTO_FREE char *path = path_join(compile->dir, name);
+    if (!compile_read_blob(compile, digest, &text, err))
+        return false;
+    add_replaced(&moved, &text, "\n# 1 \"" KEEP_DIR "/", marker);
+    return file_write(path, moved.data, moved.length, 0644, err);
 }
 
 void local_take(struct compile *compile, const struct local *local, const char *tool,
@@ -142,8 +157,8 @@ void local_take(struct compile *compile, const struct local *local, const char *
 {
     struct outcome *outcome = &compile->outcome;
     AUTO_FREE char *scratch = local_path(compile, "");
-    add_renamed(&outcome->out, &local->out, scratch);
-    add_renamed(&outcome->err, &local->err, scratch);
+    add_replaced(&outcome->out, &local->out, scratch, KEEP_DIR);
+    add_replaced(&outcome->err, &local->err, scratch, KEEP_DIR);
     outcome->work_ms += local->wall_ms;
     outcome_note_status(outcome, local->status, tool, arch);
 }

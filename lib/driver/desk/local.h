@@ -42,3 +42,10 @@ void local_take(struct compile *compile, const struct local *local, const char *
 
 /* An option for gcc that does the same to debug info. */
 char *local_prefix_map(const struct compile *compile);
+
+/*
+ * Puts a source that a step generated into the scratch folder. Its line markers move with it, or
+ * debug info would list the file twice.
+ */
+bool local_place_source(struct compile *compile, const char *name, const struct digest *digest,
+                        struct error *err);

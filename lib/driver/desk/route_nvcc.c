@@ -1,4 +1,3 @@
-#include "lib/base/file.h"
 #include "lib/base/path.h"
 #include "lib/driver/desk/nvcc_plan.h"
 #include "lib/driver/desk/routes.h"
@@ -15,7 +14,6 @@ static bool goes_on(const struct compile *compile)
 static bool fetch_inputs(struct compile *compile, const struct nvcc_plan *plan, size_t index,
                          struct error *err)
 {
-    struct farm *farm = compile->shop->farm;
     const struct stage_io *io = &plan->files.stages[index];
     for (size_t i = 0; i < io->input_count; i++) {
         const char *name = io->inputs[i].path;
@@ -23,9 +21,7 @@ static bool fetch_inputs(struct compile *compile, const struct nvcc_plan *plan, 
         const struct digest *digest = maker ? step_output(maker, name) : NULL;
         if (!digest)
             return compile_run_whole(compile, WHOLE_NO_OUTPUT);
-        AUTO_FREE char *copy = farm->fetch(farm, digest, &compile->cancel, err);
-        AUTO_FREE char *path = path_join(compile->dir, path_base(name));
-        if (!copy || !file_copy(copy, path, 0644, err))
+        if (!local_place_source(compile, path_base(name), digest, err))
             return false;
     }
     return true;

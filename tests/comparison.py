@@ -11,6 +11,13 @@ from harness import TIMEOUT
 
 KEEP_DIR = ".wheelfarm"
 
+# A C++ compile that does not end by itself in the time that a test takes.
+ENDLESS = """
+constexpr int spin() { for (int n = 0; n < 1 << 30;) n++; return 1; }
+constexpr int result = spin();
+"""
+ENDLESS_FLAGS = "-fconstexpr-loop-limit=2147483647 -fconstexpr-ops-limit=1000000000000"
+
 
 @dataclass
 class Outcome:

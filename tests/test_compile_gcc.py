@@ -6,7 +6,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from comparison import compare, run_on_farm
+from comparison import ENDLESS, ENDLESS_FLAGS, compare, run_on_farm
+
 from harness import BIN, wait_until, write_files
 
 SOURCE = '#include <stdio.h>\n#include "v.h"\nint main() { printf("%d\\n", V); }\n'
@@ -104,11 +105,8 @@ def test_a_question_is_answered_by_the_compiler_and_not_counted(shared_farm, tmp
 
 
 def test_a_waiting_shim_holds_under_2_mb(farm, tmp_path):
-    # A step that cannot end by itself in the time that the test takes.
-    spin = "constexpr int f() { for (long n = 0; n < 1L << 50;) n++; return 1; }\n"
-    write_files(tmp_path, {"a.cpp": spin + "constexpr int n = f();\n"})
-    limits = ["-fconstexpr-loop-limit=2147483647", "-fconstexpr-ops-limit=1000000000000"]
-    run = farm.spawn("farmctl", "run", "--", "g++", *limits, "-c", "a.cpp", cwd=tmp_path)
+    write_files(tmp_path, {"a.cpp": ENDLESS})
+    run = farm.spawn("farmctl", "run", "g++", *ENDLESS_FLAGS.split(), "-c", "a.cpp", cwd=tmp_path)
     wait_until(lambda: farm.info()["builds"] and farm.events(1, "step_started"), "the step")
 
     shim = (BIN / "farm-cc").read_bytes()

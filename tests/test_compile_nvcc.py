@@ -2,6 +2,7 @@
 
 import pytest
 from comparison import compare
+
 from harness import needs_nvcc, write_files
 
 pytestmark = needs_nvcc

@@ -1,4 +1,4 @@
-"""Runs one compiler call twice in one folder, plainly and through a farm, and compares all of it."""
+"""Runs a compiler call twice in one folder, plainly and on a farm, and compares the results."""
 
 import hashlib
 import re

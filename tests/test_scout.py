@@ -9,7 +9,12 @@ from ready_project import finish, project
 
 from harness import wait_until, write_files
 
-MAIN = '#include <stdio.h>\n#include "v.h"\nint a(void);\nint main() { printf("is %d\\n", V + a()); }\n'
+MAIN = r"""
+#include <stdio.h>
+#include "v.h"
+int a(void);
+int main() { printf("is %d\n", V + a()); }
+"""
 FINISH = "cc -c main.c; cc a.o main.o -o program; ./program"
 
 

@@ -58,7 +58,7 @@ static bool add_tool_file(struct compile *compile, struct observed *observed, co
     struct error ignored;
     AUTO_FREE char *found = observed_follow(observed, &compile->view, path, &ignored);
     const struct finding *finding = found ? observed_get(observed, found) : NULL;
-    if (!finding_is_file(finding))
+    if (!finding || !finding_is_file(finding))
         return false;
     AUTO_FREE char *real = view_real_path(&compile->view, found);
     tree_add_file(tree, name, &finding->digest, finding->kind == FOUND_PROGRAM, real);

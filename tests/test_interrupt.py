@@ -22,7 +22,7 @@ from ready_project import (
     without_daemons,
 )
 
-from harness import BIN, TIMEOUT, is_alive, wait_until, write_files
+from harness import BIN, TIMEOUT, is_alive, needs_nvcc, wait_until, write_files
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -33,6 +33,27 @@ def test_interrupt_cancels_and_keeps_finished_work(farm, number):
     wait_until(lambda: only_daemons_remain(farm), "the build's processes to end")
     report = farm.submit(project(farm, "cc -c a.c"), *LIKE)
     assert report["compiles"] == {"total": 1, "cached": 1, "ran": 0, "passed_through": 0}
+
+
+@needs_nvcc
+def test_interrupt_in_mid_compile_keeps_its_finished_steps(farm):
+    def steps_that_ran(build):
+        steps = [event["data"] for event in farm.events(build, "step_finished")]
+        return {step["action"] for step in steps if not step["cached"]}
+
+    daemons = [farm.start_coordinator(), farm.start_worker("--slots", 1)]
+    compile = "nvcc -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90 -c k.cu"
+    folder = project(farm, f"{compile}; {HOLD}")
+    write_files(folder, {"k.cu": "__global__ void k(int *p) { *p = 7; }\n"})
+    child = farm.spawn("farmctl", "submit", *LIKE, folder)
+    read_until(child, "submitted")
+    wait_until(lambda: steps_that_ran(1), "a step to end")
+    os.killpg(child.pid, signal.SIGINT)
+    finish(child, 130)
+    assert set(farm.processes()) == {daemon.pid for daemon in daemons}
+
+    report = farm.submit(project(farm, compile), *LIKE)
+    assert not steps_that_ran(1) & steps_that_ran(report["id"])
 
 
 @pytest.mark.parametrize("flags", [[], ["--sandbox", "none"]], ids=["bwrap", "none"])

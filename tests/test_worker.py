@@ -143,6 +143,12 @@ def test_a_second_worker_takes_steps(farm):
     assert_same_as_plain(farm, 2)
 
 
+def test_a_worker_with_no_options_joins_the_embedded_farm(farm):
+    farm.run("true")
+    farm.spawn("farm-worker")
+    wait_until(lambda: farm.info()["workers"] == 2, "the second worker to join")
+
+
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "stopped"])
 def test_a_worker_that_goes_in_mid_step_loses_nothing(farm, how):
     farm.start_coordinator()

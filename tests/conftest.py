@@ -1,12 +1,18 @@
 """Fixtures for the tests of the real programs. harness.py says what a farm can do."""
 
 import shutil
+import signal
 
 import pytest
 
 pytest.register_assert_rewrite("harness", "ready_project")
 
 from harness import SAMPLE, Farm  # noqa: E402
+
+
+def pytest_configure():
+    # A shell's background job ignores SIGINT, and so would every command that a test interrupts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def farm_in_new_folder(tmp_path_factory):

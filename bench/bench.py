@@ -1,11 +1,13 @@
 """Builds one package with Wheelfarm, plain pip, ccache and sccache, and compares their times.
 
-Exit status: 0 if every case finished or met the time limit; 1 if one failed or has a warning.
+Exit status: 0 if every case finished or met the time limit; 1 if one failed or has a warning;
+2 for bad usage.
 """
 
 import argparse
 import itertools
 import multiprocessing
+import re
 import shlex
 import shutil
 import signal
@@ -33,14 +35,35 @@ def some_of(choices: Iterable[str]) -> Callable[[str], list[str]]:
     return parse
 
 
+def arch_list(text: str) -> str:
+    """In torch's spelling, the one that every tool reads alike."""
+    names = re.split(r"[;,\s]+", text.strip())
+    for name in names:
+        if not re.fullmatch(r"\d+\.\d[af]?(\+PTX)?", name):
+            raise argparse.ArgumentTypeError(f"{name!r} is not written like 9.0, 9.0a or 9.0+PTX")
+    return ";".join(names)
+
+
+def duration(text: str) -> float:
+    if not re.fullmatch(r"\d{1,9}(\.\d+)?", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds")
+    return float(text)
+
+
+def interpreter(text: str) -> Path:
+    if not (path := shutil.which(text)):
+        raise argparse.ArgumentTypeError(f"there is no interpreter {text}")
+    return Path(path).absolute()
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     add = parser.add_argument
     add("--package", choices=PACKAGES, default="torch-scatter-2.1.2", help="default: %(default)s")
-    add("--arch", default="8.0;9.0;12.0", help="in torch's spelling; default: %(default)s")
+    add("--arch", type=arch_list, default="8.0;9.0;12.0", help="default: %(default)s")
     add("--tools", type=some_of(BUILDERS), default=",".join(BUILDERS), help="of %(default)s")
     add("--cases", type=some_of(CASES), default=",".join(CASES), help="of %(default)s")
-    add("--python", help="an interpreter with pip, ninja and torch; default: one made with uv")
+    add("--python", type=interpreter, help="with pip, ninja and torch; default: one made with uv")
     add("--sdist", type=Path, help="the package's sdist; default: download it")
     add("--programs", type=Path, default=ROOT / "build/bin", help="the folder of farmctl")
     add(
@@ -54,17 +77,19 @@ def parse_arguments() -> argparse.Namespace:
         action="store_true",
         help="after Wheelfarm's cold build, run the rest at once; fair only for a serial build",
     )
-    add("--time-limit", type=float, metavar="SECONDS", help="for the whole run")
-    return parser.parse_args()
+    add("--time-limit", type=duration, metavar="SECONDS", help="for the whole run")
+    options = parser.parse_args()
+    if not any(case in BUILDERS[tool].cases for tool in options.tools for case in options.cases):
+        parser.error(f"only wheelfarm has the cases {','.join(options.cases)}")
+    if options.sdist and PACKAGES[options.package].folder:
+        parser.error(f"{options.package} is built from its folder, and takes no --sdist")
+    return options
 
 
 def make_job(options: argparse.Namespace, scratch: Path) -> Job:
     package = PACKAGES[options.package]
     recipe = read_recipe(package)
-    if options.python:
-        python = Path(shutil.which(options.python) or options.python).absolute()
-    else:
-        python = environment.make_python(package)
+    python = options.python or environment.make_python(package)
     env = environment.common_variables(python, options.programs)
     peers = {"ccache", "sccache"} & set(options.tools)
     if not all(shutil.which(name, path=env["PATH"]) for name in peers):

@@ -61,8 +61,13 @@ class Report:
     def keep_earlier(self, folder: Path) -> None:
         """Takes over the saved results of the cases that this run leaves out."""
         path = folder / "results.json"
-        if not path.exists():
-            return
+        try:
+            if path.exists():
+                self.merge(path)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise BenchError(f"{path} is damaged; remove it, or choose another --out") from error
+
+    def merge(self, path: Path) -> None:
         saved = json.loads(path.read_text())
         for name, value in (
             ("format", FORMAT),

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from harness import BIN, ROOT, TIMEOUT, needs_nvcc
+from harness import BIN, ROOT, TIMEOUT, needs_nvcc, write_files
 
 NEEDED = ("pip", "setuptools")
 pytestmark = [
@@ -19,11 +19,10 @@ pytestmark = [
 ]
 
 
-def bench(farm, *args):
-    """Returns the process, and {(tool, case): result} from the farm's folder `out`."""
+def run_bench(farm, *args):
     out = farm.work / "out"
     options = ["--package", "sample", "--python", sys.executable, "--programs", BIN, "--out", out]
-    done = subprocess.run(
+    return subprocess.run(
         [sys.executable, ROOT / "bench/bench.py", *options, "--arch", "8.0", *args],
         env=farm.environment({"PYTHONDONTWRITEBYTECODE": "1"}),
         capture_output=True,
@@ -31,8 +30,13 @@ def bench(farm, *args):
         timeout=TIMEOUT,
         check=False,
     )
-    assert (out / "results.json").exists(), done.stderr
-    results = json.loads((out / "results.json").read_text())["results"]
+
+
+def bench(farm, *args):
+    """Returns the process, and {(tool, case): result} from the farm's folder `out`."""
+    done, saved = run_bench(farm, *args), farm.work / "out/results.json"
+    assert saved.exists(), done.stderr
+    results = json.loads(saved.read_text())["results"]
     return done, {(result["tool"], result["case"]): result for result in results}
 
 
@@ -73,3 +77,34 @@ def test_time_limit_claims_no_result(farm):
     done, results = bench(farm, "--tools", "pip", "--cases", "cold", "--time-limit", "0")
     assert done.returncode == 0, done.stderr
     assert results["pip", "cold"]["state"] == "not run"
+
+
+def test_every_tool_gets_torchs_spelling_of_the_architectures(farm):
+    done, _ = bench(farm, "--tools", "pip", "--arch", "8.0, 9.0a+PTX", "--time-limit", "0")
+    assert 'sample for "8.0;9.0a+PTX"' in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("args", "expected"),
+    [
+        (["--arch", "sm_90"], "'sm_90' is not written like 9.0"),
+        (["--arch", ""], "'' is not written like 9.0"),
+        (["--cases", "again"], "only wheelfarm has the cases again"),
+        (["--time-limit", "nan"], "not a number of seconds"),
+        (["--python", "./none"], "there is no interpreter ./none"),
+        (["--sdist", "x.tar.gz"], "takes no --sdist"),
+    ],
+)
+def test_bad_usage(farm, args, expected):
+    done = run_bench(farm, "--tools", "pip", *args)
+    assert done.returncode == 2
+    assert expected in done.stderr
+
+
+@pytest.mark.parametrize("text", ["[", "[]"])
+def test_damaged_results_are_refused_and_kept(farm, text):
+    write_files(farm.work, {"out/results.json": text})
+    done = run_bench(farm, "--tools", "pip")
+    assert done.returncode == 1
+    assert "results.json is damaged" in done.stderr
+    assert (farm.work / "out/results.json").read_text() == text

@@ -231,9 +231,9 @@ def test_bad_pyproject(farm, tmp_path):
 
 def test_like_is_offline_and_sees_changes(farm, index, like, tmp_path):
     packages = like / f"lib/python{PYTHON}/site-packages"
-    project = tiny_project(tmp_path, "import torch; seen['torch'] = torch.__file__", ["torch"])
+    project = tiny_project(tmp_path, "import torch; seen['torch'] = torch.__file__", ["torch"] * 2)
     options = ["--like", like / "bin/python"]
-    assert "lacks build requirements: torch" in failure(farm, 2, project, *options)
+    assert "lacks build requirements: torch\n" in failure(farm, 2, project, *options)
 
     files = {
         "torch/__init__.py": "",

@@ -99,7 +99,8 @@ def main(mode: str, *arguments: str) -> None:
     elif mode == "packages":
         answer["torch"] = describe_torch(sys.path)
         answer["distributions"] = distributions = list_distributions(sys.path)
-        answer["missing"] = [text for text in arguments if is_missing(text, distributions)]
+        wanted = dict.fromkeys(arguments)  # the project and its recipe may name the same one
+        answer["missing"] = [text for text in wanted if is_missing(text, distributions)]
     # On a line of its own, the last: a .pth file may have printed something.
     print("\n" + json.dumps(answer))
 

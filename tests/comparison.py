@@ -1,5 +1,6 @@
 """Runs a compiler call twice in one folder, plainly and on a farm, and compares the results."""
 
+import functools
 import hashlib
 import re
 import shlex
@@ -10,6 +11,13 @@ from dataclasses import dataclass
 from harness import TIMEOUT
 
 KEEP_DIR = ".wheelfarm"
+
+KERNEL = """\
+#include "factor.h"
+__global__ void scale(float *x) { x[threadIdx.x] *= FACTOR; }
+int launch(float *x) { scale<<<1, 32>>>(x); return 1; }
+"""
+TWO_TARGETS = "-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90"
 
 # A C++ compile that does not end by itself in the time that a test takes.
 ENDLESS = """
@@ -27,7 +35,12 @@ class Outcome:
     files: dict  # of those that the call wrote: {relative path: sha256}
 
 
-def pinned(words, folder):
+@functools.cache
+def takes_seed(nvcc):
+    return b"--frandom-seed" in subprocess.check_output([nvcc, "--help"])
+
+
+def pinned(words, folder, env):
     """The command whose result the farm promises: docs/caching.md gives the rule."""
     sources = [word for word in words if word.endswith((".cu", ".cpp"))]
     if not words[0].endswith("nvcc") or len(sources) != 1 or "-o" not in words:
@@ -36,7 +49,8 @@ def pinned(words, folder):
     if "-dc" in words or "-rdc=true" in words:
         text += f"\n{folder / words[words.index('-o') + 1]}"
     seed = int(hashlib.sha256(text.encode()).hexdigest()[:8], 16) >> 1
-    return [*words, "--keep", "--keep-dir", KEEP_DIR, f"--frandom-seed={seed}"]
+    seeded = takes_seed(shutil.which(words[0], path=env["PATH"]))
+    return [*words, "--keep", "--keep-dir", KEEP_DIR, *[f"--frandom-seed={seed}"] * seeded]
 
 
 def stamps(folder):
@@ -57,7 +71,7 @@ def run_plainly(words, folder, env, input):
     before = stamps(folder)
     (folder / KEEP_DIR).mkdir()
     done = subprocess.run(
-        pinned(words, folder),
+        pinned(words, folder, env),
         cwd=folder,
         env=env,
         input=input,

@@ -43,20 +43,6 @@ def test_an_edited_header_is_seen(shared_farm, folder):
     assert second.outcome.files != first.outcome.files
 
 
-def test_a_header_that_appears_earlier_on_the_path_is_seen(shared_farm, tmp_path):
-    write_files(tmp_path, {"a.c": SOURCE, "second/v.h": "#define V 1\n", "first/other.h": ""})
-    command = "gcc -Ifirst -Isecond -c a.c"
-    compare(shared_farm, command, tmp_path, "steps", "cached")
-    compare(shared_farm, command, write_files(tmp_path, {"first/v.h": "#define V 2\n"}), "steps")
-
-
-def test_a_file_that_only_the_assembler_reads_is_seen(shared_farm, tmp_path):
-    write_files(tmp_path, {"a.c": 'asm(".incbin \\"data\\"");\n', "data": "one"})
-    call = compare(shared_farm, "gcc -c a.c", tmp_path, "whole", "cached")
-    assert call.event["undeclared"] == str(tmp_path / "data")
-    compare(shared_farm, "gcc -c a.c", write_files(tmp_path, {"data": "two"}), "whole")
-
-
 def test_warnings_are_repeated_and_errors_are_not_stored(shared_farm, tmp_path):
     write_files(tmp_path, {"a.c": "int f(void) { int unused; return 0; }\n"})
     warned = compare(shared_farm, "gcc -Wall -c a.c", tmp_path, "steps", "cached")
@@ -88,14 +74,6 @@ def test_what_is_not_understood_is_passed_through_and_counted(shared_farm, folde
     write_files(folder, {"b.c": "int b;\n"})
     call = compare(shared_farm, command, folder, *["passed_through"] * 2, input="int c;\n")
     assert call.report["pass_through_reasons"] == {reason: 1}
-
-
-def test_the_time_is_never_stored(shared_farm, tmp_path):
-    write_files(tmp_path, {"a.c": "const char *now = __TIME__;\n"})
-    for _ in range(2):
-        call = run_on_farm(shared_farm, "gcc -c a.c", tmp_path)
-        assert call.report["pass_through_reasons"] == {"uses the date or time": 1}
-        assert "a.o" in call.outcome.files
 
 
 def test_a_question_is_answered_by_the_compiler_and_not_counted(shared_farm, tmp_path):

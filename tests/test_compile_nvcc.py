@@ -1,18 +1,11 @@
 """nvcc through `farmctl run`, against nvcc itself."""
 
 import pytest
-from comparison import compare
+from comparison import KERNEL, TWO_TARGETS, compare, run_on_farm
 
 from harness import needs_nvcc, write_files
 
 pytestmark = needs_nvcc
-
-KERNEL = """\
-#include "factor.h"
-__global__ void scale(float *x) { x[threadIdx.x] *= FACTOR; }
-int launch(float *x) { scale<<<1, 32>>>(x); return 1; }
-"""
-TWO_TARGETS = "-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90"
 
 
 @pytest.fixture
@@ -40,11 +33,14 @@ def test_a_compile_is_split_by_architecture_and_only_what_changed_runs_again(sha
     "options",
     [
         "-c -arch=sm_90a -O3 -g -Xcompiler -fPIC --use_fast_math -Xptxas -v",
-        "-c -gencode arch=compute_90,code=compute_90 -MD -MT target -MF deps.d",
-        "-c -arch=sm_80 --generate-dependencies-with-compile --dependency-output deps.d",
+        "-c -gencode arch=compute_90,code=compute_90",
+        "-c -gencode arch=compute_80,code=[sm_80,sm_86] -diag-suppress 177 -Werror all-warnings",
+        "-c -c -arch=sm_100f -ccbin g++-12 -Xcompiler -Werror -Xcompiler -fPIC -Xcompiler -DX",
+        "-c -arch=native",
         "-c -arch=sm_80 -lineinfo",
         "-c -arch=sm_80 -G",
         "-dc -arch=sm_80",
+        "-dc -arch=sm_80 -dlto",
         "-ptx -arch=sm_80",
         "-cubin -arch=sm_80",
         f"-fatbin {TWO_TARGETS}",
@@ -53,6 +49,42 @@ def test_a_compile_is_split_by_architecture_and_only_what_changed_runs_again(sha
 def test_every_output_is_nvccs_own(shared_farm, folder, options):
     call = compare(shared_farm, f"nvcc {options} k.cu -o result", folder, "steps", "cached")
     assert "result" in call.outcome.files
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["--generate-dependencies-with-compile --dependency-output q.d", "-MMD -MP -MT x -MF q.d"],
+)
+def test_a_depfile_has_the_headers_of_every_pass(shared_farm, folder, options):
+    either = '#ifdef __CUDA_ARCH__\n#include "device.h"\n#else\n#include "host.h"\n#endif\n'
+    write_files(folder, {"k.cpp": either + KERNEL, "device.h": "", "host.h": ""})
+    command = f"nvcc -arch=sm_80 {options} -x cu -c k.cpp -o k.o"
+    compare(shared_farm, f"{command} --threads 1", folder, "steps")
+    compare(shared_farm, f"{command} --threads 4", folder, "cached")
+    assert {"device.h", "host.h"} <= set((folder / "q.d").read_text().split())
+
+
+@pytest.mark.parametrize(
+    ("options", "made", "reason"),
+    [
+        ("-v -ptx k.cu", "k.ptx", "reports on its own run"),
+        ("--keep -ptx k.cu", "k.cpp1.ii", "keeps intermediate files"),
+        ("-ptx k.cu other.cu", "other.ptx", "several sources"),
+        ("-ptx -x cu - -o in.ptx", "in.ptx", "reads standard input"),
+        ("-E k.cu -o k.ii", "k.ii", None),
+    ],
+)
+def test_what_is_left_to_nvcc(shared_farm, folder, options, made, reason):
+    write_files(folder, {"other.cu": ""})
+    call = run_on_farm(shared_farm, f"nvcc -arch=sm_80 {options}", folder)
+    assert (call.outcome.status, made in call.outcome.files) == (0, True)
+    assert call.report["pass_through_reasons"] == ({reason: 1} if reason else {})
+
+
+def test_a_plan_that_we_do_not_know_runs_whole(shared_farm, folder):
+    command = "nvcc -arch=sm_80 '-DUNUSED=$UNSET' -c k.cu -o k.o"  # nvcc's shell expands this
+    call = compare(shared_farm, command, folder, "whole", "cached")
+    assert call.event["whole"] == "nvcc has a plan that we do not know"
 
 
 def test_a_line_that_only_one_pass_sees_counts(shared_farm, folder):

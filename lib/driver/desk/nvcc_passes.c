@@ -37,11 +37,23 @@ void nvcc_passes_release(struct nvcc_passes *passes)
     *passes = (struct nvcc_passes){0};
 }
 
-void nvcc_add_seed(const struct compile *compile, struct strvec *argv)
+/*
+ * nvcc 12.8 takes no seed. It tells files that have no external symbol apart by its process id,
+ * which is the same in every sandbox and would be kept by the cache.
+ */
+bool nvcc_add_seed(struct compile *compile, struct strvec *argv, struct error *err)
 {
     const struct command *command = &compile->command;
     if (command->seeded || command->purpose != PURPOSE_COMPILE)
-        return;
+        return true;
+    AUTO(local) trial = {.env = &compile->env, .load = LOAD_NVCC_PASS};
+    STRVEC_PUSH(&trial.argv, command->words.items[0], "--help");
+    if (!local_run(compile, &trial, err))
+        return false;
+    if (!strstr(strbuf_str(&trial.out), "--frandom-seed"))
+        return !command->relocatable ||
+               compile_pass_through(compile, "relocatable device code, and nvcc takes no seed");
+
     AUTO_FREE char *source = path_join(compile->real_cwd, command->inputs.items[0]);
     AUTO_FREE char *output = path_join(compile->real_cwd, command->output);
     AUTO_FREE char *text =
@@ -49,6 +61,7 @@ void nvcc_add_seed(const struct compile *compile, struct strvec *argv)
     struct digest digest = digest_of(text, strlen(text));
     digest.hex[8] = '\0';
     strvec_pushf(argv, "--frandom-seed=%lu", strtoul(digest.hex, NULL, 16) >> 1);
+    return true;
 }
 
 bool nvcc_dry_run(struct compile *compile, struct local *local, struct error *err)
@@ -57,10 +70,9 @@ bool nvcc_dry_run(struct compile *compile, struct local *local, struct error *er
     *local = (struct local){.env = &compile->env, .load = LOAD_NVCC_PASS};
     strvec_extend(&local->argv, &command->core);
     STRVEC_PUSH(&local->argv, "--dryrun", "--keep", "--keep-dir", KEEP_DIR, "-o", KEEP_RESULT);
-    nvcc_add_seed(compile, &local->argv);
     if (command->depfile)
         STRVEC_PUSH(&local->argv, command->dep_system ? "-MD" : "-MMD", "-MF", KEEP_DIR "/.deps");
-    return local_run(compile, local, err);
+    return nvcc_add_seed(compile, &local->argv, err) && local_run(compile, local, err);
 }
 
 /* Gives each stage's program its path, as nvcc's shell would find it. */

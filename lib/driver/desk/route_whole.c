@@ -4,12 +4,12 @@
 #include "lib/driver/desk/nvcc_passes.h"
 #include "lib/driver/desk/routes.h"
 
-static void pin_nvcc(const struct compile *compile, struct strvec *argv)
+static bool pin_nvcc(struct compile *compile, struct strvec *argv, struct error *err)
 {
     AUTO_FREE char *scratch = local_path(compile, "");
     AUTO_FREE char *prefix_map = local_prefix_map(compile);
     STRVEC_PUSH(argv, "--keep", "--keep-dir", scratch, "-Xcompiler", prefix_map);
-    nvcc_add_seed(compile, argv);
+    return nvcc_add_seed(compile, argv, err);
 }
 
 /* Adds a file that the compiler wrote, unless it was a temporary one. */
@@ -56,8 +56,10 @@ bool route_whole(struct compile *compile, struct error *err)
     bool link = command->purpose == PURPOSE_LINK;
     AUTO(local) local = {.env = &compile->env, .load = link ? LOAD_LINK : LOAD_COMPILE};
     strvec_extend(&local.argv, &command->words);
-    if (command->family == FAMILY_NVCC)
-        pin_nvcc(compile, &local.argv);
+    if (command->family == FAMILY_NVCC && !pin_nvcc(compile, &local.argv, err))
+        return false;
+    if (command->route == ROUTE_PASS)
+        return true;
 
     AUTO(trace) trace = {0};
     if (!local_run(compile, &local, err) || !local_absorb(compile, &compile->observed, &trace, err))

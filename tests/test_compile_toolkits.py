@@ -1,0 +1,60 @@
+"""Other releases of nvcc, and clang, against themselves."""
+
+import shutil
+
+import pytest
+import toolkits
+from comparison import KERNEL, TWO_TARGETS, compare, run_on_farm
+
+from harness import needs_nvcc, write_files
+
+needs_clang = pytest.mark.skipif(not shutil.which("clang++"), reason="there is no clang++")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return write_files(tmp_path, {"k.cu": KERNEL, "factor.h": "#define FACTOR 2\n"})
+
+
+@pytest.mark.parametrize("release", toolkits.HOMES)
+@pytest.mark.parametrize(
+    ("options", "route"),
+    [
+        (f"-c {TWO_TARGETS} -MD -MF deps.d -g -lineinfo", "steps"),
+        ("-c -gencode arch=compute_90,code=compute_90", "steps"),
+        ("-c -arch=sm_80 -src-in-ptx", "whole"),
+    ],
+)
+def test_another_release(shared_farm, folder, release, options, route):
+    env = toolkits.variables(release)
+    call = compare(shared_farm, f"nvcc {options} k.cu -o k.o", folder, route, "cached", env=env)
+    assert "k.o" in call.outcome.files
+
+
+@needs_nvcc
+@pytest.mark.parametrize("release", [None, *toolkits.HOMES])
+def test_one_file_of_static_symbols_built_twice_links(shared_farm, tmp_path, release):
+    env = release and toolkits.variables(release)
+    write_files(tmp_path, {"s.cu": "static __global__ void k(int *x) { *x = N; }\n"})
+    for n in (1, 2):
+        call = run_on_farm(
+            shared_farm, f"nvcc -arch=sm_80 -w -dc -DN={n} s.cu -o {n}.o", tmp_path, env
+        )
+        assert call.route == ("passed_through" if release == "older" else "steps")
+    link = run_on_farm(shared_farm, "nvcc -arch=sm_80 -dlink 1.o 2.o -o both.o", tmp_path, env)
+    assert (link.outcome.status, link.outcome.err) == (0, "")
+
+
+@needs_nvcc
+@needs_clang
+def test_clang_as_nvccs_host_compiler(shared_farm, folder):
+    command = "nvcc -ccbin clang++ -arch=sm_80 -g -MD -MF deps.d -c k.cu -o k.o"
+    assert "k.o" in compare(shared_farm, command, folder, "steps", "cached").outcome.files
+
+
+@needs_clang
+@pytest.mark.parametrize("options", ["-O2 -g -Wall", "-MD -MP -fPIC"])
+def test_clang_itself(shared_farm, tmp_path, options):
+    write_files(tmp_path, {"a.cpp": "#include <vector>\nint f() { int unused; return 1; }\n"})
+    call = compare(shared_farm, f"clang++ {options} -c a.cpp", tmp_path, "steps", "cached")
+    assert "a.o" in call.outcome.files

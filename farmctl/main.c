@@ -22,7 +22,8 @@ static const struct command COMMANDS[] = {
      "WHAT is a recipe's name or file, a project folder, an sdist, git+URL@REF or NAME==VERSION.\n"
      "Lists of Python, torch and CUDA versions and of CPU types make a matrix of builds."},
     {"run", "[--] COMMAND...", "Run any build command, with the cache and the workers", command_run,
-     1, SIZE_MAX, "--report --sandbox --quiet", "The exit status is the command's."},
+     1, SIZE_MAX, "--report --sandbox --fixed-path --require-farm --quiet",
+     "The exit status is the command's."},
     {"status", "[BUILD]", "Show the newest builds, or one build", command_status, 0, 1, "--json"},
     {"watch", "BUILD", "Follow a build to its end", command_watch, 1, 1,
      "--sandbox --json --verbose",

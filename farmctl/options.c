@@ -28,6 +28,8 @@ static const struct flag FLAGS[] = {
     {"--detach", NULL, AT(detach), "print the builds' ids, and do not wait"},
     {"--report", "FILE", AT(report), "write the report there, as JSON"},
     {"--sandbox", "none", AT(sandbox), "start the embedded worker without a sandbox"},
+    {"--fixed-path", NULL, AT(fixed_path), "mount this folder at the fixed source path"},
+    {"--require-farm", NULL, AT(require_farm), "fail if the coordinator cannot be reached"},
     {"--json", NULL, AT(json), "print JSON on standard output"},
     {"--verbose", NULL, AT(verbose), "show the backend's output as it comes", "-v"},
     {"--quiet", NULL, AT(quiet), "print no summary", "-q"},

@@ -8,7 +8,7 @@
 struct options {
     struct request_options request;
     const char *out, *report, *sandbox;
-    bool detach, json, verbose, quiet, help;
+    bool detach, fixed_path, require_farm, json, verbose, quiet, help;
     struct strvec operands;
 };
 

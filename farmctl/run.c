@@ -128,7 +128,7 @@ static bool drive(struct run *run, struct farm *farm, struct error *err)
         return false;
 
     AUTO_PTR(desk) desk = desk_new(farm, memo, scratch, &run->stop);
-    if (!desk_open(desk, &env, err))
+    if (!desk_open(desk, NULL, &env, err))
         return false;
     bool ran =
         cancel_check(&run->stop, err) &&

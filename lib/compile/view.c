@@ -32,8 +32,10 @@ static char *source_of(const struct mount *mount, const char *path)
 char *view_real_path(const struct view *view, const char *path)
 {
     bool on_the_way;
-    return view->sandbox ? source_of(find_mount(view->sandbox, path, &on_the_way), path)
-                         : xstrdup(path);
+    if (view->sandbox)
+        return source_of(find_mount(view->sandbox, path, &on_the_way), path);
+    const char *rest = view->masked ? path_within(path, view->masked) : NULL;
+    return rest ? path_join(view->unmasked, rest) : xstrdup(path);
 }
 
 static bool stat_real(const char *real, struct stat *st, char **target)
@@ -47,8 +49,10 @@ static bool stat_real(const char *real, struct stat *st, char **target)
 
 bool view_stat(const struct view *view, const char *path, struct stat *st, char **target)
 {
-    if (!view->sandbox)
-        return stat_real(path, st, target);
+    if (!view->sandbox) {
+        AUTO_FREE char *unmasked = view->masked ? view_real_path(view, path) : NULL;
+        return stat_real(unmasked ?: path, st, target);
+    }
 
     bool on_the_way;
     const struct mount *mount = find_mount(view->sandbox, path, &on_the_way);

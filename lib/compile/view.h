@@ -12,6 +12,7 @@
 struct view {
     const struct sandbox *sandbox;
     struct memo *memo;
+    char *masked, *unmasked; /* if set, at real paths: the first is another name for the second */
 };
 
 /* Both take an absolute path that passes through no symlink. NULL: no mount holds it. */

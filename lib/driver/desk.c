@@ -72,6 +72,7 @@ static bool pass_open(struct desk *desk, struct pass *pass, const struct pass_op
         .scouting = &desk->scouting,
         .tally = &desk->tally,
         .sandbox = options->sandbox ? &pass->sandbox : NULL,
+        .fallback = options->fallback,
         .source_dirs = options->source_dirs,
         .inside_dirs = options->inside_dirs,
         .give_up = &pass->cancel,
@@ -87,9 +88,9 @@ static bool pass_open(struct desk *desk, struct pass *pass, const struct pass_op
     return pass->listener != NULL;
 }
 
-bool desk_open(struct desk *desk, struct strvec *env, struct error *err)
+bool desk_open(struct desk *desk, struct fallback *fallback, struct strvec *env, struct error *err)
 {
-    return pass_open(desk, &desk->real, &(struct pass_options){0}, env, err);
+    return pass_open(desk, &desk->real, &(struct pass_options){.fallback = fallback}, env, err);
 }
 
 bool desk_close(struct desk *desk, struct error *err)

@@ -9,8 +9,11 @@
 #include "lib/compile/observed.h"
 #include "lib/driver/farm.h"
 
+struct fallback;
+
 struct pass_options {
     bool scout;
+    struct fallback *fallback; /* NULL: the command needs its farm */
     /* NULL: real paths. The pass adds mounts of its own, below /wf. */
     const struct sandbox *sandbox;
     /*
@@ -45,8 +48,9 @@ bool desk_run(struct desk *desk, const struct pass_options *options, struct proc
 /*
  * The same for a command that the caller starts itself, at real paths: `env` gets the variables
  * that lead to this desk, and calls are answered until desk_close(), which fails if the farm did.
+ * `fallback` may be NULL. If it is taken already, the desk needs no farm.
  */
-bool desk_open(struct desk *desk, struct strvec *env, struct error *err);
+bool desk_open(struct desk *desk, struct fallback *fallback, struct strvec *env, struct error *err);
 bool desk_close(struct desk *desk, struct error *err);
 
 /* How many of the real pass's calls were compiles, not probes or links. */

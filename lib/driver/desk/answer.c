@@ -1,53 +1,9 @@
 #include "lib/driver/desk/answer.h"
 
 #include "lib/base/clock.h"
-#include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/driver/desk/probe.h"
 #include "lib/driver/desk/resolve.h"
-
-/* Where build systems try the compiler out. Those calls are short, and never the same twice. */
-static const char *const PROBE_MARKS[] = {
-    "/CMakeFiles/CMakeScratch/",
-    "/CMakeFiles/CMakeTmp/",
-    "/CompilerIdC",
-    "/meson-private/",
-    "/conftest.",
-    NULL,
-};
-
-/* These build systems show their parallelism without a scout. */
-static const char *const PARALLEL_MARKS[] = {"/CMakeFiles/", "/meson-private/", NULL};
-
-static bool is_marked(const struct compile *compile, const char *const *marks)
-{
-    const struct command *command = &compile->command;
-    AUTO_FREE char *source = path_join(compile->cwd, command_subject(command));
-    AUTO_FREE char *output = path_join(compile->cwd, command->output ?: "a.out");
-    for (; *marks; marks++)
-        if (strstr(source, *marks) || strstr(output, *marks))
-            return true;
-    return false;
-}
-
-static bool has_input_within(const struct compile *compile, const char *const *dirs)
-{
-    const struct strvec *inputs = &compile->command.inputs;
-    for (size_t i = 0; i < inputs->count; i++) {
-        AUTO_FREE char *path = path_join(compile->cwd, inputs->items[i]);
-        for (const char *const *dir = dirs; *dir; dir++)
-            if (path_within(path, *dir))
-                return true;
-    }
-    return false;
-}
-
-static bool is_probe(const struct answerer *answerer, const struct compile *compile)
-{
-    const char *const temporary[] = {"/tmp", env_get(&compile->caller_env, "TMPDIR"), NULL};
-    return compile->command.purpose == PURPOSE_QUERY || is_marked(compile, PROBE_MARKS) ||
-           (answerer->source_dirs && !has_input_within(compile, answerer->source_dirs) &&
-            has_input_within(compile, temporary));
-}
 
 static struct compile *receive(const struct answerer *answerer, struct call *call)
 {
@@ -59,13 +15,24 @@ static struct compile *receive(const struct answerer *answerer, struct call *cal
 }
 
 /* One end of a pipe must not wait for the slot that the other end holds. */
+static bool needs_slot(const struct command *command, const struct call *call)
+{
+    if (command->streams || !command->inputs.count)
+        return false;
+    return command->purpose != PURPOSE_QUERY ||
+           (command->output && !str_equal(command->output, "-")) || !call_prints_to_pipe(call);
+}
+
 static bool pass_through(struct compile *compile, struct call *call, struct error *err)
 {
-    if (compile->command.streams) {
+    static const enum load LOADS[] = {[PURPOSE_QUERY] = LOAD_PREPROCESS,
+                                      [PURPOSE_COMPILE] = LOAD_COMPILE,
+                                      [PURPOSE_LINK] = LOAD_LINK};
+    if (!needs_slot(&compile->command, call)) {
         call_send_run(call);
         return true;
     }
-    enum load load = compile->command.purpose == PURPOSE_LINK ? LOAD_LINK : LOAD_COMPILE;
+    enum load load = LOADS[compile->command.purpose];
     if (!gate_enter(&compile->shop->gate, load, &compile->cancel, err))
         return false;
     call_send_run(call);
@@ -75,11 +42,20 @@ static bool pass_through(struct compile *compile, struct call *call, struct erro
     return true;
 }
 
-static bool resolve(const struct answerer *answerer, struct compile *compile, struct error *err)
+static bool resolve_on_farm(const struct answerer *answerer, struct compile *compile,
+                            struct error *err)
 {
     return resolve_key(compile, err) &&
            (compile->command.route == ROUTE_PASS || scouting_take(answerer->scouting, compile) ||
             resolve_outcome(compile, err));
+}
+
+static bool resolve(const struct answerer *answerer, struct compile *compile, struct error *err)
+{
+    if (!fallback_is_taken(answerer->fallback) && resolve_on_farm(answerer, compile, err))
+        return true;
+    return cancel_check(&compile->cancel, err) && fallback_covers(answerer->fallback, err) &&
+           compile_pass_through(compile, REASON_NO_FARM);
 }
 
 static bool serve(const struct answerer *answerer, struct compile *compile, struct call *call,
@@ -90,7 +66,9 @@ static bool serve(const struct answerer *answerer, struct compile *compile, stru
     if (!resolve(answerer, compile, err))
         return false;
     bool passed = compile->command.route == ROUTE_PASS;
-    tally_compile(answerer->tally, compile, clock_steady_ms() - start);
+    fallback_count(answerer->fallback, compile);
+    if (!fallback_is_taken(answerer->fallback))
+        tally_compile(answerer->tally, compile, clock_steady_ms() - start);
 
     /* A compiler that is passed through is traced along with the backend. */
     if (answerer->inside_dirs && !passed)
@@ -109,16 +87,13 @@ void answer_real_pass(void *context, struct call *call)
     AUTO_PTR(compile) compile = receive(answerer, call);
     if (!compile)
         return;
-    if (is_probe(answerer, compile)) {
-        call_send_run(call);
-        return;
-    }
     AUTO(cancel_hook) on_hang_up = {0};
     AUTO(cancel_hook) on_stop = {0};
     cancel_hook_chain(&call->hang_up, &on_hang_up, &compile->cancel);
     cancel_hook_chain(answerer->shop->cancel, &on_stop, &compile->cancel);
     struct error err = {0};
-    if (serve(answerer, compile, call, &err))
+    if (probe_is(compile, answerer->source_dirs) ? pass_through(compile, call, &err)
+                                                 : serve(answerer, compile, call, &err))
         return;
     if (!cancel_fired(&compile->cancel))
         tally_farm_error(answerer->tally, &err);
@@ -141,12 +116,13 @@ void answer_scout(void *context, struct call *call)
     AUTO_PTR(compile) compile = receive(answerer, call);
     if (!compile)
         return;
-    if (is_marked(compile, PARALLEL_MARKS) || env_get(&call->env, "CARGO")) {
+    if (probe_shows_parallel_system(compile)) {
         cancel_fire(answerer->give_up);
         return;
     }
     const struct command *command = &compile->command;
-    if (is_probe(answerer, compile) || !has_input_within(compile, answerer->source_dirs)) {
+    if (probe_is(compile, answerer->source_dirs) ||
+        !probe_has_input_within(compile, answerer->source_dirs)) {
         call_send_run(call);
         return;
     }

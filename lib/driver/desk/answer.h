@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/driver/desk/call.h"
+#include "lib/driver/desk/fallback.h"
 #include "lib/driver/desk/scouting.h"
 #include "lib/driver/desk/tally.h"
 
@@ -10,6 +11,7 @@ struct answerer {
     struct scouting *scouting;
     struct tally *tally;
     const struct sandbox *sandbox; /* NULL: real paths */
+    struct fallback *fallback;     /* NULL: the command needs its farm */
     const char *const *source_dirs, *const *inside_dirs;
     struct cancel *give_up; /* fired by a scout that sees no use in going on */
 };

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/base/mem.h"
@@ -56,6 +57,15 @@ bool call_receive(struct call *call, struct error *err)
     AUTO_FREE char *text = xcalloc(frame.length + 1, 1);
     return (receive(call->fd, text, frame.length) && parse(call, text, text + frame.length)) ||
            error_set(err, ERROR_INVALID, "farm-cc's call is malformed");
+}
+
+bool call_prints_to_pipe(const struct call *call)
+{
+    struct ucred peer = {0};
+    getsockopt(call->fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
+    AUTO_FREE char *output = str_format("/proc/%d/fd/%d", (int)peer.pid, STDOUT_FILENO);
+    struct stat st;
+    return stat(output, &st) != 0 || S_ISFIFO(st.st_mode) || S_ISSOCK(st.st_mode);
 }
 
 static void send_bytes(struct call *call, const void *data, size_t length)

@@ -17,6 +17,9 @@ void call_release(struct call *call);
 /* Fills the folder, the words and the variables. */
 bool call_receive(struct call *call, struct error *err);
 
+/* Whether farm-cc's standard output is a pipe or a socket; true if we cannot tell. */
+bool call_prints_to_pipe(const struct call *call);
+
 /* Has farm-cc write a file. */
 void call_send_file(struct call *call, const char *path, const char *content);
 

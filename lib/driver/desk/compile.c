@@ -21,12 +21,15 @@ struct compile *compile_new(struct shop *shop, const struct sandbox *sandbox, co
 
 void compile_free(struct compile *compile)
 {
+    free(compile->view.masked);
+    free(compile->view.unmasked);
     free(compile->cwd);
     strvec_release(&compile->caller_env);
     command_release(&compile->command);
     free(compile->real_cwd);
     strvec_release(&compile->env);
     key_release(&compile->key);
+    key_release(&compile->spare_key);
     observed_release(&compile->observed);
     strvec_release(&compile->variables);
     outcome_release(&compile->outcome);

@@ -36,6 +36,7 @@ struct compile {
     char *real_cwd;    /* passes through no symlink */
     struct strvec env; /* what the compiler gets */
     struct key key;
+    struct key spare_key; /* see transient.h */
 
     struct observed observed;
     struct strvec variables; /* that its tools asked for in vain */

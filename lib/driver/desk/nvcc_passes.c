@@ -4,6 +4,7 @@
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/compile/nvcc_depfile.h"
+#include "lib/driver/desk/transient.h"
 
 enum {
     PREPROCESSED_LIMIT = 1 << 30
@@ -54,7 +55,8 @@ bool nvcc_add_seed(struct compile *compile, struct strvec *argv, struct error *e
         return !command->relocatable ||
                compile_pass_through(compile, "relocatable device code, and nvcc takes no seed");
 
-    AUTO_FREE char *source = path_join(compile->real_cwd, command->inputs.items[0]);
+    AUTO_FREE char *folder = transient_mask(compile, compile->real_cwd);
+    AUTO_FREE char *source = path_join(folder, command->inputs.items[0]);
     AUTO_FREE char *output = path_join(compile->real_cwd, command->output);
     AUTO_FREE char *text =
         command->relocatable ? str_format("%s\n%s", source, output) : xstrdup(source);

@@ -11,6 +11,7 @@
 #include "lib/driver/desk/cache.h"
 #include "lib/driver/desk/nvcc_passes.h"
 #include "lib/driver/desk/routes.h"
+#include "lib/driver/desk/transient.h"
 
 static char *follow(const struct compile *compile, const char *name)
 {
@@ -68,6 +69,34 @@ static bool add_native(struct compile *compile, struct error *err)
     return true;
 }
 
+static void start_key(struct key *key, const struct compile *compile, const struct strvec *words,
+                      const char *folder)
+{
+    key_init(key, "compile");
+    key_add_list(key, "command", words);
+    key_add(key, "folder", folder);
+    key_add_list(key, "variables", &compile->env);
+    key_add(key, "mtimes", compile_is_timeless(compile) ? "fixed" : "real");
+}
+
+static void make_masked_key(struct compile *compile)
+{
+    AUTO(strvec) words = {0};
+    for (size_t i = 0; i < compile->command.words.count; i++)
+        strvec_take(&words, transient_mask(compile, compile->command.words.items[i]));
+    AUTO_FREE char *folder = transient_mask(compile, compile->cwd);
+    start_key(&compile->spare_key, compile, &words, folder);
+    key_add(&compile->spare_key, "masked", compile->view.masked);
+    key_finish(&compile->spare_key);
+}
+
+static void swap_keys(struct compile *compile)
+{
+    struct key spare = compile->spare_key;
+    compile->spare_key = compile->key;
+    compile->key = spare;
+}
+
 bool resolve_key(struct compile *compile, struct error *err)
 {
     if (compile->command.route == ROUTE_PASS)
@@ -78,14 +107,13 @@ bool resolve_key(struct compile *compile, struct error *err)
     select_variables(compile);
 
     struct key *key = &compile->key;
-    key_init(key, "compile");
-    key_add_list(key, "command", &compile->command.words);
-    key_add(key, "folder", compile->cwd);
-    key_add_list(key, "variables", &compile->env);
-    key_add(key, "mtimes", compile_is_timeless(compile) ? "fixed" : "real");
+    start_key(key, compile, &compile->command.words, compile->cwd);
     if (!add_native(compile, err))
         return false;
     key_finish(key);
+    transient_find(compile);
+    if (compile->view.masked)
+        make_masked_key(compile);
     return true;
 }
 
@@ -118,17 +146,31 @@ static bool make_and_remember(struct compile *compile, struct error *err)
     AUTO_TEMP_DIR char *dir = MOVE(compile->dir);
     if (!ok || compile->command.route == ROUTE_PASS)
         return ok;
+    if (compile->outcome.status == 0 && transient_mask_findings(compile))
+        swap_keys(compile);
     if (compile->command.purpose == PURPOSE_COMPILE)
         observed_number_twins(&compile->observed);
     return compile->outcome.status != 0 || compile->unstorable || cache_remember(compile, err);
+}
+
+static bool look_up(struct compile *compile, struct error *err)
+{
+    if (compile->view.masked) {
+        swap_keys(compile);
+        if (!cache_look_up(compile, err))
+            return false;
+        if (compile->outcome.cached)
+            return true;
+        swap_keys(compile);
+    }
+    return cache_look_up(compile, err);
 }
 
 bool resolve_outcome(struct compile *compile, struct error *err)
 {
     if (compile->command.route == ROUTE_PASS)
         return true;
-    if (!cache_look_up(compile, err) ||
-        (!compile->outcome.cached && !make_and_remember(compile, err)))
+    if (!look_up(compile, err) || (!compile->outcome.cached && !make_and_remember(compile, err)))
         return false;
     resolve_check_variables(compile);
     return compile->command.route == ROUTE_PASS || compile_fetch_products(compile, err);

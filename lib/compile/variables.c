@@ -40,6 +40,7 @@ static const char *const HARMLESS[] = {
     "COLORTERM",
     "COLUMNS",
     "CUDA_VISIBLE_DEVICES",
+    SHIM_DRIVER_VARIABLE, /* a stand-in, as nvcc's -ccbin */
     "HOME",
     "MAKEFLAGS",
     "NO_COLOR",

@@ -102,7 +102,8 @@ bool compile_fetch_products(struct compile *compile, struct error *err)
 bool compile_run_plan(struct compile *compile, struct plan *plan, struct error *err)
 {
     plan->source = xstrdup(command_subject(&compile->command));
-    plan->id = compile->plan_id = atomic_fetch_add(&compile->shop->serial, 1) + 1;
+    plan->id = atomic_fetch_add(&compile->shop->serial, 1) + 1;
+    compile->plan_id = plan->id;
     plan->speculative = compile->scouted && !compile->claimed;
     return compile->shop->farm->run_plan(compile->shop->farm, plan, &compile->cancel, err);
 }

@@ -7,6 +7,7 @@
 static const char *const PROBE_MARKS[] = {
     "/CMakeFiles/CMakeScratch/",
     "/CMakeFiles/CMakeTmp/",
+    "/CMakeFiles/_CMakeLTOTest-",
     "/CompilerIdC",
     "/__cmake_",
     "/meson-private/",

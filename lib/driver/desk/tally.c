@@ -4,7 +4,8 @@
 #include "lib/base/str.h"
 
 enum {
-    MESSAGES_LIMIT = 64 << 10
+    MESSAGES_LIMIT = 64 << 10,
+    INGREDIENTS_LIMIT = 256 << 10,
 };
 
 void tally_release(struct tally *tally)
@@ -28,6 +29,18 @@ static void note_failure(struct tally *tally, const struct compile *compile)
                                     arch ? " for " : "", arch ?: "");
 }
 
+/* What `farmctl explain` compares with earlier compiles. */
+static void describe_miss(json_t *event, const struct compile *compile)
+{
+    AUTO(strbuf) bytes = {0};
+    observed_encode(&compile->observed, &bytes);
+    struct digest observed = digest_of(bytes.data, bytes.length);
+    json_object_set_new(event, "observed", json_string(digest_text(&observed).text));
+    json_object_set_new(event, "status", json_integer(compile->outcome.status));
+    if (json_dumpb(compile->key.ingredients, NULL, 0, JSON_COMPACT) <= INGREDIENTS_LIMIT)
+        json_object_set(event, "ingredients", compile->key.ingredients);
+}
+
 void tally_compile(struct tally *tally, const struct compile *compile, int64_t wall_ms)
 {
     const struct command *command = &compile->command;
@@ -41,6 +54,10 @@ void tally_compile(struct tally *tally, const struct compile *compile, int64_t w
                               (json_int_t)(outcome->cached && !passed ? outcome->work_ms : 0));
     if (reason)
         json_object_set_new(event, "reason", json_text(reason));
+    else
+        json_object_set_new(event, "key", json_string(compile->key.digest.hex));
+    if (!reason && !outcome->cached)
+        describe_miss(event, compile);
     if (command->route == ROUTE_WHOLE && !link && !outcome->cached)
         json_object_set_new(event, "whole", json_text(command->reason));
     if (compile->undeclared)

@@ -1,11 +1,11 @@
 #include "worker/options.h"
 
-#include <ctype.h>
 #include <getopt.h>
 
 #include "lib/base/machine.h"
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
+#include "lib/store/size.h"
 
 const char OPTIONS_HELP[] =
     "usage: farm-worker [OPTION]...\n"
@@ -55,16 +55,9 @@ static bool parse_count(const char *option, const char *text, unsigned *count, s
 
 static bool parse_memory(const char *text, uint64_t *bytes, struct error *err)
 {
-    static const char UNITS[] = "KMGT";
-    size_t digits = strspn(text, "0123456789");
-    const char *unit = text[digits] ? strchr(UNITS, toupper((unsigned char)text[digits])) : NULL;
-    AUTO_FREE char *number = xstrndup(text, digits);
-    uint64_t value;
-    if (!unit || text[digits + 1] || !str_to_u64(number, &value) || value == 0 ||
-        __builtin_mul_overflow(value, UINT64_C(1024) << (10 * (unit - UNITS)), bytes))
-        return error_set(err, ERROR_INVALID, "--memory takes a size such as 512M or 16G, not '%s'",
-                         text);
-    return true;
+    return (size_parse(text, bytes) && *bytes) ||
+           error_set(err, ERROR_INVALID, "--memory takes a size such as 512M or 16G, not '%s'",
+                     text);
 }
 
 static bool replace_text(char **field, const char *text)

@@ -2,13 +2,19 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/statvfs.h>
 
 #include "lib/base/file.h"
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/store/size.h"
 
 static const char LAYOUT[] = "1\n";
+
+enum {
+    RESERVE_BYTES = 16 << 20
+};
 
 static bool check_layout(int fd, const char *dir, struct error *err)
 {
@@ -63,4 +69,18 @@ void layout_release(struct layout *layout)
     auto_temp_dir(&layout->incoming);
     auto_close(&layout->incoming_lock);
     free(layout->blobs);
+}
+
+bool layout_check_room(const struct layout *layout, uint64_t bytes, struct error *err)
+{
+    struct statvfs disk;
+    if (fstatvfs(layout->incoming_lock, &disk) != 0 || !disk.f_blocks)
+        return true;
+    uint64_t room = (uint64_t)disk.f_bavail * disk.f_frsize;
+    if (room >= RESERVE_BYTES && room - RESERVE_BYTES >= bytes)
+        return true;
+    error_set(err, ERROR_SYSTEM, "the disk that holds %s is full", layout->blobs);
+    error_cause(err, "%s more must be stored, %s is free, and %s is kept in reserve",
+                size_text(bytes).text, size_text(room).text, size_text(RESERVE_BYTES).text);
+    return error_hint(err, FULL_DISK_HINT);
 }

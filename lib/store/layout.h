@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include <stdint.h>
+
 #include "lib/base/error.h"
 
 struct layout {
@@ -17,3 +19,9 @@ struct layout {
 /* Makes what is missing, and refuses another version. Release it after an error too. */
 bool layout_init(struct layout *layout, const char *dir, struct error *err);
 void layout_release(struct layout *layout);
+
+/*
+ * Refuses to take a disk's last few megabytes, in which the coordinator must still be able to end
+ * builds and collect.
+ */
+bool layout_check_room(const struct layout *layout, uint64_t bytes, struct error *err);

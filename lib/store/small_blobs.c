@@ -3,13 +3,14 @@
 #include "lib/base/lock.h"
 #include "lib/base/log.h"
 #include "lib/base/mem.h"
+#include "lib/base/str.h"
 #include "lib/store/sql.h"
 
 /* Its version is the store's layout. `digest` is HEX/SIZE. */
 static const char SCHEMA[] =
-    "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-    "PRAGMA cache_size = -16384;"
     "CREATE TABLE IF NOT EXISTS blobs (digest TEXT PRIMARY KEY, bytes BLOB NOT NULL)";
+
+static const char SIZES[] = "PRAGMA page_size = 16384; PRAGMA cache_size = -16384";
 
 /* It locks the file once for the whole process, so that a look-up makes no system call. */
 static const char VFS[] = "unix-excl";
@@ -18,13 +19,36 @@ static const char VFS[] = "unix-excl";
 struct small_blobs {
     struct sql reader, writer;
     pthread_mutex_t reading, writing;
+    char *path;
 };
+
+static bool connect_both(struct small_blobs *small, struct error *err)
+{
+    return sql_open(&small->writer, small->path, VFS, err) &&
+           sql_script(&small->writer, SIZES, err) && sql_set_up(&small->writer, err) &&
+           sql_script(&small->writer, SCHEMA, err) &&
+           sql_open(&small->reader, small->path, VFS, err);
+}
+
+bool small_blobs_are_damaged(struct small_blobs *small)
+{
+    return small->reader.damaged || small->writer.damaged;
+}
+
+static bool disconnect(struct small_blobs *small, struct error *err)
+{
+    bool damaged = small_blobs_are_damaged(small);
+    sql_release(&small->reader);
+    sql_release(&small->writer);
+    return !damaged || sql_set_aside(small->path, err);
+}
 
 struct small_blobs *small_blobs_open(const char *path, struct error *err)
 {
     struct small_blobs *small = NEW(struct small_blobs);
-    if (sql_open(&small->writer, path, VFS, err) && sql_script(&small->writer, SCHEMA, err) &&
-        sql_open(&small->reader, path, VFS, err))
+    small->path = xstrdup(path);
+    if (connect_both(small, err) ||
+        (err->kind == ERROR_CORRUPT && disconnect(small, err) && connect_both(small, err)))
         return small;
     small_blobs_free(small);
     return NULL;
@@ -32,10 +56,12 @@ struct small_blobs *small_blobs_open(const char *path, struct error *err)
 
 void small_blobs_free(struct small_blobs *small)
 {
+    struct error err;
     if (!small)
         return;
-    sql_release(&small->reader);
-    sql_release(&small->writer);
+    if (!disconnect(small, &err))
+        log_warning("%s", err.message);
+    free(small->path);
     free(small);
 }
 
@@ -76,6 +102,15 @@ bool small_blobs_read(struct small_blobs *small, const struct digest *digest, st
     return ok;
 }
 
+static bool end_transaction(struct small_blobs *small, bool ok, struct error *err)
+{
+    if (ok && sql_run(&small->writer, "COMMIT", NULL, err))
+        return true;
+    struct error ignored; /* some faults have rolled it back already */
+    sql_run(&small->writer, "ROLLBACK", NULL, &ignored);
+    return false;
+}
+
 bool small_blobs_put(struct small_blobs *small, const struct blob_list *blobs, struct error *err)
 {
     LOCK(&small->writing);
@@ -86,19 +121,41 @@ bool small_blobs_put(struct small_blobs *small, const struct blob_list *blobs, s
         ok = sql_run(&small->writer, "INSERT OR IGNORE INTO blobs VALUES (?, ?)",
                      SQL_VALUES(SQL_TEXT(name.text), SQL_BLOB(blob->data, blob->digest.size)), err);
     }
-    if (ok && sql_run(&small->writer, "COMMIT", NULL, err))
-        return true;
-    struct error ignored; /* some faults have rolled it back already */
-    sql_run(&small->writer, "ROLLBACK", NULL, &ignored);
-    return false;
+    return end_transaction(small, ok, err);
 }
 
-void small_blobs_remove(struct small_blobs *small, const struct digest *digest)
+bool small_blobs_remove(struct small_blobs *small, const struct blob_list *blobs, struct error *err)
 {
-    struct digest_text name = digest_text(digest);
-    struct error err;
     LOCK(&small->writing);
-    if (!sql_run(&small->writer, "DELETE FROM blobs WHERE digest = ?",
-                 SQL_VALUES(SQL_TEXT(name.text)), &err))
-        log_warning("%s", err.message);
+    bool ok = sql_run(&small->writer, "BEGIN IMMEDIATE", NULL, err);
+    for (size_t i = 0; ok && i < blobs->count; i++) {
+        struct digest_text name = digest_text(&blobs->items[i].digest);
+        ok = sql_run(&small->writer, "DELETE FROM blobs WHERE digest = ?",
+                     SQL_VALUES(SQL_TEXT(name.text)), err);
+    }
+    return end_transaction(small, ok, err) &&
+           sql_run(&small->writer, "PRAGMA wal_checkpoint(TRUNCATE)", NULL, err);
+}
+
+static bool take_name(void *list, sqlite3_stmt *row)
+{
+    struct blob_list *blobs = list;
+    struct digest digest;
+    struct error ignored;
+    if (digest_parse(sql_text(row, 0), &digest, &ignored))
+        ARRAY_PUSH(blobs->items, blobs->count)->digest = digest;
+    return true;
+}
+
+/* These two take long, so they use the writer, which no look-up waits for. */
+bool small_blobs_list(struct small_blobs *small, struct blob_list *blobs, struct error *err)
+{
+    LOCK(&small->writing);
+    return sql_each(&small->writer, "SELECT digest FROM blobs", NULL, take_name, blobs, err);
+}
+
+bool small_blobs_check(struct small_blobs *small, struct error *err)
+{
+    LOCK(&small->writing);
+    return sql_check(&small->writer, err);
 }

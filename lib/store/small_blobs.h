@@ -26,4 +26,12 @@ bool small_blobs_read(struct small_blobs *small, const struct digest *digest, st
 /* All of them or none. Their bytes are in memory. */
 bool small_blobs_put(struct small_blobs *small, const struct blob_list *blobs, struct error *err);
 
-void small_blobs_remove(struct small_blobs *small, const struct digest *digest);
+bool small_blobs_remove(struct small_blobs *small, const struct blob_list *blobs,
+                        struct error *err);
+
+/* Adds blobs that have only a digest. */
+bool small_blobs_list(struct small_blobs *small, struct blob_list *blobs, struct error *err);
+
+/* Of the file's structure. A file that was found damaged is set aside when it is closed. */
+bool small_blobs_check(struct small_blobs *small, struct error *err);
+bool small_blobs_are_damaged(struct small_blobs *small);

@@ -1,10 +1,22 @@
 #include "lib/store/sql.h"
 
+#include <errno.h>
+
+#include "lib/base/log.h"
+#include "lib/base/mem.h"
+#include "lib/base/str.h"
+#include "lib/store/size.h"
+
 static bool fail(struct sql *sql, struct error *err)
 {
     const char *path = sqlite3_db_filename(sql->handle, "main");
-    return error_set(err, ERROR_SYSTEM, "%s: %s", path ? path : "SQLite",
-                     sqlite3_errmsg(sql->handle));
+    int code = sqlite3_errcode(sql->handle), number = sqlite3_system_errno(sql->handle);
+    bool damaged = code == SQLITE_CORRUPT || code == SQLITE_NOTADB;
+    bool full = code == SQLITE_FULL || (code == SQLITE_IOERR && number == ENOSPC);
+    sql->damaged |= damaged;
+    error_set(err, damaged ? ERROR_CORRUPT : ERROR_SYSTEM, "%s: %s", path ? path : "SQLite",
+              full ? "the disk is full" : sqlite3_errmsg(sql->handle));
+    return full && error_hint(err, FULL_DISK_HINT);
 }
 
 static void finalize(void *statement)
@@ -89,4 +101,48 @@ const char *sql_text(sqlite3_stmt *row, int column)
 {
     const char *text = (const char *)sqlite3_column_text(row, column);
     return text ? text : "";
+}
+
+bool sql_set_up(struct sql *sql, struct error *err)
+{
+    int64_t shrinks = 0;
+    if (!sql_number(sql, "PRAGMA auto_vacuum", NULL, &shrinks, err))
+        return false;
+    /* An older file is rewritten once. If there is no room for that, a later start does it. */
+    if (!shrinks && !sql_script(sql, "PRAGMA auto_vacuum = FULL; VACUUM", err) && sql->damaged)
+        return false;
+    return sql_script(sql,
+                      "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+                      "PRAGMA journal_size_limit = 4194304",
+                      err);
+}
+
+static bool take_verdict(void *intact, sqlite3_stmt *row)
+{
+    *(bool *)intact = str_equal(sql_text(row, 0), "ok");
+    return false;
+}
+
+bool sql_check(struct sql *sql, struct error *err)
+{
+    bool intact = false;
+    if (!sql_each(sql, "PRAGMA integrity_check(1)", NULL, take_verdict, &intact, err))
+        return false;
+    sql->damaged |= !intact;
+    return intact ||
+           error_set(err, ERROR_CORRUPT, "%s is damaged", sqlite3_db_filename(sql->handle, "main"));
+}
+
+bool sql_set_aside(const char *path, struct error *err)
+{
+    static const char *const suffixes[] = {"-shm", "-wal", ""};
+    for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
+        AUTO_FREE char *from = str_format("%s%s", path, suffixes[i]);
+        AUTO_FREE char *to = str_format("%s.damaged%s", path, suffixes[i]);
+        if (rename(from, to) != 0 && errno != ENOENT)
+            return error_errno(err, "moving %s aside", from);
+    }
+    log_warning("%s was damaged; it is now %s.damaged, and an empty one takes its place", path,
+                path);
+    return true;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sqlite3.h>
+#include <stdatomic.h>
 
 #include "lib/base/error.h"
 #include "lib/base/map.h"
@@ -9,11 +10,21 @@
 struct sql {
     sqlite3 *handle;
     struct map statements;
+    atomic_bool damaged; /* a statement has failed with ERROR_CORRUPT; any thread may look */
 };
 
 /* `vfs` is NULL for SQLite's default. */
 bool sql_open(struct sql *sql, const char *path, const char *vfs, struct error *err);
 void sql_release(struct sql *sql);
+
+/* For the connection that writes: commits are synced, and the file shrinks as rows leave it. */
+bool sql_set_up(struct sql *sql, struct error *err);
+
+/* Reads the whole file's structure. */
+bool sql_check(struct sql *sql, struct error *err);
+
+/* Renames a closed, damaged file to PATH.damaged, so that the next open starts afresh. */
+bool sql_set_aside(const char *path, struct error *err);
 
 /* Several statements, without parameters. */
 bool sql_script(struct sql *sql, const char *text, struct error *err);

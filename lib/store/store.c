@@ -2,30 +2,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdatomic.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
 #include "lib/base/lock.h"
-#include "lib/base/map.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
-#include "lib/store/layout.h"
-#include "lib/store/small_blobs.h"
+#include "lib/store/store_private.h"
 #include "lib/store/sync.h"
 
 enum {
     MAX_CHECKED = 1 << 18, /* about 50 MB; past it, files are checked again */
-};
-
-struct store {
-    enum store_mode mode;
-    struct small_blobs *small; /* NULL in a cache, where every blob must be a file to link to */
-    struct layout layout;
-    atomic_ulong next_temp;
-    pthread_mutex_t mutex;
-    struct map checked; /* a blob's file name, to the ino_t whose bytes were found right */
 };
 
 struct upload {
@@ -65,10 +53,11 @@ void store_free(struct store *store)
     small_blobs_free(store->small);
     layout_release(&store->layout);
     map_release(&store->checked);
+    map_release(&store->uses);
     free(store);
 }
 
-static char *blob_path(const struct store *store, const struct digest *digest, bool executable)
+char *blob_path(const struct store *store, const struct digest *digest, bool executable)
 {
     return str_format("%s/%.2s/%s%s", store->layout.blobs, digest->hex, digest->hex,
                       executable ? ".x" : "");
@@ -87,15 +76,16 @@ static bool has_file(const char *path, const struct digest *digest, struct stat 
     return stat(path, st) == 0 && S_ISREG(st->st_mode) && (uint64_t)st->st_size == digest->size;
 }
 
-static bool is_row(const struct store *store, const struct digest *digest)
+bool is_row(const struct store *store, const struct digest *digest)
 {
     return store->small && digest->size && digest->size <= SMALL_BLOB_BYTES;
 }
 
 bool store_has(struct store *store, const struct digest *digest)
 {
-    if (is_row(store, digest))
-        return small_blobs_has(store->small, digest);
+    struct error ignored;
+    if (store->mode == STORE_DURABLE)
+        return store_verify(store, digest, &ignored);
     AUTO_FREE char *path = blob_path(store, digest, false);
     struct stat st;
     return is_empty_blob(digest) || has_file(path, digest, &st);
@@ -119,6 +109,12 @@ static bool was_checked(struct store *store, const char *path, const struct stat
     return inode && *inode == st->st_ino && st->st_mtime == STORE_MTIME;
 }
 
+static bool row_was_checked(struct store *store, const struct digest *digest)
+{
+    LOCK(&store->mutex);
+    return map_has(&store->checked, digest->hex);
+}
+
 static bool not_found(const struct digest *digest, struct error *err)
 {
     return error_set(err, ERROR_NOT_FOUND, "the store has no blob %s", digest_text(digest).text);
@@ -138,8 +134,8 @@ bool store_discard(struct store *store, const struct digest *digest, struct erro
 }
 
 /* Intact bytes of another size mean that the question was wrong, and the file is kept. */
-static bool check_file(const char *path, const struct digest *wanted, const struct digest *actual,
-                       struct error *err)
+bool check_file(const char *path, const struct digest *wanted, const struct digest *actual,
+                struct error *err)
 {
     if (str_equal(wanted->hex, actual->hex))
         return wanted->size == actual->size || not_found(wanted, err);
@@ -147,8 +143,8 @@ static bool check_file(const char *path, const struct digest *wanted, const stru
     return damaged(wanted, err);
 }
 
-static bool read_row(struct store *store, const struct digest *digest, struct strbuf *out,
-                     struct error *err)
+bool read_row(struct store *store, const struct digest *digest, struct strbuf *out,
+              struct error *err)
 {
     size_t start = out->length;
     bool found;
@@ -157,11 +153,14 @@ static bool read_row(struct store *store, const struct digest *digest, struct st
     if (!found)
         return not_found(digest, err);
     struct digest actual = digest_of(out->data + start, out->length - start);
-    if (digest_equal(&actual, digest))
+    if (digest_equal(&actual, digest)) {
+        note_checked(store, digest->hex, 0);
         return true;
+    }
     strbuf_set_length(out, start);
-    small_blobs_remove(store->small, digest);
-    return damaged(digest, err);
+    struct blob row = {*digest};
+    return small_blobs_remove(store->small, &(struct blob_list){&row, 1}, err) &&
+           damaged(digest, err);
 }
 
 bool store_read(struct store *store, const struct digest *digest, struct strbuf *out,
@@ -171,6 +170,7 @@ bool store_read(struct store *store, const struct digest *digest, struct strbuf 
     strbuf_add(out, "", 0);
     if (is_empty_blob(digest))
         return true;
+    note_use(store, digest);
     if (is_row(store, digest))
         return read_row(store, digest, out, err);
     AUTO_FREE char *path = blob_path(store, digest, false);
@@ -198,6 +198,8 @@ bool store_read(struct store *store, const struct digest *digest, struct strbuf 
 
 struct upload *upload_new(struct store *store, const struct digest *declared, struct error *err)
 {
+    if (!layout_check_room(&store->layout, declared->size, err))
+        return NULL;
     AUTO_PTR(upload) upload = NEW(struct upload);
     upload->store = store;
     upload->declared = *declared;
@@ -273,6 +275,7 @@ static bool upload_seal(struct upload *upload, struct error *err)
 /* A file that is there already stays, since someone may be about to link to it. */
 static bool upload_rename(struct upload *upload, struct error *err)
 {
+    note_use(upload->store, &upload->declared);
     AUTO_FREE char *path = blob_path(upload->store, &upload->declared, upload->executable);
     int result = renameat2(AT_FDCWD, upload->temp_path, AT_FDCWD, path, RENAME_NOREPLACE);
     if (result != 0) {
@@ -290,6 +293,7 @@ static bool upload_rename(struct upload *upload, struct error *err)
         return error_errno(err, "storing %s", path);
     free(MOVE(upload->temp_path));
     note_checked(upload->store, path, upload->inode);
+    upload->store->added_bytes += upload->declared.size;
     return true;
 }
 
@@ -315,6 +319,19 @@ static void batch_note_folder(struct batch *batch, const struct digest *digest)
     batch->folders[(unsigned char)strtoul(name, NULL, 16)] = true;
 }
 
+static bool put_rows(struct store *store, const struct blob_list *rows, struct error *err)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < rows->count; i++)
+        bytes += rows->items[i].digest.size;
+    /* They are written twice: to SQLite's log, and then to the file itself. */
+    if (!layout_check_room(&store->layout, 2 * bytes, err) ||
+        !small_blobs_put(store->small, rows, err))
+        return false;
+    store->added_bytes += bytes;
+    return true;
+}
+
 static bool batch_commit(struct store *store, const struct batch *batch, struct error *err)
 {
     AUTO(strvec) files = {0};
@@ -333,8 +350,7 @@ static bool batch_commit(struct store *store, const struct batch *batch, struct 
     for (size_t i = 0; i < batch->count; i++)
         if (!upload_rename(batch->uploads[i], err))
             return false;
-    return sync_paths(&folders, err) &&
-           (!batch->rows.count || small_blobs_put(store->small, &batch->rows, err));
+    return sync_paths(&folders, err) && (!batch->rows.count || put_rows(store, &batch->rows, err));
 }
 
 static bool commit_file(struct upload *upload, struct error *err)
@@ -431,8 +447,9 @@ static bool verify_file(struct store *store, const char *path, const struct dige
     struct digest actual;
     if (!digest_of_fd(fd, &actual, err) || !check_file(path, digest, &actual, err))
         return false;
-    /* A store that was copied or restored may have lost them. */
-    if (st.st_mtime != STORE_MTIME && !set_fixed_metadata(fd, &st, executable))
+    /* A store that was copied may have lost them. In a cache, the new ctime records the use. */
+    if ((st.st_mtime != STORE_MTIME || store->mode == STORE_CACHE) &&
+        !set_fixed_metadata(fd, &st, executable) && st.st_mtime != STORE_MTIME)
         return error_errno(err, "%s", path);
     note_checked(store, path, st.st_ino);
     return true;
@@ -441,6 +458,7 @@ static bool verify_file(struct store *store, const char *path, const struct dige
 char *store_locate(struct store *store, const struct digest *digest, bool executable,
                    struct error *err)
 {
+    note_use(store, digest);
     AUTO_FREE char *path = blob_path(store, digest, executable);
     struct stat st;
     if (stat(path, &st) != 0)
@@ -452,6 +470,10 @@ char *store_locate(struct store *store, const struct digest *digest, bool execut
 
 bool store_verify(struct store *store, const struct digest *digest, struct error *err)
 {
+    note_use(store, digest);
+    if (is_row(store, digest) && row_was_checked(store, digest) &&
+        small_blobs_has(store->small, digest))
+        return true;
     AUTO(strbuf) bytes = {0};
     if (digest->size <= SMALL_BLOB_BYTES)
         return store_read(store, digest, &bytes, err);

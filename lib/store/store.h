@@ -26,6 +26,7 @@ struct store *store_open(const char *dir, enum store_mode mode, struct error *er
 void store_free(struct store *store);
 DEFINE_AUTO_PTR(store)
 
+/* A durable store answers for the bytes too, so that whoever asks sends a damaged blob again. */
 bool store_has(struct store *store, const struct digest *digest);
 
 /* Appends to `out`, which a failure leaves as it was. */
@@ -36,7 +37,7 @@ bool store_read(struct store *store, const struct digest *digest, struct strbuf 
 char *store_locate(struct store *store, const struct digest *digest, bool executable,
                    struct error *err);
 
-/* store_has(), and the bytes are checked as on their way out. */
+/* Whether it is there and intact. A process checks each blob once. */
 bool store_verify(struct store *store, const struct digest *digest, struct error *err);
 
 /* For a located file that turned out not to match. Returns false, with ERROR_CORRUPT. */

@@ -1,0 +1,35 @@
+/* What store.c and upkeep.c share. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "lib/base/map.h"
+#include "lib/store/layout.h"
+#include "lib/store/small_blobs.h"
+#include "lib/store/store.h"
+
+struct store {
+    enum store_mode mode;
+    struct small_blobs *small; /* NULL in a cache, where every blob must be a file to link to */
+    struct layout layout;
+    atomic_ulong next_temp;
+    pthread_mutex_t mutex;
+    struct map checked; /* a blob's file name, to the ino_t whose bytes were right; 0 for a row */
+
+    pthread_mutex_t uses_mutex;
+    struct map uses; /* see store_take_uses() */
+    atomic_uint_fast64_t added_bytes;
+};
+
+char *blob_path(const struct store *store, const struct digest *digest, bool executable);
+bool is_row(const struct store *store, const struct digest *digest);
+bool read_row(struct store *store, const struct digest *digest, struct strbuf *out,
+              struct error *err);
+
+/* Removes the file if its bytes, whose digest is `actual`, are damaged. */
+bool check_file(const char *path, const struct digest *wanted, const struct digest *actual,
+                struct error *err);
+
+/* Comes before the look at the blob: after it, store_evict() leaves the blob alone. */
+void note_use(struct store *store, const struct digest *digest);

@@ -1,0 +1,32 @@
+/* Listing, checking and shrinking a store. Nothing here counts as a use of a blob. */
+#pragma once
+
+#include "lib/base/map.h"
+#include "lib/store/store.h"
+
+/* Adds every blob, with only its digest. A file that was cut short has the size that it has now. */
+bool store_list(struct store *store, struct blob_list *blobs, struct error *err);
+
+struct store_audit {
+    uint64_t blobs, damaged;
+};
+
+/* Hashes every blob anew, and removes the damaged ones. */
+bool store_audit(struct store *store, struct store_audit *audit, struct error *err);
+
+/* The rest is for durable stores. */
+
+/* Whether the file of small blobs has proved damaged. Closing the store sets it aside. */
+bool store_is_damaged(struct store *store);
+
+/* What has happened since it was last taken. */
+struct store_uses {
+    struct map times; /* a digest's text, to the last clock_wall_ms() at which it was asked for */
+    uint64_t added_bytes;
+};
+
+struct store_uses store_take_uses(struct store *store);
+
+/* Removes these blobs, but for those that were asked for since store_take_uses(). */
+bool store_evict(struct store *store, const struct blob_list *blobs, uint64_t *freed_bytes,
+                 struct error *err);

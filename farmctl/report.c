@@ -109,6 +109,19 @@ static void add_counts(json_t *sum, const char *name, json_t *counts)
         add_counts(json_object_get(sum, name), key, value);
 }
 
+static void add_counters(json_t *sum, json_t *report)
+{
+    for (size_t i = 0; i < COUNT_OF(COUNTERS); i++)
+        add_counts(sum, COUNTERS[i], json_object_get(report, COUNTERS[i]));
+}
+
+json_t *report_of_counts(json_t *counts)
+{
+    json_t *report = empty_report();
+    add_counters(report, counts);
+    return report;
+}
+
 json_t *report_of_matrix(json_t *reports)
 {
     json_t *worst = json_array_get(reports, 0), *report;
@@ -119,8 +132,7 @@ json_t *report_of_matrix(json_t *reports)
     bool cached = true;
     size_t index;
     json_array_foreach (reports, index, report) {
-        for (size_t i = 0; i < COUNT_OF(COUNTERS); i++)
-            add_counts(matrix, COUNTERS[i], json_object_get(report, COUNTERS[i]));
+        add_counters(matrix, report);
         json_array_extend(json_object_get(matrix, "wheels"), json_object_get(report, "wheels"));
         cached &= json_get_bool(report, "cached");
         if (report_exit_status(report) > report_exit_status(worst))

@@ -11,6 +11,9 @@ json_t *report_fetch(struct client *client, uint64_t id, struct error *err);
 /* The report of a build that failed before the coordinator knew of it. */
 json_t *report_of_failure(const struct error *err);
 
+/* The report of a build that succeeded, with these counters, which may be NULL or partial. */
+json_t *report_of_counts(json_t *counts);
+
 /* Marks the report as failed or cancelled, with this error. */
 void report_set_failure(json_t *report, const struct error *err);
 

@@ -1,27 +1,33 @@
-/* farmctl run: we are the driver, around the user's own command at its real paths. */
+/* farmctl run: we are the driver, around the user's own command. */
+#include <errno.h>
 #include <fcntl.h>
-#include <sys/file.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "farmctl/child.h"
 #include "farmctl/commands.h"
 #include "farmctl/connection.h"
 #include "farmctl/keeper.h"
+#include "farmctl/place.h"
 #include "farmctl/report.h"
 #include "farmctl/summary.h"
 #include "farmctl/terminal.h"
 #include "lib/base/file.h"
+#include "lib/base/lock.h"
 #include "lib/base/machine.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/driver/desk.h"
-#include "lib/driver/standins.h"
-#include "lib/driver/toolkit.h"
+#include "lib/driver/desk/fallback.h"
+
+#define LOST "the farm was lost while the command ran"
 
 struct run {
     const struct options *options;
     struct interrupt *interrupt;
+    struct place *place;
     struct connection connection;
-    struct cancel stop; /* fires on an interrupt, and when the lease ends */
+    struct cancel stop; /* fires on an interrupt, and when the build is over for the farm */
     int status;         /* the command's; -1 if it was not tried */
 
     /* The lease lasts while its stream is open, which a thread watches. */
@@ -29,6 +35,9 @@ struct run {
     struct stream *stream;
     struct cancel hang_up;
     struct error lost; /* how the stream ended; read it after the thread has */
+
+    struct fallback fallback;
+    struct error reason; /* for which it was taken */
 };
 
 static void run_release(struct run *run)
@@ -37,6 +46,35 @@ static void run_release(struct run *run)
         stream_free(run->stream);
     auto_message(&run->lease);
     connection_release(&run->connection);
+    fallback_release(&run->fallback);
+}
+
+static bool take_fallback(struct run *run, const struct error *reason)
+{
+    if (run->options->require_farm || cancel_fired(&run->stop) || run->interrupt->signal)
+        return false;
+    LOCK(&run->fallback.mutex);
+    if (!run->fallback.taken) {
+        run->reason = *reason;
+        terminal_print(stderr, "note: ", "%s; compiling on this machine, without the cache",
+                       reason->message);
+        run->fallback.taken = true;
+    }
+    return true;
+}
+
+/* Only a call of its own can tell: a coordinator that stops cancels calls, as `cancel` does. */
+static bool farm_is_gone(void *context)
+{
+    struct run *run = context;
+    Farm__Nothing nothing = FARM__NOTHING__INIT;
+    struct error reason = {0};
+    AUTO_MESSAGE Farm__Info *info =
+        client_call(run->connection.client, "GetInfo", &nothing.base, &run->stop, &reason);
+    if (info)
+        return false;
+    error_retitle(&reason, ERROR_UNAVAILABLE, LOST);
+    return take_fallback(run, &reason);
 }
 
 static bool take_lease(struct client *client, void *context, struct error *err)
@@ -64,95 +102,64 @@ static void *watch_lease(void *context)
     struct error err = {0};
     for (void *message; (message = stream_receive(run->stream, &err));)
         auto_message(&message);
-    if (!cancel_fired(&run->hang_up))
-        run->lost = err;
+    if (cancel_fired(&run->hang_up))
+        return NULL;
+    struct error reason = err;
+    error_retitle(&reason, ERROR_UNAVAILABLE, LOST);
+    if (err.kind == ERROR_UNAVAILABLE ? take_fallback(run, &reason)
+                                      : err.kind != ERROR_NONE && fallback_covers(&run->fallback))
+        return NULL;
+    run->lost = err;
     cancel_fire(&run->stop);
     return NULL;
 }
 
-/* FARM_HOME/NAME, made if missing, as a path without symlinks. */
-static char *real_folder(const char *name, struct error *err)
-{
-    AUTO_FREE char *home = machine_farm_home();
-    AUTO_FREE char *path = path_join(home, name);
-    if (!dir_make(path, err))
-        return NULL;
-    char *real = realpath(path, NULL);
-    if (!real)
-        error_errno(err, "resolving %s", path);
-    return real;
-}
-
-static bool lead_to_standins(struct strvec *env, struct error *err)
-{
-    AUTO_FREE char *dir = real_folder("standins", err);
-    if (dir && strchr(dir, ':')) {
-        error_set(err, ERROR_INVALID, "%s cannot be put on PATH, since it holds a colon", dir);
-        return error_hint(err, "choose another FARM_HOME");
-    }
-    AUTO_FREE char *cuda = toolkit_home(env);
-    return dir && standins_make(dir, dir, cuda, cuda, env, err);
-}
-
-/* Every run holds a shared lock on the folder. One that is alone clears what killed ones left. */
-static int share_runs_folder(const char *runs, struct error *err)
-{
-    AUTO_CLOSE int fd = open(runs, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    AUTO(strvec) left = {0};
-    struct error ignored;
-    if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
-        dir_list(runs, &left, &ignored);
-    for (size_t i = 0; i < left.count; i++) {
-        AUTO_FREE char *path = path_join(runs, left.items[i]);
-        dir_remove(path, &ignored);
-    }
-    if (fd >= 0 && flock(fd, LOCK_SH) == 0)
-        return MOVE_FD(fd);
-    error_errno(err, "locking %s", runs);
-    return -1;
-}
-
-/* True if the command ran and the farm served it, whatever the command's status. */
+/* True if the command succeeded, and was served. `farm` is NULL if the fallback is taken. */
 static bool drive(struct run *run, struct farm *farm, struct error *err)
 {
-    AUTO(strvec) env = {0};
-    env_inherit(&env);
-    AUTO_FREE char *runs = real_folder("client/runs", err);
-    AUTO_CLOSE int lock = runs ? share_runs_folder(runs, err) : -1;
-    if (lock < 0 || !lead_to_standins(&env, err))
+    struct place *place = run->place;
+    bool has_workers = farm && run->connection.info->slots > 0;
+    if (!place_open(place, has_workers ? farm->width : machine_cores(), err))
         return false;
-    AUTO_TEMP_DIR char *scratch = dir_make_temp(runs, "run-", err);
     AUTO_FREE char *memo_path = connection_client_path("memo");
-    AUTO_PTR(memo) memo = scratch ? memo_open(memo_path, err) : NULL;
+    AUTO_PTR(memo) memo = memo_open(memo_path, err);
     if (!memo)
         return false;
 
-    AUTO_PTR(desk) desk = desk_new(farm, memo, scratch, &run->stop);
-    if (!desk_open(desk, NULL, &env, err))
+    AUTO_PTR(desk) desk = desk_new(farm, memo, place->scratch, &run->stop);
+    if (!desk_open(desk, &run->fallback, &place->env, err))
         return false;
     bool ran =
-        cancel_check(&run->stop, err) &&
-        child_run(&run->options->operands, &env, run->interrupt, &run->stop, &run->status, err);
+        cancel_check(&run->stop, err) && child_run(&run->options->operands, &place->env,
+                                                   run->interrupt, &run->stop, &run->status, err);
     bool served = desk_close(desk, ran ? err : &(struct error){0});
     if (ran && !served && err->kind != ERROR_CANCELLED)
         err->kind = ERROR_SYSTEM;
-    return ran && served;
+    if (ran && served && run->status != 0)
+        served = error_set(err, ERROR_PACKAGE, "the command ended with status %d", run->status);
+    return cancel_check(&run->stop, err) && ran && served;
 }
 
 /* Drives the build and ends it. The error is how it ended. */
 static bool drive_and_finish(struct run *run, struct error *err)
 {
-    struct farm *farm = client_farm_new(run->connection.client, run->lease, err);
-    if (!farm)
+    struct client *client = run->connection.client;
+    struct farm *farm = client_farm_new(client, run->lease, err);
+    if (!farm && !fallback_covers(&run->fallback))
         return false;
+    *err = (struct error){0};
     bool ok = drive(run, farm, err);
-    if (ok && run->status != 0)
-        ok = error_set(err, ERROR_PACKAGE, "the command ended with status %d", run->status);
-    ok &= cancel_check(&run->stop, err);
+    if (!farm)
+        return ok;
 
+    const struct error *failure = ok ? NULL : err;
+    if (run->fallback.taken) {
+        client_abort(client);
+        failure = &run->reason;
+    }
     struct error finish_err = {0};
-    if (client_farm_finish(farm, ok ? NULL : err, NULL, NULL, &finish_err) ||
-        err->kind == ERROR_CANCELLED)
+    if (client_farm_finish(farm, failure, NULL, NULL, &finish_err) ||
+        (!ok && err->kind == ERROR_CANCELLED) || fallback_covers(&run->fallback))
         return ok;
     *err = finish_err;
     return error_retitle(err, ERROR_SYSTEM, "the build's end could not be recorded");
@@ -162,8 +169,6 @@ static bool hold_lease_and_drive(struct run *run, struct error *err)
 {
     AUTO(keeper) keeper = {0};
     keeper_start(&keeper, &run->connection);
-    AUTO(cancel_hook) hook = {0};
-    cancel_hook_chain(&run->interrupt->cancel, &hook, &run->stop);
     pthread_t watcher;
     if (pthread_create(&watcher, NULL, watch_lease, run) != 0)
         abort();
@@ -175,7 +180,7 @@ static bool hold_lease_and_drive(struct run *run, struct error *err)
         return ok;
     *err = run->lost;
     if (err->kind != ERROR_CANCELLED)
-        error_retitle(err, ERROR_SYSTEM, "the farm was lost while the command ran");
+        error_retitle(err, ERROR_SYSTEM, LOST);
     return false;
 }
 
@@ -190,28 +195,86 @@ static int exit_status(const struct run *run, const struct error *err)
     return err->kind == ERROR_INVALID && run->status > 0 ? run->status : status;
 }
 
+static bool connect_and_drive(struct run *run, struct error *err)
+{
+    AUTO(cancel_hook) hook = {0};
+    cancel_hook_chain(&run->interrupt->cancel, &hook, &run->stop);
+    if (!connection_begin(&run->connection, take_lease, run, err)) {
+        if (run->connection.embedded || err->kind != ERROR_UNAVAILABLE || !take_fallback(run, err))
+            return false;
+        *err = (struct error){0};
+        return drive(run, NULL, err);
+    }
+    if (!run->options->quiet || run->connection.info->workers == 0)
+        connection_note_workers(&run->connection);
+    return hold_lease_and_drive(run, err);
+}
+
+static json_t *own_report(const struct run *run)
+{
+    json_t *report = report_of_counts(run->fallback.counts);
+    json_object_set_new(report, "fallback", json_text(run->reason.message));
+    return report;
+}
+
 static json_t *run_to_report(struct run *run, int *status)
 {
     struct error err = {0};
-    bool ok = connection_begin(&run->connection, take_lease, run, &err);
-    if (ok && (!run->options->quiet || run->connection.info->workers == 0))
-        connection_note_workers(&run->connection);
-    ok = ok && hold_lease_and_drive(run, &err);
+    bool ok = connect_and_drive(run, &err);
     *status = ok ? 0 : exit_status(run, &err);
-    if (!run->lease)
+    if (!run->lease && !run->fallback.taken)
         return report_of_failure(&err);
 
     struct error fetch_err = {0};
-    json_t *report = report_fetch(run->connection.client, run->lease->build, &fetch_err);
-    if (!report) {
+    json_t *report = run->fallback.taken
+                         ? NULL
+                         : report_fetch(run->connection.client, run->lease->build, &fetch_err);
+    if (!report && !fallback_covers(&run->fallback)) {
         *status = ok ? terminal_fail(&fetch_err) : *status;
         return report_of_failure(ok ? &fetch_err : &err);
     }
-    if (!ok && !report_is_final(report))
+    report = report ?: own_report(run);
+    if (!ok && (run->fallback.taken || !report_is_final(report)))
         report_set_failure(report, &err);
     if (!run->options->quiet && err.kind != ERROR_INVALID)
         summary_print_counts(stderr, "farmctl: ", report);
     return report;
+}
+
+/* From a child, so that the embedded farm does not get our mounts, nor we gRPC's threads. */
+static void start_farm_first(const struct options *options)
+{
+    pid_t child = getenv("FARM_COORDINATOR") && *getenv("FARM_COORDINATOR") ? -1 : fork();
+    if (child == 0) {
+        struct connection connection = {.needs_worker = true, options->sandbox};
+        struct error ignored; /* the parent meets it again */
+        _exit(!connection_open(&connection, &ignored));
+    }
+    if (child > 0)
+        TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+}
+
+static json_t *run_in_place(const struct options *options, int *status)
+{
+    if (options->fixed_path)
+        start_farm_first(options);
+    struct error err = {0};
+    AUTO(place) place;
+    if (!place_init(&place, options->fixed_path, &err)) {
+        *status = terminal_fail(&err);
+        return report_of_failure(&err);
+    }
+    AUTO(interrupt) interrupt = {0};
+    interrupt_start(&interrupt);
+    AUTO(run) run = {
+        .options = options,
+        .interrupt = &interrupt,
+        .place = &place,
+        .connection = {.needs_worker = true, options->sandbox, &interrupt.cancel},
+        .status = -1,
+        .fallback = {farm_is_gone, &run},
+    };
+    return run_to_report(&run, status);
 }
 
 int command_run(const struct options *options)
@@ -226,16 +289,8 @@ int command_run(const struct options *options)
         return terminal_fail(&err);
     }
 
-    AUTO(interrupt) interrupt = {0};
-    interrupt_start(&interrupt);
-    AUTO(run) run = {
-        .options = options,
-        .interrupt = &interrupt,
-        .connection = {.needs_worker = true, options->sandbox, &interrupt.cancel},
-        .status = -1,
-    };
     int status;
-    AUTO_JSON *report = run_to_report(&run, &status);
+    AUTO_JSON *report = run_in_place(options, &status);
     AUTO_FREE char *json = json_dumps(report, JSON_ENSURE_ASCII);
     AUTO_FREE char *line = str_format("%s\n", json);
     if (fd_write_all(fd, line, strlen(line), &err))

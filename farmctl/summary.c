@@ -62,7 +62,7 @@ void summary_print_counts(FILE *stream, const char *prefix, const json_t *report
                        json_integer_value(count), reason);
 
     int64_t saved_ms = json_get_int(report, "saved_ms");
-    if (saved_ms > 0)
+    if (saved_ms > 0 || json_get_int(json_object_get(report, "compiles"), "total") > 0)
         terminal_print(stream, prefix, "saved     %s of compiling",
                        summary_duration(saved_ms).text);
 }

@@ -95,6 +95,8 @@ class Farm:
         self.home = root / "home"
         self.work = root / "work"  # the default working folder
         self.work.mkdir()
+        self.bin = BIN
+        self.launcher = []  # words before each program, such as setpriv's
         self.children = []
         self.serial = itertools.count(1)
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("FARM_")}
@@ -111,7 +113,7 @@ class Farm:
         """Starts one of our programs in a process group of its own, by default with pipes."""
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
         child = subprocess.Popen(
-            [BIN / program, *map(str, args)],
+            list(map(str, [*self.launcher, self.bin / program, *args])),
             cwd=cwd or self.work,
             env=self.environment(env),
             start_new_session=True,
@@ -140,11 +142,11 @@ class Farm:
                 wheel["path"] = str(Path(cwd or self.work, wheel["path"]))
         return report
 
-    def run(self, command, cwd=None, env=None, check=True, input=""):
+    def run(self, command, cwd=None, env=None, check=True, input="", flags=()):
         """`farmctl run -q` on a list of words or a line of shell. The result has a `report`."""
         words = ["sh", "-c", command] if isinstance(command, str) else command
         path = self.root / f"report-{next(self.serial)}.json"
-        args = ["run", "-q", "--report", path, "--", *words]
+        args = ["run", "-q", *flags, "--report", path, "--", *words]
         done = self.ctl(*args, cwd=cwd, env=env, check=check, input=input)
         done.report = json.loads(path.read_text()) if path.exists() else None
         return done

@@ -108,7 +108,7 @@ def test_run_ends_its_command_on_a_signal_or_cancel(farm):
     finish(child, 130)
     assert only_daemons_remain(farm)
 
-    child = holding_run(farm)
+    child = holding_run(farm, "--require-farm")
     os.kill(farm.daemon_pid("coordinator"), signal.SIGKILL)
     assert "the farm was lost" in finish(child, 3)[1]
 

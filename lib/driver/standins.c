@@ -9,6 +9,7 @@
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/compile/command.h"
+#include "lib/driver/jobs.h"
 #include "shim/protocol.h"
 
 enum {
@@ -19,8 +20,22 @@ enum {
 static const char LAUNCHERS[] = "@(ccache|sccache|distcc|icecc)";
 static const char *const COMPILER_VARIABLES[] = {"CC", "CXX", "CUDACXX"};
 
+/* Programs that are no compilers, and the scripts that stand in for them. */
+#define SCRIPT "#!/bin/sh\nreal=${0%/*}/" SHIM_REAL_DIR "/${0##*/}\n"
+static const struct {
+    const char *name, *text;
+} SCRIPTS[] = {
+    /* A later -j wins. */
+    {"ninja", SCRIPT "exec \"$real\" ${" JOBS_VARIABLE ":+-j \"$" JOBS_VARIABLE "\"} \"$@\"\n"},
+    /* Build systems use any sccache that they find, and it has no switch like CCACHE_DISABLE. */
+    {"sccache", SCRIPT "[ \"$" SHIM_DRIVER_VARIABLE "\" ] || exec \"$real\" \"$@\"\n"
+                       "case $1 in -*) exit 0 ;; esac\n"
+                       "exec \"$@\"\n"},
+};
+
 struct maker {
-    const char *dir, *seen_dir, *cuda, *seen_cuda;
+    const char *dir, *seen_dir, *cuda;
+    struct view view;
     struct strbuf shim;
 };
 
@@ -31,18 +46,30 @@ static void maker_release(struct maker *maker)
 
 static char *real_path(const struct maker *maker, const char *seen)
 {
-    const char *rest = maker->cuda ? path_within(seen, maker->seen_cuda) : NULL;
-    return rest ? path_join(maker->cuda, rest) : xstrdup(seen);
+    return view_real_path(&maker->view, seen) ?: xstrdup(seen);
 }
 
-static bool is_real_compiler(const char *dir, const char *name)
+static const char *script_for(const char *name)
 {
-    if (!command_is_compiler(name))
+    for (size_t i = 0; i < COUNT_OF(SCRIPTS); i++)
+        if (str_equal(name, SCRIPTS[i].name))
+            return SCRIPTS[i].text;
+    return NULL;
+}
+
+static bool has_standin(const char *name)
+{
+    return command_is_compiler(name) || script_for(name);
+}
+
+static bool needs_standin(const char *dir, const char *name)
+{
+    if (!has_standin(name))
         return false;
     AUTO_FREE char *path = path_join(dir, name);
     AUTO_FREE char *real = realpath(path, NULL);
     return real && access(real, X_OK) == 0 && !dir_exists(real) &&
-           fnmatch(LAUNCHERS, path_base(real), FNM_EXTMATCH) != 0;
+           (script_for(name) || fnmatch(LAUNCHERS, path_base(real), FNM_EXTMATCH) != 0);
 }
 
 /* A folder's name stands for its targets, so a link that is there already is right. */
@@ -62,9 +89,11 @@ static bool add_standin(const struct maker *maker, const char *seen, const char 
     struct error ignored;
     if (!dir_make(links, err) || !link_to(seen, links, name, err))
         return false;
-    return (file_read(path, SHIM_LIMIT, &old, &ignored) && old.length == maker->shim.length &&
-            memcmp(old.data, maker->shim.data, old.length) == 0) ||
-           file_write(path, maker->shim.data, maker->shim.length, 0755, err);
+    const char *script = script_for(name), *data = script ?: maker->shim.data;
+    size_t length = script ? strlen(script) : maker->shim.length;
+    return (file_read(path, SHIM_LIMIT, &old, &ignored) && old.length == length &&
+            memcmp(old.data, data, length) == 0) ||
+           file_write(path, data, length, 0755, err);
 }
 
 /* Build systems find a toolkit's other programs, headers and libraries by way of its nvcc. */
@@ -75,7 +104,7 @@ static bool mirror(const struct maker *maker, const char *seen, const char *dir,
     if (!dir_list(real, &names, err))
         return false;
     for (size_t i = 0; i < names.count; i++)
-        if (!command_is_compiler(names.items[i]) && !link_to(seen, dir, names.items[i], err))
+        if (!has_standin(names.items[i]) && !link_to(seen, dir, names.items[i], err))
             return false;
     return true;
 }
@@ -102,7 +131,7 @@ static void list_compilers(const struct maker *maker, const char *seen, struct s
         strvec_contains(&names, SHIM_REAL_DIR))
         return;
     for (size_t i = 0; i < names.count; i++)
-        if (is_real_compiler(real, names.items[i]))
+        if (needs_standin(real, names.items[i]))
             strvec_push(compilers, names.items[i]);
 }
 
@@ -147,13 +176,16 @@ static bool lead_path(const struct maker *maker, struct strvec *env, struct erro
 
 static bool lead_cuda_home(const struct maker *maker, struct strvec *env, struct error *err)
 {
-    AUTO_FREE char *seen = maker->cuda ? path_join(maker->seen_cuda, "bin") : NULL;
+    AUTO_FREE char *seen = maker->cuda ? path_join(maker->cuda, "bin") : NULL;
     AUTO_FREE char *bin = NULL;
     if (seen && !stand_in_for(maker, seen, &bin, err))
         return false;
     AUTO_FREE char *home = bin ? path_dir(bin) : NULL;
+    AUTO_FREE char *cuda_path = realpath(env_get(env, "CUDA_PATH") ?: "", NULL);
     if (home)
         env_set(env, "CUDA_HOME", home);
+    if (home && str_equal(cuda_path, maker->cuda))
+        env_set(env, "CUDA_PATH", home);
     return true;
 }
 
@@ -167,7 +199,7 @@ static bool lead_variable(const struct maker *maker, struct strvec *env, const c
     AUTO_FREE char *dir = path_dir(compiler);
     AUTO_FREE char *real = real_path(maker, dir);
     AUTO_FREE char *bin = NULL;
-    if (strpbrk(maker->seen_dir, " \t\n") || !is_real_compiler(real, path_base(compiler)))
+    if (strpbrk(maker->seen_dir, " \t\n") || !needs_standin(real, path_base(compiler)))
         return true;
     if (!stand_in_for(maker, dir, &bin, err))
         return false;
@@ -178,10 +210,13 @@ static bool lead_variable(const struct maker *maker, struct strvec *env, const c
     return true;
 }
 
-bool standins_make(const char *dir, const char *seen_dir, const char *cuda, const char *seen_cuda,
-                   struct strvec *env, struct error *err)
+bool standins_make(const char *dir, const char *seen_dir, const char *cuda,
+                   const struct sandbox *sandbox, struct strvec *env, struct error *err)
 {
-    AUTO(maker) maker = {dir, seen_dir, cuda, seen_cuda};
+    AUTO(maker) maker = {dir, seen_dir, cuda, {sandbox}};
+    /* ccache would take a stand-in's size and date for those of the compiler. */
+    if (!env_get(env, "CCACHE_DISABLE"))
+        env_set(env, "CCACHE_DISABLE", "1");
     AUTO_FREE char *shim = path_beside_program("farm-cc");
     bool ok = file_read(shim, SHIM_LIMIT, &maker.shim, err) && lead_path(&maker, env, err) &&
               lead_cuda_home(&maker, env, err);

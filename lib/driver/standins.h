@@ -5,14 +5,17 @@
  */
 #pragma once
 
-#include "lib/base/strvec.h"
+#include "lib/sandbox/sandbox.h"
+
+/* Where a build at fixed paths sees them. */
+#define SEEN_STANDINS "/wf/standins"
 
 /*
  * Makes stand-ins for the compilers that `env` leads to, and changes `env` to lead to them: PATH,
  * CUDA_HOME, and CC, CXX and the like if they hold paths. They are made below the real folder
  * `dir`, which the build sees at `seen_dir`, under names that depend only on what they stand for.
- * `cuda` is the toolkit's real folder, or NULL; the build sees it at `seen_cuda`. Every other
- * compiler must be seen at its real path.
+ * `cuda` is the toolkit's folder as the build sees it, or NULL. `sandbox` is the build's, or NULL.
+ * ninja and sccache get stand-ins too: one adds the job count, the other steps aside.
  */
-bool standins_make(const char *dir, const char *seen_dir, const char *cuda, const char *seen_cuda,
-                   struct strvec *env, struct error *err);
+bool standins_make(const char *dir, const char *seen_dir, const char *cuda,
+                   const struct sandbox *sandbox, struct strvec *env, struct error *err);

@@ -8,9 +8,8 @@
 #include "lib/base/str.h"
 #include "lib/driver/environment.h"
 #include "lib/driver/helpers.h"
+#include "lib/driver/jobs.h"
 #include "lib/driver/standins.h"
-
-#define SEEN_STANDINS "/wf/standins"
 
 /* A job that waits for the farm costs nothing, and the more that ask, the better it schedules. */
 enum {
@@ -33,11 +32,6 @@ static const char *const fixed_variables[] = {
     "GIT_CONFIG_VALUE_0=*",
     NULL,
 };
-
-/* Build systems use any sccache that they find, and it has no switch like CCACHE_DISABLE. */
-static const char idle_sccache[] = "#!/bin/sh\n"
-                                   "case $1 in -*) exit 0 ;; esac\n"
-                                   "exec \"$@\"\n";
 
 const struct sandbox *workspace_sandbox(const struct workspace *workspace)
 {
@@ -117,14 +111,12 @@ static void set_variables(struct workspace *workspace)
     env_set(env, "TORCH_CUDA_ARCH_LIST", torch_arch);
     env_set(env, "CUDAARCHS", cmake_arch);
     strvec_pushf(env, "SOURCE_DATE_EPOCH=%d", BUILD_EPOCH);
-    strvec_pushf(env, "MAX_JOBS=%u", jobs);
-    strvec_pushf(env, "CMAKE_BUILD_PARALLEL_LEVEL=%u", jobs);
-    strvec_pushf(env, "MAKEFLAGS=-j%u", jobs);
     for (size_t i = 0; i < job->spec->env.count; i++) {
         const char *entry = job->spec->env.items[i];
         AUTO_FREE char *name = xstrndup(entry, strcspn(entry, "="));
         env_set(env, name, entry[strlen(name)] ? entry + strlen(name) + 1 : "");
     }
+    jobs_set(env, jobs);
 }
 
 void workspace_init(struct workspace *workspace, const struct build_job *job, const char *name)
@@ -147,25 +139,6 @@ void workspace_init(struct workspace *workspace, const struct build_job *job, co
     set_variables(workspace);
 }
 
-static bool has_sccache(const struct build_job *job)
-{
-    AUTO_FREE char *search_path = strvec_join(&job->host.path, ":");
-    AUTO_FREE char *installed = path_search("sccache", search_path);
-    AUTO_FREE char *required = job->environment ? path_join(job->environment, "bin/sccache") : NULL;
-    return installed || (required && file_exists(required));
-}
-
-static bool hide_sccache(struct strvec *env, const char *dir, const char *seen_dir,
-                         struct error *err)
-{
-    AUTO_FREE char *folder = path_join(dir, "launchers");
-    AUTO_FREE char *script = path_join(folder, "sccache");
-    AUTO_FREE char *path = str_format("%s/launchers:%s", seen_dir, env_get(env, "PATH"));
-    env_set(env, "PATH", path);
-    return dir_make(folder, err) &&
-           file_write(script, idle_sccache, strlen(idle_sccache), 0755, err);
-}
-
 bool workspace_use_standins(struct workspace *workspace, struct error *err)
 {
     const struct build_job *job = workspace->job;
@@ -173,10 +146,8 @@ bool workspace_use_standins(struct workspace *workspace, struct error *err)
     const char *seen_dir = workspace_sandbox(workspace) ? SEEN_STANDINS : dir;
     sandbox_add(&workspace->sandbox, MOUNT_READ, dir, seen_dir);
     strvec_push(&workspace->inside_dirs, seen_dir);
-    return dir_make(dir, err) &&
-           standins_make(dir, seen_dir, job->toolkit.home, seen_cuda(workspace), &workspace->env,
-                         err) &&
-           (!has_sccache(job) || hide_sccache(&workspace->env, dir, seen_dir, err));
+    return dir_make(dir, err) && standins_make(dir, seen_dir, seen_cuda(workspace),
+                                               workspace_sandbox(workspace), &workspace->env, err);
 }
 
 bool workspace_fill(const struct workspace *workspace, struct cancel *cancel, struct error *err)

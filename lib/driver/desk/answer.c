@@ -54,7 +54,7 @@ static bool resolve(const struct answerer *answerer, struct compile *compile, st
 {
     if (!fallback_is_taken(answerer->fallback) && resolve_on_farm(answerer, compile, err))
         return true;
-    return cancel_check(&compile->cancel, err) && fallback_covers(answerer->fallback, err) &&
+    return cancel_check(&compile->cancel, err) && fallback_covers(answerer->fallback) &&
            compile_pass_through(compile, REASON_NO_FARM);
 }
 

@@ -12,9 +12,9 @@ bool fallback_is_taken(const struct fallback *fallback)
     return fallback && fallback->taken;
 }
 
-bool fallback_covers(struct fallback *fallback, const struct error *err)
+bool fallback_covers(struct fallback *fallback)
 {
-    return fallback && (fallback->taken || fallback->is_gone(fallback->context, err));
+    return fallback && (fallback->taken || fallback->is_gone(fallback->context));
 }
 
 static void add(json_t *object, const char *name, int64_t amount)

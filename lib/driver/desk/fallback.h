@@ -10,8 +10,8 @@
 #define REASON_NO_FARM "the farm cannot be reached"
 
 struct fallback {
-    /* Asked about each error of the farm's: is the farm gone, and may the command go on? */
-    bool (*is_gone)(void *context, const struct error *err);
+    /* Asked after each error of the farm's: is the farm gone, and may the command go on? */
+    bool (*is_gone)(void *context);
     void *context;
     atomic_bool taken;
 
@@ -23,5 +23,5 @@ void fallback_release(struct fallback *fallback);
 
 /* These accept NULL, for a command that needs its farm. */
 bool fallback_is_taken(const struct fallback *fallback);
-bool fallback_covers(struct fallback *fallback, const struct error *err);
+bool fallback_covers(struct fallback *fallback);
 void fallback_count(struct fallback *fallback, const struct compile *compile);

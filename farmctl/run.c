@@ -226,7 +226,7 @@ static json_t *run_to_report(struct run *run, int *status)
         return report_of_failure(&err);
 
     struct error fetch_err = {0};
-    json_t *report = run->fallback.taken
+    json_t *report = !run->lease || run->fallback.taken
                          ? NULL
                          : report_fetch(run->connection.client, run->lease->build, &fetch_err);
     if (!report && !fallback_covers(&run->fallback)) {
@@ -244,7 +244,8 @@ static json_t *run_to_report(struct run *run, int *status)
 /* From a child, so that the embedded farm does not get our mounts, nor we gRPC's threads. */
 static void start_farm_first(const struct options *options)
 {
-    pid_t child = getenv("FARM_COORDINATOR") && *getenv("FARM_COORDINATOR") ? -1 : fork();
+    const char *address = getenv("FARM_COORDINATOR");
+    pid_t child = address && address[0] ? -1 : fork();
     if (child == 0) {
         struct connection connection = {.needs_worker = true, options->sandbox};
         struct error ignored; /* the parent meets it again */

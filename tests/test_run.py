@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import signal
 import socket
@@ -20,7 +21,7 @@ BUILD = 'cc -g -c "$PWD/a.c" -o a.o && cc a.o -o a && ./a'
 NO_FARM = "the farm cannot be reached"
 
 # A container like Docker's: no capabilities, and no new user namespaces.
-CONTAINER = ["bwrap", "--dev-bind", "/", "/", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"]
+CONTAINER = shlex.split("bwrap --dev-bind / / --unshare-user --disable-userns --cap-drop ALL")
 
 
 def counts(cached=0, ran=0, passed_through=0):

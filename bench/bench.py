@@ -1,4 +1,5 @@
 """Builds one package with Wheelfarm, plain pip, ccache and sccache, and compares their times.
+`./dev bench calls` times single compiler calls instead.
 
 Exit status: 0 if every case finished or met the time limit; 1 if one failed or has a warning;
 2 for bad usage.
@@ -19,6 +20,7 @@ from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
+import calls
 import environment
 from builders import BUILDERS, Job
 from chain import CASES, Chain, Result, chains_of, run_chain
@@ -56,6 +58,23 @@ def interpreter(text: str) -> Path:
     return Path(path).absolute()
 
 
+def add_common_options(add: Callable[..., object]) -> None:
+    add("--python", type=interpreter, help="with pip, ninja and torch; default: one made with uv")
+    add("--programs", type=Path, default=ROOT / "build/bin", help="the folder of farmctl")
+
+
+def parse_calls_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./dev bench calls", description=calls.__doc__)
+    add = parser.add_argument
+    calls.add_options(add)
+    add("--tools", type=some_of(calls.TOOLS), default=",".join(calls.TOOLS), help="of %(default)s")
+    add_common_options(add)
+    options = parser.parse_args(sys.argv[2:])
+    if "wheelfarm" not in options.tools:
+        parser.error("--tools must include wheelfarm")
+    return options
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     add = parser.add_argument
@@ -63,9 +82,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--arch", type=arch_list, default="8.0;9.0;12.0", help="default: %(default)s")
     add("--tools", type=some_of(BUILDERS), default=",".join(BUILDERS), help="of %(default)s")
     add("--cases", type=some_of(CASES), default=",".join(CASES), help="of %(default)s")
-    add("--python", type=interpreter, help="with pip, ninja and torch; default: one made with uv")
     add("--sdist", type=Path, help="the package's sdist; default: download it")
-    add("--programs", type=Path, default=ROOT / "build/bin", help="the folder of farmctl")
+    add_common_options(add)
     add(
         "--out",
         type=Path,
@@ -91,9 +109,7 @@ def make_job(options: argparse.Namespace, scratch: Path) -> Job:
     recipe = read_recipe(package)
     python = options.python or environment.make_python(package)
     env = environment.common_variables(python, options.programs)
-    peers = {"ccache", "sccache"} & set(options.tools)
-    if not all(shutil.which(name, path=env["PATH"]) for name in peers):
-        subprocess.run([ROOT / "bench/tools.sh"], check=True)
+    environment.need_peers(options.tools, env)
 
     source = package.folder or scratch / "source"
     if not package.folder:
@@ -180,11 +196,12 @@ def run(options: argparse.Namespace, scratch: Path) -> int:
 
 
 def main() -> int:
-    options = parse_arguments()
+    single_calls = sys.argv[1:2] == ["calls"]
+    options = parse_calls_arguments() if single_calls else parse_arguments()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with tempfile.TemporaryDirectory(prefix="bench-", ignore_cleanup_errors=True) as scratch:
-            return run(options, Path(scratch))
+            return (calls.run if single_calls else run)(options, Path(scratch))
     except (BenchError, OSError, subprocess.CalledProcessError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1

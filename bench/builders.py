@@ -1,7 +1,6 @@
 """The tools under test: how each builds a wheel, and how it accounts for its compiles."""
 
 import json
-import os
 import re
 import shlex
 import shutil
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import fill
+import peers
 from environment import cores, output_of
 from packages import BenchError, Package, Recipe, apply_patches
 
@@ -163,15 +163,14 @@ class Ccache(Launcher):
 
     def __init__(self, job: Job, folder: Path) -> None:
         super().__init__(job, folder)
-        self.env |= {"CCACHE_DIR": str(folder / "cache"), "CCACHE_CONFIGPATH": os.devnull}
+        self.env |= peers.ccache_variables(folder)
 
     def prepare(self) -> None:
         super().prepare()
         output_of(["ccache", "--zero-stats"], self.env)
 
     def counters(self) -> tuple[int, int, dict[str, Any]]:
-        rows = map(str.split, output_of(["ccache", "--print-stats"], self.env).splitlines())
-        stats = {name: int(value) for name, value in rows}
+        stats = peers.ccache_stats(self.env)
         hits = stats["direct_cache_hit"] + stats["preprocessed_cache_hit"]
         return hits, stats["cache_miss"], {name: count for name, count in stats.items() if count}
 
@@ -183,27 +182,14 @@ class Sccache(Launcher):
 
     def __init__(self, job: Job, folder: Path) -> None:
         super().__init__(job, folder)
-        (folder / "config").touch()
-        self.env |= {
-            "SCCACHE_DIR": str(folder / "cache"),
-            "SCCACHE_CONF": str(folder / "config"),
-            "SCCACHE_SERVER_UDS": str(folder / "socket"),
-            "SCCACHE_IDLE_TIMEOUT": "0",
-        }
+        self.env |= peers.sccache_variables(folder)
 
     def prepare(self) -> None:
         super().prepare()
         output_of(["sccache", "--start-server"], self.env | {"PATH": self.job.env["PATH"]})
 
     def counters(self) -> tuple[int, int, dict[str, Any]]:
-        text = output_of(["sccache", "--show-stats", "--stats-format=json"], self.env)
-        stats = json.loads(text)["stats"]
-        # nvcc's inner steps are counted too, under other names.
-        hits, misses = (
-            sum(stats[kind]["counts"].get(language, 0) for language in ("C/C++", "CUDA"))
-            for kind in ("cache_hits", "cache_misses")
-        )
-        return hits, misses, stats
+        return peers.sccache_counters(self.env)
 
 
 class Wheelfarm(Builder):

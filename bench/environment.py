@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from packages import HOME, BenchError, Package
+from packages import HOME, ROOT, BenchError, Package
 
 TORCH = "torch==2.11.0"
 REQUIREMENTS = ["build", "ninja", "numpy", "packaging", "pip", "setuptools>=70.1", "wheel"]
@@ -64,6 +64,11 @@ def common_variables(python: Path, programs: Path) -> dict[str, str]:
     cuda = find_cuda()
     first = [python.parent, cuda / "bin", programs.absolute(), HOME / "tools/bin"]
     return env | {"CUDA_HOME": str(cuda), "PATH": ":".join([*map(str, first), env["PATH"]])}
+
+
+def need_peers(tools: list[str], env: dict[str, str]) -> None:
+    if not all(shutil.which(name, path=env["PATH"]) for name in {"ccache", "sccache"} & set(tools)):
+        subprocess.run([ROOT / "bench/tools.sh"], check=True)
 
 
 def version_of(program: str, env: dict[str, str]) -> str:

@@ -19,17 +19,21 @@ pytestmark = [
 ]
 
 
-def run_bench(farm, *args):
-    out = farm.work / "out"
-    options = ["--package", "sample", "--python", sys.executable, "--programs", BIN, "--out", out]
+def run_script(farm, *args):
     return subprocess.run(
-        [sys.executable, ROOT / "bench/bench.py", *options, "--arch", "8.0", *args],
+        [sys.executable, ROOT / "bench/bench.py", *args],
         env=farm.environment({"PYTHONDONTWRITEBYTECODE": "1"}),
         capture_output=True,
         text=True,
         timeout=TIMEOUT,
         check=False,
     )
+
+
+def run_bench(farm, *args):
+    out = farm.work / "out"
+    options = ["--package", "sample", "--python", sys.executable, "--programs", BIN, "--out", out]
+    return run_script(farm, *options, "--arch", "8.0", *args)
 
 
 def bench(farm, *args):
@@ -108,3 +112,24 @@ def test_damaged_results_are_refused_and_kept(farm, text):
     assert done.returncode == 1
     assert "results.json is damaged" in done.stderr
     assert (farm.work / "out/results.json").read_text() == text
+
+
+def run_calls(farm, *args):
+    options = ["--header", "vector", "--python", sys.executable, "--programs", BIN]
+    return run_script(farm, "calls", *options, *args)
+
+
+def test_single_calls(farm):
+    tools = ["wheelfarm", *filter(shutil.which, ["ccache", "sccache"])]
+    done = run_calls(farm, "--tools", ",".join(tools), "--hits", "2", "--misses", "1")
+    assert done.returncode == 0, done.stderr
+    for compiler in ["g++", "nvcc"]:
+        rows = [f"| hit | {compiler} | {tool} | 2 |" for tool in tools]
+        rows += [f"| miss | {compiler} | {tool} | 1 |" for tool in ["plain", "wheelfarm"]]
+        assert [row for row in [*rows, f"\n| {compiler} | "] if row not in done.stdout] == []
+
+
+@pytest.mark.parametrize("args", [["--hits", "0"], ["--tools", "ccache"], ["--header", "x.h"]])
+def test_single_calls_refuse_bad_options(farm, args):
+    done = run_calls(farm, *args)
+    assert (done.returncode, args[0] in done.stderr.splitlines()[-1]) == (2, True)

@@ -86,8 +86,8 @@ struct task action_task(const Farm__Step *step)
     return task;
 }
 
-static bool read_blobs(void *store, const struct digest *digests, size_t count, struct strbuf *out,
-                       struct error *err)
+bool action_read_folders(void *store, const struct digest *digests, size_t count,
+                         struct strbuf *out, struct error *err)
 {
     for (size_t i = 0; i < count; i++) {
         if (digests[i].size > 16ULL * RPC_MESSAGE_LIMIT)
@@ -113,8 +113,8 @@ bool action_make(struct store *store, const Farm__Step *step, const struct tree 
     if (!wire_digest_read(step->input_root, &base, err))
         return false;
     root = base;
-    if (links->count &&
-        !tree_graft(&base, links, &(struct blob_reader){read_blobs, store}, blobs, &root, err))
+    if (links->count && !tree_graft(&base, links, &(struct blob_reader){action_read_folders, store},
+                                    blobs, &root, err))
         return error_wrap(err, "making the inputs of %s", step->tool);
 
     struct digest command = add_message(blobs, step->command);

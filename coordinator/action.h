@@ -18,3 +18,7 @@ struct task action_task(const Farm__Step *step);
  */
 bool action_make(struct store *store, const Farm__Step *step, const struct tree *links,
                  struct blob_list *blobs, struct digest *action, struct error *err);
+
+/* Blocks. For a struct blob_reader whose context is the store. */
+bool action_read_folders(void *store, const struct digest *digests, size_t count,
+                         struct strbuf *out, struct error *err);

@@ -1,33 +1,9 @@
 #include "coordinator/blobs.h"
 
 #include "coordinator/message.h"
-#include "coordinator/work.h"
+#include "coordinator/query.h"
 #include "lib/base/str.h"
 #include "proto/bytestream.pb-c.h"
-
-/* A call that is answered by one piece of work on the pool. */
-struct batch {
-    struct work work;
-    struct store *store;
-    struct call *call;
-    const void *request;
-    void *reply;
-};
-
-static void on_batch_done(struct work *work, const struct error *failure)
-{
-    AUTO_FREE struct batch *batch = CONTAINER_OF(work, struct batch, work);
-    call_conclude(batch->call, batch->reply, failure);
-    message_free(batch->reply);
-}
-
-static void batch_start(struct coordinator *co, struct call *call, const void *request,
-                        bool (*run)(struct work *, struct error *))
-{
-    struct batch *batch = NEW(struct batch);
-    *batch = (struct batch){.store = co->store, .call = call, .request = request};
-    work_start(&co->loop, &batch->work, run, on_batch_done);
-}
 
 /* NULL gives OK. */
 static Reapi__Status *status_new(const struct error *failure)
@@ -40,17 +16,16 @@ static Reapi__Status *status_new(const struct error *failure)
     return status;
 }
 
-static bool find_missing(struct work *work, struct error *err)
+static bool find_missing(struct query *query, struct error *err)
 {
-    struct batch *batch = CONTAINER_OF(work, struct batch, work);
-    const Reapi__FindMissingBlobsRequest *request = batch->request;
-    Reapi__FindMissingBlobsResponse *reply = batch->reply =
+    const Reapi__FindMissingBlobsRequest *request = query->request;
+    Reapi__FindMissingBlobsResponse *reply = query->reply =
         message_new(&reapi__find_missing_blobs_response__descriptor);
     for (size_t i = 0; i < request->n_blob_digests; i++) {
         struct digest digest;
         if (!wire_digest_read(request->blob_digests[i], &digest, err))
             return false;
-        if (!store_has(batch->store, &digest))
+        if (!store_has(query->co->store, &digest))
             *ARRAY_PUSH(reply->missing_blob_digests, reply->n_missing_blob_digests) =
                 message_copy(request->blob_digests[i]);
     }
@@ -58,11 +33,10 @@ static bool find_missing(struct work *work, struct error *err)
 }
 
 /* A blob that does not match its digest is refused alone; the others share one sync. */
-static bool update_blobs(struct work *work, struct error *err)
+static bool update_blobs(struct query *query, struct error *err)
 {
-    struct batch *batch = CONTAINER_OF(work, struct batch, work);
-    const Reapi__BatchUpdateBlobsRequest *request = batch->request;
-    Reapi__BatchUpdateBlobsResponse *reply = batch->reply =
+    const Reapi__BatchUpdateBlobsRequest *request = query->request;
+    Reapi__BatchUpdateBlobsResponse *reply = query->reply =
         message_new(&reapi__batch_update_blobs_response__descriptor);
     AUTO_FREE struct blob *items = xcalloc(request->n_requests, sizeof(*items));
     struct blob_list borrowed = {items, 0};
@@ -83,7 +57,7 @@ static bool update_blobs(struct work *work, struct error *err)
         response->status = status_new(matches ? NULL : err);
         *ARRAY_PUSH(reply->responses, reply->n_responses) = response;
     }
-    return store_put(batch->store, &borrowed, err);
+    return store_put(query->co->store, &borrowed, err);
 }
 
 static bool check_read_size(const Reapi__BatchReadBlobsRequest *request, struct error *err)
@@ -102,19 +76,18 @@ static bool check_read_size(const Reapi__BatchReadBlobsRequest *request, struct 
     return true;
 }
 
-static bool read_blobs(struct work *work, struct error *err)
+static bool read_blobs(struct query *query, struct error *err)
 {
-    struct batch *batch = CONTAINER_OF(work, struct batch, work);
-    const Reapi__BatchReadBlobsRequest *request = batch->request;
+    const Reapi__BatchReadBlobsRequest *request = query->request;
     if (!check_read_size(request, err))
         return false;
-    Reapi__BatchReadBlobsResponse *reply = batch->reply =
+    Reapi__BatchReadBlobsResponse *reply = query->reply =
         message_new(&reapi__batch_read_blobs_response__descriptor);
     for (size_t i = 0; i < request->n_digests; i++) {
         struct digest digest;
         AUTO(strbuf) bytes = {0};
         bool found = wire_digest_read(request->digests[i], &digest, err) &&
-                     store_read(batch->store, &digest, &bytes, err);
+                     store_read(query->co->store, &digest, &bytes, err);
         Reapi__BlobDownload *response = message_new(&reapi__blob_download__descriptor);
         response->digest = message_copy(request->digests[i]);
         response->status = status_new(found ? NULL : err);
@@ -129,17 +102,17 @@ static bool read_blobs(struct work *work, struct error *err)
 
 static void handle_find_missing(void *context, struct call *call, const void *request)
 {
-    batch_start(context, call, request, find_missing);
+    query_start(context, call, request, find_missing, NULL);
 }
 
 static void handle_update_blobs(void *context, struct call *call, const void *request)
 {
-    batch_start(context, call, request, update_blobs);
+    query_start(context, call, request, update_blobs, NULL);
 }
 
 static void handle_read_blobs(void *context, struct call *call, const void *request)
 {
-    batch_start(context, call, request, read_blobs);
+    query_start(context, call, request, read_blobs, NULL);
 }
 
 void blobs_add_services(struct coordinator *co)

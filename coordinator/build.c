@@ -11,8 +11,7 @@ enum {
     DRIVER_ATTEMPTS = 3
 };
 
-/* Whose records a new build reads and writes. Whoever can reach the coordinator is trusted. */
-static const char *scope_of_submitter(void)
+const char *scope_of_caller(void)
 {
     return "trusted";
 }
@@ -35,6 +34,7 @@ static void on_journal_closed(struct journal *journal)
     struct build *build = CONTAINER_OF(journal, struct build, journal);
     if (build->run_call)
         call_finish(build->run_call);
+    build->co->collector.due = true;
     build_free(build);
 }
 
@@ -77,6 +77,7 @@ static void dequeue(struct build *build)
 static void start(struct build *build, struct worker *worker)
 {
     lease_grant(build->co, &build->lease, worker);
+    build->started_ms = clock_wall_ms();
     journal_add(&build->journal, "started",
                 json_pack("{so}", "worker", json_text(worker ? worker->hello->name : NULL)));
 }
@@ -109,7 +110,7 @@ struct build *build_new(struct coordinator *co, const char *name, const Farm__Bu
         .database = co->database,
         .id = id,
         .name = xstrdup(name),
-        .scope = xstrdup(scope_of_submitter()),
+        .scope = xstrdup(scope_of_caller()),
         .request = message_copy(request),
         .created_ms = clock_wall_ms(),
         .report = report_new(id, name),

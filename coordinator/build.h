@@ -13,6 +13,7 @@ struct build {
     struct link link, queue_link;
     bool queued;
     uint64_t queued_ms;
+    int64_t started_ms; /* by the wall clock; 0 until it has had a driver */
     unsigned lost_drivers;
 
     struct lease lease;
@@ -24,6 +25,9 @@ struct build {
     json_t *outcome; /* the `finished` event, once it is known */
     unsigned holds;
 };
+
+/* Whose records a call reads and writes. Whoever can reach the coordinator is trusted. */
+const char *scope_of_caller(void);
 
 /*
  * Queues a build, or if `request` is NULL, lets the client of `run_call` drive it. Its lease is

@@ -12,6 +12,7 @@
 #include "lib/base/log.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/store/upkeep.h"
 
 static void stop(struct coordinator *co, const char *reason)
 {
@@ -22,6 +23,12 @@ static void stop(struct coordinator *co, const char *reason)
     uv_timer_stop(&co->tick);
     uv_prepare_stop(&co->dispatch);
     server_close(MOVE(co->server));
+    collector_stop(co);
+}
+
+static bool is_damaged(const struct coordinator *co)
+{
+    return database_is_damaged(co->database) || store_is_damaged(co->store);
 }
 
 static void on_signal(uv_signal_t *handle, int number)
@@ -33,6 +40,7 @@ static void on_database_broken(void *context, const struct error *err)
 {
     struct coordinator *co = context;
     co->failure = *err;
+    co->damaged |= !co->stopping && is_damaged(co);
     stop(co, err->message);
 }
 
@@ -44,6 +52,13 @@ static void on_tick(uv_timer_t *tick)
     workers_expire(co, elapsed_ms);
     builds_explain_waits(co);
     plans_explain_waits(co);
+    if (is_damaged(co) && !co->collector.busy) {
+        co->damaged = true;
+        error_set(&co->failure, ERROR_CORRUPT, "a database in %s is damaged", co->options->home);
+        stop(co, co->failure.message);
+        return;
+    }
+    collector_tick(co, elapsed_ms);
 
     uint64_t limit = co->options->idle_exit_ms;
     co->idle_ms = co->builds.first ? 0 : co->idle_ms + elapsed_ms;
@@ -159,12 +174,9 @@ static void release(struct coordinator *co)
     map_release(&co->jobs);
 }
 
-bool coordinator_run(const struct coordinator_options *options, struct error *err)
+static bool run_once(const struct coordinator_options *options, bool *damaged, struct error *err)
 {
-    AUTO_CLOSE int lock = lock_home(options->home, err);
-    if (lock < 0)
-        return false;
-    struct coordinator co = {.options = options};
+    struct coordinator co = {.options = options, .collector.due = true};
     int status = uv_loop_init(&co.loop);
     if (status != 0)
         return error_set(err, ERROR_SYSTEM, "cannot start a loop: %s", uv_strerror(status));
@@ -172,10 +184,28 @@ bool coordinator_run(const struct coordinator_options *options, struct error *er
     struct error problem = {0};
     if (!open_state(&co, &problem) || !serve(&co, &problem)) {
         co.failure = problem;
+        co.damaged = problem.kind == ERROR_CORRUPT;
         co.stopping = true;
     }
     uv_run(&co.loop, UV_RUN_DEFAULT);
     release(&co);
+    *damaged = co.damaged;
     *err = co.failure;
     return err->kind == ERROR_NONE;
+}
+
+/* A damaged database is set aside when it is closed, so the next try starts with an empty one. */
+bool coordinator_run(const struct coordinator_options *options, struct error *err)
+{
+    enum {
+        TRIES = 4
+    };
+    AUTO_CLOSE int lock = lock_home(options->home, err);
+    bool damaged = lock >= 0;
+    for (int tries = 0; damaged && tries < TRIES; tries++) {
+        damaged = false;
+        if (run_once(options, &damaged, err))
+            return true;
+    }
+    return false;
 }

@@ -1,6 +1,7 @@
 /* What the parts of the coordinator share. All of it belongs to the loop's thread, unless noted. */
 #pragma once
 
+#include "coordinator/collector.h"
 #include "coordinator/database.h"
 #include "coordinator/scheduler.h"
 #include "lib/base/strvec.h"
@@ -33,7 +34,10 @@ struct coordinator {
     struct map jobs; /* by action digest */
     uint64_t arrivals;
 
+    struct collector collector;
+
     bool stopping;
+    bool damaged; /* it stops because one of its databases is */
     uint64_t idle_ms;
     struct error failure;
     uv_timer_t tick;

@@ -2,6 +2,7 @@
 
 #include "coordinator/message.h"
 #include "coordinator/work.h"
+#include "lib/base/clock.h"
 #include "lib/base/lock.h"
 #include "lib/base/str.h"
 
@@ -31,11 +32,33 @@ static const char *const MIGRATIONS[] = {
     "  created_ms INTEGER NOT NULL, value TEXT NOT NULL, blobs TEXT NOT NULL,"
     "  ingredients TEXT NOT NULL);"
     "CREATE INDEX records_by_key ON records (scope, kind, key);",
+
+    /* `name` is the base name of the source that a row is about. `steps` holds actions. */
+    "ALTER TABLE events ADD COLUMN name TEXT;"
+    "CREATE INDEX events_by_name ON events (name, build) WHERE name IS NOT NULL;"
+    "ALTER TABLE records ADD COLUMN name TEXT GENERATED ALWAYS AS"
+    "  (substr(subject, length(rtrim(subject, replace(subject, '/', ''))) + 1)) VIRTUAL;"
+    "CREATE INDEX records_by_name ON records (name);"
+    "DROP INDEX records_by_key; CREATE INDEX records_by_key ON records (key);"
+    "ALTER TABLE records ADD COLUMN steps TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE records ADD COLUMN used_ms INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE records ADD COLUMN checksum TEXT NOT NULL DEFAULT '';"
+    "UPDATE records SET used_ms = created_ms, checksum = checksum(scope, kind, key, value, blobs);"
+    "ALTER TABLE results ADD COLUMN checksum TEXT NOT NULL DEFAULT '';"
+    "UPDATE results SET checksum = checksum(action, result);"
+
+    /* When each blob was last asked for, and why the records that left last did so. */
+    "CREATE TABLE uses (digest TEXT PRIMARY KEY, used_ms INTEGER NOT NULL) WITHOUT ROWID;"
+    "CREATE TABLE removals (key TEXT NOT NULL, time_ms INTEGER NOT NULL, reason TEXT NOT NULL);"
+
+    /* The blobs' size starts above any limit, so that the first look measures it. */
+    "INSERT INTO counters VALUES ('blob_bytes', 1 << 62);",
 };
 
 struct database {
-    struct sql writer, reader;
-    pthread_mutex_t reader_mutex;
+    char *path;
+    struct sql writer, reader, scanner;
+    pthread_mutex_t reader_mutex, scanner_mutex;
     int64_t epoch;
 
     uv_idle_t kick; /* so that one turn of the loop makes one group */
@@ -46,6 +69,29 @@ struct database {
     void (*broken)(void *context, const struct error *err);
     void *context;
 };
+
+static void compute_checksum(sqlite3_context *context, int count, sqlite3_value **values)
+{
+    AUTO(hasher) hasher = {0};
+    for (int i = 0; i < count; i++) {
+        const void *bytes = sqlite3_value_blob(values[i]);
+        int length = sqlite3_value_bytes(values[i]);
+        char prefix[16];
+        hasher_add(&hasher, prefix, (size_t)snprintf(prefix, sizeof(prefix), "%d:", length));
+        hasher_add(&hasher, bytes ? bytes : "", (size_t)length);
+    }
+    sqlite3_result_text(context, hasher_finish(&hasher).hex, 32, SQLITE_TRANSIENT);
+}
+
+static bool open_connection(struct sql *sql, const char *path, struct error *err)
+{
+    if (!sql_open(sql, path, NULL, err))
+        return false;
+    if (sqlite3_create_function(sql->handle, "checksum", -1, SQLITE_UTF8 | SQLITE_DETERMINISTIC,
+                                NULL, compute_checksum, NULL, NULL) != SQLITE_OK)
+        abort();
+    return true;
+}
 
 static bool migrate(struct sql *sql, const char *path, struct error *err)
 {
@@ -58,7 +104,7 @@ static bool migrate(struct sql *sql, const char *path, struct error *err)
                     (long long)version, (long long)newest);
         return error_hint(err, "upgrade Wheelfarm, or use another home");
     }
-    if (!sql_script(sql, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL", err))
+    if (!sql_set_up(sql, err))
         return false;
     for (; version < newest; version++) {
         AUTO_FREE char *script = str_format("BEGIN; %s PRAGMA user_version = %d; COMMIT",
@@ -76,15 +122,18 @@ struct database *database_open(uv_loop_t *loop, const char *path,
     struct database *database = NEW(struct database);
     database->broken = broken;
     database->context = context;
+    database->path = xstrdup(path);
     pthread_mutex_init(&database->reader_mutex, NULL);
+    pthread_mutex_init(&database->scanner_mutex, NULL);
     uv_idle_init(loop, &database->kick);
     database->kick.data = database;
 
-    if (sql_open(&database->writer, path, NULL, err) && migrate(&database->writer, path, err) &&
+    if (open_connection(&database->writer, path, err) && migrate(&database->writer, path, err) &&
         sql_number(&database->writer,
                    "UPDATE counters SET value = value + 1 WHERE name = 'epoch' RETURNING value",
                    NULL, &database->epoch, err) &&
-        sql_open(&database->reader, path, NULL, err))
+        open_connection(&database->reader, path, err) &&
+        open_connection(&database->scanner, path, err))
         return database;
     database_close(database);
     return NULL;
@@ -95,11 +144,22 @@ static void on_closed(uv_handle_t *handle)
     free(handle->data);
 }
 
+bool database_is_damaged(const struct database *database)
+{
+    return database->writer.damaged || database->reader.damaged || database->scanner.damaged;
+}
+
 void database_close(struct database *database)
 {
+    bool damaged = database_is_damaged(database);
+    sql_release(&database->scanner);
     sql_release(&database->reader);
     sql_release(&database->writer);
+    if (damaged)
+        sql_set_aside(database->path);
+    free(database->path);
     pthread_mutex_destroy(&database->reader_mutex);
+    pthread_mutex_destroy(&database->scanner_mutex);
     uv_close((uv_handle_t *)&database->kick, on_closed);
 }
 
@@ -183,4 +243,44 @@ bool database_read(struct database *database, const char *text, const struct sql
 {
     LOCK(&database->reader_mutex);
     return sql_each(&database->reader, text, values, row, context, err);
+}
+
+bool database_scan(struct database *database, const char *text, const struct sql_value *values,
+                   bool (*row)(void *context, sqlite3_stmt *row), void *context, struct error *err)
+{
+    LOCK(&database->scanner_mutex);
+    return sql_each(&database->scanner, text, values, row, context, err);
+}
+
+bool database_check(struct database *database, struct error *err)
+{
+    LOCK(&database->scanner_mutex);
+    return sql_check(&database->scanner, err);
+}
+
+struct touch {
+    struct change change;
+    const char *statement;
+    struct digest_text key;
+};
+
+static bool write_touch(struct change *change, struct sql *sql, struct error *err)
+{
+    struct touch *touch = CONTAINER_OF(change, struct touch, change);
+    return sql_run(sql, touch->statement,
+                   SQL_VALUES(SQL_INT(clock_wall_ms()), SQL_TEXT(touch->key.text)), err);
+}
+
+static void on_touched(struct change *change, const struct error *failure)
+{
+    (void)failure;
+    free(CONTAINER_OF(change, struct touch, change));
+}
+
+void database_touch(struct database *database, const char *statement, const struct digest *key)
+{
+    struct touch *touch = NEW(struct touch);
+    *touch =
+        (struct touch){{.write = write_touch, .done = on_touched}, statement, digest_text(key)};
+    database_change(database, &touch->change);
 }

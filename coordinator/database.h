@@ -7,8 +7,18 @@
 #include <uv.h>
 
 #include "coordinator/list.h"
+#include "lib/base/digest.h"
 #include "lib/rpc/server.h"
 #include "lib/store/sql.h"
+
+/* Conditions on a row of `records` and of `results`: it is as it was written. */
+#define RECORD_IS_INTACT "checksum = checksum(scope, kind, key, value, blobs)"
+#define RESULT_IS_INTACT "checksum = checksum(action, result)"
+
+/* An expression: the bytes that the file needs. */
+#define DATABASE_BYTES                                  \
+    "(SELECT (page_count - freelist_count) * page_size" \
+    " FROM pragma_page_count, pragma_freelist_count, pragma_page_size)"
 
 /* Lives inside whatever it writes. */
 struct change {
@@ -31,7 +41,7 @@ struct database *database_open(uv_loop_t *loop, const char *path,
                                void (*broken)(void *context, const struct error *err),
                                void *context, struct error *err);
 
-/* With no change or read under way. The loop frees it. */
+/* With no change or read under way. The loop frees it. A damaged file is set aside. */
 void database_close(struct database *database);
 
 /* How many times it has been opened, this time included. */
@@ -45,3 +55,14 @@ void database_acknowledge(struct database *database, struct call *call, const vo
 /* sql_each() for a query. It blocks, and may be called from any thread. */
 bool database_read(struct database *database, const char *text, const struct sql_value *values,
                    bool (*row)(void *context, sqlite3_stmt *row), void *context, struct error *err);
+
+/* The same for a query that takes long, on a connection that no build waits for. */
+bool database_scan(struct database *database, const char *text, const struct sql_value *values,
+                   bool (*row)(void *context, sqlite3_stmt *row), void *context, struct error *err);
+
+/* Blocks. sql_check(). */
+bool database_check(struct database *database, struct error *err);
+bool database_is_damaged(const struct database *database);
+
+/* Runs a statement that sets `used_ms` to ?1 where the key is ?2. Nobody waits for it. */
+void database_touch(struct database *database, const char *statement, const struct digest *key);

@@ -4,6 +4,7 @@
 #include "coordinator/message.h"
 #include "coordinator/result.h"
 #include "coordinator/work.h"
+#include "lib/base/clock.h"
 #include "lib/base/str.h"
 
 enum {
@@ -297,7 +298,7 @@ void jobs_dispatch(struct coordinator *co)
 static bool write_result(struct change *change, struct sql *sql, struct error *err)
 {
     struct job *job = CONTAINER_OF(change, struct job, change);
-    return result_write(sql, &job->action, job->tool, job->completion, err);
+    return result_write(sql, &job->action, job->tool, job->completion, clock_wall_ms(), err);
 }
 
 static void on_committed(struct change *change, const struct error *failure)

@@ -6,12 +6,14 @@
 #include "coordinator/report.h"
 #include "coordinator/watch.h"
 #include "lib/base/clock.h"
+#include "lib/base/path.h"
 #include "lib/base/str.h"
 
 struct entry {
     uint64_t sequence;
     int64_t time_ms;
     char *type, *data;
+    char *name; /* by which later builds find it, or NULL */
 };
 
 /* What one commit adds to a journal. The report goes with its events, so the two always agree. */
@@ -68,9 +70,10 @@ static bool write_page(struct change *change, struct sql *sql, struct error *err
         return false;
     for (size_t i = 0; i < page->count; i++) {
         const struct entry *entry = &page->entries[i];
-        if (!sql_run(sql, "INSERT INTO events VALUES (?, ?, ?, ?, ?)",
+        if (!sql_run(sql, "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)",
                      SQL_VALUES(SQL_INT(id), SQL_INT(entry->sequence), SQL_INT(entry->time_ms),
-                                SQL_TEXT(entry->type), SQL_TEXT(entry->data)),
+                                SQL_TEXT(entry->type), SQL_TEXT(entry->data),
+                                SQL_TEXT(entry->name)),
                      err))
             return false;
     }
@@ -91,6 +94,7 @@ static void on_page_written(struct change *change, const struct error *failure)
     for (size_t i = 0; i < page->count; i++) {
         free(page->entries[i].type);
         free(page->entries[i].data);
+        free(page->entries[i].name);
     }
     free(page->entries);
     free(page->state);
@@ -108,12 +112,20 @@ static struct page *open_page(struct journal *journal)
     return journal->open_page;
 }
 
+static char *name_of(const char *type, const json_t *data)
+{
+    const char *source = json_get_string(data, "source");
+    bool miss = str_equal(type, "compile") && str_equal(json_get_string(data, "result"), "ran");
+    return source && (miss || str_equal(type, "step_finished")) ? xstrdup(path_base(source)) : NULL;
+}
+
 void journal_add(struct journal *journal, const char *type, json_t *data)
 {
     struct page *page = open_page(journal);
     int64_t now = clock_wall_ms();
     *ARRAY_PUSH(page->entries, page->count) =
-        (struct entry){++journal->sequence, now, xstrdup(type), json_dumps(data, JSON_COMPACT)};
+        (struct entry){++journal->sequence, now, xstrdup(type), json_dumps(data, JSON_COMPACT),
+                       name_of(type, data)};
     report_add(journal->report, type, data);
     json_decref(data);
     if (str_equal(type, "finished"))

@@ -20,6 +20,12 @@ void *message_copy(const void *message)
     return copy;
 }
 
+Reapi__Digest *message_of_digest(const struct digest *digest)
+{
+    Reapi__Digest message = wire_digest(digest);
+    return message_copy(&message);
+}
+
 void message_free(void *message)
 {
     protobuf_c_message_free_unpacked(message, NULL);
@@ -47,4 +53,12 @@ void call_conclude(struct call *call, const void *reply, const struct error *fai
         call_fail(call, failure);
     else
         call_reply(call, reply ? reply : &nothing);
+}
+
+void call_report(struct call *call, const json_t *report, const struct error *failure)
+{
+    AUTO_FREE char *text = json_dumps(report, JSON_COMPACT);
+    Farm__CacheReport reply = FARM__CACHE_REPORT__INIT;
+    reply.json = text;
+    call_conclude(call, &reply, failure);
 }

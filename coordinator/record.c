@@ -4,11 +4,14 @@
 #include "coordinator/message.h"
 #include "coordinator/work.h"
 #include "lib/base/clock.h"
+#include "lib/base/path.h"
 #include "lib/base/str.h"
 
 enum {
     VALUES_PER_KEY = 8,
     KIND_LIMIT = 64,
+    STEPS_KEPT = 256,
+    REMOVALS_KEPT = 10000,
 };
 
 /* One LookUp or Remember. It may outlive the build. */
@@ -20,10 +23,9 @@ struct errand {
     uint64_t build;
     char *scope;
     const char *kind;
-    struct digest_text key;
+    struct digest key;
 
     const Farm__Record *record; /* to remember */
-    struct strbuf blobs;
     Farm__RecordList *found;
 };
 
@@ -31,9 +33,14 @@ static void errand_end(struct errand *errand, const struct error *failure)
 {
     call_conclude(errand->call, errand->found, failure);
     message_free(errand->found);
-    strbuf_release(&errand->blobs);
     free(errand->scope);
     free(errand);
+}
+
+static bool check_kind(const char *kind, struct error *err)
+{
+    return (kind[0] && strlen(kind) <= KIND_LIMIT) ||
+           error_set(err, ERROR_INVALID, "a record's kind must have 1 to %d bytes", KIND_LIMIT);
 }
 
 /* NULL once it has ended the call. */
@@ -46,12 +53,7 @@ static struct errand *errand_new(struct coordinator *co, struct call *call,
         return NULL;
     struct error err;
     struct digest digest;
-    if (!kind[0] || strlen(kind) > KIND_LIMIT) {
-        call_refuse(call, GRPC_STATUS_INVALID_ARGUMENT, "a record's kind must have 1 to %d bytes",
-                    KIND_LIMIT);
-        return NULL;
-    }
-    if (!wire_digest_read(key, &digest, &err)) {
+    if (!check_kind(kind, &err) || !wire_digest_read(key, &digest, &err)) {
         call_fail(call, &err);
         return NULL;
     }
@@ -62,35 +64,37 @@ static struct errand *errand_new(struct coordinator *co, struct call *call,
         .build = build->journal.id,
         .scope = xstrdup(build->journal.scope),
         .kind = kind,
-        .key = digest_text(&digest),
+        .key = digest,
     };
     return errand;
 }
 
-static Reapi__Digest *digest_message(const struct digest *digest)
+Farm__Record *record_from_row(sqlite3_stmt *row)
 {
-    Reapi__Digest message = wire_digest(digest);
-    return message_copy(&message);
-}
-
-static bool take_record(void *context, sqlite3_stmt *row)
-{
-    struct errand *errand = context;
     AUTO_MESSAGE Farm__Record *record = message_new(&farm__record__descriptor);
     AUTO(strvec) digests = {0};
-    strvec_push(&digests, errand->key.text);
-    strvec_split(&digests, sql_text(row, 2), " ");
+    strvec_push(&digests, sql_text(row, 1));
+    strvec_split(&digests, sql_text(row, 4), " ");
     for (size_t i = 0; i < digests.count; i++) {
         struct digest digest;
         struct error err;
         if (!digest_parse(digests.items[i], &digest, &err))
-            return true;
-        *(i ? ARRAY_PUSH(record->blobs, record->n_blobs) : &record->key) = digest_message(&digest);
+            return NULL;
+        *(i ? ARRAY_PUSH(record->blobs, record->n_blobs) : &record->key) =
+            message_of_digest(&digest);
     }
-    record->kind = xstrdup(errand->kind);
-    record->subject = xstrdup(sql_text(row, 0));
-    record->value_json = xstrdup(sql_text(row, 1));
-    *ARRAY_PUSH(errand->found->records, errand->found->n_records) = MOVE(record);
+    record->kind = xstrdup(sql_text(row, 0));
+    record->subject = xstrdup(sql_text(row, 2));
+    record->value_json = xstrdup(sql_text(row, 3));
+    return MOVE(record);
+}
+
+static bool take_record(void *context, sqlite3_stmt *row)
+{
+    Farm__RecordList *found = context;
+    Farm__Record *record = record_from_row(row);
+    if (record)
+        *ARRAY_PUSH(found->records, found->n_records) = record;
     return true;
 }
 
@@ -110,12 +114,13 @@ static bool look_up(struct work *work, struct error *err)
 {
     struct errand *errand = CONTAINER_OF(work, struct errand, work);
     Farm__RecordList *found = errand->found = message_new(&farm__record_list__descriptor);
+    struct digest_text key = digest_text(&errand->key);
     if (!database_read(
             errand->co->database,
-            "SELECT subject, value, blobs FROM records"
-            " WHERE scope = ? AND kind = ? AND key = ? ORDER BY id DESC",
-            SQL_VALUES(SQL_TEXT(errand->scope), SQL_TEXT(errand->kind), SQL_TEXT(errand->key.text)),
-            take_record, errand, err))
+            "SELECT " RECORD_COLUMNS " FROM records"
+            " WHERE scope = ? AND kind = ? AND key = ? AND " RECORD_IS_INTACT " ORDER BY id DESC",
+            SQL_VALUES(SQL_TEXT(errand->scope), SQL_TEXT(errand->kind), SQL_TEXT(key.text)),
+            take_record, found, err))
         return false;
 
     size_t kept = 0, bytes = 0;
@@ -136,7 +141,11 @@ static bool look_up(struct work *work, struct error *err)
 
 static void on_looked_up(struct work *work, const struct error *failure)
 {
-    errand_end(CONTAINER_OF(work, struct errand, work), failure);
+    struct errand *errand = CONTAINER_OF(work, struct errand, work);
+    if (errand->found->n_records)
+        database_touch(errand->co->database, "UPDATE records SET used_ms = ? WHERE key = ?",
+                       &errand->key);
+    errand_end(errand, failure);
 }
 
 void handle_look_up(void *context, struct call *call, const void *request)
@@ -147,46 +156,97 @@ void handle_look_up(void *context, struct call *call, const void *request)
         work_start(&errand->co->loop, &errand->work, look_up, on_looked_up);
 }
 
-static bool check_record(struct work *work, struct error *err)
+bool record_check(struct store *store, const Farm__Record *record, struct error *err)
 {
-    struct errand *errand = CONTAINER_OF(work, struct errand, work);
-    const Farm__Record *record = errand->record;
+    struct digest key;
     AUTO_JSON *value = json_loads(record->value_json, JSON_DECODE_ANY, NULL);
     if (!value)
         return error_set(err, ERROR_INVALID, "a record's value must be JSON");
-    if (!check_blobs(errand->co->store, record, err))
-        return false;
-    for (size_t i = 0; i < record->n_blobs; i++)
-        strbuf_addf(&errand->blobs, "%s/%lld ", record->blobs[i]->hash,
-                    (long long)record->blobs[i]->size_bytes);
-    return true;
+    return check_kind(record->kind, err) && wire_digest_read(record->key, &key, err) &&
+           check_blobs(store, record, err);
 }
 
-static bool write_record(struct change *change, struct sql *sql, struct error *err)
+static bool check_record(struct work *work, struct error *err)
 {
-    struct errand *errand = CONTAINER_OF(change, struct errand, change);
+    struct errand *errand = CONTAINER_OF(work, struct errand, work);
+    return record_check(errand->co->store, errand->record, err);
+}
+
+static void add_digest(struct strbuf *text, const Reapi__Digest *digest, const char *end)
+{
+    strbuf_addf(text, "%s/%lld%s", digest->hash, (long long)digest->size_bytes, end);
+}
+
+bool record_write(struct sql *sql, const Farm__Record *record, const struct record_origin *origin,
+                  struct error *err)
+{
+    AUTO(strbuf) key = {0};
+    AUTO(strbuf) blobs = {0};
+    add_digest(&key, record->key, "");
+    for (size_t i = 0; i < record->n_blobs; i++)
+        add_digest(&blobs, record->blobs[i], " ");
     const struct sql_value values[] = {
-        SQL_TEXT(errand->scope),
-        SQL_TEXT(errand->kind),
-        SQL_TEXT(errand->key.text),
-        SQL_TEXT(errand->record->value_json),
-        SQL_INT(VALUES_PER_KEY),
-        SQL_TEXT(errand->record->subject),
-        SQL_INT(errand->build),
-        SQL_INT(clock_wall_ms()),
-        SQL_TEXT(strbuf_str(&errand->blobs)),
-        SQL_TEXT(errand->record->ingredients_json),
+        SQL_TEXT(origin->scope),      SQL_TEXT(record->kind),
+        SQL_TEXT(key.data),           SQL_TEXT(record->value_json),
+        SQL_INT(VALUES_PER_KEY),      SQL_TEXT(record->subject),
+        SQL_INT(origin->build),       SQL_INT(clock_wall_ms()),
+        SQL_TEXT(strbuf_str(&blobs)), SQL_TEXT(record->ingredients_json),
+        SQL_TEXT(origin->steps),      SQL_INT(origin->used_ms),
     };
     return sql_run(sql,
                    "DELETE FROM records WHERE scope = ?1 AND kind = ?2 AND key = ?3 AND value = ?4",
                    values, err) &&
-           sql_run(sql, "INSERT INTO records VALUES (NULL, ?1, ?2, ?3, ?6, ?7, ?8, ?4, ?9, ?10)",
-                   values, err) &&
+           sql_run(
+               sql,
+               "INSERT INTO records VALUES (NULL, ?1, ?2, ?3, ?6, ?7, ?8, ?4, ?9, ?10, ?11, ?12,"
+               " checksum(?1, ?2, ?3, ?4, ?9))",
+               values, err) &&
            sql_run(sql,
                    "DELETE FROM records WHERE id IN (SELECT id FROM records"
                    " WHERE scope = ?1 AND kind = ?2 AND key = ?3"
                    " ORDER BY id DESC LIMIT -1 OFFSET ?5)",
                    values, err);
+}
+
+bool record_remove(struct sql *sql, int64_t id, int64_t used_ms, const char *reason,
+                   struct error *err)
+{
+    const struct sql_value values[] = {SQL_INT(id), SQL_INT(used_ms), SQL_INT(clock_wall_ms()),
+                                       SQL_TEXT(reason), SQL_INT(REMOVALS_KEPT)};
+    return sql_run(sql,
+                   "INSERT INTO removals SELECT key, ?3, ?4 FROM records"
+                   " WHERE id = ?1 AND used_ms <= ?2",
+                   values, err) &&
+           sql_run(sql, "DELETE FROM records WHERE id = ?1 AND used_ms <= ?2", values, err) &&
+           sql_run(sql,
+                   "DELETE FROM removals WHERE rowid <= (SELECT max(rowid) FROM removals) - ?5",
+                   values, err);
+}
+
+static bool take_step(void *steps, sqlite3_stmt *row)
+{
+    strbuf_addf(steps, "%s ", sql_text(row, 0));
+    return true;
+}
+
+/* A compile's steps have been logged by the time that it is remembered. */
+static bool write_record(struct change *change, struct sql *sql, struct error *err)
+{
+    struct errand *errand = CONTAINER_OF(change, struct errand, change);
+    const char *subject = errand->record->subject;
+    AUTO(strbuf) steps = {0};
+    if (!sql_each(
+            sql,
+            "SELECT DISTINCT data ->> 'action' FROM events INDEXED BY events_by_name"
+            " WHERE name = ? AND build = ? AND type = 'step_finished'"
+            " AND iif(json_valid(data), data ->> 'source' = ?, 0) ORDER BY sequence DESC LIMIT ?",
+            SQL_VALUES(SQL_TEXT(path_base(subject)), SQL_INT(errand->build), SQL_TEXT(subject),
+                       SQL_INT(STEPS_KEPT)),
+            take_step, &steps, err))
+        return false;
+    struct record_origin origin = {errand->scope, errand->build, strbuf_str(&steps),
+                                   clock_wall_ms()};
+    return record_write(sql, errand->record, &origin, err);
 }
 
 static void on_record_written(struct change *change, const struct error *failure)

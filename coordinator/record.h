@@ -1,7 +1,30 @@
 /* Drivers' claims that a key gives a value, kept apart by the trust scope of their builds. */
 #pragma once
 
-#include "lib/rpc/server.h"
+#include "coordinator/coordinator.h"
+#include "proto/farm.pb-c.h"
+
+/* From a row that starts with these columns. NULL if they are malformed. */
+#define RECORD_COLUMNS "kind, key, subject, value, blobs"
+Farm__Record *record_from_row(sqlite3_stmt *row);
+
+/* Blocks. Whether it is well formed, and all its blobs are stored intact. */
+bool record_check(struct store *store, const Farm__Record *record, struct error *err);
+
+struct record_origin {
+    const char *scope;
+    uint64_t build;    /* 0: it was imported */
+    const char *steps; /* the actions that made it, with spaces between them */
+    int64_t used_ms;
+};
+
+/* Within a change. The record has been checked. */
+bool record_write(struct sql *sql, const Farm__Record *record, const struct record_origin *origin,
+                  struct error *err);
+
+/* Within a change. It stays if it was used after `used_ms`. The reason is kept for a while. */
+bool record_remove(struct sql *sql, int64_t id, int64_t used_ms, const char *reason,
+                   struct error *err);
 
 void handle_look_up(void *context, struct call *call, const void *request);
 void handle_remember(void *context, struct call *call, const void *request);

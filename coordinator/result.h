@@ -13,7 +13,7 @@ bool result_look_up(struct coordinator *co, const struct digest *action,
 
 /* Within a change. */
 bool result_write(struct sql *sql, const struct digest *action, const char *tool,
-                  const Farm__StepCompletion *completion, struct error *err);
+                  const Farm__StepCompletion *completion, int64_t used_ms, struct error *err);
 
 /* Notes that it was used just now. */
 void result_touch(struct coordinator *co, const struct digest *action);

@@ -1,10 +1,13 @@
 #include "coordinator/service.h"
 
 #include "coordinator/build.h"
+#include "coordinator/earlier.h"
+#include "coordinator/entries.h"
 #include "coordinator/job.h"
 #include "coordinator/message.h"
 #include "coordinator/plan.h"
 #include "coordinator/record.h"
+#include "coordinator/stats.h"
 #include "coordinator/watch.h"
 #include "coordinator/work.h"
 #include "lib/base/path.h"
@@ -238,6 +241,14 @@ static const struct handler HANDLERS[] = {
     {"Watch", handle_watch},
     {"ListBuilds", handle_list_builds},
     {"Cancel", handle_cancel},
+    {"Hold", handle_hold},
+    {"GetCacheStats", handle_get_cache_stats},
+    {"Collect", handle_collect},
+    {"VerifyCache", handle_verify_cache},
+    {"Forget", handle_forget},
+    {"ListEntries", handle_list_entries},
+    {"AddEntries", handle_add_entries},
+    {"FindEarlier", handle_find_earlier},
     {"Report", handle_report},
     {"RunPlan", handle_run_plan},
     {"ClaimPlan", handle_claim_plan},

@@ -8,7 +8,6 @@
 enum {
     PAGE_BYTES = 512 << 10, /* and one more event, which has a limit of its own */
     ROW_OVERHEAD = 64,
-    DEFAULT_LIST_LENGTH = 20,
 };
 
 /* It reads a page only when the last one has left, so a slow client costs one page of memory. */

@@ -3,6 +3,10 @@
 
 #include "coordinator/coordinator.h"
 
+enum {
+    DEFAULT_LIST_LENGTH = 20
+};
+
 /* For a journal's list of watchers: there are new events; the list is going away. */
 void watchers_wake(struct list *watchers);
 void watchers_detach(struct list *watchers);

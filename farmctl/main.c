@@ -3,9 +3,11 @@
 #include <stdint.h>
 
 #include "farmctl/commands.h"
+#include "farmctl/connection.h"
 #include "farmctl/terminal.h"
 #include "lib/base/str.h"
 #include "lib/base/version.h"
+#include "lib/client/copies.h"
 
 struct command {
     const char *name, *operands, *summary;
@@ -31,14 +33,30 @@ static const struct command COMMANDS[] = {
     {"logs", "BUILD", "Print a build's log so far", command_logs, 1, 1, "--json"},
     {"cancel", "BUILD", "Stop a build", command_cancel, 1, 1, ""},
     {"download", "BUILD", "Fetch a build's wheels", command_download, 1, 1, "--out --json"},
+    {"explain", "[BUILD] [FILE]", "Say why a build's compiles missed the cache", command_explain, 0,
+     2, "--step --out --json",
+     "BUILD is the newest by default. With FILE, that compile's key and steps are shown too.\n"
+     "STEP is a step's id, tool or TOOL:ARCH; its inputs are copied to --out DIR or step-ID."},
+    {"cache stats", "", "Show what the cache holds", command_cache_stats, 0, 0, "--json"},
+    {"cache gc", "", "Shrink the cache, least recently used first", command_cache_gc, 0, 0,
+     "--limit --to --json", "The limit is also kept without this command."},
+    {"cache verify", "", "Check the whole cache, and remove what is damaged", command_cache_verify,
+     0, 0, "--json", "The exit status is 1 if anything was."},
+    {"cache forget", "NAME", "Remove an entry, with its steps", command_cache_forget, 1, 1,
+     "--json", "NAME is a key that `farmctl explain` shows, a source file, or a package."},
+    {"cache export", "FILE", "Write the cache to one archive", command_cache_export, 1, 1,
+     "--json"},
+    {"cache import", "FILE", "Add an archive to the cache", command_cache_import, 1, 1, "--json"},
     {"recipes", "", "List the recipes", command_recipes, 0, 0, "--json"},
 };
 
-static void print_overview(FILE *stream)
+/* `group` is "", or the first word of several commands with its space. */
+static void print_overview(const char *group, FILE *stream)
 {
-    fputs("usage: farmctl COMMAND [FLAGS] ...\n\n", stream);
+    fprintf(stream, "usage: farmctl %sCOMMAND [FLAGS] ...\n\n", group);
     for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
-        fprintf(stream, "  %-10s %s\n", COMMANDS[i].name, COMMANDS[i].summary);
+        if (str_starts(COMMANDS[i].name, group))
+            fprintf(stream, "  %-13s %s\n", COMMANDS[i].name, COMMANDS[i].summary);
     fputs("\n`farmctl COMMAND --help` lists a command's flags; `farmctl --version` the version.\n"
           "FARM_COORDINATOR names the farm. Without it, farmctl starts one under FARM_HOME.\n",
           stream);
@@ -66,6 +84,21 @@ static bool check_operands(const struct command *command, const struct strvec *o
     return true;
 }
 
+/* The copies in FARM_HOME/client stay while a command runs; the last to end keeps them in bounds.
+ */
+static int run_holding_copies(const struct command *command, const struct options *options)
+{
+    if (command->run == command_recipes || command->run == command_cache_gc)
+        return command->run(options);
+    AUTO_FREE char *dir = connection_client_path(".");
+    int hold = copies_hold(dir);
+    int status = command->run(options);
+    auto_close(&hold);
+    if (status != STATUS_CANCELLED)
+        copies_keep_within(dir, copies_limit());
+    return status;
+}
+
 static int run_command(const struct command *command, char *const *words)
 {
     struct error err = {0};
@@ -77,28 +110,40 @@ static int run_command(const struct command *command, char *const *words)
         return terminal_fail(&err);
     }
     if (!options.help)
-        return command->run(&options);
+        return run_holding_copies(command, &options);
     print_help(command);
     return 0;
 }
 
-static int dispatch(char *const *words)
+static bool is_group(const char *prefix)
+{
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
+        if (str_starts(COMMANDS[i].name, prefix))
+            return true;
+    return false;
+}
+
+static int dispatch(const char *group, char *const *words)
 {
     if (!words[0] || str_equal(words[0], "--help") || str_equal(words[0], "-h")) {
-        print_overview(words[0] ? stdout : stderr);
+        print_overview(group, words[0] ? stdout : stderr);
         return words[0] ? 0 : 2;
     }
-    if (str_equal(words[0], "--version")) {
+    AUTO_FREE char *name = str_format("%s%s", group, words[0]);
+    if (str_equal(name, "--version")) {
         puts("farmctl " WHEELFARM_VERSION);
         return 0;
     }
     for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
-        if (str_equal(words[0], COMMANDS[i].name))
+        if (str_equal(name, COMMANDS[i].name))
             return run_command(&COMMANDS[i], words + 1);
+    AUTO_FREE char *prefix = str_format("%s ", name);
+    if (is_group(prefix))
+        return dispatch(prefix, words + 1);
 
     struct error err;
-    error_set(&err, ERROR_INVALID, "unknown command '%s'", words[0]);
-    error_hint(&err, "see `farmctl --help`");
+    error_set(&err, ERROR_INVALID, "unknown command '%s'", name);
+    error_hint(&err, "see `farmctl %s--help`", group);
     return terminal_fail(&err);
 }
 
@@ -114,7 +159,7 @@ static void undo_odd_inheritance(void)
 int main(int argc, char **argv)
 {
     undo_odd_inheritance();
-    int status = dispatch(argv + (argc > 0));
+    int status = dispatch("", argv + (argc > 0));
     if (status == 0 && (fflush(stdout) != 0 || ferror(stdout))) {
         struct error err;
         error_set(&err, ERROR_SYSTEM, "standard output could not be written");

@@ -7,7 +7,7 @@
 
 struct options {
     struct request_options request;
-    const char *out, *report, *sandbox;
+    const char *out, *report, *sandbox, *step, *limit, *to;
     bool detach, fixed_path, require_farm, json, verbose, quiet, help;
     struct strvec operands;
 };

@@ -79,6 +79,7 @@ static bool send_builds(struct client *client, void *context, struct error *err)
 {
     struct submission *submission = context;
     const struct request *request = &submission->request;
+    AUTO_PTR(stream) hold = client_hold(client, submission->interrupted);
     if (!client_upload(client, &request->blobs, submission->interrupted, err) ||
         !cancel_check(submission->interrupted, err))
         return error_wrap(err, "sending the source");

@@ -3,13 +3,12 @@
 Races between workers are in unit/client_steps.c and unit/client_faults.c, where they are scripted.
 """
 
-import contextlib
 import json
 import signal
-import sqlite3
 import subprocess
 
 import pytest
+from cache_project import query
 
 from harness import TIMEOUT, lock_holder, wait_until, write_files
 
@@ -22,11 +21,6 @@ def refusal(farm, *args):
     _, message = coordinator.communicate(timeout=TIMEOUT)
     assert "listening" not in message
     return coordinator.returncode, message
-
-
-def query(path, statement):
-    with contextlib.closing(sqlite3.connect(path)) as database, database:
-        return database.execute(statement).fetchall()
 
 
 def compile_afresh(farm, size):
@@ -91,7 +85,7 @@ def test_a_newer_format_is_refused_and_left_alone(farm, part):
     if part == "store":
         (home / "store/layout").write_text("2\n")
     else:
-        query(home / "state.db", "PRAGMA user_version = 2")
+        query(home / "state.db", "PRAGMA user_version = 99")
 
     def files():
         return {path: path.read_bytes() for path in home.rglob("*.db") if part in str(path)}

@@ -31,9 +31,23 @@ from harness import BIN, ROOT, ended_within, wait_until, write_files
 
 def test_help_and_version_start_nothing(farm):
     overview = farm.ctl("--help").stdout
-    for command in ["submit", "run", "status", "watch", "logs", "cancel", "download", "recipes"]:
+    commands = [
+        "submit",
+        "run",
+        "status",
+        "watch",
+        "logs",
+        "cancel",
+        "download",
+        "explain",
+        "recipes",
+    ]
+    commands += [
+        f"cache {verb}" for verb in ["stats", "gc", "verify", "forget", "export", "import"]
+    ]
+    for command in commands:
         assert f"\n  {command} " in overview
-        text = farm.ctl(command, "--help").stdout
+        text = farm.ctl(*command.split(), "--help").stdout
         assert text.startswith(f"usage: farmctl {command} ")
         flags = {word for word in text.split() if word.startswith("--")} - {"--help"}
         manual = (ROOT / "docs/farmctl.md").read_text()
@@ -166,7 +180,7 @@ def test_a_farm_that_cannot_be_had_gives_3(farm):
         for args in [["status"], ["submit", project(farm), *LIKE]]:
             assert "FARM_COORDINATOR" in failure(farm, 3, *args, env=env)
 
-    write_files(farm.home, {"coordinator/state.db": "not a database" * 100})
+    (farm.home / "coordinator/state.db").mkdir(parents=True)
     assert "the embedded coordinator could not start" in failure(farm, 3, "status")
 
 

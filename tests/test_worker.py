@@ -4,6 +4,7 @@ import signal
 import subprocess
 
 import pytest
+from cache_project import cache
 
 from harness import (
     TIMEOUT,
@@ -205,7 +206,8 @@ def test_a_killed_compiler_runs_again(farm):
     assert_same_as_plain(farm, 1)
 
 
-def test_cancel_leaves_no_process_and_keeps_finished_steps(farm):
+@pytest.mark.parametrize("how", ["cancel", "SIGTERM"])
+def test_a_stop_leaves_no_process_and_stores_only_finished_steps(farm, how):
     farm.start_coordinator()
     worker = farm.start_worker("--slots", 1)
     endless = SLOW_SOURCE.replace("i < 1000", "i < 200000")
@@ -216,10 +218,15 @@ def test_cancel_leaves_no_process_and_keeps_finished_steps(farm):
     compilers = wait_until(lambda: compilers_of(farm, worker), "the step to start")
 
     (build,) = farm.info()["builds"]
-    farm.ctl("cancel", build["id"])
+    if how == "cancel":
+        farm.ctl("cancel", build["id"])
+    else:
+        run.terminate()
     assert run.wait(TIMEOUT) != 0
     wait_until(lambda: farm.events(build["id"], "finished"), "the build to end")
     assert not any(map(is_alive, compilers))
+    entries = cache(farm, "stats")["entries"]
+    assert (entries["compiles"], entries["steps"]) == (1, 1)
     counts = farm.run("g++ -c quick.cpp && g++ -O1 -c quick.cpp").report["compiles"]
     assert (counts["cached"], counts["ran"]) == (1, 1)
 

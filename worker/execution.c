@@ -4,7 +4,6 @@
 #include <signal.h>
 
 #include "lib/base/str.h"
-#include "lib/rpc/wire.h"
 
 /* How a line starts, after any "PROGRAM: ", when a tool or its child has run out of memory. */
 static const char *const MEMORY_MESSAGES[] = {
@@ -43,55 +42,17 @@ static bool was_killed(const struct process *process)
     return false;
 }
 
-static void *fetch_message(const struct execution *execution, const struct digest *digest,
-                           const ProtobufCMessageDescriptor *type, struct error *err)
+static bool prepare(struct execution *execution, const struct digest *digest, struct error *err)
 {
-    AUTO(strbuf) bytes = {0};
-    void *message = NULL;
-    if (digest->size <= RPC_MESSAGE_LIMIT) {
-        if (!client_read(execution->client, digest, &bytes, execution->cancel, err))
-            return NULL;
-        message = protobuf_c_message_unpack(type, NULL, bytes.length, (uint8_t *)bytes.data);
-    }
-    if (!message)
-        error_set(err, ERROR_INVALID, "blob %s is no %s", digest_text(digest).text,
-                  type->short_name);
-    return message;
-}
-
-static bool choose_stage(const struct execution *execution, const Reapi__Platform *platform,
-                         enum stage_kind *kind, struct error *err)
-{
-    bool rooted = false;
-    for (size_t i = 0; platform && i < platform->n_properties; i++)
-        rooted |= str_equal(platform->properties[i]->name, "rooted") &&
-                  str_equal(platform->properties[i]->value, "1");
-    if (execution->sandboxed)
-        *kind = rooted ? STAGE_ROOTED : STAGE_RELATIVE;
-    else
-        *kind = STAGE_BARE;
-    return !rooted || execution->sandboxed ||
-           error_set(err, ERROR_SYSTEM, "a worker without a sandbox cannot run a rooted step");
-}
-
-static bool prepare(struct execution *execution, const struct digest *action_digest,
-                    struct error *err)
-{
-    AUTO_MESSAGE Reapi__Action *action =
-        fetch_message(execution, action_digest, &reapi__action__descriptor, err);
-    struct digest command, input_root;
-    enum stage_kind kind;
-    if (!action || !wire_digest_read(action->command_digest, &command, err) ||
-        !wire_digest_read(action->input_root_digest, &input_root, err) ||
-        !choose_stage(execution, action->platform, &kind, err))
+    struct action *action = &execution->action;
+    if (!action_fetch(action, execution->client, digest, execution->cancel, err))
         return false;
-    execution->command = fetch_message(execution, &command, &reapi__command__descriptor, err);
-    if (!execution->command)
-        return false;
-    if (!execution->command->n_arguments || !strchr(execution->command->arguments[0], '/'))
-        return error_set(err, ERROR_INVALID, "a step must name its program by a path");
-    return stage_init(&execution->stage, kind, execution->shelf, execution->command, err) &&
-           stage_fill(&execution->stage, execution->client, &input_root, execution->cancel, err);
+    if (action->rooted && !execution->sandboxed)
+        return error_set(err, ERROR_SYSTEM, "a worker without a sandbox cannot run a rooted step");
+    enum stage_kind sandboxed = action->rooted ? STAGE_ROOTED : STAGE_RELATIVE;
+    return stage_init(&execution->stage, execution->sandboxed ? sandboxed : STAGE_BARE,
+                      execution->shelf, action, err) &&
+           stage_fill(&execution->stage, execution->client, execution->cancel, err);
 }
 
 /*
@@ -115,7 +76,7 @@ static bool run_when_not_busy(const struct sandbox *sandbox, struct process *pro
 
 static bool run(struct execution *execution, struct error *err)
 {
-    const Reapi__Command *command = execution->command;
+    const Reapi__Command *command = execution->action.command;
     struct process *process = &execution->process;
     for (size_t i = 0; i < command->n_arguments; i++)
         strvec_push(&process->argv, command->arguments[i]);
@@ -140,8 +101,8 @@ static bool collect(struct execution *execution, struct error *err)
     const struct process *process = &execution->process;
     execution->out = blob_list_add_data(&execution->blobs, process->out.data, process->out.length);
     execution->err = blob_list_add_data(&execution->blobs, process->err.data, process->err.length);
-    for (size_t i = 0; i < execution->command->n_output_paths; i++) {
-        struct made_file file = {execution->command->output_paths[i]};
+    for (size_t i = 0; i < execution->action.command->n_output_paths; i++) {
+        struct made_file file = {execution->action.command->output_paths[i]};
         AUTO_FREE char *path = stage_find_output(&execution->stage, i, &file.executable);
         if (!path)
             continue;
@@ -169,8 +130,8 @@ void execution_release(struct execution *execution)
     process_release(&execution->process);
     free(execution->files);
     blob_list_release(&execution->blobs);
-    auto_message(&execution->command);
     strvec_release(&execution->env);
     free(execution->cwd);
     stage_release(&execution->stage);
+    action_release(&execution->action);
 }

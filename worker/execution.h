@@ -23,7 +23,7 @@ struct execution {
     size_t file_count;
     struct blob_list blobs; /* all of these, in the local store */
 
-    Reapi__Command *command;
+    struct action action;
     struct strvec env;
     char *cwd;
     struct stage stage;

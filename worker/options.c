@@ -19,6 +19,8 @@ const char OPTIONS_HELP[] =
     "  --slots N                steps at once; default: one for each core\n"
     "  --memory SIZE            for all steps together, such as 16G; default: all there is\n"
     "  --drivers N              builds that it drives at once; default: 4\n"
+    "  --copies SIZE            for blobs and environments in its home; default: half of the\n"
+    "                           limit that `farmctl cache gc` last set here, else 10G\n"
     "  --sandbox bwrap|none     default: bwrap\n"
     "  --exit-with-coordinator  leave when the coordinator does, in place of joining again\n"
     "  --help, --version\n";
@@ -36,6 +38,7 @@ static const struct option LONG_OPTIONS[] = {
     {"slots", required_argument, NULL, 's'},
     {"memory", required_argument, NULL, 'm'},
     {"drivers", required_argument, NULL, 'd'},
+    {"copies", required_argument, NULL, 'k'},
     {"sandbox", required_argument, NULL, 'b'},
     {"exit-with-coordinator", no_argument, NULL, 'x'},
     {"help", no_argument, NULL, 'h'},
@@ -53,10 +56,10 @@ static bool parse_count(const char *option, const char *text, unsigned *count, s
     return true;
 }
 
-static bool parse_memory(const char *text, uint64_t *bytes, struct error *err)
+static bool parse_size(const char *option, const char *text, uint64_t *bytes, struct error *err)
 {
     return (size_parse(text, bytes) && *bytes) ||
-           error_set(err, ERROR_INVALID, "--memory takes a size such as 512M or 16G, not '%s'",
+           error_set(err, ERROR_INVALID, "%s takes a size such as 512M or 16G, not '%s'", option,
                      text);
 }
 
@@ -82,7 +85,9 @@ static bool take_option(struct options *options, int code, const char *value, st
     case 's':
         return parse_count("--slots", value, &options->slots, err);
     case 'm':
-        return parse_memory(value, &options->memory_bytes, err);
+        return parse_size("--memory", value, &options->memory_bytes, err);
+    case 'k':
+        return parse_size("--copies", value, &options->copies_bytes, err);
     case 'd':
         return parse_count("--drivers", value, &options->drivers, err);
     case 'b':

@@ -11,6 +11,7 @@ struct options {
     const char *home; /* NULL: the first free one under FARM_HOME */
     unsigned slots, drivers;
     uint64_t memory_bytes;
+    uint64_t copies_bytes; /* 0: as copies_limit() says at the time */
     bool sandboxed, exit_with_coordinator;
 };
 

@@ -6,6 +6,7 @@
 #include "lib/base/log.h"
 #include "lib/base/machine.h"
 #include "lib/base/version.h"
+#include "lib/client/copies.h"
 #include "worker/job.h"
 
 enum {
@@ -45,6 +46,9 @@ struct session {
     struct task *renewer;
     uint64_t *leases; /* the renewer's while there is one */
     size_t lease_count;
+
+    struct task *trimmer;
+    atomic_bool trimmed; /* since the last job began */
 };
 
 static void *task_main(void *context)
@@ -116,9 +120,18 @@ static void renew(struct task *task)
         log_warning("cannot renew leases: %s", err.message);
 }
 
+static void trim(struct task *task)
+{
+    const struct session_owner *owner = task->session->owner;
+    if (!copies_keep_within(owner->home->dir, owner->options->copies_bytes ?: copies_limit()))
+        task->session->trimmed = false;
+}
+
 static void on_renew_timer(uv_timer_t *timer)
 {
     struct session *session = CONTAINER_OF(timer, struct session, renew_timer);
+    if (!session->trimmer && !atomic_exchange(&session->trimmed, true))
+        session->trimmer = task_start(session, NEW(struct task), trim);
     if (session->renewer)
         return;
     free(MOVE(session->leases));
@@ -131,6 +144,7 @@ static void on_renew_timer(uv_timer_t *timer)
 
 static void run_job(struct task *task)
 {
+    AUTO_CLOSE int hold = copies_hold(task->job.home->dir);
     if (task->order->order_case == FARM__ORDER__ORDER_DRIVE)
         job_drive(&task->job, task->order->drive);
     else
@@ -141,6 +155,7 @@ static void run_job(struct task *task)
 static void start_job(struct session *session, uint64_t lease, Farm__Order *order)
 {
     struct task *task = NEW(struct task);
+    session->trimmed = false;
     task->lease = lease;
     task->order = order;
     task->job = (struct job){session->client, session->owner->home,
@@ -224,6 +239,8 @@ static void reap_tasks(struct session *session)
             session->listener = NULL;
         if (task == session->renewer)
             session->renewer = NULL;
+        if (task == session->trimmer)
+            session->trimmer = NULL;
         task_free(task);
     }
 }

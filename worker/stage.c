@@ -6,61 +6,21 @@
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 
-/* A rooted step's inputs often lie below /tmp, which must then stay what its tree says. */
-#define ROOTED_TMP ".wheelfarm-tmp"
-
 /* Each is a mount, and bubblewrap's time grows with the square of their number. */
 enum {
     MAX_OUTPUT_FOLDERS = 256
 };
 
-/* `path` from the folder `from`, without "." and ".."; NULL if it leaves the tree. */
-static char *resolve(const char *from, const char *path, struct error *err)
-{
-    AUTO(strvec) parts = {0};
-    AUTO(strvec) kept = {0};
-    strvec_split(&parts, from, "/");
-    strvec_split(&parts, path, "/");
-    bool inside = path[0] != '/';
-    for (size_t i = 0; inside && i < parts.count; i++) {
-        if (path_is_plain(parts.items[i]))
-            strvec_push(&kept, parts.items[i]);
-        else if (str_equal(parts.items[i], "..") && (inside = kept.count > 0))
-            strvec_remove(&kept, kept.count - 1);
-    }
-    if (inside)
-        return strvec_join(&kept, "/");
-    error_set(err, ERROR_INVALID, "the path %s leaves the step's input tree", path);
-    return NULL;
-}
-
-static bool add_output(struct stage *stage, const char *output, struct error *err)
-{
-    char *path = resolve(stage->cwd, output, err);
-    if (!path)
-        return false;
-    strvec_take(&stage->outputs, path);
-    AUTO_FREE char *folder = strchr(path, '/') ? path_dir(path) : xstrdup("");
-    if (!strvec_contains(&stage->writable, folder))
-        strvec_push(&stage->writable, folder);
-    return stage->writable.count <= MAX_OUTPUT_FOLDERS ||
-           error_set(err, ERROR_INVALID, "the step has outputs in more than %d folders",
-                     MAX_OUTPUT_FOLDERS);
-}
-
 bool stage_init(struct stage *stage, enum stage_kind kind, struct shelf *shelf,
-                const Reapi__Command *command, struct error *err)
+                const struct action *action, struct error *err)
 {
-    *stage = (struct stage){
-        .kind = kind, .shelf = shelf, .cwd = resolve("", command->working_directory, err)};
-    if (!stage->cwd)
-        return false;
-    if (kind == STAGE_BARE)
+    *stage = (struct stage){.kind = kind, .shelf = shelf, .action = action};
+    if (action->output_folders.count > MAX_OUTPUT_FOLDERS)
+        return error_set(err, ERROR_INVALID, "the step has outputs in more than %d folders",
+                         MAX_OUTPUT_FOLDERS);
+    if (kind == STAGE_BARE && !strvec_contains(&action->output_folders, ""))
         strvec_push(&stage->writable, "");
-    for (size_t i = 0; i < command->n_output_paths; i++)
-        if (!add_output(stage, command->output_paths[i], err))
-            return false;
-    strvec_sort(&stage->writable);
+    strvec_extend(&stage->writable, &action->output_folders);
 
     if (!(stage->dir = dir_make_temp(shelf->dir, "", err)))
         return false;
@@ -75,23 +35,21 @@ void stage_release(struct stage *stage)
     loans_release(&stage->loans);
     free(stage->root);
     free(stage->tmp);
-    free(stage->cwd);
-    strvec_release(&stage->outputs);
     strvec_release(&stage->writable);
     *stage = (struct stage){0};
 }
 
-bool stage_fill(struct stage *stage, struct client *client, const struct digest *input_root,
-                struct cancel *cancel, struct error *err)
+bool stage_fill(struct stage *stage, struct client *client, struct cancel *cancel,
+                struct error *err)
 {
     /* Naming every mount point here also makes sure that none of them is a symlink. */
     AUTO(strvec) folders = {0};
-    strvec_push(&folders, stage->cwd);
+    strvec_push(&folders, stage->action->cwd);
     strvec_extend(&folders, &stage->writable);
     if (stage->kind == STAGE_ROOTED)
         STRVEC_PUSH(&folders, "proc", "dev", ROOTED_TMP);
     struct checkout checkout = {client, cancel, stage->root, &folders, &stage->writable};
-    return shelf_checkout(stage->shelf, &checkout, input_root, &stage->loans, err);
+    return shelf_checkout(stage->shelf, &checkout, &stage->action->input_root, &stage->loans, err);
 }
 
 static const char *seen_root(const struct stage *stage)
@@ -143,13 +101,13 @@ void stage_mount(const struct stage *stage, struct sandbox *sandbox)
 
 char *stage_seen_cwd(const struct stage *stage)
 {
-    return path_join(seen_root(stage), stage->cwd);
+    return path_join(seen_root(stage), stage->action->cwd);
 }
 
 char *stage_find_output(const struct stage *stage, size_t index, bool *executable)
 {
     /* Nothing of the step's runs any more, so the path cannot change after this look. */
-    AUTO_FREE char *path = path_join(stage->root, stage->outputs.items[index]);
+    AUTO_FREE char *path = path_join(stage->root, stage->action->outputs.items[index]);
     AUTO_FREE char *real = realpath(path, NULL);
     struct stat st;
     if (!str_equal(real, path) || lstat(path, &st) != 0 || !S_ISREG(st.st_mode))

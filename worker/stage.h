@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "lib/client/action.h"
 #include "lib/sandbox/sandbox.h"
 #include "worker/shelf.h"
 
@@ -19,22 +20,20 @@ struct stage {
     enum stage_kind kind;
     struct shelf *shelf;
     char *dir, *root, *tmp; /* real paths; the first holds the other two */
-    /* The rest are relative to the root, which is "", and have no "." or ".." parts. */
-    char *cwd;
-    struct strvec outputs;  /* one to each of the command's */
-    struct strvec writable; /* the folders that hold them, parents first */
+    const struct action *action;
+    struct strvec writable; /* folders, parents first; relative to the root, which is "" */
     struct loans loans;
 };
 
-/* Makes a new folder beside the shelf's. A command whose paths leave its tree is ERROR_INVALID. */
+/* Makes a new folder beside the shelf's. The action must outlive the stage. */
 bool stage_init(struct stage *stage, enum stage_kind kind, struct shelf *shelf,
-                const Reapi__Command *command, struct error *err);
+                const struct action *action, struct error *err);
 
 /* Removes the folder, which takes about as long as filling it. */
 void stage_release(struct stage *stage);
 
-bool stage_fill(struct stage *stage, struct client *client, const struct digest *input_root,
-                struct cancel *cancel, struct error *err);
+bool stage_fill(struct stage *stage, struct client *client, struct cancel *cancel,
+                struct error *err);
 
 /* For a filled stage that is not bare. */
 void stage_mount(const struct stage *stage, struct sandbox *sandbox);

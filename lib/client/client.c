@@ -55,6 +55,17 @@ void *client_call(struct client *client, const char *method, const ProtobufCMess
                         switch_for(client, cancel), err);
 }
 
+struct stream *client_hold(struct client *client, struct cancel *cancel)
+{
+    Farm__Nothing nothing = FARM__NOTHING__INIT;
+    AUTO_PTR(stream) stream = stream_open(client->route.channel, &farm__farm__descriptor, "Hold",
+                                          switch_for(client, cancel));
+    stream_send(stream, &nothing.base, true);
+    struct error ignored;
+    AUTO_MESSAGE Farm__Nothing *held = stream_receive(stream, &ignored);
+    return held ? MOVE(stream) : NULL;
+}
+
 bool client_upload(struct client *client, const struct blob_list *blobs, struct cancel *cancel,
                    struct error *err)
 {
@@ -85,7 +96,8 @@ char *client_locate(struct client *client, const struct digest *digest, bool exe
                     struct cancel *cancel, struct error *err)
 {
     char *path = store_locate(client->route.store, digest, executable, err);
-    if (!path && fetched_again(client, digest, cancel, err))
+    /* An executable copy and the blob that it is made from may both be damaged. */
+    for (int tries = 0; !path && tries < 2 && fetched_again(client, digest, cancel, err); tries++)
         path = store_locate(client->route.store, digest, executable, err);
     return path;
 }

@@ -27,6 +27,12 @@ void client_abort(struct client *client);
 void *client_call(struct client *client, const char *method, const ProtobufCMessage *request,
                   struct cancel *cancel, struct error *err);
 
+/*
+ * Until the stream is freed, the coordinator collects no blob that is sent or asked for. NULL if
+ * that could not be arranged; the calls that follow will say what is wrong.
+ */
+struct stream *client_hold(struct client *client, struct cancel *cancel);
+
 /* Sends what the coordinator lacks. Threads that send one blob at once send it once. */
 bool client_upload(struct client *client, const struct blob_list *blobs, struct cancel *cancel,
                    struct error *err);

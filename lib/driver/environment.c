@@ -1,5 +1,7 @@
 #include "lib/driver/environment.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
@@ -126,6 +128,7 @@ char *environment_get(const struct build_job *job, const char *resolved, struct 
     struct digest name = digest_of(identity, strlen(identity));
     AUTO_FREE char *parent = path_join(job->home, "environments");
     AUTO_FREE char *dir = str_format("%s/%.32s", parent, name.hex);
+    utimensat(AT_FDCWD, dir, NULL, 0); /* the environments that were used last are kept longest */
     if (dir_exists(dir))
         return MOVE(dir);
 

@@ -1,5 +1,8 @@
 #include "lib/recipe/shelf.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include "lib/base/file.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
@@ -84,6 +87,7 @@ bool shelf_get(const struct shelf *shelf, const char *key, shelf_fill *fill, voi
     AUTO_FREE char *dir = place_of(shelf, key, "");
     AUTO_FREE char *expected = shelf_recall(shelf, key);
     struct digest root;
+    utimensat(AT_FDCWD, dir, NULL, 0); /* the folders that were used last are kept longest */
     if (expected && read_folder(shelf, dir, tree, &root, err) && str_equal(root.hex, expected))
         return true;
     tree_release(tree);

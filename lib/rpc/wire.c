@@ -217,3 +217,14 @@ void wire_address_release(struct wire_address *address)
         close(address->dir_fd);
     *address = (struct wire_address){0};
 }
+
+const Reapi__Digest *wire_result_blob(const Reapi__ActionResult *result, size_t index)
+{
+    static const Reapi__Digest absent = REAPI__DIGEST__INIT;
+    if (index < result->n_output_files)
+        return result->output_files[index]->digest ?: &absent;
+    index -= result->n_output_files;
+    if (result->stdout_digest && index-- == 0)
+        return result->stdout_digest;
+    return index == 0 ? result->stderr_digest : NULL;
+}

@@ -1,7 +1,6 @@
 #include "lib/store/small_blobs.h"
 
 #include "lib/base/lock.h"
-#include "lib/base/log.h"
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
 #include "lib/store/sql.h"
@@ -22,12 +21,16 @@ struct small_blobs {
     char *path;
 };
 
-static bool connect_both(struct small_blobs *small, struct error *err)
+struct small_blobs *small_blobs_open(const char *path, struct error *err)
 {
-    return sql_open(&small->writer, small->path, VFS, err) &&
-           sql_script(&small->writer, SIZES, err) && sql_set_up(&small->writer, err) &&
-           sql_script(&small->writer, SCHEMA, err) &&
-           sql_open(&small->reader, small->path, VFS, err);
+    struct small_blobs *small = NEW(struct small_blobs);
+    small->path = xstrdup(path);
+    if (sql_open(&small->writer, path, VFS, err) && sql_script(&small->writer, SIZES, err) &&
+        sql_set_up(&small->writer, err) && sql_script(&small->writer, SCHEMA, err) &&
+        sql_open(&small->reader, path, VFS, err))
+        return small;
+    small_blobs_free(small);
+    return NULL;
 }
 
 bool small_blobs_are_damaged(struct small_blobs *small)
@@ -35,32 +38,15 @@ bool small_blobs_are_damaged(struct small_blobs *small)
     return small->reader.damaged || small->writer.damaged;
 }
 
-static bool disconnect(struct small_blobs *small, struct error *err)
+void small_blobs_free(struct small_blobs *small)
 {
+    if (!small)
+        return;
     bool damaged = small_blobs_are_damaged(small);
     sql_release(&small->reader);
     sql_release(&small->writer);
-    return !damaged || sql_set_aside(small->path, err);
-}
-
-struct small_blobs *small_blobs_open(const char *path, struct error *err)
-{
-    struct small_blobs *small = NEW(struct small_blobs);
-    small->path = xstrdup(path);
-    if (connect_both(small, err) ||
-        (err->kind == ERROR_CORRUPT && disconnect(small, err) && connect_both(small, err)))
-        return small;
-    small_blobs_free(small);
-    return NULL;
-}
-
-void small_blobs_free(struct small_blobs *small)
-{
-    struct error err;
-    if (!small)
-        return;
-    if (!disconnect(small, &err))
-        log_warning("%s", err.message);
+    if (damaged)
+        sql_set_aside(small->path);
     free(small->path);
     free(small);
 }

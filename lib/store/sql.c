@@ -7,14 +7,21 @@
 #include "lib/base/str.h"
 #include "lib/store/size.h"
 
+static bool note_damage(struct sql *sql, struct error *err)
+{
+    sql->damaged = true;
+    error_set(err, ERROR_CORRUPT, "%s is damaged", sqlite3_db_filename(sql->handle, "main"));
+    return error_hint(err, "the coordinator replaces that file with an empty one; try again");
+}
+
 static bool fail(struct sql *sql, struct error *err)
 {
     const char *path = sqlite3_db_filename(sql->handle, "main");
     int code = sqlite3_errcode(sql->handle), number = sqlite3_system_errno(sql->handle);
-    bool damaged = code == SQLITE_CORRUPT || code == SQLITE_NOTADB;
+    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
+        return note_damage(sql, err);
     bool full = code == SQLITE_FULL || (code == SQLITE_IOERR && number == ENOSPC);
-    sql->damaged |= damaged;
-    error_set(err, damaged ? ERROR_CORRUPT : ERROR_SYSTEM, "%s: %s", path ? path : "SQLite",
+    error_set(err, ERROR_SYSTEM, "%s: %s", path ? path : "SQLite",
               full ? "the disk is full" : sqlite3_errmsg(sql->handle));
     return full && error_hint(err, FULL_DISK_HINT);
 }
@@ -126,23 +133,18 @@ static bool take_verdict(void *intact, sqlite3_stmt *row)
 bool sql_check(struct sql *sql, struct error *err)
 {
     bool intact = false;
-    if (!sql_each(sql, "PRAGMA integrity_check(1)", NULL, take_verdict, &intact, err))
-        return false;
-    sql->damaged |= !intact;
-    return intact ||
-           error_set(err, ERROR_CORRUPT, "%s is damaged", sqlite3_db_filename(sql->handle, "main"));
+    return sql_each(sql, "PRAGMA integrity_check(1)", NULL, take_verdict, &intact, err) &&
+           (intact || note_damage(sql, err));
 }
 
-bool sql_set_aside(const char *path, struct error *err)
+void sql_set_aside(const char *path)
 {
     static const char *const suffixes[] = {"-shm", "-wal", ""};
+    log_warning("%s is damaged, and becomes %s.damaged", path, path);
     for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
         AUTO_FREE char *from = str_format("%s%s", path, suffixes[i]);
         AUTO_FREE char *to = str_format("%s.damaged%s", path, suffixes[i]);
         if (rename(from, to) != 0 && errno != ENOENT)
-            return error_errno(err, "moving %s aside", from);
+            log_warning("cannot rename %s: %s", from, strerror(errno));
     }
-    log_warning("%s was damaged; it is now %s.damaged, and an empty one takes its place", path,
-                path);
-    return true;
 }

@@ -24,7 +24,7 @@ bool sql_set_up(struct sql *sql, struct error *err);
 bool sql_check(struct sql *sql, struct error *err);
 
 /* Renames a closed, damaged file to PATH.damaged, so that the next open starts afresh. */
-bool sql_set_aside(const char *path, struct error *err);
+void sql_set_aside(const char *path);
 
 /* Several statements, without parameters. */
 bool sql_script(struct sql *sql, const char *text, struct error *err);

@@ -209,6 +209,33 @@ static void a_command_is_sorted_for_its_key(void **state)
     assert_string_equal(properties[2]->value, digest_text(&step->toolchain).text);
 }
 
+static void collect_all(struct fixture *f)
+{
+    Farm__Size nothing = FARM__SIZE__INIT;
+    Farm__CollectRequest request = FARM__COLLECT_REQUEST__INIT;
+    request.target = &nothing;
+    assert_ok(f, tell(f, f->sender, "Collect", &request.base));
+}
+
+static void a_hold_keeps_what_was_sent_or_asked_for_since(void **state)
+{
+    struct fixture *f = *state;
+    AUTO(blob_list) blobs = {0};
+    for (size_t i = 0; i < 6; i++)
+        add_blob(f, &blobs, i % 2 ? 100 : 1 << 20, false);
+    assert_ok(f, client_upload(f->sender, &(struct blob_list){blobs.items, 4}, NULL, &f->err));
+    cancel_sleep(NULL, 2); /* times of use are in milliseconds */
+
+    AUTO_PTR(stream) hold = client_hold(f->sender, NULL);
+    assert_non_null(hold);
+    assert_ok(f, client_upload(f->sender, &(struct blob_list){blobs.items + 2, 4}, NULL, &f->err));
+    collect_all(f);
+    collect_all(f);
+    for (size_t i = 0; i < blobs.count; i++)
+        assert_int_equal(client_download(f->receiver, &blobs.items[i].digest, 1, NULL, &f->err),
+                         i >= 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -219,6 +246,7 @@ int main(void)
         cmocka_unit_test(records_come_back_newest_first),
         cmocka_unit_test(events_of_any_size_arrive_in_order_before_the_end),
         cmocka_unit_test(a_command_is_sorted_for_its_key),
+        cmocka_unit_test(a_hold_keeps_what_was_sent_or_asked_for_since),
     };
     umask(022);
     return cmocka_run_group_tests(tests, set_up, tear_down);

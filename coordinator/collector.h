@@ -1,0 +1,28 @@
+/*
+ * Keeps the cache within its limit, in rounds, one at a time. Builds go on meanwhile. A round
+ * spares whatever was asked for since the oldest running build or Hold call began, so a blob that
+ * a caller was told of stays for as long as that caller may count on it.
+ */
+#pragma once
+
+#include "coordinator/list.h"
+#include "lib/rpc/server.h"
+
+struct coordinator;
+
+/* {0} is ready to use. */
+struct collector {
+    struct list holds, rounds;
+    bool busy;
+    bool due; /* the size should be looked at, even if no blob was added */
+    uint64_t quiet_ms;
+};
+
+void collector_tick(struct coordinator *co, uint64_t elapsed_ms);
+
+/* Saves the times of use that are only in memory. */
+void collector_stop(struct coordinator *co);
+
+void handle_hold(void *context, struct call *call, const void *request);
+void handle_collect(void *context, struct call *call, const void *request);
+void handle_verify_cache(void *context, struct call *call, const void *request);

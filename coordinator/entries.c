@@ -1,0 +1,225 @@
+#include "coordinator/entries.h"
+
+#include "coordinator/build.h"
+#include "coordinator/message.h"
+#include "coordinator/query.h"
+#include "coordinator/record.h"
+#include "coordinator/result.h"
+#include "lib/base/clock.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+
+enum {
+    PAGE_ENTRIES = 128,
+    SHORTEST_KEY = 8,
+};
+
+struct page {
+    Farm__EntryList *list;
+    size_t bytes;
+};
+
+/* Takes over the entry. False if it belongs to the next page. One too large for any is left out. */
+static bool add_to_page(struct page *page, Farm__Entry *entry, uint64_t *cursor, sqlite3_stmt *row)
+{
+    size_t size = farm__entry__get_packed_size(entry);
+    bool usable = (entry->record || (entry->action && entry->result)) && size <= REPLY_BUDGET;
+    bool fits = page->bytes + size <= REPLY_BUDGET && page->list->n_entries < PAGE_ENTRIES;
+    if (usable && fits) {
+        entry->used_ms = sqlite3_column_int64(row, 8);
+        page->bytes += size;
+        *ARRAY_PUSH(page->list->entries, page->list->n_entries) = MOVE(entry);
+    }
+    message_free(entry);
+    if (usable && !fits)
+        return false;
+    *cursor = (uint64_t)sqlite3_column_int64(row, 7);
+    return true;
+}
+
+static bool list_record(void *context, sqlite3_stmt *row)
+{
+    struct page *page = context;
+    Farm__Entry *entry = message_new(&farm__entry__descriptor);
+    if ((entry->record = record_from_row(row)))
+        entry->record->ingredients_json = xstrdup(sql_text(row, 5));
+    entry->steps = xstrdup(sql_text(row, 6));
+    return add_to_page(page, entry, &page->list->next->record, row);
+}
+
+static bool list_result(void *context, sqlite3_stmt *row)
+{
+    struct page *page = context;
+    Farm__Entry *entry = message_new(&farm__entry__descriptor);
+    struct digest action;
+    struct error ignored;
+    if (digest_parse(sql_text(row, 0), &action, &ignored))
+        entry->action = message_of_digest(&action);
+    entry->result = message_from_column(&reapi__action_result__descriptor, row, 1);
+    entry->tool = xstrdup(sql_text(row, 2));
+    entry->wall_ms = (uint64_t)sqlite3_column_int64(row, 3);
+    entry->cpu_ms = (uint64_t)sqlite3_column_int64(row, 4);
+    entry->peak_bytes = (uint64_t)sqlite3_column_int64(row, 5);
+    return add_to_page(page, entry, &page->list->next->result, row);
+}
+
+/* In both queries, columns 7 and 8 are the row's id and its last use. */
+static bool list_entries(struct query *query, struct error *err)
+{
+    struct database *database = query->co->database;
+    Farm__EntryList *list = query->reply = message_new(&farm__entry_list__descriptor);
+    list->next = message_copy(query->request);
+    struct page page = {list};
+    return database_scan(database,
+                         "SELECT " RECORD_COLUMNS ", ingredients, steps, id, used_ms FROM records"
+                         " WHERE id > ? AND scope = ? AND " RECORD_IS_INTACT " ORDER BY id",
+                         SQL_VALUES(SQL_INT(list->next->record), SQL_TEXT(scope_of_caller())),
+                         list_record, &page, err) &&
+           database_scan(database,
+                         "SELECT action, result, tool, wall_ms, cpu_ms, peak_bytes, NULL, rowid,"
+                         " used_ms FROM results WHERE rowid > ? AND " RESULT_IS_INTACT
+                         " ORDER BY rowid",
+                         SQL_VALUES(SQL_INT(list->next->result)), list_result, &page, err);
+}
+
+void handle_list_entries(void *context, struct call *call, const void *request)
+{
+    query_start(context, call, request, list_entries, NULL);
+}
+
+static bool is_complete(struct store *store, const Farm__Entry *entry)
+{
+    struct digest action;
+    struct error ignored;
+    if (entry->record)
+        return record_check(store, entry->record, &ignored);
+    return entry->result && entry->result->exit_code == 0 &&
+           wire_digest_read(entry->action, &action, &ignored) &&
+           result_check(store, entry->result, &ignored);
+}
+
+static bool check_entries(struct query *query, struct error *err)
+{
+    (void)err;
+    const Farm__EntryList *list = query->request;
+    query->notes = json_array();
+    for (size_t i = 0; i < list->n_entries; i++)
+        if (is_complete(query->co->store, list->entries[i]))
+            json_array_append_new(query->notes, json_integer((json_int_t)i));
+    query->report = json_pack("{sI}", "entries", (json_int_t)json_array_size(query->notes));
+    return true;
+}
+
+static bool write_entry(struct sql *sql, const Farm__Entry *entry, struct error *err)
+{
+    int64_t now = clock_wall_ms(), used_ms = entry->used_ms < now ? entry->used_ms : now;
+    if (entry->record)
+        return record_write(sql, entry->record,
+                            &(struct record_origin){scope_of_caller(), 0, entry->steps, used_ms},
+                            err);
+    Farm__StepCompletion completion = FARM__STEP_COMPLETION__INIT;
+    completion.result = entry->result;
+    completion.wall_ms = entry->wall_ms;
+    completion.cpu_ms = entry->cpu_ms;
+    completion.peak_bytes = entry->peak_bytes;
+    struct digest action;
+    return wire_digest_read(entry->action, &action, err) &&
+           result_write(sql, &action, entry->tool, &completion, used_ms, err);
+}
+
+static bool write_entries(struct query *query, struct sql *sql, struct error *err)
+{
+    const Farm__EntryList *list = query->request;
+    size_t i;
+    json_t *index;
+    json_array_foreach (query->notes, i, index)
+        if (!write_entry(sql, list->entries[json_integer_value(index)], err))
+            return false;
+    return true;
+}
+
+void handle_add_entries(void *context, struct call *call, const void *request)
+{
+    query_start(context, call, request, check_entries, write_entries);
+}
+
+/* Gives id, kind, key, subject and steps. ?1 is a name, and ?2 the start of a key or NULL. */
+static const char NAMED_ENTRIES[] =
+    "SELECT id, kind, substr(key, 1, 64), subject, steps FROM records WHERE scope = ?4 AND"
+    "  (key BETWEEN ?2 AND ?2 || 'g' OR name = ?3 AND kind != 'lock' AND"
+    "   (subject = ?1 OR substr(subject, -length(?1) - 1) = '/' || ?1))"
+    " UNION ALL SELECT 0, 'step', substr(action, 1, 64), tool, action FROM results"
+    "  WHERE action BETWEEN ?2 AND ?2 || 'g'";
+
+static bool take_named(void *notes, sqlite3_stmt *row)
+{
+    json_array_append_new(
+        notes, json_pack("{sIsosososo}", "id", (json_int_t)sqlite3_column_int64(row, 0), "kind",
+                         json_text(sql_text(row, 1)), "key", json_text(sql_text(row, 2)), "subject",
+                         json_text(sql_text(row, 3)), "steps", json_text(sql_text(row, 4))));
+    return true;
+}
+
+static bool share_one_key(const json_t *found)
+{
+    for (size_t i = 1; i < json_array_size(found); i++)
+        if (!json_equal(json_object_get(json_array_get(found, i), "key"),
+                        json_object_get(json_array_get(found, 0), "key")))
+            return false;
+    return true;
+}
+
+static bool find_named(struct query *query, struct error *err)
+{
+    const char *name = ((const Farm__ForgetRequest *)query->request)->name;
+    bool is_key = strlen(name) >= SHORTEST_KEY && !name[strspn(name, "0123456789abcdef")];
+    query->notes = json_array();
+    if (!database_scan(query->co->database, NAMED_ENTRIES,
+                       SQL_VALUES(SQL_TEXT(name), SQL_TEXT(is_key ? name : NULL),
+                                  SQL_TEXT(path_base(name)), SQL_TEXT(scope_of_caller())),
+                       take_named, query->notes, err))
+        return false;
+    if (!json_array_size(query->notes)) {
+        error_set(err, ERROR_INVALID, "the cache has no entry for '%s'", name);
+        return error_hint(err,
+                          "name a source file, a package, or at least %d digits of a key that "
+                          "`farmctl explain BUILD FILE` shows",
+                          SHORTEST_KEY);
+    }
+    return !is_key || share_one_key(query->notes) ||
+           error_set(err, ERROR_INVALID, "several keys start with %s", name);
+}
+
+/* Without its steps, or the next compile would be put together from the same results. */
+static bool forget_entry(struct sql *sql, json_t *entry, json_int_t *steps, struct error *err)
+{
+    AUTO(strvec) actions = {0};
+    strvec_split(&actions, json_get_string(entry, "steps"), " ");
+    for (size_t i = 0; i < actions.count; i++) {
+        if (!sql_run(sql, "DELETE FROM results WHERE action = ?",
+                     SQL_VALUES(SQL_TEXT(actions.items[i])), err))
+            return false;
+        *steps += sqlite3_changes(sql->handle);
+    }
+    int64_t id = json_get_int(entry, "id");
+    json_object_del(entry, "id");
+    json_object_del(entry, "steps");
+    return !id || record_remove(sql, id, INT64_MAX, "forgotten", err);
+}
+
+static bool forget_named(struct query *query, struct sql *sql, struct error *err)
+{
+    json_int_t steps = 0;
+    size_t i;
+    json_t *entry;
+    json_array_foreach (query->notes, i, entry)
+        if (!forget_entry(sql, entry, &steps, err))
+            return false;
+    query->report = json_pack("{sOsI}", "forgotten", query->notes, "steps", steps);
+    return true;
+}
+
+void handle_forget(void *context, struct call *call, const void *request)
+{
+    query_start(context, call, request, find_named, forget_named);
+}

@@ -1,0 +1,53 @@
+/* All that the cache holds at one moment, and the choice of what leaves it. {0} is empty. */
+#pragma once
+
+#include "coordinator/coordinator.h"
+
+enum item_kind {
+    ITEM_COMPILE, /* these three are records */
+    ITEM_BUILD,
+    ITEM_LOCK,
+    ITEM_STEP,
+    ITEM_LOG,   /* a finished build: its row, its events and its wheels */
+    ITEM_INPUT, /* a blob that no other item names: a source, a header, a compiler */
+    ITEM_KINDS,
+};
+
+struct stored_blob {
+    struct digest digest;
+    int64_t used_ms;
+    size_t holders; /* the items that name it */
+    bool stored;
+};
+
+struct item {
+    enum item_kind kind;
+    int64_t id; /* its row */
+    int64_t used_ms;
+    uint64_t row_bytes;
+    struct stored_blob **blobs;
+    size_t blob_count;
+    bool pinned;
+    bool damaged; /* it fails its checksum, or has lost a blob */
+    bool leaves;
+};
+
+struct survey {
+    struct item *items;
+    size_t count;
+    struct map blobs; /* by digest; also those that are named but not stored */
+    uint64_t blob_bytes, database_bytes;
+};
+
+void survey_release(struct survey *survey);
+
+/* Blocks. `sources` are the roots of trees that must stay. */
+bool survey_take(struct survey *survey, struct coordinator *co, const struct blob_list *sources,
+                 struct error *err);
+
+/*
+ * No I/O. Marks the items that leave so that `target` bytes remain, and adds the blobs that go with
+ * them. Damaged items always leave; pinned ones, and whatever was used since `horizon_ms`, stay.
+ */
+void survey_choose(struct survey *survey, uint64_t target, int64_t horizon_ms,
+                   struct blob_list *evicted);

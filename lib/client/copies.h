@@ -1,0 +1,31 @@
+/*
+ * The copies in farmctl's or a worker's folder: blobs, fetched sources and Python environments. Any
+ * of them can be had again, so they are kept within a limit, least recently used first, whenever
+ * no process is using the folder.
+ */
+#pragma once
+
+#include "lib/store/upkeep.h"
+
+/* Nothing is trimmed until the descriptor is closed. -1 if the folder cannot be had. */
+int copies_hold(const char *dir);
+
+/* For each such folder under FARM_HOME: half of the limit that was last set from this home. */
+uint64_t copies_limit(void);
+bool copies_note_cache_limit(uint64_t limit, struct error *err);
+
+/* The functions below add to it. */
+struct copies_tally {
+    uint64_t bytes_before, bytes;
+    bool busy; /* a folder stayed too large, since it was in use */
+};
+
+bool copies_trim(const char *dir, uint64_t limit, struct copies_tally *tally, struct error *err);
+
+/*
+ * The same, if the last time was ten minutes ago. It spares the environment that was used last,
+ * which may alone pass the limit. False if it should be tried again later.
+ */
+bool copies_keep_within(const char *dir, uint64_t limit);
+
+bool copies_audit(const char *dir, struct store_audit *audit, struct error *err);

@@ -1,0 +1,244 @@
+"""Damage to each thing that is stored, a full disk, and a home of the first format."""
+
+import contextlib
+import os
+import re
+import shutil
+import sqlite3
+import subprocess
+from pathlib import Path
+
+import pytest
+from cache_project import cache, compile_all, last_steps, query, reasons, stop_daemons, write_source
+from ready_project import LIKE, failure, project
+
+from harness import BIN, wait_until
+
+
+def flip(path):
+    """One bit, and neither size nor mtime."""
+    stat, data = path.stat(), bytearray(path.read_bytes())
+    if data:
+        data[len(data) // 2] ^= 1
+        path.chmod(0o755)
+        path.write_bytes(data)
+        os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+
+
+def damage_files(pattern):
+    def damage(home):
+        paths = list(home.glob(pattern))
+        assert paths
+        for path in paths:
+            flip(path)
+
+    return damage
+
+
+def damage_rows(database, statement):
+    return lambda home: query(home / "coordinator" / database, statement)
+
+
+def overwrite(name, start):
+    def damage(home):
+        data = (home / name).read_bytes()
+        assert len(data) > start
+        (home / name).write_bytes(data[:start].ljust(len(data), b"\xa5"))
+
+    return damage
+
+
+def swap_results(home):
+    """Each compile and step names the other's object, which is stored and intact."""
+    for table, columns in [("records", "value, blobs"), ("results", "result")]:
+        other = f"SELECT {columns} FROM old WHERE old.id_ != {table}.rowid"
+        query(
+            home / "coordinator/state.db",
+            f"WITH old AS MATERIALIZED (SELECT rowid AS id_, {columns} FROM {table})"
+            f" UPDATE {table} SET ({columns}) = ({other})",
+        )
+
+
+# What is done to the home, and which of the two files must then be compiled again.
+DAMAGE = {
+    "blobs": (damage_files("coordinator/store/blobs/*/*"), ["big"]),
+    "small blobs": (
+        damage_rows("store/small.db", "UPDATE blobs SET bytes = zeroblob(length(bytes))"),
+        ["big", "small"],
+    ),
+    "entries": (swap_results, ["big", "small"]),
+    "farmctl's copies": (damage_files("client/store/blobs/*/*"), []),
+    "the worker's copies": (damage_files("worker/store/blobs/*/*"), []),
+    "memo": (overwrite("client/memo", 0), []),
+    "state.db": (overwrite("coordinator/state.db", 0), ["big", "small"]),
+    "small.db": (overwrite("coordinator/store/small.db", 0), ["big", "small"]),
+}
+
+
+def fill_and_stop(farm):
+    write_source(farm.work, "big", 2_000_000)
+    write_source(farm.work, "small")
+    compile_all(farm, "big", "small")
+    stop_daemons(farm)
+
+
+@pytest.mark.parametrize("what", DAMAGE)
+def test_damage_is_never_served_and_is_mended(farm, what):
+    damage, lost = DAMAGE[what]
+    fill_and_stop(farm)
+    damage(farm.home)
+    if what in ["blobs", "small blobs"]:  # the worker must ask for its inputs
+        shutil.rmtree(farm.home / "worker")
+    write_source(farm.work, "new")
+    assert compile_all(farm, "big", "small", "new") == [*lost, "new"]
+    assert compile_all(farm, "big", "small", "new") == []
+
+
+def test_a_memo_with_wrong_digests_is_not_believed(farm):
+    fill_and_stop(farm)
+    memo = farm.home / "client/memo"
+    data = bytearray(memo.read_bytes())
+    used = [at for at in range(0, len(data), 512) if any(data[at : at + 40])]
+    assert used
+    for at in used:  # within the digest of each bucket's first record
+        data[at + 50] ^= 1
+    memo.write_bytes(data)
+    assert compile_all(farm, "big", "small") == []
+
+
+def test_verify_finds_and_removes_damage(farm):
+    fill_and_stop(farm)
+    assert "0 damaged blobs and 0 entries" in farm.ctl("cache", "verify").stdout
+    size = (farm.work / "big.o").stat().st_size
+    for path in farm.home.glob("*/store/blobs/*/*"):
+        if path.stat().st_size == size:
+            flip(path)
+    report = cache(farm, "verify", check=False)
+    assert (report["damaged_blobs"], report["damaged_entries"]) == (1, 2)
+    assert report["copies"]["damaged_blobs"] == 2
+    farm.ctl("cache", "verify")
+    assert compile_all(farm, "big", "small") == ["big"]
+    assert reasons(farm, "big.c") == [{"kind": "damaged"}]
+
+    stop_daemons(farm)
+    swap_results(farm.home)
+    done = farm.ctl("cache", "verify", check=False)
+    assert (done.returncode, "and 4 entries removed" in done.stdout) == (1, True)
+
+
+@pytest.mark.parametrize("name", ["state.db", "store/small.db"])
+def test_a_database_that_proves_damaged_later_is_replaced(farm, name):
+    fill_and_stop(farm)
+    path = farm.home / "coordinator" / name
+    table = "results" if name == "state.db" else "blobs"
+    ((page, size),) = query(
+        path,
+        f"SELECT rootpage, page_size FROM sqlite_schema, pragma_page_size WHERE name='{table}'",
+    )
+    with path.open("r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(b"\xa5" * size)
+    assert "replaces that file with an empty one" in failure(farm, 3, "cache", "verify")
+    wait_until(Path(f"{path}.damaged").exists, "the file to be set aside")
+    assert compile_all(farm, "big", "small") == ["big", "small"]
+
+
+def test_a_damaged_source_is_sent_again(farm):
+    folder = project(farm, "cc -c a.c")
+    farm.submit(folder, *LIKE)
+    stop_daemons(farm)
+    DAMAGE["small blobs"][0](farm.home)
+    shutil.rmtree(farm.home / "worker")
+    assert farm.submit(folder, *LIKE)["compiles"]["ran"] == 1
+
+
+FIRST_FORMAT = """
+    DROP TABLE uses; DROP TABLE removals; DROP INDEX events_by_name; DROP INDEX records_by_name;
+    DROP INDEX records_by_key; CREATE INDEX records_by_key ON records (scope, kind, key);
+    ALTER TABLE events DROP name; ALTER TABLE results DROP checksum;
+    ALTER TABLE records DROP name; ALTER TABLE records DROP steps;
+    ALTER TABLE records DROP used_ms; ALTER TABLE records DROP checksum;
+    UPDATE events SET data = json_remove(data, '$.key', '$.ingredients', '$.observed');
+    DELETE FROM counters WHERE name != 'epoch'; PRAGMA user_version = 1
+"""
+
+
+def test_a_home_of_the_first_format_keeps_its_cache(farm):
+    fill_and_stop(farm)
+    databases = [farm.home / "coordinator" / name for name in ["state.db", "store/small.db"]]
+    for statement in FIRST_FORMAT.split(";"):
+        query(databases[0], statement)
+    for path in databases:
+        with contextlib.closing(sqlite3.connect(path)) as database:
+            database.executescript("PRAGMA auto_vacuum = NONE; VACUUM")
+
+    assert compile_all(farm, "big", "small") == []
+    assert reasons(farm, 1, "big.c") == [{"kind": "unknown"}]
+    farm.run("cc -c small.c -o other.o")
+    assert last_steps(farm)["cached"] == {"g++": 1}
+    assert reasons(farm) == [{"kind": "flags", "removed": [], "added": ["-o other.o"]}]
+    farm.ctl("cache", "verify")
+    stop_daemons(farm)
+    assert [query(path, "PRAGMA auto_vacuum") for path in databases] == [[(1,)], [(1,)]]
+
+
+@pytest.fixture
+def small_disk(farm):
+    """Puts FARM_HOME on a tmpfs that only this farm's programs see. Gives a path to it."""
+    disk = farm.root / "disk"
+    disk.mkdir()
+    script = 'mount -t tmpfs -o size=200m disk "$0" && echo mounted && read _'
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(["unshare", "-Urm", "sh", "-c", script, disk], **pipes) as holder:
+        if (said := holder.stdout.readline()) != b"mounted\n":
+            pytest.skip(f"no tmpfs can be mounted in a user namespace: {said.decode()}")
+        spawn, seen = farm.spawn, Path(f"/proc/{holder.pid}/root{disk}")
+        enter = [shutil.which("nsenter"), "-t", holder.pid, "-U", "-m", "--preserve-credentials"]
+        enter += ["env", "-C", farm.work]
+        farm.spawn = lambda program, *args, **rest: spawn(*enter, BIN / program, *args, **rest)
+        farm.env["FARM_HOME"], farm.home = str(disk / "home"), seen / "home"
+        yield seen
+        farm.stop()
+
+
+def fill_disk(disk, spare):
+    with (disk / "filler").open("ab", buffering=0) as file:
+        with contextlib.suppress(OSError):
+            while file.write(bytes(1 << 20)):
+                pass
+        file.truncate(file.tell() - spare)
+
+
+@pytest.mark.parametrize("spare", [0, 10 << 20], ids=["full", "nearly-full"])
+def test_a_full_disk_is_named_and_leaves_the_cache_whole(farm, small_disk, spare):
+    write_source(farm.work, "kept", 2_000_000)
+    write_source(farm.work, "new", 2_000_000)
+    compile_all(farm, "kept")
+    fill_disk(small_disk, spare)
+    for _ in range(2):  # with the daemons running, and then with whatever is left of them
+        done = farm.ctl("run", "--require-farm", "cc", "-c", "new.c", check=False)
+        assert done.returncode == 3
+        assert re.search("disk .*is full|No space left", done.stderr), done.stderr
+        assert "free some space" in done.stderr
+        assert not (farm.work / "new.o").exists()
+
+    (small_disk / "filler").unlink()
+    farm.ctl("cache", "verify")
+    assert compile_all(farm, "kept", "new") == ["new"]
+
+
+def test_gc_gets_out_of_a_full_disk_and_export_keeps_the_old_archive(farm, small_disk):
+    write_source(farm.work, "a")
+    compile_all(farm, "a")
+    archive = farm.root / "disk/archive"
+    cache(farm, "export", archive)
+    before = (small_disk / "archive").read_bytes()
+    fill_disk(small_disk, 0)
+    failure(farm, 3, "cache", "export", archive)
+    assert (small_disk / "archive").read_bytes() == before
+    assert sorted(os.listdir(small_disk)) == ["archive", "filler", "home"]
+
+    stop_daemons(farm)
+    fill_disk(small_disk, 0)
+    assert cache(farm, "gc", "--to", "1M")["bytes"] <= 1 << 20
+    assert compile_all(farm, "a") == []

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import os
 import re
 import shlex
 import shutil
@@ -45,9 +46,9 @@ def pinned(words, folder, env):
     sources = [word for word in words if word.endswith((".cu", ".cpp"))]
     if not words[0].endswith("nvcc") or len(sources) != 1 or "-o" not in words:
         return words
-    text = str(folder / sources[0])
-    if "-dc" in words or "-rdc=true" in words:
-        text += f"\n{folder / words[words.index('-o') + 1]}"
+    text = os.path.join(folder, sources[0])
+    if {"-dc", "-rdc=true", "-dlto"} & set(words) or "lto_" in "".join(words):
+        text += "\n" + os.path.join(folder, words[words.index("-o") + 1])
     seed = int(hashlib.sha256(text.encode()).hexdigest()[:8], 16) >> 1
     seeded = takes_seed(shutil.which(words[0], path=env["PATH"]))
     return [*words, "--keep", "--keep-dir", KEEP_DIR, *[f"--frandom-seed={seed}"] * seeded]

@@ -1,5 +1,6 @@
 """Other releases of nvcc, and clang, against themselves."""
 
+import os
 import shutil
 
 import pytest
@@ -58,3 +59,17 @@ def test_clang_itself(shared_farm, tmp_path, options):
     write_files(tmp_path, {"a.cpp": "#include <vector>\nint f() { int unused; return 1; }\n"})
     call = compare(shared_farm, f"clang++ {options} -c a.cpp", tmp_path, "steps", "cached")
     assert "a.o" in call.outcome.files
+
+
+@needs_clang
+def test_equal_headers_are_one_to_clang_only_if_they_are_one_file(shared_farm, tmp_path):
+    header = "#pragma once\n+ 1\n"
+    source = 'int v = 0\n#include "x/h.h"\n#include "y/h.h"\n;\n'
+    write_files(tmp_path, {"a.c": source, "x/h.h": header, "y/h.h": header})
+    for name in ("x/h.h", "y/h.h"):
+        os.utime(tmp_path / name, (1000, 1000))
+    apart = compare(shared_farm, "clang -c a.c", tmp_path, "steps", "cached")
+    (tmp_path / "y/h.h").unlink()
+    (tmp_path / "y/h.h").hardlink_to(tmp_path / "x/h.h")
+    linked = compare(shared_farm, "clang -c a.c", tmp_path, "whole", "cached")
+    assert apart.outcome.files != linked.outcome.files

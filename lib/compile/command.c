@@ -195,6 +195,7 @@ static void apply(struct parser *parser, const struct option_match *match, char 
         break;
     case ROLE_ARCH:
         command->native_gpu |= str_equal(match->value, "native");
+        command->relocatable |= strstr(match->value, "lto_") != NULL;
         break;
     case ROLE_FOR_HOST:
         note_host_options(command, match->value);

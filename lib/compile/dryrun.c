@@ -32,6 +32,15 @@ const char *stage_value(const struct stage *stage, const char *option)
     return NULL;
 }
 
+bool stage_records_folder(const struct stage *stage)
+{
+    static const char *const options[] = {"-g", "-generate-line-info", "-lto", "-olto"};
+    for (size_t i = 0; stage->kind == STAGE_CICC && i < COUNT_OF(options); i++)
+        if (strvec_contains(&stage->words, options[i]))
+            return true;
+    return false;
+}
+
 static char *find_arch(const struct stage *stage)
 {
     if (stage->kind == STAGE_CICC)

@@ -39,5 +39,8 @@ void dryrun_release(struct dryrun *dryrun);
 /* The name under which reports count a stage. */
 const char *stage_tool(const struct stage *stage);
 
+/* Whether what this stage makes holds the working folder: line info and LTO code do. */
+bool stage_records_folder(const struct stage *stage);
+
 /* The word after an option, or NULL. */
 const char *stage_value(const struct stage *stage, const char *option);

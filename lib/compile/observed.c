@@ -220,7 +220,7 @@ bool observed_merge(struct observed *observed, const struct observed *other,
             continue;
         struct finding copy = *theirs;
         copy.target = xstrdup(theirs->target);
-        copy.twin = 0;
+        copy.twin = copy.alias = 0;
         observed_put(observed, entry->key, copy);
     }
     return true;

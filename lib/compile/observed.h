@@ -23,9 +23,9 @@ struct finding {
     enum finding_kind kind;
     struct digest digest;
     char *target;
-    unsigned twin;  /* see observed_number_twins() */
-    int64_t mtime;  /* see observed_pin_mtimes() */
-    struct stat st; /* only as long as it has not been encoded */
+    unsigned twin, alias; /* see observed_number_twins() */
+    int64_t mtime;        /* see observed_pin_mtimes() */
+    struct stat st;       /* only as long as it has not been encoded */
 };
 
 /* Paths that pass through no symlink, to struct finding. */
@@ -76,8 +76,9 @@ bool observed_merge(struct observed *observed, const struct observed *other,
                     const struct view *view, const char *const *except);
 
 /*
- * gcc takes two `#pragma once` headers for one if they have the same bytes and the same mtime. So
- * where equal files differ in mtime, this numbers them from 1, with one number to each mtime.
+ * Two `#pragma once` headers with the same bytes are one to gcc if they have the same mtime, and to
+ * clang if they have the same inode. So equal files are numbered from 1: `twin` by mtime and, only
+ * if some of them are hard links to one another, `alias` by inode.
  */
 void observed_number_twins(struct observed *observed);
 
@@ -91,6 +92,7 @@ bool observed_decode(const struct strbuf *bytes, struct observed *observed, stru
 /* NULL if the view would give the same findings now; else a path where it would not. */
 const char *observed_first_change(const struct observed *observed, const struct view *view);
 
-/* Adds what was found to a tree whose root stands for "/". Twins get their numbers as mtimes. */
+/* Adds what was found to a tree whose root stands for "/". Twins get their numbers as mtimes, and
+ * so are staged as separate files. */
 void observed_add_to_tree(const struct observed *observed, const struct view *view,
                           struct tree *tree);

@@ -1,8 +1,8 @@
 /*
  * Findings as they are stored, and checked again later. The bytes are strings that each end in a
  * NUL: a header, then for each path in order its kind and path, its digest or target, and its twin
- * number and mtime. Paths are bytes, not text, which rules out JSON; and a hit on a torch source
- * decodes 6,000 of them.
+ * number, mtime and alias number. Paths are bytes, not text, which rules out JSON; and a hit on a
+ * torch source decodes 6,000 of them.
  */
 #include <inttypes.h>
 #include <stdlib.h>
@@ -17,7 +17,9 @@ struct item {
     const char *path;
     struct finding *finding;
     int64_t mtime;
-    unsigned twin;
+    dev_t device;
+    ino_t inode;
+    unsigned twin, alias;
 };
 
 static int by_path(const void *a, const void *b)
@@ -31,31 +33,47 @@ static int by_content(const void *a, const void *b)
     return strcmp(first->finding->digest.hex, second->finding->digest.hex) ?: by_path(a, b);
 }
 
+static void note_identity(struct item *item, const struct stat *st)
+{
+    item->mtime = st->st_mtim.tv_sec;
+    item->device = st->st_dev;
+    item->inode = st->st_ino;
+}
+
 static struct item *list_items(const struct observed *observed)
 {
     struct item *items = xcalloc(observed->findings.count, sizeof(*items)), *next = items;
     MAP_EACH (entry, &observed->findings) {
         struct finding *finding = entry->value;
-        *next++ = (struct item){entry->key, finding, finding->st.st_mtim.tv_sec};
+        *next = (struct item){entry->key, finding};
+        note_identity(next++, &finding->st);
     }
     return items;
 }
 
-/* By first appearance, so that the numbers do not depend on which of the files is older. */
+/* From 1, by first appearance. Takes over `name`. */
+static unsigned number_of(struct map *numbers, char *name)
+{
+    if (!map_has(numbers, name))
+        map_put(numbers, name, (void *)(uintptr_t)(numbers->count + 1));
+    unsigned number = (unsigned)(uintptr_t)map_get(numbers, name);
+    free(name);
+    return number;
+}
+
+/* An empty file holds no `#pragma once`, so its mtime does not matter. */
 static void number_group(struct item *group, size_t count)
 {
-    AUTO_FREE int64_t *mtimes = xcalloc(count, sizeof(*mtimes));
-    unsigned distinct = 0;
-    for (size_t i = 0; i < count; i++) {
-        unsigned n = 0;
-        while (n < distinct && mtimes[n] != group[i].mtime)
-            n++;
-        if (n == distinct)
-            mtimes[distinct++] = group[i].mtime;
-        group[i].twin = n + 1;
+    AUTO(map) mtimes = {0};
+    AUTO(map) inodes = {0};
+    for (struct item *item = group; item < group + count; item++) {
+        int64_t mtime = item->finding->digest.size ? item->mtime : 0;
+        item->twin = number_of(&mtimes, str_format("%" PRId64, mtime));
+        item->alias = number_of(
+            &inodes, str_format("%ju %ju", (uintmax_t)item->device, (uintmax_t)item->inode));
     }
-    for (size_t i = 0; distinct == 1 && i < count; i++)
-        group[i].twin = 0;
+    for (size_t i = 0; inodes.count == count && i < count; i++)
+        group[i].alias = 0;
 }
 
 static void number_twins(struct item *items, size_t count)
@@ -65,7 +83,7 @@ static void number_twins(struct item *items, size_t count)
         const struct finding *first = items[start].finding;
         while (end < count && digest_equal(&items[end].finding->digest, &first->digest))
             end++;
-        if (end - start > 1 && finding_is_file(first) && first->digest.size)
+        if (end - start > 1 && finding_is_file(first))
             number_group(items + start, end - start);
     }
 }
@@ -74,8 +92,10 @@ void observed_number_twins(struct observed *observed)
 {
     AUTO_FREE struct item *items = list_items(observed);
     number_twins(items, observed->findings.count);
-    for (size_t i = 0; i < observed->findings.count; i++)
+    for (size_t i = 0; i < observed->findings.count; i++) {
         items[i].finding->twin = items[i].twin;
+        items[i].finding->alias = items[i].alias;
+    }
     observed->twins_numbered = true;
 }
 
@@ -105,7 +125,7 @@ void observed_encode(const struct observed *observed, struct strbuf *out)
         add_string(out, finding->digest.hex[0] ? digest_text(&finding->digest).text
                                                : finding->target ?: "");
         if (finding->twin || finding->mtime)
-            strbuf_addf(out, "%u %" PRId64, finding->twin, finding->mtime);
+            strbuf_addf(out, "%u %" PRId64 " %u", finding->twin, finding->mtime, finding->alias);
         strbuf_add_char(out, '\0');
     }
 }
@@ -131,7 +151,8 @@ static bool decode_finding(const struct strbuf *bytes, size_t *at, struct observ
     struct finding finding = {.kind = (enum finding_kind)name[0]};
     char *rest;
     finding.twin = (unsigned)strtoul(times, &rest, 10);
-    finding.mtime = strtoll(rest, NULL, 10);
+    finding.mtime = strtoll(rest, &rest, 10);
+    finding.alias = (unsigned)strtoul(rest, NULL, 10);
     if ((finding_is_file(&finding) || finding.kind == FOUND_LISTING) &&
         !digest_parse(content, &finding.digest, err))
         return false;
@@ -163,7 +184,7 @@ const char *observed_first_change(const struct observed *observed, const struct 
         bool same = finding_make(view, item->path, then->kind == FOUND_LISTING, &now, &ignored) &&
                     finding_equal(then, &now);
         free(now.target);
-        item->mtime = now.st.st_mtim.tv_sec;
+        note_identity(item, &now.st);
         if (!same || (then->mtime && then->mtime != item->mtime))
             return item->path;
     }
@@ -171,7 +192,7 @@ const char *observed_first_change(const struct observed *observed, const struct 
         return NULL;
     number_twins(items, count);
     for (size_t i = 0; i < count; i++)
-        if (items[i].twin != items[i].finding->twin)
+        if (items[i].twin != items[i].finding->twin || items[i].alias != items[i].finding->alias)
             return items[i].path;
     return NULL;
 }

@@ -63,10 +63,11 @@ static bool is_ignored(const struct reading *reading, const char *path)
            (reading->origin == TRACE_OF_BACKEND && strstr(path, "/__pycache__"));
 }
 
+/* Not the folder of descriptors itself, which clang asks after. */
 static bool is_stream(const char *path)
 {
-    return str_equal(path, "/dev/stdin") || path_within(path, "/dev/fd") ||
-           path_within(path, "/proc/self/fd");
+    return str_equal(path, "/dev/stdin") || str_starts(path, "/dev/fd/") ||
+           str_starts(path, "/proc/self/fd/");
 }
 
 static char *follow(struct reading *reading, const char *path)

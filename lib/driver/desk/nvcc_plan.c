@@ -191,7 +191,7 @@ static bool add_step(struct planner *planner, size_t index, struct error *err)
     struct nvcc_plan *plan = planner->plan;
     struct compile *compile = planner->compile;
     bool rooted =
-        stage->kind == STAGE_HOST ||
+        stage->kind == STAGE_HOST || stage_records_folder(stage) ||
         (compile->command.line_info && (stage->kind == STAGE_CICC || stage->kind == STAGE_PTXAS));
     if (rooted && !compile->shop->farm->sandboxed)
         return stage->kind == STAGE_HOST || compile_run_whole(compile, WHOLE_NO_SANDBOX);

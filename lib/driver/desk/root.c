@@ -53,9 +53,23 @@ void root_declare(struct root *root, struct compile *compile, const struct toolc
     set_variables(root, compile, toolchain);
 }
 
+/* A tree cannot say that two names are one file. Only clang would notice. */
+static bool needs_hard_links(const struct observed *declared)
+{
+    bool clang = false, aliases = false;
+    MAP_EACH (entry, &declared->findings) {
+        const struct finding *finding = entry->value;
+        clang |= finding->kind == FOUND_PROGRAM && strstr(path_base(entry->key), "clang");
+        aliases |= finding->alias != 0;
+    }
+    return clang && aliases;
+}
+
 bool root_encode(struct root *root, struct compile *compile, const struct tree *extra,
                  struct blob_list *blobs, struct error *err)
 {
+    if (needs_hard_links(&root->declared))
+        return compile_run_whole(compile, WHOLE_NO_TREE);
     const struct shop *shop = compile->shop;
     AUTO(tree) tree = {0};
     observed_add_to_tree(&root->declared, &compile->view, &tree);

@@ -42,10 +42,10 @@ static bool read_stats(struct query *query, struct error *err)
     json_t *entries = json_object();
     for (size_t i = 0; i < ITEM_KINDS; i++)
         json_object_set_new(entries, KIND_NAMES[i], json_integer(counts[i]));
+    uint64_t bytes = survey.blob_bytes + survey.database_bytes;
     query->report =
-        json_pack("{sIsIsIso}", "bytes", (json_int_t)(survey.blob_bytes + survey.database_bytes),
-                  "input_bytes", (json_int_t)input_bytes, "database_bytes",
-                  (json_int_t)survey.database_bytes, "entries", entries);
+        json_pack("{sIsIsIso}", "bytes", (json_int_t)bytes, "input_bytes", (json_int_t)input_bytes,
+                  "database_bytes", (json_int_t)survey.database_bytes, "entries", entries);
     return database_scan(query->co->database, TOTALS, SQL_VALUES(SQL_INT(DEFAULT_CACHE_LIMIT)),
                          take_totals, query->report, err);
 }

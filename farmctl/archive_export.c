@@ -147,17 +147,30 @@ static bool add_entry(struct writer *writer, struct route *route, Farm__Entry *e
     return true;
 }
 
+/* In few calls. After a lost blob, add_entry() fetches the rest, and finds whose it was. */
+static bool fetch_page(const struct writer *writer, struct route *route,
+                       const Farm__EntryList *page, struct error *err)
+{
+    AUTO(blob_list) blobs = {0};
+    for (size_t i = 0; i < page->n_entries; i++)
+        if (!list_new_blobs(writer, page->entries[i], &blobs, err))
+            return false;
+    return download(route, &blobs, err) || is_lost_blob(err);
+}
+
 /* Blobs pass through a store of the page's own, so that the disk never holds the cache twice. */
 static bool add_page(struct writer *writer, const Farm__EntryList *page, struct error *err)
 {
     AUTO_TEMP_DIR char *dir = path_join(writer->shipment->scratch, "store");
     AUTO_PTR(store) store = store_open(dir, STORE_CACHE, err);
     struct route route = {client_channel(writer->shipment->client), store};
+    if (!store || !fetch_page(writer, &route, page, err))
+        return false;
     AUTO_FREE Farm__Entry **entries = xcalloc(page->n_entries, sizeof(*entries));
     Farm__EntryList kept = FARM__ENTRY_LIST__INIT;
     kept.entries = entries;
     for (size_t i = 0; i < page->n_entries; i++)
-        if (!store || !add_entry(writer, &route, page->entries[i], &kept, err))
+        if (!add_entry(writer, &route, page->entries[i], &kept, err))
             return false;
 
     AUTO_FREE uint8_t *bytes = xmalloc(farm__entry_list__get_packed_size(&kept));

@@ -28,7 +28,7 @@ static void list_flags(const json_t *compile, struct strvec *flags)
     const char *source = json_get_string(compile, "source");
     for (size_t i = 1; i < words.count; i++) {
         const char *word = words.items[i], *next = words.items[i + 1];
-        if (word[0] == '-' && next && next[0] != '-' && !str_equal(next, source))
+        if (str_starts(word, "-") && next && next[0] != '-' && !str_equal(next, source))
             strvec_pushf(flags, "%s %s", word, words.items[++i]);
         else
             strvec_push(flags, word);

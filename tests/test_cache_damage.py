@@ -221,6 +221,7 @@ def test_a_full_disk_is_named_and_leaves_the_cache_whole(farm, small_disk, spare
         assert re.search("disk .*is full|No space left", done.stderr), done.stderr
         assert "free some space" in done.stderr
         assert not (farm.work / "new.o").exists()
+    assert "free some space" in failure(farm, 3, "submit", *LIKE, project(farm))
 
     (small_disk / "filler").unlink()
     farm.ctl("cache", "verify")

@@ -16,11 +16,11 @@ static json_t *counters_new(void)
 
 static void reset(json_t *report, const char *state)
 {
-    json_object_update_new(report, json_pack("{ss sb sn s[] so so s{} s{s{}s{}} si}", "state",
+    json_object_update_new(report, json_pack("{ss sb sn s[] so so s{} s{} s{s{}s{}} si}", "state",
                                              state, "cached", false, "environment", "wheels",
                                              "compiles", counters_new(), "links", counters_new(),
-                                             "pass_through_reasons", "steps", "ran", "cached",
-                                             "saved_ms", 0));
+                                             "pass_through_reasons", "verified", "steps", "ran",
+                                             "cached", "saved_ms", 0));
 }
 
 json_t *report_new(uint64_t id, const char *name)
@@ -84,6 +84,8 @@ static void on_compile(json_t *report, const json_t *data)
     count(counters, "total", 1);
     count(counters, result, 1);
     count(report, "saved_ms", json_get_int(data, "saved_ms"));
+    if (json_get_string(data, "verified"))
+        tally(json_object_get(report, "verified"), json_get_string(data, "verified"));
     if (passed)
         tally(json_object_get(report, "pass_through_reasons"), json_get_string(data, "reason"));
 }

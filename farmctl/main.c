@@ -20,11 +20,11 @@ struct command {
 static const struct command COMMANDS[] = {
     {"submit", "WHAT", "Build wheels", command_submit, 1, 1,
      "--python --torch --cuda --platform --arch --like --source --profile --label --torch-index "
-     "--refresh --out --detach --sandbox --json --verbose",
+     "--refresh --verify --verify-share --out --detach --sandbox --json --verbose",
      "WHAT is a recipe's name or file, a project folder, an sdist, git+URL@REF or NAME==VERSION.\n"
      "Lists of Python, torch and CUDA versions and of CPU types make a matrix of builds."},
     {"run", "[--] COMMAND...", "Run any build command, with the cache and the workers", command_run,
-     1, SIZE_MAX, "--report --sandbox --fixed-path --require-farm --quiet",
+     1, SIZE_MAX, "--report --sandbox --fixed-path --require-farm --verify --verify-share --quiet",
      "The exit status is the command's."},
     {"status", "[BUILD]", "Show the newest builds, or one build", command_status, 0, 1, "--json"},
     {"watch", "BUILD", "Follow a build to its end", command_watch, 1, 1,

@@ -30,6 +30,8 @@ static const struct flag FLAGS[] = {
     {"--sandbox", "none", AT(sandbox), "start the embedded worker without a sandbox"},
     {"--fixed-path", NULL, AT(fixed_path), "mount this folder at the fixed source path"},
     {"--require-farm", NULL, AT(require_farm), "fail if the coordinator cannot be reached"},
+    {"--verify", NULL, AT(verify), "compile a tenth of the hits again, and fail on a difference"},
+    {"--verify-share", "N", AT(verify_share), "the same, for N percent of them"},
     {"--step", "STEP", AT(step), "print a command that runs this step by hand"},
     {"--limit", "SIZE", AT(limit), "keep the cache within this size from now on, such as 20G"},
     {"--to", "SIZE", AT(to), "shrink it to this size, this once"},
@@ -84,6 +86,20 @@ static bool parse_flag(struct options *options, char *const **words, const char 
     return true;
 }
 
+static bool settle_verify(struct options *options, struct error *err)
+{
+    const char *share = options->verify_share ?: options->verify ? "10" : NULL;
+    if (!share)
+        return true;
+    char *rest;
+    long percent = strtol(share, &rest, 10);
+    if (percent < 1 || percent > 100 || (rest[0] && !str_equal(rest, "%")))
+        return error_set(err, ERROR_INVALID,
+                         "--verify-share takes a whole percentage from 1 to 100");
+    options->request.verify = (unsigned)percent;
+    return true;
+}
+
 bool options_parse(struct options *options, char *const *words, const char *allowed,
                    bool stop_at_operand, struct error *err)
 {
@@ -101,7 +117,7 @@ bool options_parse(struct options *options, char *const *words, const char *allo
     }
     if (options->sandbox && !str_equal(options->sandbox, "none"))
         return error_set(err, ERROR_INVALID, "--sandbox takes only the value none");
-    return true;
+    return settle_verify(options, err);
 }
 
 void options_print_help(const char *allowed, FILE *stream)

@@ -7,8 +7,8 @@
 
 struct options {
     struct request_options request;
-    const char *out, *report, *sandbox, *step, *limit, *to;
-    bool detach, fixed_path, require_farm, json, verbose, quiet, help;
+    const char *out, *report, *sandbox, *step, *limit, *to, *verify_share;
+    bool detach, fixed_path, require_farm, verify, json, verbose, quiet, help;
     struct strvec operands;
 };
 

@@ -127,6 +127,7 @@ static bool drive(struct run *run, struct farm *farm, struct error *err)
         return false;
 
     AUTO_PTR(desk) desk = desk_new(farm, memo, place->scratch, &run->stop);
+    desk_verify(desk, run->options->request.verify);
     if (!desk_open(desk, &run->fallback, &place->env, err))
         return false;
     bool ran =

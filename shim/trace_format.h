@@ -9,6 +9,9 @@
 /* If set, variables and all that is mapped at exit are logged too: plugins, locales, messages. */
 #define TRACE_COMPILER_VARIABLE "FARM_TRACE_COMPILER"
 
+/* If set, stat() gives every file this mtime, as a step's files have one. ptxas records it. */
+#define TRACE_MTIME_VARIABLE "FARM_TRACE_MTIME"
+
 /* What a file was when it was opened, so that a later change shows without trusting any clock. */
 #define TRACE_IDENTITY_FORMAT "%lx.%lx.%lx.%lx.%lx.%lx"
 #define TRACE_IDENTITY(st)                                                                       \

@@ -108,7 +108,11 @@ static int looked(int dir, const char *path, int flags, long result)
 
 HOOK(int, fstatat, (int dir, const char *path, struct stat *st, int flags))
 {
-    return looked(dir, path, flags, syscall(SYS_newfstatat, dir, path, st, flags));
+    long result = syscall(SYS_newfstatat, dir, path, st, flags);
+    const char *mtime = result == 0 ? trace_variable(TRACE_MTIME_VARIABLE) : NULL;
+    if (mtime)
+        st->st_mtim = (struct timespec){strtol(mtime, NULL, 10)};
+    return looked(dir, path, flags, result);
 }
 ALIAS(fstatat64, fstatat);
 

@@ -108,9 +108,9 @@ class Call:
         return self.report["steps"]["ran"]
 
 
-def run_on_farm(farm, command, folder, env=None, input=""):
+def run_on_farm(farm, command, folder, env=None, input="", flags=()):
     before = stamps(folder)
-    done = farm.run(shlex.split(command), cwd=folder, env=env, check=False, input=input)
+    done = farm.run(shlex.split(command), folder, env, check=False, input=input, flags=flags)
     assert done.report, done.stderr
     events = [event["data"] for event in farm.events(done.report["id"], "compile")]
     assert len(events) <= 1, events

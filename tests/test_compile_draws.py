@@ -38,7 +38,9 @@ def test_a_walk(shared_farm, tmp_path, seed, record_property):
         env = toolkit | variables
         print(command, variables, repr(walk.state.tail))
         expected = run_plainly(shlex.split(command), tmp_path, shared_farm.environment(env), "")
-        call = run_on_farm(shared_farm, command, tmp_path, env)
+        call = run_on_farm(
+            shared_farm, command, tmp_path, env, flags=["--verify"] * (seed % 3 == 0)
+        )
         record_property("draw", f"{call.route} {'failed' if expected.status else 'succeeded'}")
         if walk.cuda and call.route == "passed_through":
             # nvcc itself ran, with temporary names of its own.

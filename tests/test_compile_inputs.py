@@ -1,6 +1,8 @@
 """Inputs that a compiler cache easily overlooks. Each is changed, and the change must be seen."""
 
 import os
+import tempfile
+from pathlib import Path
 
 import pytest
 from comparison import compare, run_on_farm
@@ -122,3 +124,13 @@ def test_spaces_and_letters_beyond_ascii(shared_farm, tmp_path, compiler):
     folder = write_files(tmp_path / "my größe", {"a b.cu": source, "i é/ü h.h": "#define H 1\n"})
     command = f"""{compiler} '-DS="a b"' -DON=1 '-Ii é' -MD -MF 'a b.d' -c 'a b.cu' -o 'a ö.o'"""
     assert_seen(shared_farm, command, folder, {"i é/ü h.h": "#define H 2\n"})
+
+
+@pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="/dev/shm cannot be written")
+@each_compiler
+def test_a_project_in_shared_memory(shared_farm, compiler):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as name:
+        files = {"a.cu": '#include "v.h"\nint v = V;\n', "v.h": "#define V 1\n"}
+        command = f"{compiler} -c a.cu -o a.o"
+        folder = write_files(Path(name), files)
+        assert_seen(shared_farm, command, folder, {"v.h": "#define V 2\n"}, "whole")

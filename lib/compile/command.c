@@ -302,9 +302,9 @@ static void settle_depfile(struct parser *parser)
         command_reroute(command, ROUTE_WHOLE, LOCAL_OPTION);
 }
 
-static bool is_special(const char *path)
+static bool is_special(const struct parser *parser, const char *path)
 {
-    return path && (!path[0] || str_equal(path, "-") || view_is_kernel_path(path));
+    return path && (!path[0] || str_equal(path, "-") || view_is_kernel_path(parser->view, path));
 }
 
 static void use_stream(struct command *command, const char *reason)
@@ -344,7 +344,7 @@ static void settle(struct parser *parser)
     if (parser->forwarded && !parser->forwards)
         command_reroute(command, ROUTE_PASS, UNKNOWN_OPTION);
     for (size_t i = 0; i < command->inputs.count; i++) {
-        if (is_special(command->inputs.items[i]))
+        if (is_special(parser, command->inputs.items[i]))
             use_stream(command, "reads standard input");
         if (command->purpose == PURPOSE_LINK && is_source(command, command->inputs.items[i]))
             command_reroute(command, ROUTE_PASS, "compiles and links at once");
@@ -353,7 +353,7 @@ static void settle(struct parser *parser)
         settle_compile(parser);
     else
         command_reroute(command, ROUTE_WHOLE, NULL);
-    if (is_special(command->output) || is_special(command->depfile))
+    if (is_special(parser, command->output) || is_special(parser, command->depfile))
         use_stream(command, "does not write to a file");
 }
 

@@ -145,7 +145,7 @@ char *observed_follow(struct observed *observed, const struct view *view, const 
         }
         strbuf_add_char(&at, '/');
         strbuf_add(&at, part, length);
-        if (view_is_kernel_path(at.data))
+        if (view_is_kernel_path(view, at.data))
             return str_format("%s%s", at.data, path);
 
         const struct finding *finding = look(observed, view, at.data, false, err);

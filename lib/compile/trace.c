@@ -58,7 +58,7 @@ static bool next_record(const struct strbuf *log, size_t *at, struct record *rec
 
 static bool is_ignored(const struct reading *reading, const char *path)
 {
-    return path[0] != '/' || view_is_kernel_path(path) ||
+    return path[0] != '/' || view_is_kernel_path(reading->view, path) ||
            view_within(reading->view, path, reading->ignored) ||
            (reading->origin == TRACE_OF_BACKEND && strstr(path, "/__pycache__"));
 }
@@ -135,7 +135,7 @@ static void compare(struct reading *reading, const struct record *record,
 static void absorb_path(struct reading *reading, const struct record *record)
 {
     AUTO_FREE char *found = follow(reading, record->path);
-    if (!found || view_is_kernel_path(found) || str_equal(found, "/"))
+    if (!found || view_is_kernel_path(reading->view, found) || str_equal(found, "/"))
         return;
     compare(reading, record, observed_get(reading->observed, found));
 

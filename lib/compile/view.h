@@ -22,7 +22,7 @@ char *view_real_path(const struct view *view, const char *path);
 bool view_stat(const struct view *view, const char *path, struct stat *st, char **target);
 
 /* Within /proc, /dev or /sys, where what we would see is not what the build sees. */
-bool view_is_kernel_path(const char *path);
+bool view_is_kernel_path(const struct view *view, const char *path);
 
 /* Within one of a NULL-terminated list of folders, and not in something else mounted below it. */
 bool view_within(const struct view *view, const char *path, const char *const *dirs);

@@ -173,6 +173,7 @@ bool backend_build(const struct build_job *job, struct backend_result *result, s
         return false;
     const struct build_options *options = job->options;
     AUTO_PTR(desk) desk = desk_new(options->farm, options->memo, desk_dir, options->cancel);
+    desk_verify(desk, job->spec->verify);
 
     scout_start(&scout, job, desk);
     bool built = run_real_pass(&workspace, desk, err);

@@ -51,7 +51,8 @@ static bool run_job(struct build_job *job, struct build_product *product, struct
 
     AUTO(key) key = {0};
     int64_t compiles = 0;
-    if (!build_key_make(job, &key, err) || !build_key_look_up(job, &key, product, &compiles, err))
+    if (!build_key_make(job, &key, err) ||
+        (!job->spec->verify && !build_key_look_up(job, &key, product, &compiles, err)))
         return false;
     if (product->wheel_name) {
         farm->report(farm, "build_cached", json_pack("{sI}", "compiles", (json_int_t)compiles));

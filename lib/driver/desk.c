@@ -25,6 +25,7 @@ struct desk {
     struct shop shop;
     struct scouting scouting;
     struct tally tally;
+    struct verifier verifier;
     pthread_mutex_t opening;
     struct pass real, scout;
 };
@@ -35,6 +36,11 @@ struct desk *desk_new(struct farm *farm, struct memo *memo, const char *scratch,
     struct desk *desk = NEW(struct desk);
     shop_init(&desk->shop, farm, memo, scratch, cancel);
     return desk;
+}
+
+void desk_verify(struct desk *desk, unsigned percent)
+{
+    desk->verifier.percent = percent;
 }
 
 static void pass_close(struct pass *pass)
@@ -71,6 +77,7 @@ static bool pass_open(struct desk *desk, struct pass *pass, const struct pass_op
         .shop = &desk->shop,
         .scouting = &desk->scouting,
         .tally = &desk->tally,
+        .verifier = &desk->verifier,
         .sandbox = options->sandbox ? &pass->sandbox : NULL,
         .fallback = options->fallback,
         .source_dirs = options->source_dirs,

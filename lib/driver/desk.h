@@ -34,6 +34,9 @@ struct desk;
 struct desk *desk_new(struct farm *farm, struct memo *memo, const char *scratch,
                       struct cancel *cancel);
 
+/* Has this share of the hits compiled again; a difference counts as a failure of the farm. */
+void desk_verify(struct desk *desk, unsigned percent);
+
 /* Cancels the compiles that nobody claimed, and waits for them. The scout's mounts must last. */
 void desk_free(struct desk *desk);
 DEFINE_AUTO_PTR(desk)

@@ -175,6 +175,7 @@ bool matrix_expand(const struct recipe *recipe, const char *title,
         fill_cell(&matrix, cell, spec);
         spec->name = xstrdup(title);
         spec->refresh = options->refresh;
+        spec->verify = options->verify;
         strvec_extend(&spec->env, &recipe->env);
         strvec_extend(&spec->requires, &recipe->requirements);
         strvec_extend(&spec->settings, &recipe->settings);

@@ -16,6 +16,7 @@ struct request_options {
     const char *python, *torch, *cuda, *platform, *arch;
     const char *like, *label, *torch_index;
     bool refresh;
+    unsigned verify;     /* a percentage */
     const char *out_dir; /* left out of a folder's snapshot if it lies within it */
     const char *home;    /* a folder for downloads and scratch; made if missing */
     struct memo *memo;

@@ -40,7 +40,8 @@ void spec_release(struct spec *spec)
 
 json_t *spec_to_json(const struct spec *spec)
 {
-    json_t *json = json_pack("{si sb}", "format", SPEC_FORMAT, "refresh", spec->refresh);
+    json_t *json = json_pack("{si sb si}", "format", SPEC_FORMAT, "refresh", spec->refresh,
+                             "verify", (int)spec->verify);
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         const char *text = *(char **)member_of(spec, &texts[i]);
         if (text)
@@ -83,6 +84,7 @@ static bool read_members(const json_t *json, struct spec *spec, struct error *er
         json_get_strings(json, lists[i].name, member_of(spec, &lists[i]));
     }
     spec->refresh = json_get_bool(json, "refresh");
+    spec->verify = (unsigned)json_get_int(json, "verify");
     return true;
 }
 

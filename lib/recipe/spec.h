@@ -20,6 +20,7 @@ struct spec {
     struct strvec arch; /* in torch's spelling, sorted, never empty: "8.0", "9.0a", "12.0+PTX" */
     char *label;        /* ends the local version; letters, digits and dots */
     bool refresh;       /* resolve the environment again */
+    unsigned verify;    /* the percentage of hits to compile again */
 
     /* Where things are found; not part of any key but through what is found there. */
     char *like;      /* an interpreter's absolute path, whose packages are used in place */

@@ -66,9 +66,13 @@ static bool serve(const struct answerer *answerer, struct compile *compile, stru
     if (!resolve(answerer, compile, err))
         return false;
     bool passed = compile->command.route == ROUTE_PASS;
+    bool sound = passed || !compile->outcome.cached || !verifier_draws(answerer->verifier) ||
+                 verify_hit(compile, &call->words, err);
     fallback_count(answerer->fallback, compile);
     if (!fallback_is_taken(answerer->fallback))
         tally_compile(answerer->tally, compile, clock_steady_ms() - start);
+    if (!sound)
+        return false;
 
     /* A compiler that is passed through is traced along with the backend. */
     if (answerer->inside_dirs && !passed)

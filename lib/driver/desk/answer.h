@@ -5,11 +5,13 @@
 #include "lib/driver/desk/fallback.h"
 #include "lib/driver/desk/scouting.h"
 #include "lib/driver/desk/tally.h"
+#include "lib/driver/desk/verify.h"
 
 struct answerer {
     struct shop *shop;
     struct scouting *scouting;
     struct tally *tally;
+    struct verifier *verifier;
     const struct sandbox *sandbox; /* NULL: real paths */
     struct fallback *fallback;     /* NULL: the command needs its farm */
     const char *const *source_dirs, *const *inside_dirs;

@@ -7,6 +7,7 @@
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/compile/dryrun.h"
+#include "lib/store/store.h"
 #include "shim/trace_format.h"
 
 #define SEEN_SCRATCH "/wf/call"
@@ -54,6 +55,9 @@ static void add_variables(const struct compile *compile, const char *cwd, struct
     env_set(env, "LD_PRELOAD", compile->view.sandbox ? SEEN_TRACER : tracer);
     env_set(env, TRACE_FILE_VARIABLE, log);
     env_set(env, TRACE_COMPILER_VARIABLE, "1");
+    AUTO_FREE char *mtime = str_format("%d", STORE_MTIME);
+    bool fixed = compile->command.line_info && compile_is_timeless(compile);
+    env_set(env, TRACE_MTIME_VARIABLE, fixed ? mtime : NULL);
 }
 
 static bool run_among_callers_files(const struct compile *compile, struct process *process,

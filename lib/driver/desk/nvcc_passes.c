@@ -39,10 +39,11 @@ void nvcc_passes_release(struct nvcc_passes *passes)
 }
 
 /*
- * nvcc 12.8 takes no seed. It tells files that have no external symbol apart by its process id,
- * which is the same in every sandbox and would be kept by the cache.
+ * Pins nvcc's module id, unless the caller has. nvcc 12.8 takes no seed. It tells files that have
+ * no external symbol apart by its process id, which is the same in every sandbox and would be kept
+ * by the cache.
  */
-bool nvcc_add_seed(struct compile *compile, struct strvec *argv, struct error *err)
+static bool add_seed(struct compile *compile, struct strvec *argv, struct error *err)
 {
     const struct command *command = &compile->command;
     if (command->seeded || command->purpose != PURPOSE_COMPILE)
@@ -66,6 +67,14 @@ bool nvcc_add_seed(struct compile *compile, struct strvec *argv, struct error *e
     return true;
 }
 
+bool nvcc_pin(struct compile *compile, struct strvec *argv, struct error *err)
+{
+    AUTO_FREE char *scratch = local_path(compile, "");
+    AUTO_FREE char *prefix_map = local_prefix_map(compile);
+    STRVEC_PUSH(argv, "--keep", "--keep-dir", scratch, "-Xcompiler", prefix_map);
+    return add_seed(compile, argv, err);
+}
+
 bool nvcc_dry_run(struct compile *compile, struct local *local, struct error *err)
 {
     const struct command *command = &compile->command;
@@ -74,7 +83,7 @@ bool nvcc_dry_run(struct compile *compile, struct local *local, struct error *er
     STRVEC_PUSH(&local->argv, "--dryrun", "--keep", "--keep-dir", KEEP_DIR, "-o", KEEP_RESULT);
     if (command->depfile)
         STRVEC_PUSH(&local->argv, command->dep_system ? "-MD" : "-MMD", "-MF", KEEP_DIR "/.deps");
-    return nvcc_add_seed(compile, &local->argv, err) && local_run(compile, local, err);
+    return add_seed(compile, &local->argv, err) && local_run(compile, local, err);
 }
 
 /* Gives each stage's program its path, as nvcc's shell would find it. */

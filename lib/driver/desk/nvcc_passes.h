@@ -14,8 +14,8 @@ struct nvcc_passes {
 
 void nvcc_passes_release(struct nvcc_passes *passes);
 
-/* Adds the option that pins nvcc's module id, unless the caller gave one or nvcc lacks it. */
-bool nvcc_add_seed(struct compile *compile, struct strvec *argv, struct error *err);
+/* Adds the options with which a run in one piece gives what the steps do. */
+bool nvcc_pin(struct compile *compile, struct strvec *argv, struct error *err);
 
 /* Has nvcc say what it would do, with KEEP_DIR for its files and KEEP_RESULT for its output. */
 bool nvcc_dry_run(struct compile *compile, struct local *local, struct error *err);

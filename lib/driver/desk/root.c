@@ -68,7 +68,8 @@ static bool needs_hard_links(const struct observed *declared)
 bool root_encode(struct root *root, struct compile *compile, const struct tree *extra,
                  struct blob_list *blobs, struct error *err)
 {
-    if (needs_hard_links(&root->declared))
+    /* A step's own /dev would hide the files of /dev/shm. */
+    if (needs_hard_links(&root->declared) || observed_get(&root->declared, "/dev"))
         return compile_run_whole(compile, WHOLE_NO_TREE);
     const struct shop *shop = compile->shop;
     AUTO(tree) tree = {0};

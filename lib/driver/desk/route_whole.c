@@ -4,14 +4,6 @@
 #include "lib/driver/desk/nvcc_passes.h"
 #include "lib/driver/desk/routes.h"
 
-static bool pin_nvcc(struct compile *compile, struct strvec *argv, struct error *err)
-{
-    AUTO_FREE char *scratch = local_path(compile, "");
-    AUTO_FREE char *prefix_map = local_prefix_map(compile);
-    STRVEC_PUSH(argv, "--keep", "--keep-dir", scratch, "-Xcompiler", prefix_map);
-    return nvcc_add_seed(compile, argv, err);
-}
-
 /* Adds a file that the compiler wrote, unless it was a temporary one. */
 static bool add_product(struct compile *compile, const char *path, struct blob_list *blobs)
 {
@@ -56,7 +48,7 @@ bool route_whole(struct compile *compile, struct error *err)
     bool link = command->purpose == PURPOSE_LINK;
     AUTO(local) local = {.env = &compile->env, .load = link ? LOAD_LINK : LOAD_COMPILE};
     strvec_extend(&local.argv, &command->words);
-    if (command->family == FAMILY_NVCC && !pin_nvcc(compile, &local.argv, err))
+    if (command->family == FAMILY_NVCC && !nvcc_pin(compile, &local.argv, err))
         return false;
     if (command->route == ROUTE_PASS)
         return true;
@@ -71,7 +63,7 @@ bool route_whole(struct compile *compile, struct error *err)
     compile->outcome.in_place = true;
     compile->unstorable = trace.reason;
     local_take(compile, &local, path_base(command->words.items[0]), NULL);
-    if (command->line_info)
+    if (command->line_info && !compile_is_timeless(compile))
         observed_pin_mtimes(&compile->observed);
     return trace.reason || local.status != 0 || collect_products(compile, &trace, err);
 }

@@ -60,6 +60,8 @@ void tally_compile(struct tally *tally, const struct compile *compile, int64_t w
         describe_miss(event, compile);
     if (command->route == ROUTE_WHOLE && !link && !outcome->cached)
         json_object_set_new(event, "whole", json_text(command->reason));
+    if (compile->verdict)
+        json_object_set_new(event, "verified", json_string(compile->verdict));
     if (compile->undeclared)
         json_object_set(event, "undeclared", compile->undeclared);
     if (compile->changed && !outcome->cached)

@@ -8,6 +8,7 @@
 #include "lib/base/str.h"
 #include "lib/recipe/arch.h"
 #include "lib/recipe/names.h"
+#include "lib/recipe/spec_fill.h"
 #include "lib/recipe/url.h"
 
 enum {
@@ -173,15 +174,7 @@ bool matrix_expand(const struct recipe *recipe, const char *title,
         struct spec *spec = &build->spec;
         build->cpu = xstrdup(machine_cpu());
         fill_cell(&matrix, cell, spec);
-        spec->name = xstrdup(title);
-        spec->refresh = options->refresh;
-        spec->verify = options->verify;
-        strvec_extend(&spec->env, &recipe->env);
-        strvec_extend(&spec->requires, &recipe->requirements);
-        strvec_extend(&spec->settings, &recipe->settings);
-        spec->index = url_public(indexes->main);
-        for (size_t i = 0; i < indexes->extras.count; i++)
-            strvec_take(&spec->extra_indexes, url_public(indexes->extras.items[i]));
+        spec_fill(spec, recipe, title, options, indexes);
     }
     return true;
 }

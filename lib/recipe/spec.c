@@ -16,8 +16,9 @@ struct member {
 #define MEMBER(name) #name, offsetof(struct spec, name)
 
 static const struct member texts[] = {
-    {MEMBER(name)},  {MEMBER(subdir)}, {MEMBER(python)},    {MEMBER(torch)}, {MEMBER(cuda)},
-    {MEMBER(label)}, {MEMBER(like)},   {MEMBER(cuda_home)}, {MEMBER(index)}, {MEMBER(torch_index)},
+    {MEMBER(name)},  {MEMBER(subdir)},      {MEMBER(python)},    {MEMBER(torch)},
+    {MEMBER(cuda)},  {MEMBER(label)},       {MEMBER(like)},      {MEMBER(cuda_home)},
+    {MEMBER(index)}, {MEMBER(torch_index)}, {MEMBER(manylinux)},
 };
 
 static const struct member lists[] = {
@@ -40,8 +41,8 @@ void spec_release(struct spec *spec)
 
 json_t *spec_to_json(const struct spec *spec)
 {
-    json_t *json = json_pack("{si sb si}", "format", SPEC_FORMAT, "refresh", spec->refresh,
-                             "verify", (int)spec->verify);
+    json_t *json = json_pack("{si sb sb si}", "format", SPEC_FORMAT, "refresh", spec->refresh,
+                             "debug_info", spec->debug_info, "verify", (int)spec->verify);
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         const char *text = *(char **)member_of(spec, &texts[i]);
         if (text)
@@ -84,6 +85,7 @@ static bool read_members(const json_t *json, struct spec *spec, struct error *er
         json_get_strings(json, lists[i].name, member_of(spec, &lists[i]));
     }
     spec->refresh = json_get_bool(json, "refresh");
+    spec->debug_info = json_get_bool(json, "debug_info");
     spec->verify = (unsigned)json_get_int(json, "verify");
     return true;
 }

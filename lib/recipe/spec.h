@@ -19,6 +19,8 @@ struct spec {
     char *cuda;             /* "13.0"; NULL: the driver's toolkit, if it has one */
     struct strvec arch; /* in torch's spelling, sorted, never empty: "8.0", "9.0a", "12.0+PTX" */
     char *label;        /* ends the local version; letters, digits and dots */
+    char *manylinux;    /* "2_28": build for that glibc; NULL: for the driver's */
+    bool debug_info;    /* keep the binaries' symbols in a file beside the wheel */
     bool refresh;       /* resolve the environment again */
     unsigned verify;    /* the percentage of hits to compile again */
 

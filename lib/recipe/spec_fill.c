@@ -1,0 +1,19 @@
+#include "lib/recipe/spec_fill.h"
+
+#include "lib/base/str.h"
+#include "lib/recipe/url.h"
+
+void spec_fill(struct spec *spec, const struct recipe *recipe, const char *title,
+               const struct request_options *options, const struct indexes *indexes)
+{
+    spec->name = xstrdup(title);
+    spec->refresh = options->refresh;
+    spec->debug_info = options->debug_info;
+    spec->verify = options->verify;
+    strvec_extend(&spec->env, &recipe->env);
+    strvec_extend(&spec->requires, &recipe->requirements);
+    strvec_extend(&spec->settings, &recipe->settings);
+    spec->index = url_public(indexes->main);
+    for (size_t i = 0; i < indexes->extras.count; i++)
+        strvec_take(&spec->extra_indexes, url_public(indexes->extras.items[i]));
+}

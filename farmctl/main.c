@@ -20,7 +20,8 @@ struct command {
 static const struct command COMMANDS[] = {
     {"submit", "WHAT", "Build wheels", command_submit, 1, 1,
      "--python --torch --cuda --platform --arch --like --source --profile --label --torch-index "
-     "--refresh --verify --verify-share --out --detach --sandbox --json --verbose",
+     "--manylinux --debug-info --refresh --verify --verify-share --out --detach --sandbox --json "
+     "--verbose",
      "WHAT is a recipe's name or file, a project folder, an sdist, git+URL@REF or NAME==VERSION.\n"
      "Lists of Python, torch and CUDA versions and of CPU types make a matrix of builds."},
     {"run", "[--] COMMAND...", "Run any build command, with the cache and the workers", command_run,

@@ -23,6 +23,8 @@ static const struct flag FLAGS[] = {
     {"--profile", "NAME", AT(request.profile), "one of the recipe's profiles"},
     {"--label", "TEXT", AT(request.label), "end the wheel's local version with this"},
     {"--torch-index", "URL", AT(request.torch_index), "the index that torch comes from"},
+    {"--manylinux", "2_28", AT(request.manylinux), "build for this older glibc"},
+    {"--debug-info", NULL, AT(request.debug_info), "keep the symbols, in a file beside the wheel"},
     {"--refresh", NULL, AT(request.refresh), "resolve the environment again"},
     {"--out", "DIR", AT(out), "where the files go (default for wheels: dist)"},
     {"--detach", NULL, AT(detach), "print the builds' ids, and do not wait"},

@@ -153,6 +153,13 @@ static bool copy_out(int driver, uint64_t length, int fd)
     return ok;
 }
 
+static mode_t masked(mode_t mode)
+{
+    mode_t mask = umask(0);
+    umask(mask);
+    return mode & ~mask;
+}
+
 /* Aside and then renamed, so that a build that is stopped never finds half an object. */
 static bool write_file(int driver, const struct frame *frame, const char *path)
 {
@@ -162,9 +169,7 @@ static bool write_file(int driver, const struct frame *frame, const char *path)
     int fd = mkostemp(temp, O_CLOEXEC);
     if (fd < 0)
         return false;
-    mode_t mask = umask(0);
-    umask(mask);
-    bool ok = copy_out(driver, frame->length, fd) && fchmod(fd, frame->number & ~mask) == 0;
+    bool ok = copy_out(driver, frame->length, fd) && fchmod(fd, masked(frame->number)) == 0;
     ok = close(fd) == 0 && ok && rename(temp, path) == 0;
     if (!ok)
         unlink(temp);
@@ -197,6 +202,8 @@ int main(int argc, char **argv)
         } else if (frame.type == FRAME_PATH && frame.length < sizeof(path)) {
             receive(driver, path, frame.length);
             path[frame.length] = '\0';
+        } else if (frame.type == FRAME_MODE) {
+            chmod(path, masked(frame.number));
         } else if (frame.type != FRAME_FILE || !write_file(driver, &frame, path)) {
             /* Where an output cannot be written, the compiler knows best what to say. */
             if (frame.type != FRAME_RUN)

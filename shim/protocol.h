@@ -28,6 +28,7 @@ enum frame_type {
     FRAME_OUTPUT, /* `number` is 1 or 2 */
     FRAME_EXIT,   /* `number` is the status */
     FRAME_RUN,    /* become the real compiler; the socket closes when it ends */
+    FRAME_MODE,   /* as FRAME_FILE, for one that the driver has written itself */
 };
 
 struct frame {

@@ -51,6 +51,7 @@ TAILS = [
     "const char *date = __DATE__;\n",
     "#ifndef __CUDA_ARCH__\nint host_only = 3;\n#endif\n",
     '#line 7 "renamed.c"\nconst char *name = __FILE__;\n',
+    '#line 1 "grammar.y"\nint parsed;\n',
 ]
 
 

@@ -42,12 +42,16 @@ def test_a_walk(shared_farm, tmp_path, seed, record_property):
             shared_farm, command, tmp_path, env, flags=["--verify"] * (seed % 3 == 0)
         )
         record_property("draw", f"{call.route} {'failed' if expected.status else 'succeeded'}")
+        # clang 14 ignores SOURCE_DATE_EPOCH.
+        dated = "clang" in compiler and "__DATE__" in walk.state.tail
         if walk.cuda and call.route == "passed_through":
             # nvcc itself ran, with temporary names of its own.
-            assert call.event["reason"] == "relocatable device code, and nvcc takes no seed"
+            assert (
+                dated or call.event["reason"] == "relocatable device code, and nvcc takes no seed"
+            )
             assert call.outcome.status == expected.status
         else:
             assert call.outcome == expected, call.event
-            assert call.route != "passed_through", call.event
+            assert dated or call.route != "passed_through", call.event
         for name in call.outcome.files:
             (tmp_path / name).unlink()

@@ -98,3 +98,40 @@ def program_of(pid):
     with contextlib.suppress(OSError):
         return Path(f"/proc/{pid}/exe").read_bytes()
     return None
+
+
+@pytest.mark.parametrize("output", ["./a.c", "link.o"])
+def test_the_source_is_never_overwritten(shared_farm, tmp_path, output):
+    write_files(tmp_path, {"a.c": "int v;\n"})
+    (tmp_path / "link.o").symlink_to("a.c")
+    done = shared_farm.run(f"gcc -c a.c -o {output}", cwd=tmp_path, check=False)
+    assert (done.returncode, (tmp_path / "a.c").read_text()) == (1, "int v;\n")
+
+
+def test_a_depfile_is_written_through_its_links(shared_farm, tmp_path):
+    write_files(tmp_path, {"a.c": "int v;\n", "hard": ""})
+    shared_farm.run("gcc -MD -c a.c && ln -f hard a.d && gcc -MD -c a.c", cwd=tmp_path)
+    shared_farm.run("ln -sf soft a.d && gcc -MD -c a.c", cwd=tmp_path)
+    assert (tmp_path / "hard").read_text() == (tmp_path / "soft").read_text() != ""
+
+
+def test_a_link_gets_the_callers_umask_and_its_own_random_id(shared_farm, tmp_path):
+    write_files(tmp_path, {"a.c": "int main(void) { return 0; }\n"})
+    shared_farm.run("gcc -c a.c && umask 077 && gcc a.o -o private", cwd=tmp_path)
+    assert (tmp_path / "private").stat().st_mode & 0o777 == 0o700
+    link = "gcc a.o -Wl,-O1,--build-id=uuid"
+    shared_farm.run(f"{link} && mv a.out first && {link} && ! cmp -s a.out first", cwd=tmp_path)
+
+
+def test_a_header_that_only_a_pragma_in_a_macro_leads_to(shared_farm, tmp_path):
+    source = """\
+#define A 1
+_Pragma("push_macro(\\"A\\")")
+#undef A
+_Pragma("pop_macro(\\"A\\")")
+#if A
+#include "v.h"
+#endif
+"""
+    write_files(tmp_path, {"a.c": source, "v.h": "int v;\n"})
+    compare(shared_farm, "gcc -Wunused-macros -c a.c", tmp_path, "whole", "cached")

@@ -127,3 +127,11 @@ def test_without_a_sandbox_the_device_tools_are_still_steps(farm, folder):
     call = compare(farm, "nvcc -arch=sm_80 -g -c k.cu -o k.o", folder, "steps", "cached")
     assert call.ran == {"cudafe++": 1, "cicc": 1, "ptxas": 1, "fatbinary": 1}
     compare(farm, "nvcc -arch=sm_80 -lineinfo -c k.cu -o k.o", folder, "whole", "cached")
+
+
+@pytest.mark.parametrize("options", ["-MD -g", "-MMD -MP", "-MMD -Xcompiler -P"])
+def test_a_depfile_names_what_line_directives_do(shared_farm, tmp_path, options):
+    source = '#line 1 "g.y"\nint x;\n#line 2 "h.y"\nint y;\n# 1 "system.y" 3\nint z;\n'
+    write_files(tmp_path, {"t.cu": source})
+    call = compare(shared_farm, f"nvcc -arch=sm_80 -w -ptx t.cu {options}", tmp_path, "steps")
+    assert sorted(call.outcome.files) == ["t.d", "t.ptx"]

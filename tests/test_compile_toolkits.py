@@ -73,3 +73,12 @@ def test_equal_headers_are_one_to_clang_only_if_they_are_one_file(shared_farm, t
     (tmp_path / "y/h.h").hardlink_to(tmp_path / "x/h.h")
     linked = compare(shared_farm, "clang -c a.c", tmp_path, "whole", "cached")
     assert apart.outcome.files != linked.outcome.files
+
+
+@needs_clang
+@pytest.mark.parametrize("text", [b"\xef\xbb\xbfa.c\r\n", "a.c".encode("utf-16"), b"'' a.c"])
+def test_files_of_options_that_clang_reads_in_its_own_way(shared_farm, tmp_path, text):
+    write_files(tmp_path, {"a.c": "int v;\n"})
+    (tmp_path / "options").write_bytes(text)
+    call = compare(shared_farm, "clang -c @options -o a.o", tmp_path, "passed_through")
+    assert call.outcome.status == 0

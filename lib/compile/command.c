@@ -71,6 +71,11 @@ static bool read_options_file(struct parser *parser, const char *name, struct st
         return false;
     }
     words_from_response_file(strbuf_str(&text), words);
+    /* Compilers disagree about byte order marks, UTF-16, continued lines and empty words. */
+    if (str_starts(strbuf_str(&text), "\xef\xbb\xbf") || strlen(strbuf_str(&text)) < text.length ||
+        strstr(strbuf_str(&text), "\\\n") || strstr(strbuf_str(&text), "\\\r") ||
+        strvec_contains(words, ""))
+        command_reroute(parser->command, ROUTE_PASS, UNREAD_OPTIONS);
     return true;
 }
 
@@ -225,9 +230,10 @@ static bool is_ours(enum option_role role)
 static void read_unlisted(struct parser *parser, char *const *words)
 {
     struct command *command = parser->command;
+    const struct option *gccs = option_find(GCC_OPTIONS, words).option;
     if (words[0][0] != '-' || !words[0][1]) {
         strvec_push(&command->inputs, words[0]);
-    } else if (command->family == FAMILY_NVCC && option_find(GCC_OPTIONS, words).option) {
+    } else if (command->family == FAMILY_NVCC && gccs && !is_ours(gccs->role)) {
         parser->forwarded = true;
         note_host_options(command, words[0]);
     } else {
@@ -249,6 +255,8 @@ static void read_words(struct parser *parser, char *const *words, bool in_file)
         else
             apply(parser, &match, words);
 
+        if (strstr(words[match.width - 1], "build-id=uuid"))
+            command_reroute(command, ROUTE_PASS, "its output is meant to be random");
         if (in_file && is_ours(role))
             command_reroute(command, ROUTE_WHOLE, LOCAL_OPTION);
         for (size_t i = 0; !in_file && i < match.width; i++) {
@@ -284,7 +292,7 @@ static bool splits(const struct parser *parser, const char *source)
                      : listed(GCC_SOURCES, extension));
 }
 
-static void settle_depfile(struct parser *parser)
+static void settle_depfile(struct parser *parser, const char *target)
 {
     struct command *command = parser->command;
     if (!parser->wants_deps) {
@@ -297,7 +305,7 @@ static void settle_depfile(struct parser *parser)
     if (!parser->has_target && command->family == FAMILY_GCC)
         strvec_push(&command->dep_words, "-MQ");
     if (!parser->has_target)
-        strvec_push(&command->dep_words, command->output);
+        strvec_push(&command->dep_words, target);
     if (command->family == FAMILY_NVCC && command->dep_words.count > 1)
         command_reroute(command, ROUTE_WHOLE, LOCAL_OPTION);
 }
@@ -321,15 +329,15 @@ static void settle_compile(struct parser *parser)
         command_reroute(command, ROUTE_PASS, "several sources");
         return;
     }
+    /* Without -o, a depfile's target is the object, whatever is made. */
+    AUTO_FREE char *target = xstrdup(command->output) ?: with_extension(path_base(source), ".o");
     if (!command->output)
         command->output = with_extension(path_base(source), parser->extension);
-    settle_depfile(parser);
+    settle_depfile(parser, target);
     if (!is_source(command, source) || str_ends(command->language ?: "", "-header"))
         command_reroute(command, ROUTE_PASS, "not a C, C++, CUDA or assembly source");
     if (!splits(parser, source))
         command_reroute(command, ROUTE_WHOLE, "its language or output has no steps");
-    if (str_equal(source, command->output))
-        command_reroute(command, ROUTE_PASS, "the output is the source");
 }
 
 static void settle(struct parser *parser)

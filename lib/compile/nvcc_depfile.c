@@ -1,6 +1,5 @@
 #include "lib/compile/nvcc_depfile.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #include "lib/base/mem.h"
@@ -12,34 +11,42 @@ void nvcc_depfile_release(struct nvcc_depfile *depfile)
     map_release(&depfile->seen);
 }
 
-/* A marker reads `# LINE "NAME" FLAGS`; flag 1 enters a file, and flag 3 marks a system header. */
-static bool scan_marker(struct nvcc_depfile *depfile, const struct command *command,
-                        const char *line, size_t length)
+static void add_file(struct nvcc_depfile *depfile, const char *name)
 {
-    const char *open = memchr(line, '"', length), *close = memrchr(line, '"', length);
-    if (!open || close == open)
-        return true;
-    size_t flags = (size_t)(line + length - close);
-    bool is_source = depfile->files.count == 0;
-    if (open[1] == '<' || (!is_source && !memchr(close, '1', flags)) ||
-        (!command->dep_system && memchr(close, '3', flags)))
-        return true;
-
-    AUTO_FREE char *name = xstrndup(open + 1, (size_t)(close - open - 1));
     if (!map_has(&depfile->seen, name)) {
         map_put(&depfile->seen, name, NULL);
         strvec_push(&depfile->files, name);
     }
-    return !strchr(name, '\\');
+}
+
+/*
+ * A marker reads `# LINE "NAME" FLAGS`, where flag 3 marks a system header. nvcc lists every name
+ * that comes with line 1, be it from `#line`. With -g, gcc names the working folder so, with "//".
+ */
+static bool scan_marker(struct nvcc_depfile *depfile, const struct command *command,
+                        const char *line, size_t length)
+{
+    const char *open = memchr(line, '"', length), *close = memrchr(line, '"', length);
+    if (close == open)
+        return false;
+    AUTO_FREE char *name = xstrndup(open + 1, (size_t)(close - open - 1));
+    if (name[0] == '<' || str_ends(name, "//") ||
+        (!command->dep_system && memchr(close, '3', (size_t)(line + length - close))))
+        return true;
+    add_file(depfile, name);
+    return name[0] && !strpbrk(name, "\\\"") && !str_ends(name, "/");
 }
 
 bool nvcc_depfile_scan(struct nvcc_depfile *depfile, const struct command *command,
                        const struct strbuf *preprocessed)
 {
+    if (strchr(command->inputs.items[0], '\\'))
+        return false;
     const char *line = strbuf_str(preprocessed), *end = line + preprocessed->length;
+    add_file(depfile, command->inputs.items[0]);
     while (line < end) {
         const char *newline = memchr(line, '\n', (size_t)(end - line)) ?: end;
-        if (line[0] == '#' && line[1] == ' ' && isdigit((unsigned char)line[2]) &&
+        if (str_starts(line, "# 1 \"") &&
             !scan_marker(depfile, command, line, (size_t)(newline - line)))
             return false;
         line = newline + 1;

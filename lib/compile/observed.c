@@ -145,8 +145,10 @@ char *observed_follow(struct observed *observed, const struct view *view, const 
         }
         strbuf_add_char(&at, '/');
         strbuf_add(&at, part, length);
-        if (view_is_kernel_path(view, at.data))
-            return str_format("%s%s", at.data, path);
+        AUTO_FREE char *whole =
+            view_is_kernel_path(view, at.data) ? str_format("%s%s", at.data, path) : NULL;
+        if (whole && view_is_kernel_path(view, whole))
+            return MOVE(whole);
 
         const struct finding *finding = look(observed, view, at.data, false, err);
         if (!finding)

@@ -72,7 +72,7 @@ bool view_stat(const struct view *view, const char *path, struct stat *st, char 
 bool view_is_kernel_path(const struct view *view, const char *path)
 {
     /* People build in /dev/shm. Each sandbox has one of its own. */
-    if (!view->sandbox && (strcmp(path, "/dev") == 0 || path_within(path, "/dev/shm")))
+    if (!view->sandbox && path_within(path, "/dev/shm"))
         return false;
     return path_within(path, "/proc") || path_within(path, "/dev") || path_within(path, "/sys");
 }

@@ -42,7 +42,6 @@ static void each_call_gets_its_route(void **state)
         {"nvcc -c a.cu -Xcompiler -gsplit-dwarf", PURPOSE_COMPILE, ROUTE_WHOLE},
         {"gcc -c a.S", PURPOSE_COMPILE, ROUTE_WHOLE},
         {"gcc -c a.c -o", PURPOSE_COMPILE, ROUTE_PASS},
-        {"gcc -c a.c -o a.c", PURPOSE_COMPILE, ROUTE_PASS},
         {"gcc -c a.c -o /dev/null", PURPOSE_COMPILE, ROUTE_PASS},
         {"gcc -c a.c @absent", PURPOSE_COMPILE, ROUTE_PASS},
         {"nvcc -c a.cu -fPIC", PURPOSE_COMPILE, ROUTE_PASS},

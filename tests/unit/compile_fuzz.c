@@ -215,12 +215,13 @@ static void depfiles_name_only_what_the_text_does(void **state)
         AUTO(nvcc_depfile) depfile = {0};
         AUTO(command) command = {.dep_system = below(2), .dep_phony = below(2)};
         strvec_push(&command.dep_words, "k.o");
+        strvec_push(&command.inputs, "k.cu");
         mutate(MARKERS, strlen(MARKERS), &text);
         if (!nvcc_depfile_scan(&depfile, &command, &text))
             continue;
         nvcc_depfile_write(&depfile, &command, &written);
-        assert_true(str_starts(written.data, "k.o : "));
-        for (char **name = depfile.files.items; name && *name; name++) {
+        assert_true(str_starts(written.data, "k.o : k.cu"));
+        for (char **name = depfile.files.items + 1; *name; name++) {
             assert_non_null(memmem(text.data, text.length, *name, strlen(*name)));
             assert_null(strpbrk(*name, "\n\\"));
         }

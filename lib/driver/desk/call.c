@@ -95,13 +95,19 @@ void call_send_file(struct call *call, const char *path, const char *content)
     send_frame(call, FRAME_FILE, 0666, content, strlen(content));
 }
 
-static bool send_product(struct call *call, const struct product *product, struct error *err)
+static bool send_product(struct call *call, const struct product *product, bool in_place,
+                         struct error *err)
 {
+    uint32_t mode = product->executable ? 0777 : 0666;
+    send_frame(call, FRAME_PATH, 0, product->path, strlen(product->path));
+    if (in_place) {
+        send_frame(call, FRAME_MODE, mode, NULL, 0);
+        return true;
+    }
     AUTO_CLOSE int fd = open(product->copy, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return error_errno(err, "opening %s", product->copy);
-    send_frame(call, FRAME_PATH, 0, product->path, strlen(product->path));
-    send_frame(call, FRAME_FILE, product->executable ? 0777 : 0666, NULL, product->digest.size);
+    send_frame(call, FRAME_FILE, mode, NULL, product->digest.size);
     AUTO_FREE char *chunk = xmalloc(CHUNK_BYTES);
     for (uint64_t left = product->digest.size; left;) {
         size_t size = left < CHUNK_BYTES ? left : CHUNK_BYTES;
@@ -118,8 +124,8 @@ static bool send_product(struct call *call, const struct product *product, struc
 /* The files come first: if one cannot be written, the compiler runs and has its own say. */
 bool call_send_outcome(struct call *call, const struct outcome *outcome, struct error *err)
 {
-    for (size_t i = 0; !outcome->in_place && i < outcome->count; i++)
-        if (!send_product(call, &outcome->products[i], err))
+    for (size_t i = 0; i < outcome->count; i++)
+        if (!send_product(call, &outcome->products[i], outcome->in_place, err))
             return false;
     send_frame(call, FRAME_OUTPUT, STDOUT_FILENO, outcome->out.data, outcome->out.length);
     send_frame(call, FRAME_OUTPUT, STDERR_FILENO, outcome->err.data, outcome->err.length);

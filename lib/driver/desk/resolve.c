@@ -31,6 +31,30 @@ static bool compiler_is_binary(const struct compile *compile)
     return fd >= 0 && read(fd, magic, SELFMAG) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
 }
 
+/* Whether what is there now can be replaced by a new file, as farm-cc would. */
+static bool is_replaceable(const struct compile *compile, const char *name, bool written_in_place)
+{
+    AUTO_FREE char *parent = path_dir(name);
+    AUTO_FREE char *dir = follow(compile, parent);
+    AUTO_FREE char *path = dir ? path_join(dir, path_base(name)) : NULL;
+    AUTO_FREE char *target = NULL;
+    struct stat st;
+    if (!path || !view_stat(&compile->view, path, &st, &target))
+        return true;
+    AUTO_FREE char *source = follow(compile, compile->command.inputs.items[0]);
+    return S_ISREG(st.st_mode) && !str_equal(path, source) &&
+           (!written_in_place || st.st_nlink == 1);
+}
+
+/* Assemblers remove an old object first. Every other output is written through its links. */
+static bool outputs_are_replaceable(const struct compile *compile)
+{
+    const struct command *command = &compile->command;
+    return command->purpose != PURPOSE_COMPILE ||
+           (is_replaceable(compile, command->output, !str_ends(command->output, ".o")) &&
+            (!command->depfile || is_replaceable(compile, command->depfile, true)));
+}
+
 static void select_variables(struct compile *compile)
 {
     const struct strvec *given = &compile->caller_env;
@@ -104,6 +128,8 @@ bool resolve_key(struct compile *compile, struct error *err)
     compile->real_cwd = follow(compile, ".");
     if (!compile->real_cwd || !compiler_is_binary(compile))
         return compile_pass_through(compile, REASON_UNTRACEABLE);
+    if (!outputs_are_replaceable(compile))
+        return compile_pass_through(compile, "an output is the source, a link or a special file");
     select_variables(compile);
 
     struct key *key = &compile->key;

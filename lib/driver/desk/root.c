@@ -56,13 +56,10 @@ void root_declare(struct root *root, struct compile *compile, const struct toolc
 /* A tree cannot say that two names are one file. Only clang would notice. */
 static bool needs_hard_links(const struct observed *declared)
 {
-    bool clang = false, aliases = false;
-    MAP_EACH (entry, &declared->findings) {
-        const struct finding *finding = entry->value;
-        clang |= finding->kind == FOUND_PROGRAM && strstr(path_base(entry->key), "clang");
-        aliases |= finding->alias != 0;
-    }
-    return clang && aliases;
+    MAP_EACH (entry, &declared->findings)
+        if (((struct finding *)entry->value)->alias)
+            return toolchain_holds_clang(declared);
+    return false;
 }
 
 bool root_encode(struct root *root, struct compile *compile, const struct tree *extra,

@@ -22,14 +22,20 @@ static const char *language_of(const struct command *command)
 }
 
 /*
- * -M opens the same files as -E in two thirds of the time. Its status does not matter: the step
- * meets the same error, and words it as a compile does.
+ * The quickest way to have the headers opened: -M takes two thirds of the time of -E, and gcc's
+ * -fdirectives-only half of that. A header that it misses shows when the step is checked. Its
+ * status does not matter: the step meets the same error, and words it as a compile does.
  */
-static bool observe_sources(struct compile *compile, struct observed *sources, struct error *err)
+static bool observe_sources(struct compile *compile, const struct toolchain *toolchain,
+                            struct observed *sources, struct error *err)
 {
     AUTO(local) local = {.env = &compile->env, .load = LOAD_PREPROCESS};
     strvec_extend(&local.argv, &compile->command.core);
-    STRVEC_PUSH(&local.argv, "-M", "-o", "/dev/null");
+    if (toolchain_holds_clang(&toolchain->observed))
+        strvec_push(&local.argv, "-M");
+    else
+        STRVEC_PUSH(&local.argv, "-E", "-fdirectives-only", "-Wno-unused-macros");
+    STRVEC_PUSH(&local.argv, "-o", "/dev/null");
     return local_run(compile, &local, err) && local_observe(compile, sources, err);
 }
 
@@ -89,7 +95,7 @@ bool route_gcc(struct compile *compile, struct error *err)
     AUTO(toolchain) toolchain = {0};
     if (!toolchain_of_compiler(compile, command->words.items[0], language_of(command),
                                &compile->env, &toolchain, err) ||
-        !observe_sources(compile, &sources, err))
+        !observe_sources(compile, &toolchain, &sources, err))
         return false;
     if (command->route != ROUTE_STEPS)
         return true;

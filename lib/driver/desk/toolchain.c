@@ -15,6 +15,15 @@ void toolchain_release(struct toolchain *toolchain)
     strvec_release(&toolchain->library_dirs);
 }
 
+bool toolchain_holds_clang(const struct observed *observed)
+{
+    MAP_EACH (entry, &observed->findings)
+        if (((struct finding *)entry->value)->kind == FOUND_PROGRAM &&
+            strstr(path_base(entry->key), "clang"))
+            return true;
+    return false;
+}
+
 static void probed_free(void *value)
 {
     struct probed *probed = value;

@@ -14,6 +14,9 @@ struct toolchain {
 
 void toolchain_release(struct toolchain *toolchain);
 
+/* Whether one of the programs among these findings is clang, whatever name it was called by. */
+bool toolchain_holds_clang(const struct observed *observed);
+
 /* Of a compiler for "c" or "c++", with its assembler. No other tool may run meanwhile. */
 bool toolchain_of_compiler(struct compile *compile, const char *compiler, const char *language,
                            const struct strvec *env, struct toolchain *toolchain,

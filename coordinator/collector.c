@@ -1,6 +1,7 @@
 #include "coordinator/collector.h"
 
 #include "coordinator/build.h"
+#include "coordinator/delivery.h"
 #include "coordinator/message.h"
 #include "coordinator/record.h"
 #include "coordinator/survey.h"
@@ -120,6 +121,7 @@ static bool delete_item(struct round *round, const struct item *item, struct sql
         return sql_run(sql, "DELETE FROM results WHERE rowid = ? AND used_ms <= ?", values, err);
     if (item->kind == ITEM_LOG)
         return sql_run(sql, "DELETE FROM events WHERE build = ?", values, err) &&
+               sql_run(sql, "DELETE FROM wheels WHERE build = ? AND NOT listed_ms", values, err) &&
                sql_run(sql, "DELETE FROM builds WHERE id = ?", values, err);
     return record_remove(sql, item->id, item->used_ms, item->damaged ? "damaged" : "collected",
                          err);
@@ -223,6 +225,7 @@ static void note_needs(struct round *round)
             round->horizon_ms = build->started_ms;
         if (request && wire_digest_read(request->source, &source, &ignored))
             ARRAY_PUSH(round->sources.items, round->sources.count)->digest = source;
+        delivery_needs(request, &round->sources);
     }
 }
 

@@ -61,7 +61,7 @@ static void on_tick(uv_timer_t *tick)
     collector_tick(co, elapsed_ms);
 
     uint64_t limit = co->options->idle_exit_ms;
-    co->idle_ms = co->builds.first ? 0 : co->idle_ms + elapsed_ms;
+    co->idle_ms = web_take_use(&co->web) || co->builds.first ? 0 : co->idle_ms + elapsed_ms;
     if (limit && co->idle_ms >= limit && server_idle_ms(co->server) >= limit)
         stop(co, "idle");
 }
@@ -115,6 +115,8 @@ static bool open_state(struct coordinator *co, struct error *err)
 
 static bool serve(struct coordinator *co, struct error *err)
 {
+    if (!web_start(co, err))
+        return false;
     co->server = server_new(&co->loop);
     service_add(co);
     blobs_add_services(co);
@@ -157,6 +159,7 @@ static void init(struct coordinator *co)
 
 static void release(struct coordinator *co)
 {
+    web_stop(&co->web);
     builds_release(co);
     if (co->database)
         database_close(co->database);

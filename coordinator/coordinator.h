@@ -4,12 +4,14 @@
 #include "coordinator/collector.h"
 #include "coordinator/database.h"
 #include "coordinator/scheduler.h"
+#include "coordinator/web.h"
 #include "lib/base/strvec.h"
 #include "lib/store/store.h"
 
 struct coordinator_options {
     const char *home;
     struct strvec listen;  /* beside unix:HOME/socket */
+    const char *index;     /* its address, "none", or NULL */
     uint64_t idle_exit_ms; /* 0: never */
     uint64_t lease_ms;
 };
@@ -35,6 +37,7 @@ struct coordinator {
     uint64_t arrivals;
 
     struct collector collector;
+    struct web web;
 
     bool stopping;
     bool damaged; /* it stops because one of its databases is */

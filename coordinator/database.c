@@ -53,6 +53,15 @@ static const char *const MIGRATIONS[] = {
 
     /* The blobs' size starts above any limit, so that the first look measures it. */
     "INSERT INTO counters VALUES ('blob_bytes', 1 << 62);",
+
+    /* See listing.h. `listed_ms` is 0 until it is listed; `turn` rises each time that it is. */
+    "CREATE TABLE wheels (id INTEGER PRIMARY KEY AUTOINCREMENT, build INTEGER NOT NULL,"
+    "  tag TEXT NOT NULL, name TEXT NOT NULL, project TEXT NOT NULL, source TEXT NOT NULL,"
+    "  entry TEXT NOT NULL, files TEXT NOT NULL, failed INTEGER NOT NULL,"
+    "  listed_ms INTEGER NOT NULL DEFAULT 0, turn INTEGER NOT NULL DEFAULT 0, yanked TEXT,"
+    "  UNIQUE (tag, name));"
+    "CREATE INDEX wheels_by_project ON wheels (project);"
+    "CREATE INDEX wheels_by_build ON wheels (build);",
 };
 
 struct database {

@@ -16,19 +16,18 @@ static const char USAGE[] =
     "                       (default: FARM_HOME/coordinator)\n"
     "  --listen ADDRESS     also listen on 127.0.0.1:PORT, [::1]:PORT, localhost:PORT or\n"
     "                       unix:PATH; port 0 picks one; may be repeated\n"
+    "  --index ADDRESS      serve the wheel index on this loopback address, or `none`\n"
+    "                       (default: FARM_INDEX, else where it was served before)\n"
     "  --idle-exit SECONDS  leave after this long without a build or a client's call\n"
     "  --lease-ms N         give a worker's work to others after this long without word\n"
     "                       from it (default: 10000)\n"
     "  --help, --version\n";
 
 static const struct option OPTIONS[] = {
-    {"home", required_argument, NULL, 'd'},
-    {"listen", required_argument, NULL, 'l'},
-    {"idle-exit", required_argument, NULL, 'i'},
-    {"lease-ms", required_argument, NULL, 'm'},
-    {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'v'},
-    {0},
+    {"home", required_argument, NULL, 'd'},     {"listen", required_argument, NULL, 'l'},
+    {"index", required_argument, NULL, 'x'},    {"idle-exit", required_argument, NULL, 'i'},
+    {"lease-ms", required_argument, NULL, 'm'}, {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'v'},        {0},
 };
 
 static bool parse_number(const char *flag, uint64_t least, uint64_t *value, struct error *err)
@@ -57,6 +56,9 @@ static bool parse(int argc, char **argv, struct coordinator_options *options, co
             break;
         case 'l':
             strvec_push(&options->listen, optarg);
+            break;
+        case 'x':
+            options->index = optarg;
             break;
         case 'i':
             if (!parse_number("--idle-exit", 1, &options->idle_exit_ms, err))
@@ -88,6 +90,8 @@ int main(int argc, char **argv)
     AUTO_FREE char *farm_home = machine_farm_home();
     AUTO_FREE char *default_home = path_join(farm_home, "coordinator");
     struct coordinator_options options = {.home = default_home, .lease_ms = 10000};
+    const char *index = getenv("FARM_INDEX");
+    options.index = index && index[0] ? index : NULL;
     struct error err = {0};
     const char *answer = NULL;
     bool ok =

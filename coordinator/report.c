@@ -9,6 +9,8 @@ enum {
     TALLY_NAME_BYTES = 200,
 };
 
+static const char *const CHECKS[] = {"imports", "kernels"};
+
 static json_t *counters_new(void)
 {
     return json_pack("{sisisisi}", "total", 0, "cached", 0, "ran", 0, "passed_through", 0);
@@ -16,6 +18,8 @@ static json_t *counters_new(void)
 
 static void reset(json_t *report, const char *state)
 {
+    json_object_del(report, "audit");
+    json_object_del(report, "checks");
     json_object_update_new(report, json_pack("{ss sb sn s[] so so s{} s{} s{s{}s{}} si}", "state",
                                              state, "cached", false, "environment", "wheels",
                                              "compiles", counters_new(), "links", counters_new(),
@@ -96,6 +100,44 @@ static void on_step_finished(json_t *report, const json_t *data)
     tally(json_object_get(json_object_get(report, "steps"), group), json_get_string(data, "tool"));
 }
 
+/* These two wait in the report for the wheels that they are about. */
+static void on_audit(json_t *report, const json_t *data)
+{
+    json_t *audit = json_deep_copy(data);
+    json_object_del(audit, "lock"); /* large; the manifest takes it from the event */
+    json_object_del(audit, "toolchain");
+    json_object_set_new(report, "audit", audit);
+}
+
+static void on_check(json_t *report, const json_t *data)
+{
+    json_t *checks = report_checks(report);
+    for (size_t i = 0; i < COUNT_OF(CHECKS); i++) {
+        const char *result = json_get_string(data, CHECKS[i]);
+        if (str_equal(result, "passed") || str_equal(result, "failed"))
+            json_object_set_new(checks, CHECKS[i], json_string(result));
+    }
+    json_object_set_new(report, "checks", checks);
+}
+
+json_t *report_checks(const json_t *report)
+{
+    json_t *checks = json_object();
+    for (size_t i = 0; i < COUNT_OF(CHECKS); i++) {
+        const char *result = json_get_string(json_object_get(report, "checks"), CHECKS[i]);
+        json_object_set_new(checks, CHECKS[i], json_string(result ?: "not checked"));
+    }
+    return checks;
+}
+
+bool report_has_failed_check(const json_t *report)
+{
+    for (size_t i = 0; i < COUNT_OF(CHECKS); i++)
+        if (str_equal(json_get_string(json_object_get(report, "checks"), CHECKS[i]), "failed"))
+            return true;
+    return false;
+}
+
 static void on_finished(json_t *report, const json_t *data)
 {
     json_object_set_new(report, "state", json_text(json_get_string(data, "state")));
@@ -106,10 +148,13 @@ static void on_finished(json_t *report, const json_t *data)
     json_t *wheel;
     json_array_foreach (json_object_get(data, "wheels"), i, wheel) {
         json_t *entry = json_deep_copy(wheel);
-        json_object_set_new(
-            entry, "checks",
-            json_pack("{ssss}", "imports", "not checked", "kernels", "not checked"));
+        json_object_set_new(entry, "checks", report_checks(report));
+        json_object_set(entry, "audit", json_object_get(report, "audit"));
         json_array_append_new(json_object_get(report, "wheels"), entry);
+    }
+    if (json_array_size(json_object_get(report, "wheels"))) {
+        json_object_del(report, "audit");
+        json_object_del(report, "checks");
     }
 }
 
@@ -117,9 +162,14 @@ static const struct {
     const char *type;
     void (*add)(json_t *report, const json_t *data);
 } folds[] = {
-    {"queued", on_queued},           {"started", on_started},
-    {"environment", on_environment}, {"build_cached", on_build_cached},
-    {"compile", on_compile},         {"step_finished", on_step_finished},
+    {"queued", on_queued},
+    {"started", on_started},
+    {"environment", on_environment},
+    {"build_cached", on_build_cached},
+    {"compile", on_compile},
+    {"step_finished", on_step_finished},
+    {"audit", on_audit},
+    {"check", on_check},
     {"finished", on_finished},
 };
 

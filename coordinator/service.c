@@ -1,16 +1,16 @@
 #include "coordinator/service.h"
 
 #include "coordinator/build.h"
+#include "coordinator/delivery.h"
 #include "coordinator/earlier.h"
 #include "coordinator/entries.h"
 #include "coordinator/job.h"
+#include "coordinator/listing.h"
 #include "coordinator/message.h"
 #include "coordinator/plan.h"
 #include "coordinator/record.h"
 #include "coordinator/stats.h"
 #include "coordinator/watch.h"
-#include "coordinator/work.h"
-#include "lib/base/path.h"
 #include "lib/base/str.h"
 
 enum {
@@ -20,8 +20,6 @@ enum {
     EVENT_TYPE_LIMIT = 64,
     EVENT_LIMIT = 3 << 20, /* so that it fits into a reply with a full page of others */
     ENVIRONMENT_LIMIT = 64 << 10,
-    WHEEL_LIMIT = 100,
-    WHEEL_NAME_LIMIT = 255,
 };
 
 static bool check_request(const Farm__BuildRequest *request, struct error *err)
@@ -155,53 +153,6 @@ static void handle_report(void *context, struct call *call, const void *request)
     database_acknowledge(build->co->database, call, NULL);
 }
 
-struct delivery {
-    struct work work;
-    struct build *build;
-    struct call *call;
-    const Farm__BuildResult *result;
-    json_t *wheels;
-};
-
-static bool check_wheels(struct work *work, struct error *err)
-{
-    struct delivery *delivery = CONTAINER_OF(work, struct delivery, work);
-    if (delivery->result->n_wheels > WHEEL_LIMIT)
-        return error_set(err, ERROR_INVALID, "there are more than %d wheels", WHEEL_LIMIT);
-    for (size_t i = 0; i < delivery->result->n_wheels; i++) {
-        const Farm__Wheel *wheel = delivery->result->wheels[i];
-        struct digest digest;
-        if (!path_is_plain(wheel->name) || strchr(wheel->name, '/') ||
-            strlen(wheel->name) > WHEEL_NAME_LIMIT)
-            return error_set(err, ERROR_INVALID, "'%s' is not a file name", wheel->name);
-        if (!wire_digest_read(wheel->digest, &digest, err))
-            return false;
-        if (!store_has(delivery->build->co->store, &digest))
-            return error_set(err, ERROR_INVALID, "%s was not uploaded", wheel->name);
-        json_array_append_new(delivery->wheels,
-                              json_pack("{sosssI}", "name", json_text(wheel->name), "sha256",
-                                        digest.hex, "size", (json_int_t)digest.size));
-    }
-    return true;
-}
-
-static void on_wheels_checked(struct work *work, const struct error *failure)
-{
-    AUTO_FREE struct delivery *delivery = CONTAINER_OF(work, struct delivery, work);
-    struct build *build = delivery->build;
-    if (failure) {
-        struct error err = *failure;
-        error_retitle(&err, ERROR_SYSTEM, "the driver's result was refused");
-        json_decref(delivery->wheels);
-        build_end(build, &err, NULL);
-        call_fail(delivery->call, failure);
-    } else {
-        build->finish_call = delivery->call;
-        build_end(build, NULL, delivery->wheels);
-    }
-    build_unhold(build);
-}
-
 static void handle_finish(void *context, struct call *call, const void *request)
 {
     const Farm__BuildResult *result = request;
@@ -209,12 +160,7 @@ static void handle_finish(void *context, struct call *call, const void *request)
     if (!build)
         return;
     if (!result->failure) {
-        struct delivery *delivery = NEW(struct delivery);
-        *delivery = (struct delivery){
-            .build = build, .call = call, .result = result, .wheels = json_array()};
-        build_hold(build);
-        build_dismiss_driver(build);
-        work_start(&build->co->loop, &delivery->work, check_wheels, on_wheels_checked);
+        delivery_start(build, call, result);
         return;
     }
     struct error err;
@@ -249,6 +195,9 @@ static const struct handler HANDLERS[] = {
     {"ListEntries", handle_list_entries},
     {"AddEntries", handle_add_entries},
     {"FindEarlier", handle_find_earlier},
+    {"OpenIndex", handle_open_index},
+    {"ListWheels", handle_list_wheels},
+    {"ChangeWheel", handle_change_wheel},
     {"Report", handle_report},
     {"RunPlan", handle_run_plan},
     {"ClaimPlan", handle_claim_plan},

@@ -7,6 +7,7 @@
 static const char *const KIND_NAMES[ITEM_KINDS] = {
     [ITEM_COMPILE] = "compiles", [ITEM_BUILD] = "builds", [ITEM_LOCK] = "locks",
     [ITEM_STEP] = "steps",       [ITEM_LOG] = "logs",     [ITEM_INPUT] = "inputs",
+    [ITEM_LISTED] = "wheels",
 };
 
 static const char TOTALS[] =

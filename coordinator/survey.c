@@ -116,6 +116,18 @@ static bool take_size(void *survey, sqlite3_stmt *row)
     return true;
 }
 
+#define WHEEL_FILES                                                        \
+    "group_concat((value ->> 'sha256') || '/' || (value ->> 'size'), ' ')" \
+    " FROM wheels, json_each(iif(json_valid(files), files, '[]'))"
+
+static bool pin_listed(void *survey, sqlite3_stmt *row)
+{
+    struct item *item = add_item(survey, ITEM_LISTED, row);
+    item->pinned = true;
+    hold_listed(survey, item, sql_text(row, 3));
+    return true;
+}
+
 static const char LOGS[] =
     "WITH logs AS MATERIALIZED (SELECT id, finished_ms, length(report) AS bytes,"
     "  (SELECT group_concat((value ->> 'sha256') || '/' || (value ->> 'size'), ' ')"
@@ -125,7 +137,12 @@ static const char LOGS[] =
     "  bytes + (SELECT total(length(data) + 50) FROM events WHERE build = logs.id),"
     "  finished_ms > ?2 OR id IN (SELECT id FROM builds ORDER BY id DESC LIMIT ?1) OR id IN"
     "  (SELECT id FROM logs WHERE wheels IS NOT NULL ORDER BY finished_ms DESC LIMIT ?1),"
-    "  wheels FROM logs";
+    "  ifnull(wheels, '') || ' ' || ifnull((SELECT " WHEEL_FILES " WHERE build = logs.id), '')"
+    " FROM logs";
+
+static const char LISTED[] =
+    "SELECT wheels.id, listed_ms, length(entry) + length(files), " WHEEL_FILES
+    " WHERE listed_ms GROUP BY wheels.id";
 
 static bool read_rows(struct survey *survey, struct database *database, struct error *err)
 {
@@ -141,6 +158,7 @@ static bool read_rows(struct survey *survey, struct database *database, struct e
                database, LOGS,
                SQL_VALUES(SQL_INT(DEFAULT_LIST_LENGTH), SQL_INT(clock_wall_ms() - FRESH_LOG_MS)),
                take_log, survey, err) &&
+           database_scan(database, LISTED, NULL, pin_listed, survey, err) &&
            database_scan(database, "SELECT digest, used_ms FROM uses", NULL, take_use, survey,
                          err) &&
            database_scan(database, "SELECT " DATABASE_BYTES, NULL, take_size, survey, err);
@@ -185,7 +203,8 @@ bool survey_take(struct survey *survey, struct coordinator *co, const struct blo
     add_blobs(survey, &stored);
     for (size_t i = 0; i < survey->count; i++) {
         struct item *item = &survey->items[i];
-        for (size_t j = 0; item->kind != ITEM_LOG && j < item->blob_count; j++)
+        bool needs_all = item->kind != ITEM_LOG && item->kind != ITEM_LISTED;
+        for (size_t j = 0; needs_all && j < item->blob_count; j++)
             item->damaged |= !item->blobs[j]->stored;
     }
     return true;

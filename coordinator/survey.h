@@ -8,8 +8,9 @@ enum item_kind {
     ITEM_BUILD,
     ITEM_LOCK,
     ITEM_STEP,
-    ITEM_LOG,   /* a finished build: its row, its events and its wheels */
-    ITEM_INPUT, /* a blob that no other item names: a source, a header, a compiler */
+    ITEM_LOG,    /* a finished build: its row, its events and its wheels */
+    ITEM_LISTED, /* a wheel of the index, with the files beside it */
+    ITEM_INPUT,  /* a blob that no other item names: a source, a header, a compiler */
     ITEM_KINDS,
 };
 
@@ -41,7 +42,7 @@ struct survey {
 
 void survey_release(struct survey *survey);
 
-/* Blocks. `sources` are the roots of trees that must stay. */
+/* Blocks. `sources` are the blobs, and the roots of the trees, that must stay. */
 bool survey_take(struct survey *survey, struct coordinator *co, const struct blob_list *sources,
                  struct error *err);
 

@@ -1,0 +1,25 @@
+/*
+ * The wheels that builds have made, and which of them the index lists. A row is one wheel's bytes:
+ * its entry (lib/index/entry.h), and the files of its folder, each {path, sha256, size}. A listed
+ * row never changes its files and is never collected; any other leaves with its build's log.
+ */
+#pragma once
+
+#include "coordinator/coordinator.h"
+#include "lib/base/json.h"
+
+/*
+ * Within a change. `wheel` holds `entry`, `files`, `source` (a hash), and the flags `working` and
+ * `failed`. Sets its `unlisted` to the reason if it is not listed.
+ */
+bool listing_add(struct sql *sql, uint64_t build, json_t *wheel, struct error *err);
+
+/* These block, on any thread. The listed entries of a project, or with NULL of all, best first. */
+json_t *listing_entries(struct database *database, const char *project, struct error *err);
+
+/* A file in a listed wheel's folder; else ERROR_NOT_FOUND. */
+bool listing_file(struct database *database, const char *tag, const char *path,
+                  struct digest *digest, struct error *err);
+
+void handle_list_wheels(void *context, struct call *call, const void *request);
+void handle_change_wheel(void *context, struct call *call, const void *request);

@@ -1,0 +1,63 @@
+#include "coordinator/manifest.h"
+
+#include "coordinator/report.h"
+#include "lib/base/mem.h"
+#include "lib/base/str.h"
+#include "lib/base/version.h"
+#include "lib/recipe/url.h"
+
+/* The members of a spec that change nothing in a wheel, or are paths on the submitter's machine. */
+static const char *const NO_SETTINGS[] = {"format", "name",      "provenance", "refresh",
+                                          "verify", "cuda_home", "like"};
+
+static const char *const SECRET_WORDS[] = {"token", "secret",     "passw",
+                                           "_key",  "credential", "auth"};
+
+static void withhold_secrets(json_t *assignments)
+{
+    size_t i;
+    json_t *assignment;
+    json_array_foreach (assignments, i, assignment) {
+        const char *text = json_string_value(assignment) ?: "";
+        AUTO_FREE char *name = xstrndup(text, strcspn(text, "="));
+        for (size_t j = 0; j < COUNT_OF(SECRET_WORDS); j++)
+            if (strcasestr(name, SECRET_WORDS[j]))
+                json_array_set_new(assignments, i, json_sprintf("%s=(withheld)", name));
+    }
+}
+
+static void scrub_urls(json_t *value)
+{
+    if (json_is_string(value)) {
+        AUTO_FREE char *text = xstrdup(json_string_value(value));
+        url_scrub(text);
+        json_string_set(value, text);
+    }
+    size_t i;
+    const char *key;
+    json_t *child;
+    json_array_foreach (value, i, child)
+        scrub_urls(child);
+    json_object_foreach (value, key, child)
+        scrub_urls(child);
+}
+
+char *manifest_text(const json_t *entry, json_t *spec, const json_t *report, const json_t *audit)
+{
+    AUTO_JSON *shared =
+        json_pack("{si ss sO sO? sO? sO? sO? sO? sO? sO? so}", "format", 1, "wheelfarm",
+                  WHEELFARM_VERSION, "wheel", entry, "recipe", json_object_get(spec, "name"),
+                  "source", json_object_get(spec, "provenance"), "settings", spec, "environment",
+                  json_object_get(report, "environment"), "lock", json_object_get(audit, "lock"),
+                  "toolchain", json_object_get(audit, "toolchain"), "audit",
+                  json_object_get(report, "audit"), "checks", report_checks(report));
+    AUTO_JSON *manifest = json_deep_copy(shared);
+    json_t *settings = json_object_get(manifest, "settings");
+    for (size_t i = 0; i < COUNT_OF(NO_SETTINGS); i++)
+        json_object_del(settings, NO_SETTINGS[i]);
+    withhold_secrets(json_object_get(settings, "env"));
+    withhold_secrets(json_object_get(settings, "settings"));
+    scrub_urls(manifest);
+    AUTO_FREE char *text = json_dumps(manifest, JSON_INDENT(2) | JSON_SORT_KEYS);
+    return str_format("%s\n", text);
+}

@@ -1,0 +1,28 @@
+/*
+ * The index's HTTP server, on loopback, with threads of its own. Unless it is given an address it
+ * opens no port until somebody asks for one; that address is then kept, since lock files hold it.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "lib/rpc/server.h"
+
+struct coordinator;
+
+/* {0} is not serving. */
+struct web {
+    struct MHD_Daemon *daemon;
+    char url[64];
+    atomic_int requests; /* under way */
+    atomic_bool was_used;
+};
+
+/* Only an address that the options give has to work now. */
+bool web_start(struct coordinator *co, struct error *err);
+void web_stop(struct web *web);
+
+/* Whether there was a request since the last call, or is one now. */
+bool web_take_use(struct web *web);
+
+void handle_open_index(void *context, struct call *call, const void *request);

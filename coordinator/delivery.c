@@ -25,13 +25,9 @@ struct delivery {
     json_t *rows;   /* for each of those, what listing_add() takes, or only `unlisted` */
 };
 
-/* With the provenance as one more member. */
 static json_t *spec_of(const Farm__BuildRequest *request)
 {
-    json_t *spec = request ? json_loads(request->spec_json, 0, NULL) : NULL;
-    if (spec)
-        json_object_set_new(spec, "provenance", json_loads(request->provenance_json, 0, NULL));
-    return spec;
+    return request ? json_loads(request->spec_json, 0, NULL) : NULL;
 }
 
 static const json_t *patches_of(const json_t *spec)

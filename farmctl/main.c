@@ -34,6 +34,14 @@ static const struct command COMMANDS[] = {
     {"logs", "BUILD", "Print a build's log so far", command_logs, 1, 1, "--json"},
     {"cancel", "BUILD", "Stop a build", command_cancel, 1, 1, ""},
     {"download", "BUILD", "Fetch a build's wheels", command_download, 1, 1, "--out --json"},
+    {"index", "", "Show the index's addresses and wheels", command_index, 0, 0, "--serve --json"},
+    {"publish", "WHEELS [TARGET]", "List wheels in the index, and copy them to TARGET",
+     command_publish, 1, 2, "--url --json",
+     "WHEELS is a build's id, several with commas between them, or a wheel's file.\n"
+     "TARGET is a folder, s3://BUCKET[/PREFIX] or hf://[datasets/]OWNER/NAME[@BRANCH]."},
+    {"yank", "WHEELS", "Mark listed wheels, so that installers pass them over", command_yank, 1, 1,
+     "--reason --undo",
+     "WHEELS is a build's id, several with commas between them, or a wheel's file."},
     {"explain", "[BUILD] [FILE]", "Say why a build's compiles missed the cache", command_explain, 0,
      2, "--step --out --json",
      "BUILD is the newest by default. With FILE, that compile's key and steps are shown too.\n"
@@ -89,7 +97,8 @@ static bool check_operands(const struct command *command, const struct strvec *o
  */
 static int run_holding_copies(const struct command *command, const struct options *options)
 {
-    if (command->run == command_recipes || command->run == command_cache_gc)
+    if (command->run == command_recipes || command->run == command_cache_gc ||
+        command->run == command_index)
         return command->run(options);
     AUTO_FREE char *dir = connection_client_path(".");
     int hold = copies_hold(dir);

@@ -7,8 +7,8 @@
 
 struct options {
     struct request_options request;
-    const char *out, *report, *sandbox, *step, *limit, *to, *verify_share;
-    bool detach, fixed_path, require_farm, verify, json, verbose, quiet, help;
+    const char *out, *report, *sandbox, *step, *limit, *to, *verify_share, *url, *reason;
+    bool detach, fixed_path, require_farm, verify, serve, undo, json, verbose, quiet, help;
     struct strvec operands;
 };
 

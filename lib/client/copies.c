@@ -25,8 +25,8 @@ enum {
 
 /* Whoever uses a copy moves its ctime. Locks and notes, which are no folders, stay. */
 static const char *const PLACES[] = {
-    "store/blobs/*/*",    "sources/shelf-*/*/", "sources/git-objects-*/",
-    "sources/scratch/*/", "scratch/*/",         ENVIRONMENTS "*/",
+    "store/blobs/*/*", "sources/shelf-*/*/", "sources/git-objects-*/", "sources/scratch/*/",
+    "scratch/*/",      ENVIRONMENTS "*/",    "driver/toolchains/*/",
 };
 
 struct copy {

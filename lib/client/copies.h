@@ -1,7 +1,7 @@
 /*
- * The copies in farmctl's or a worker's folder: blobs, fetched sources and Python environments. Any
- * of them can be had again, so they are kept within a limit, least recently used first, whenever
- * no process is using the folder.
+ * The copies in farmctl's or a worker's folder: blobs, fetched sources, toolchains and Python
+ * environments. Any of them can be had again, so they are kept within a limit, least recently used
+ * first, whenever no process is using the folder.
  */
 #pragma once
 

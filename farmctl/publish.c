@@ -1,0 +1,153 @@
+/* farmctl publish: list wheels in the farm's index, and copy them to a place outside it. */
+#include "farmctl/commands.h"
+#include "farmctl/interrupt.h"
+#include "farmctl/paste.h"
+#include "farmctl/selection.h"
+#include "farmctl/terminal.h"
+#include "lib/base/file.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+#include "lib/index/entry.h"
+#include "lib/publish/remote.h"
+#include "lib/publish/shipment.h"
+
+struct publication {
+    struct connection connection;
+    struct target *target; /* NULL: only the farm's own index */
+    char *url;             /* where installers look, if not the target's own */
+    json_t *wheels;
+};
+
+static void publication_release(struct publication *publication)
+{
+    json_decref(publication->wheels);
+    free(publication->url);
+    target_auto_free(&publication->target);
+    connection_release(&publication->connection);
+}
+
+static bool read_target(struct publication *publication, const struct options *options,
+                        struct error *err)
+{
+    if (options->operands.count < 2)
+        return !options->url || error_set(err, ERROR_INVALID, "--url needs a TARGET");
+    publication->target =
+        target_new(options->operands.items[1], publication->connection.cancel, err);
+    return publication->target &&
+           (!options->url || (publication->url = remote_endpoint("--url", options->url, err)));
+}
+
+/* A bare name stands for the newest wheel of that name. */
+static bool choose(struct publication *publication, const char *text, struct error *err)
+{
+    json_t *wheels = publication->wheels = selection_fetch(&publication->connection, text, err);
+    while (str_ends(text, ".whl") && json_array_size(wheels) > 1)
+        json_array_remove(wheels, 1);
+    size_t i;
+    json_t *wheel;
+    json_array_foreach (wheels, i, wheel) {
+        const char *name = json_get_string(wheel, "name");
+        if (!json_get_string(wheel, "yanked"))
+            continue;
+        error_set(err, ERROR_INVALID, "%s is yanked", name);
+        return error_hint(err, "`farmctl yank --undo %s` takes that back", name);
+    }
+    return wheels != NULL;
+}
+
+static bool pack(const struct connection *connection, struct shipment *shipment, struct error *err)
+{
+    size_t i;
+    json_t *file;
+    json_array_foreach (json_object_get(shipment->entry, "files"), i, file) {
+        const char *name = json_get_string(file, "path") ?: "";
+        struct digest digest;
+        if (!path_is_plain(name) || !digest_from_parts(json_get_string(file, "sha256") ?: "",
+                                                       json_get_int(file, "size"), &digest, err))
+            return error_set(err, ERROR_SYSTEM, "the coordinator sent a bad file, '%s'", name);
+        AUTO_FREE char *local =
+            client_locate(connection->client, &digest, false, connection->cancel, err);
+        if (!local)
+            return error_wrap(err, "fetching %s", name);
+        shipment_add(shipment, name, local, &digest);
+    }
+    return shipment->count || error_set(err, ERROR_SYSTEM, "the coordinator sent no files");
+}
+
+static bool ship(struct publication *publication, json_t *wheel, struct error *err)
+{
+    const char *name = json_get_string(wheel, "name");
+    AUTO(shipment) shipment = {wheel, json_get_string(wheel, "source")};
+    AUTO_FREE char *home = connection_client_path(".");
+    AUTO_TEMP_DIR char *scratch = dir_make_temp(home, "publish-", err);
+    if (!scratch || !pack(&publication->connection, &shipment, err) ||
+        !shipment_send(&shipment, publication->target, scratch, err))
+        return error_wrap(err, "publishing %s", name);
+    json_object_set_new(wheel, "sent", json_integer((json_int_t)shipment.sent));
+    terminal_print(stderr, "", "%s: %s, and its download has the same sha256", name,
+                   shipment.sent ? "published" : "there already");
+    return true;
+}
+
+static void add_addresses(const struct publication *publication, json_t *wheel)
+{
+    const char *base = publication->url ?: publication->target->url;
+    AUTO_FREE char *name = entry_escape(json_get_string(wheel, "name"));
+    json_object_set_new(wheel, "url",
+                        json_sprintf("%s/wheels/%s/%s", base, json_get_string(wheel, "tag"), name));
+    if (!publication->target || publication->target->kind->write_index)
+        json_object_set_new(wheel, "index_url",
+                            json_sprintf("%s/simple/%s/", base, json_get_string(wheel, "index")));
+    json_object_del(wheel, "id");
+    json_object_del(wheel, "time_ms");
+}
+
+/* All are listed before any is sent, so a wheel that the farm refuses stops them all. */
+static bool publish(struct publication *publication, struct error *err)
+{
+    struct client *client = publication->connection.client;
+    AUTO_PTR(stream) hold = client_hold(client, publication->connection.cancel);
+    if (!publication->target && !(publication->url = selection_index_url(client, err)))
+        return false;
+    size_t i;
+    json_t *wheel;
+    json_array_foreach (publication->wheels, i, wheel)
+        if (!selection_change(client, wheel, "list", NULL, err))
+            return false;
+    json_array_foreach (publication->wheels, i, wheel) {
+        if (publication->target && !ship(publication, wheel, err))
+            return false;
+        add_addresses(publication, wheel);
+    }
+    return true;
+}
+
+static void print_result(const struct publication *publication, bool as_json)
+{
+    AUTO_FREE char *uv = paste_for_uv(publication->wheels);
+    AUTO_FREE char *pip = paste_for_pip(publication->wheels);
+    AUTO_JSON *result = json_pack("{sO so so}", "wheels", publication->wheels, "uv", json_text(uv),
+                                  "pip", json_text(pip));
+    if (as_json)
+        terminal_json(result);
+    else
+        terminal_print(stdout, "", "%s\n# or with pip\n%s", uv, pip);
+    if (!publication->target && publication->connection.embedded)
+        terminal_print(stderr, "note: ",
+                       "the embedded farm leaves when idle; `farmctl index --serve` keeps it");
+}
+
+int command_publish(const struct options *options)
+{
+    AUTO(interrupt) interrupt = {0};
+    interrupt_start(&interrupt);
+    AUTO(publication) publication = {.connection.cancel = &interrupt.cancel};
+    struct error err = {0};
+    if (!read_target(&publication, options, &err) ||
+        !choose(&publication, options->operands.items[0], &err) || !publish(&publication, &err)) {
+        int status = terminal_fail(&err);
+        return cancel_fired(&interrupt.cancel) ? STATUS_CANCELLED : status;
+    }
+    print_result(&publication, options->json);
+    return 0;
+}

@@ -1,0 +1,231 @@
+/*
+ * A Hugging Face repository. A wheel and its companions are one commit, which names the parent
+ * that they were found missing from, so that it can replace nothing.
+ */
+#include <openssl/evp.h>
+
+#include "lib/base/file.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+#include "lib/index/entry.h"
+#include "lib/publish/kinds.h"
+#include "lib/publish/lfs.h"
+#include "lib/publish/remote.h"
+
+enum {
+    SAMPLE_BYTES = 512,
+    INLINE_LIMIT = 64 << 20,
+    TOKEN_FILE_LIMIT = 8192,
+};
+
+struct hub {
+    struct target target;
+    char *endpoint, *authorization;
+    char *api;  /* ENDPOINT/api/TYPEs/OWNER/NAME */
+    char *home; /* ENDPOINT/[TYPEs/]OWNER/NAME */
+    char *branch, *parent;
+};
+
+static struct hub *hub_of(struct target *target)
+{
+    return CONTAINER_OF(target, struct hub, target);
+}
+
+static bool send_with_token(struct hub *hub, struct http *http, struct error *err)
+{
+    http->cancel = hub->target.cancel;
+    strvec_push(&http->headers, hub->authorization);
+    return http_run(http, err);
+}
+
+static bool call(struct hub *hub, const char *verb, const char *type, struct http *http,
+                 struct error *err)
+{
+    http->url = str_format("%s/%s/%s", hub->api, verb, hub->branch);
+    if (type)
+        strvec_pushf(&http->headers, "Content-Type: %s", type);
+    if (!send_with_token(hub, http, err))
+        return false;
+    if (http_check(http, err))
+        return true;
+    if (http->status == 401 || http->status == 403 || http->status == 404)
+        error_hint(err, "the repository and its branch must exist, and the token must be allowed "
+                        "to write to it");
+    return false;
+}
+
+static bool begin(struct target *target, struct error *err)
+{
+    struct hub *hub = hub_of(target);
+    AUTO(http) http = {0};
+    if (!call(hub, "revision", NULL, &http, err))
+        return false;
+    AUTO_JSON *info = json_loads(strbuf_str(&http.body), 0, NULL);
+    free(hub->parent);
+    hub->parent = xstrdup(json_get_string(info, "sha"));
+    return hub->parent || error_set(err, ERROR_SYSTEM, "%s names no commit", http.url);
+}
+
+static bool look(struct target *target, const char *path, struct sighting *seen, struct error *err)
+{
+    AUTO_FREE char *escaped = entry_escape(path);
+    AUTO(http) http = {str_format("%s/%s", target->url, escaped)};
+    return send_with_token(hub_of(target), &http, err) && remote_sighting(&http, seen, err);
+}
+
+static json_t *base64_of(const char *data, size_t length)
+{
+    AUTO_FREE unsigned char *text = xmalloc(length / 3 * 4 + 5);
+    EVP_EncodeBlock(text, (const unsigned char *)data, (int)length);
+    return json_string((const char *)text);
+}
+
+static json_t *sample_of(const struct parcel *parcel)
+{
+    char start[SAMPLE_BYTES];
+    FILE *file = fopen(parcel->local, "re");
+    size_t length = file ? fread(start, 1, sizeof(start), file) : 0;
+    if (file)
+        fclose(file);
+    return json_pack("{ss sI so}", "path", parcel->path, "size", (json_int_t)parcel->digest.size,
+                     "sample", base64_of(start, length));
+}
+
+/* The server decides which files go to LFS. Gives its answers by path. */
+static json_t *ask_modes(struct hub *hub, const struct parcel *parcels, size_t count,
+                         struct error *err)
+{
+    json_t *files = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(files, sample_of(&parcels[i]));
+    AUTO_JSON *question = json_pack("{so}", "files", files);
+    AUTO_FREE char *text = json_canonical(question);
+    AUTO(http) http = {.post = text};
+    if (!call(hub, "preupload", "application/json", &http, err))
+        return NULL;
+    AUTO_JSON *answer = json_loads(strbuf_str(&http.body), 0, NULL);
+    json_t *modes = json_object(), *file;
+    size_t i;
+    json_array_foreach (json_object_get(answer, "files"), i, file)
+        json_object_set(modes, json_get_string(file, "path"), file);
+    return modes;
+}
+
+/* Takes over `value`. */
+static void add_line(struct strbuf *commit, const char *key, json_t *value)
+{
+    AUTO_JSON *line = json_pack("{ss so}", "key", key, "value", value);
+    AUTO_FREE char *text = json_canonical(line);
+    strbuf_addf(commit, "%s\n", text);
+}
+
+static bool stage(struct hub *hub, const struct parcel *parcel, const json_t *mode,
+                  struct strbuf *commit, struct error *err)
+{
+    if (json_get_bool(mode, "shouldIgnore"))
+        return error_set(err, ERROR_INVALID, "the repository's .gitignore excludes %s",
+                         parcel->path);
+    if (str_equal(json_get_string(mode, "uploadMode"), "lfs") && parcel->digest.size) {
+        AUTO_FREE char *batch_url = str_format("%s.git/info/lfs/objects/batch", hub->home);
+        struct lfs lfs = {hub->endpoint, hub->authorization, batch_url, hub->branch,
+                          hub->target.cancel};
+        add_line(commit, "lfsFile",
+                 json_pack("{ss ss ss sI}", "path", parcel->path, "algo", "sha256", "oid",
+                           parcel->digest.hex, "size", (json_int_t)parcel->digest.size));
+        return lfs_upload(&lfs, parcel, err);
+    }
+    AUTO(strbuf) bytes = {0};
+    if (!file_read(parcel->local, INLINE_LIMIT, &bytes, err))
+        return error_wrap(err, "the server wants %s outside LFS", parcel->path);
+    add_line(commit, "file",
+             json_pack("{ss ss so}", "path", parcel->path, "encoding", "base64", "content",
+                       base64_of(strbuf_str(&bytes), bytes.length)));
+    return true;
+}
+
+static bool add(struct target *target, const struct parcel *parcels, size_t count,
+                const char *summary, bool *raced, struct error *err)
+{
+    struct hub *hub = hub_of(target);
+    AUTO(strbuf) commit = {0};
+    add_line(&commit, "header",
+             json_pack("{ss ss ss}", "summary", summary, "description", "", "parentCommit",
+                       hub->parent));
+    AUTO_JSON *modes = ask_modes(hub, parcels, count, err);
+    bool ok = modes != NULL;
+    for (size_t i = 0; ok && i < count; i++)
+        ok = stage(hub, &parcels[i], json_object_get(modes, parcels[i].path), &commit, err);
+    AUTO(http) http = {.post = commit.data};
+    ok = ok && call(hub, "commit", "application/x-ndjson", &http, err);
+    *raced = http.status == 412 || http.status == 409;
+    return ok || *raced;
+}
+
+static void release(struct target *target)
+{
+    struct hub *hub = hub_of(target);
+    char *texts[] = {hub->endpoint, hub->authorization, hub->api,
+                     hub->home,     hub->branch,        hub->parent};
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        free(texts[i]);
+}
+
+static const struct target_kind KIND = {begin, look, add, .release = release};
+
+/* Where `hf auth login` leaves it. */
+static char *token_path(void)
+{
+    if (remote_variable("HF_TOKEN_PATH"))
+        return xstrdup(remote_variable("HF_TOKEN_PATH"));
+    if (remote_variable("HF_HOME"))
+        return path_join(remote_variable("HF_HOME"), "token");
+    if (remote_variable("XDG_CACHE_HOME"))
+        return path_join(remote_variable("XDG_CACHE_HOME"), "huggingface/token");
+    return path_join(remote_variable("HOME") ?: "/", ".cache/huggingface/token");
+}
+
+static bool read_token(struct hub *hub, struct error *err)
+{
+    const char *given = remote_variable("HF_TOKEN");
+    AUTO_FREE char *path = token_path();
+    AUTO(strbuf) stored = {0};
+    if (!given && !file_read(path, TOKEN_FILE_LIMIT, &stored, err)) {
+        error_retitle(err, ERROR_INVALID, "there is no token for Hugging Face");
+        return error_hint(err, "set HF_TOKEN to one that may write, or run `hf auth login`");
+    }
+    const char *token =
+        remote_secret(&hub->target, given ? "HF_TOKEN" : path, given ?: strbuf_str(&stored), err);
+    if (token)
+        hub->authorization = str_format("Authorization: Bearer %s", token);
+    return token != NULL;
+}
+
+bool hub_open(const char *text, struct target **target, struct error *err)
+{
+    struct hub *hub = NEW(struct hub);
+    hub->target.kind = &KIND;
+    *target = &hub->target;
+
+    const char *at = strchr(text, '@');
+    AUTO_FREE char *repository = xstrndup(text, strcspn(text, "@"));
+    AUTO(strvec) parts = {0};
+    strvec_split(&parts, repository, "/");
+    hub->branch = xstrdup(at ? at + 1 : "main");
+    bool dataset = parts.count && str_equal(parts.items[0], "datasets");
+    bool ok = parts.count == (dataset ? 3 : 2) && entry_name_is_safe(hub->branch);
+    for (size_t i = 0; i < parts.count; i++)
+        ok &= entry_name_is_safe(parts.items[i]);
+    if (!ok) {
+        error_set(err, ERROR_INVALID, "that is not the name of a Hugging Face repository");
+        return error_hint(err, "write it as hf://[datasets/]OWNER/NAME[@BRANCH]");
+    }
+    hub->endpoint = remote_endpoint(
+        "HF_ENDPOINT", remote_variable("HF_ENDPOINT") ?: "https://huggingface.co", err);
+    if (!hub->endpoint)
+        return false;
+    AUTO_FREE char *name = strvec_join(&parts, "/");
+    hub->api = str_format("%s/api/%s%s", hub->endpoint, dataset ? "" : "models/", name);
+    hub->home = str_format("%s/%s", hub->endpoint, name);
+    hub->target.url = str_format("%s/resolve/%s", hub->home, hub->branch);
+    return read_token(hub, err);
+}

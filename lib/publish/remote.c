@@ -1,0 +1,62 @@
+#include "lib/publish/remote.h"
+
+#include <ctype.h>
+
+#include "lib/base/str.h"
+
+enum {
+    SECRET_LIMIT = 8192
+};
+
+const char *remote_variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && value[0] ? value : NULL;
+}
+
+static bool is_one_word(const char *text)
+{
+    for (const char *c = text; *c; c++)
+        if (!isgraph((unsigned char)*c))
+            return false;
+    return text[0];
+}
+
+char *remote_endpoint(const char *name, const char *text, struct error *err)
+{
+    const char *host = str_after(text, "https://") ?: str_after(text, "http://");
+    if (!host || host[0] == '/' || !is_one_word(host) || strpbrk(host, "@?#\"'\\")) {
+        error_set(err, ERROR_INVALID, "%s is not a plain http or https URL", name);
+        error_hint(err, "write it as https://HOST[:PORT][/PATH], without credentials");
+        return NULL;
+    }
+    size_t length = strlen(text);
+    while (text[length - 1] == '/')
+        length--;
+    return xstrndup(text, length);
+}
+
+const char *remote_secret(struct target *target, const char *name, const char *text,
+                          struct error *err)
+{
+    AUTO_FREE char *copy = xstrdup(text);
+    const char *secret = str_trim(copy);
+    if (!is_one_word(secret) || strlen(secret) > SECRET_LIMIT) {
+        error_set(err, ERROR_INVALID, "%s must be one word of at most %d ASCII characters", name,
+                  SECRET_LIMIT);
+        return NULL;
+    }
+    strvec_push(&target->secrets, secret);
+    return target->secrets.items[target->secrets.count - 1];
+}
+
+bool remote_sighting(struct http *http, struct sighting *seen, struct error *err)
+{
+    if (http->status == 404)
+        return true;
+    if (!http_check(http, err))
+        return false;
+    *seen = (struct sighting){true, http->digest, http->body};
+    http->body = (struct strbuf){0};
+    return true;
+}

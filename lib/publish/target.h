@@ -1,0 +1,54 @@
+/* A place that wheels are published to: a folder, an S3 bucket or a Hugging Face repository. */
+#pragma once
+
+#include "lib/base/cancel.h"
+#include "lib/base/digest.h"
+#include "lib/base/mem.h"
+#include "lib/base/strbuf.h"
+#include "lib/base/strvec.h"
+
+/* A file on its way. Its strings belong to whoever made it. */
+struct parcel {
+    char *path; /* within the target */
+    char *local;
+    struct digest digest;
+};
+
+/* What a download gave. {0}: there is no such file. */
+struct sighting {
+    bool found;
+    struct digest digest;
+    struct strbuf start; /* a small file is there whole */
+};
+
+struct target {
+    const struct target_kind *kind;
+    struct cancel *cancel;
+    char *url;             /* that installers find its files below; no slash at its end */
+    struct strvec secrets; /* for target_withhold() */
+};
+
+struct target_kind {
+    /* May be NULL. Before the looks that decide what to add. */
+    bool (*begin)(struct target *target, struct error *err);
+    bool (*look)(struct target *target, const char *path, struct sighting *seen, struct error *err);
+    /*
+     * Adds files in order, each whole or not at all, and replaces none. If somebody else got in
+     * between, it sets `raced`, and may leave some out.
+     */
+    bool (*add)(struct target *target, const struct parcel *parcels, size_t count,
+                const char *summary, bool *raced, struct error *err);
+    /* May be NULL. Writes the pages of a static index. */
+    bool (*write_index)(struct target *target, struct error *err);
+    void (*release)(struct target *target);
+};
+
+/* "s3://BUCKET[/PREFIX]", "hf://[datasets/]OWNER/NAME[@BRANCH]" or a folder. It dials nobody. */
+struct target *target_new(const char *text, struct cancel *cancel, struct error *err);
+void target_free(struct target *target);
+DEFINE_AUTO_PTR(target)
+
+void sighting_release(struct sighting *seen);
+
+/* Takes the target's credentials out of an error, in case that a server echoed them. */
+void target_withhold(const struct target *target, struct error *err);

@@ -8,6 +8,7 @@
 #include "farmctl/progress.h"
 #include "farmctl/report.h"
 #include "farmctl/summary.h"
+#include "farmctl/table.h"
 #include "farmctl/terminal.h"
 #include "farmctl/wheels.h"
 #include "lib/base/clock.h"
@@ -16,6 +17,7 @@
 #include "lib/base/map.h"
 #include "lib/base/str.h"
 #include "lib/driver/toolkit.h"
+#include "lib/recipe/combination.h"
 #include "lib/rpc/wire.h"
 
 struct submission {
@@ -24,6 +26,7 @@ struct submission {
     const char *out;
     int64_t start_ms;
     struct request request;
+    json_t *refusals; /* for each of the request's builds, a report; null if it is sent */
     struct connection connection;
     Farm__BuildList *builds;
     atomic_size_t following;
@@ -45,7 +48,32 @@ static void submission_release(struct submission *submission)
     map_release(&submission->received);
     auto_message(&submission->builds);
     connection_release(&submission->connection);
+    json_decref(submission->refusals);
     request_release(&submission->request);
+}
+
+static void refuse_hopeless(struct submission *submission)
+{
+    submission->refusals = json_array();
+    for (size_t i = 0; i < submission->request.count; i++) {
+        const struct spec *spec = &submission->request.builds[i].spec;
+        struct error err;
+        if (combination_check(spec, &err)) {
+            json_array_append_new(submission->refusals, json_null());
+            continue;
+        }
+        json_t *report = report_of_failure(&err);
+        json_object_set_new(report, "name", json_text(spec->name));
+        json_array_append_new(submission->refusals, report);
+        AUTO_FREE char *choices = table_describe(spec);
+        error_wrap(&err, "%s", choices);
+        terminal_error(stderr, "", &err);
+    }
+}
+
+static bool is_refused(const struct submission *submission, size_t index)
+{
+    return !json_is_null(json_array_get(submission->refusals, index));
 }
 
 static bool prepare(struct submission *submission, struct error *err)
@@ -72,6 +100,7 @@ static bool prepare(struct submission *submission, struct error *err)
     env_inherit(&env);
     for (size_t i = 0; i < submission->request.count; i++)
         submission->request.builds[i].spec.cuda_home = toolkit_home(&env);
+    refuse_hopeless(submission);
     return true;
 }
 
@@ -91,22 +120,26 @@ static bool send_builds(struct client *client, void *context, struct error *err)
     AUTO_FREE Farm__BuildRequest **pointers = xcalloc(request->count, sizeof(*pointers));
     for (size_t i = 0; i < request->count; i++) {
         const struct spec *spec = &request->builds[i].spec;
+        if (is_refused(submission, i))
+            continue;
         AUTO_JSON *json = spec_to_json(spec);
+        json_object_set(json, "provenance", request->provenance);
+        Farm__BuildRequest *build = pointers[specs.count] = &builds[specs.count];
         strvec_take(&specs, json_canonical(json));
-        farm__build_request__init(pointers[i] = &builds[i]);
-        builds[i].name = spec->name;
-        builds[i].cpu = request->builds[i].cpu;
-        builds[i].source = &source;
-        builds[i].spec_json = specs.items[i];
-        builds[i].machine = spec->like ? machine : "";
+        farm__build_request__init(build);
+        build->name = spec->name;
+        build->cpu = request->builds[i].cpu;
+        build->source = &source;
+        build->spec_json = specs.items[specs.count - 1];
+        build->machine = spec->like ? machine : "";
     }
     Farm__SubmitRequest message = FARM__SUBMIT_REQUEST__INIT;
     message.builds = pointers;
-    message.n_builds = request->count;
+    message.n_builds = specs.count;
 
     /* Not interruptible: without their ids, we could not cancel the builds. */
     submission->builds = client_call(client, "Submit", &message.base, NULL, err);
-    if (submission->builds && submission->builds->n_builds != request->count)
+    if (submission->builds && submission->builds->n_builds != specs.count)
         return error_set(err, ERROR_SYSTEM, "the coordinator did not take every build");
     return submission->builds != NULL;
 }
@@ -228,6 +261,20 @@ static void detach(const struct submission *submission, json_t *reports)
     }
 }
 
+/* Gives each of the request's builds its place among the reports, and says what it asked for. */
+static void complete(const struct submission *submission, json_t *reports)
+{
+    for (size_t i = 0; i < submission->request.count; i++) {
+        const struct spec *spec = &submission->request.builds[i].spec;
+        if (is_refused(submission, i))
+            json_array_insert(reports, i, json_array_get(submission->refusals, i));
+        if (submission->request.count > 1)
+            json_object_set_new(json_array_get(reports, i), "asked",
+                                json_pack("{ss?ss?ss?}", "python", spec->python, "torch",
+                                          spec->torch, "cuda", spec->cuda));
+    }
+}
+
 static json_t *submit(struct submission *submission)
 {
     /* The source comes first: it may take longer than an idle coordinator stays. */
@@ -241,10 +288,14 @@ static json_t *submit(struct submission *submission)
     connection_note_workers(&submission->connection);
 
     AUTO_JSON *reports = json_array();
-    if (submission->options->detach && !cancel_fired(submission->interrupted))
+    bool detached = submission->options->detach && !cancel_fired(submission->interrupted);
+    if (detached)
         detach(submission, reports);
     else
         wait_for_wheels(submission, reports);
+    complete(submission, reports);
+    if (!detached && submission->request.count > 1)
+        table_print(stderr, &submission->request, reports);
     return report_of_matrix(reports);
 }
 

@@ -54,6 +54,13 @@ bool build_job_init(struct build_job *job, const struct build_options *options, 
     return job->helpers && make_scratch(job, err);
 }
 
+void supply_release(struct supply *supply)
+{
+    free(supply->pins);
+    free(supply->dir);
+    *supply = (struct supply){0};
+}
+
 void build_job_release(struct build_job *job)
 {
     auto_temp_dir(&job->scratch);
@@ -62,6 +69,8 @@ void build_job_release(struct build_job *job)
     free(job->helpers);
     project_release(&job->project);
     toolkit_release(&job->toolkit);
+    supply_release(&job->supplied_toolkit);
+    supply_release(&job->supplied_compilers);
     interpreter_release(&job->interpreter);
     host_release(&job->host);
     json_decref(job->lock);

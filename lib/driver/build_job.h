@@ -10,6 +10,15 @@ enum {
     BUILD_EPOCH = 1577836800
 };
 
+/* Tools that the driver has fetched; see supply.h. {0} is none. */
+struct supply {
+    struct digest key; /* of what was wanted */
+    char *pins;
+    char *dir; /* real */
+};
+
+void supply_release(struct supply *supply);
+
 struct build_job {
     const struct build_options *options;
     const struct spec *spec;
@@ -19,6 +28,7 @@ struct build_job {
     int scratch_lock;
     struct project project;
     struct toolkit toolkit; /* zeroed if there is none */
+    struct supply supplied_toolkit, supplied_compilers;
     struct interpreter interpreter;
     struct host host;
     json_t *lock;      /* see lock.h */

@@ -29,7 +29,8 @@ static const struct diagnosis {
      "it asks for an architecture that this CUDA or torch does not know",
      "change --arch or --cuda, or patch the package's own list"},
     {"unsupported (GNU|clang) version", true, "the C++ compiler is too new for this CUDA",
-     "put an older one first on the worker's PATH, or choose a newer --cuda"},
+     "put an older one first on the worker's PATH, choose a newer --cuda, or use the gcc 12 of "
+     "--manylinux 2_28"},
     {"Temporary failure in name resolution|Name or service not known|Network is unreachable|"
      "Could not resolve host|Couldn't resolve host|urlopen error",
      false, "it tried to use the network, which builds do not have",

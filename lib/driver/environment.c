@@ -1,7 +1,5 @@
 #include "lib/driver/environment.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
@@ -9,12 +7,12 @@
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/driver/depot.h"
 #include "lib/driver/helpers.h"
 #include "lib/driver/installer.h"
 
 enum {
-    LAYOUT_VERSION = 1,
-    RETRY_MS = 100,
+    LAYOUT_VERSION = 1
 };
 
 /* Its name sorts first, so it runs before any package is imported. */
@@ -94,30 +92,14 @@ static bool compile_bytecode(const struct build_job *job, const char *dir, struc
     return true;
 }
 
-static bool install(const struct build_job *job, const char *resolved, const char *dir,
+static bool install(const struct build_job *job, const void *resolved, const char *dir,
                     struct error *err)
 {
     struct farm *farm = job->options->farm;
     farm->report(farm, "notice", json_pack("{ss}", "text", "installing the build requirements"));
-    AUTO_TEMP_DIR char *aside = str_format("%s.new", dir);
-    if (!dir_remove(aside, err) ||
-        !installer_install(job->spec, job->interpreter.executable, resolved, aside,
-                           job->options->cancel, err) ||
-        !move_packages(aside, err) || !compile_bytecode(job, aside, err))
-        return false;
-    return rename(aside, dir) == 0 || error_errno(err, "renaming %s", aside);
-}
-
-static int wait_for_lock(const char *path, struct cancel *cancel, struct error *err)
-{
-    for (;;) {
-        int fd = file_lock(path, false, err);
-        if (fd >= 0 || err->kind != ERROR_UNAVAILABLE)
-            return fd;
-        cancel_sleep(cancel, RETRY_MS);
-        if (!cancel_check(cancel, err))
-            return -1;
-    }
+    return installer_install(job->spec, job->interpreter.executable, resolved, dir,
+                             job->options->cancel, err) &&
+           move_packages(dir, err) && compile_bytecode(job, dir, err);
 }
 
 char *environment_get(const struct build_job *job, const char *resolved, struct error *err)
@@ -125,17 +107,5 @@ char *environment_get(const struct build_job *job, const char *resolved, struct 
     AUTO_FREE char *identity =
         str_format("%d\n%s\n%s\n%s", LAYOUT_VERSION, job->interpreter.executable,
                    job->interpreter.release, resolved);
-    struct digest name = digest_of(identity, strlen(identity));
-    AUTO_FREE char *parent = path_join(job->home, "environments");
-    AUTO_FREE char *dir = str_format("%s/%.32s", parent, name.hex);
-    utimensat(AT_FDCWD, dir, NULL, 0); /* the environments that were used last are kept longest */
-    if (dir_exists(dir))
-        return MOVE(dir);
-
-    AUTO_FREE char *lock_path = str_format("%s.lock", dir);
-    AUTO_CLOSE int lock =
-        dir_make(parent, err) ? wait_for_lock(lock_path, job->options->cancel, err) : -1;
-    if (lock < 0 || (!dir_exists(dir) && !install(job, resolved, dir, err)))
-        return NULL;
-    return MOVE(dir);
+    return depot_get(job, "environments", identity, install, resolved, err);
 }

@@ -144,6 +144,22 @@ void host_survey(struct host *host, const struct interpreter *interpreter, bool 
         sandbox_add(&host->mounts, MOUNT_READ, toolkit->home, SEEN_CUDA);
 }
 
+void host_use_compilers(struct host *host, const char *dir, const char *seen)
+{
+    sandbox_add(&host->mounts, MOUNT_READ, dir, seen);
+    struct strvec path = {0};
+    strvec_take(&path, path_join(seen, "bin"));
+    strvec_extend(&path, &host->path);
+    strvec_release(&host->path);
+    host->path = path;
+    for (size_t i = 0; i < COUNT_OF(compiler_names); i++) {
+        AUTO_FREE char *real = str_format("%s/bin/%s", dir, compiler_names[i]);
+        AUTO_FREE char *program = path_join(path.items[0], compiler_names[i]);
+        if (file_exists(real))
+            env_set(&host->compilers, compiler_names[i], program);
+    }
+}
+
 bool host_has_cxx(const struct host *host)
 {
     return env_get(&host->compilers, "c++") || env_get(&host->compilers, "g++");

@@ -10,6 +10,7 @@
 #include "lib/sandbox/sandbox.h"
 
 #define SEEN_CUDA "/wf/cuda"
+#define SEEN_COMPILERS "/wf/compilers"
 
 struct host {
     struct sandbox mounts;
@@ -25,6 +26,9 @@ void host_release(struct host *host);
  */
 void host_survey(struct host *host, const struct interpreter *interpreter, bool own_bin,
                  const struct toolkit *toolkit, const char *private);
+
+/* Puts the gcc and g++ of the real folder `dir`, seen at `seen`, before the machine's own. */
+void host_use_compilers(struct host *host, const char *dir, const char *seen);
 
 bool host_has_cxx(const struct host *host);
 

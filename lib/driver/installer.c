@@ -8,6 +8,7 @@
 #include "lib/base/process.h"
 #include "lib/base/str.h"
 #include "lib/driver/requirement.h"
+#include "lib/recipe/combination.h"
 #include "lib/recipe/indexes.h"
 
 /* Of uv's own variables, those that say where and how to fetch, and not what. */
@@ -38,10 +39,15 @@ static bool is_kept(const char *variable)
     return !str_starts(variable, "UV_") && !str_starts(variable, "PYTHON");
 }
 
+char *installer_find_program(const char *name)
+{
+    AUTO_FREE char *beside = path_beside_program(name);
+    return access(beside, X_OK) == 0 ? MOVE(beside) : path_search(name, getenv("PATH"));
+}
+
 static bool installer_init(struct installer *uv, struct cancel *cancel, struct error *err)
 {
-    AUTO_FREE char *beside = path_beside_program("uv");
-    char *program = access(beside, X_OK) == 0 ? MOVE(beside) : path_search("uv", getenv("PATH"));
+    char *program = installer_find_program("uv");
     if (!program) {
         error_set(err, ERROR_SYSTEM, "uv is not installed on the worker");
         return error_hint(err, "put uv on its PATH, or build in your own environment with --like");
@@ -186,15 +192,38 @@ static char *pin_torch(const struct spec *spec, const char *python, const char *
     return installer_run(&uv, title, err) ? strbuf_detach(&uv.process.out) : NULL;
 }
 
+char *installer_torch_variant(const struct spec *spec)
+{
+    if (!spec->torch || !spec->torch_index || !spec->cuda || strchr(spec->torch, '+') ||
+        str_equal(spec->torch, TORCH_NIGHTLY))
+        return NULL;
+    int major = (int)strcspn(spec->cuda, ".");
+    return str_format("cu%.*s%s", major, spec->cuda, spec->cuda + major + !!spec->cuda[major]);
+}
+
+/* One index may hold a release for several CUDAs, and uv would take the one that sorts last. */
+static char *choose_torch(const struct spec *spec, const char *python, struct cancel *cancel,
+                          struct error *err)
+{
+    AUTO_FREE char *wanted = str_equal(spec->torch, TORCH_NIGHTLY)
+                                 ? xstrdup("torch>=0.dev0")
+                                 : str_format("torch==%s", spec->torch);
+    AUTO_FREE char *variant = installer_torch_variant(spec);
+    AUTO_FREE char *exact = variant ? str_format("%s+%s", wanted, variant) : NULL;
+    if (!requirement_check(exact ?: wanted, err))
+        return NULL;
+    if (!spec->torch_index)
+        return MOVE(wanted);
+    char *pin = exact ? pin_torch(spec, python, exact, cancel, err) : NULL;
+    if (pin || (exact && err->kind != ERROR_INVALID))
+        return pin;
+    return pin_torch(spec, python, wanted, cancel, err);
+}
+
 static bool override_torch(struct installer *uv, const struct spec *spec, const char *python,
                            const char *scratch, struct error *err)
 {
-    AUTO_FREE char *wanted = str_format("torch==%s", spec->torch);
-    if (!requirement_check(wanted, err))
-        return false;
-    AUTO_FREE char *pin = spec->torch_index
-                              ? pin_torch(spec, python, wanted, uv->process.cancel, err)
-                              : xstrdup(wanted);
+    AUTO_FREE char *pin = choose_torch(spec, python, uv->process.cancel, err);
     AUTO_FREE char *path = path_join(scratch, "overrides.txt");
     if (!pin || !file_write(path, pin, strlen(pin), 0644, err))
         return false;
@@ -219,10 +248,27 @@ char *installer_resolve(const struct spec *spec, const char *python,
             return NULL;
         strbuf_addf(&uv.input, "%s\n", requirements->items[i]);
     }
-    if ((spec->torch && !override_torch(&uv, spec, python, scratch, err)) ||
-        !installer_run(&uv, "the build requirements cannot be resolved", err))
+    if (spec->torch && !override_torch(&uv, spec, python, scratch, err))
         return NULL;
-    return strbuf_detach(&uv.process.out);
+    if (installer_run(&uv, "the build requirements cannot be resolved", err))
+        return strbuf_detach(&uv.process.out);
+    bool special = spec->torch && (strchr(spec->torch, '+') || strstr(spec->torch, "dev"));
+    if (special && !spec->torch_index && err->kind == ERROR_INVALID &&
+        strstr(err->cause, "torch=="))
+        error_hint(err, "such a torch has an index of its own: name it with --torch-index");
+    return NULL;
+}
+
+static bool start_install(struct installer *uv, const struct spec *spec, const char *python,
+                          const char *resolved, struct cancel *cancel, struct error *err)
+{
+    if (!installer_init(uv, cancel, err))
+        return false;
+    STRVEC_PUSH(&uv->process.argv, "pip", "install", "--requirements", "-", "--python", python,
+                "--no-build", "--no-deps", "--require-hashes");
+    use_indexes(uv, spec);
+    strbuf_add_str(&uv->input, resolved);
+    return true;
 }
 
 bool installer_install(const struct spec *spec, const char *python, const char *resolved,
@@ -230,14 +276,21 @@ bool installer_install(const struct spec *spec, const char *python, const char *
 {
     AUTO(installer) venv = {0};
     AUTO(installer) pip = {0};
-    if (!installer_init(&venv, cancel, err) || !installer_init(&pip, cancel, err))
+    if (!installer_init(&venv, cancel, err) ||
+        !start_install(&pip, spec, dir, resolved, cancel, err))
         return false;
     STRVEC_PUSH(&venv.process.argv, "venv", "--relocatable", "--no-project", "--python", python,
                 dir);
-    STRVEC_PUSH(&pip.process.argv, "pip", "install", "--requirements", "-", "--python", dir,
-                "--no-build", "--no-deps", "--require-hashes");
-    use_indexes(&pip, spec);
-    strbuf_add_str(&pip.input, resolved);
     return installer_run(&venv, "cannot make a Python environment", err) &&
            installer_run(&pip, "the build requirements cannot be installed", err);
+}
+
+bool installer_unpack(const struct spec *spec, const char *python, const char *resolved,
+                      const char *dir, struct cancel *cancel, struct error *err)
+{
+    AUTO(installer) pip = {0};
+    if (!start_install(&pip, spec, python, resolved, cancel, err))
+        return false;
+    STRVEC_PUSH(&pip.process.argv, "--target", dir);
+    return installer_run(&pip, "the wheels cannot be installed", err);
 }

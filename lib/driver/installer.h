@@ -8,6 +8,9 @@
 #include "lib/base/cancel.h"
 #include "lib/recipe/spec.h"
 
+/* A program beside our own, or else on PATH; NULL if there is none. */
+char *installer_find_program(const char *name);
+
 /* The path of a Python of this version, which uv installs if it must. NULL asks for python3. */
 char *installer_find_python(const char *version, struct cancel *cancel, struct error *err);
 
@@ -22,3 +25,10 @@ char *installer_resolve(const struct spec *spec, const char *python,
 /* Makes the new folder `dir` a virtual environment of a resolved list. It may be moved. */
 bool installer_install(const struct spec *spec, const char *python, const char *resolved,
                        const char *dir, struct cancel *cancel, struct error *err);
+
+/* Makes the new folder `dir` hold the files of a resolved list, and no environment. */
+bool installer_unpack(const struct spec *spec, const char *python, const char *resolved,
+                      const char *dir, struct cancel *cancel, struct error *err);
+
+/* The local version, such as "cu130", that is preferred on the spec's torch index; or NULL. */
+char *installer_torch_variant(const struct spec *spec);

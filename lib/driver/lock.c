@@ -4,6 +4,7 @@
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
 #include "lib/compile/key.h"
+#include "lib/driver/installer.h"
 #include "lib/driver/requirement.h"
 
 json_t *lock_new(const struct interpreter *interpreter, json_t *packages)
@@ -20,6 +21,14 @@ struct digest lock_digest(const json_t *lock)
     json_object_del(content, "executable");
     AUTO_FREE char *text = json_canonical(content);
     return digest_of(text, strlen(text));
+}
+
+void lock_pin_supplies(const struct build_job *job)
+{
+    if (job->supplied_toolkit.pins)
+        json_object_set_new(job->lock, "toolkit", json_text(job->supplied_toolkit.pins));
+    if (job->supplied_compilers.pins)
+        json_object_set_new(job->lock, "compilers", json_text(job->supplied_compilers.pins));
 }
 
 const char *lock_torch(const json_t *lock, const char *name)
@@ -64,6 +73,9 @@ static void make_key(const struct build_job *job, struct key *key)
     key_add(key, "index", job->spec->index);
     key_add_list(key, "extra_indexes", &job->spec->extra_indexes);
     key_add(key, "torch_index", job->spec->torch_index);
+    AUTO_FREE char *variant = installer_torch_variant(job->spec);
+    if (variant)
+        key_add(key, "torch_variant", variant);
     key_finish(key);
 }
 

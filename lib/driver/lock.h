@@ -5,6 +5,7 @@
  *   torch          {"version", "cuda", "cxx11_abi"}, or null
  *   requirements   uv's pinned and hashed list; or, with --like,
  *   distributions  each name's version, and the digest of its RECORD
+ *   toolkit, compilers   the pins of those that the driver fetched; they are stored apart
  *   executable     where the interpreter was found; only a hint, and no part of the lock's digest
  * It is stored under what was asked for, and not under the source, so that an edit keeps it.
  */
@@ -19,6 +20,9 @@ enum {
 /* Takes over `packages`, an object with "torch" and "requirements" or "distributions". */
 json_t *lock_new(const struct interpreter *interpreter, json_t *packages);
 struct digest lock_digest(const json_t *lock);
+
+/* Adds what the job has fetched to its lock. */
+void lock_pin_supplies(const struct build_job *job);
 
 /* A member of its torch, or NULL. */
 const char *lock_torch(const json_t *lock, const char *name);

@@ -125,17 +125,28 @@ static bool holds(const struct tree *tree, const char *dir, const char *extensio
     return false;
 }
 
+bool project_names_cuda_library(const char *text)
+{
+    static const char *const libraries[] = {"cublas",   "cufft",     "curand", "cusolver",
+                                            "cusparse", "nvjitlink", "nvrtc"};
+    for (size_t i = 0; i < COUNT_OF(libraries); i++)
+        if (strcasestr(text, libraries[i]))
+            return true;
+    return false;
+}
+
 static bool classify(struct source *source, struct project *project, struct error *err)
 {
     for (size_t i = 0; i < COUNT_OF(native_extensions); i++)
         project->has_native_sources |= holds(&source->tree, "", native_extensions[i]);
     if (!holds(&source->tree, source->subdir, ".cu"))
         return true;
-    for (size_t i = 0; i < COUNT_OF(native_builds) && !project->compiles_cuda; i++) {
+    for (size_t i = 0; i < COUNT_OF(native_builds); i++) {
         AUTO(strbuf) text = {0};
         if (!read_file(source, native_builds[i].file, &text, err))
             return false;
-        project->compiles_cuda = strstr(strbuf_str(&text), native_builds[i].word) != NULL;
+        project->compiles_cuda |= strstr(strbuf_str(&text), native_builds[i].word) != NULL;
+        project->names_cuda_library |= project_names_cuda_library(strbuf_str(&text));
     }
     return true;
 }

@@ -10,7 +10,11 @@ struct project {
     bool has_native_sources;
     /* It holds .cu files and describes a native build. Pure packages carry such files as data. */
     bool compiles_cuda;
+    bool names_cuda_library; /* in one of the files that describe its build */
 };
+
+/* Whether the text names cuBLAS or another of the toolkit's large libraries. */
+bool project_names_cuda_library(const char *text);
 
 void project_release(struct project *project);
 

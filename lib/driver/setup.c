@@ -7,45 +7,108 @@
 #include "lib/driver/environment.h"
 #include "lib/driver/installer.h"
 #include "lib/driver/lock.h"
+#include "lib/driver/manylinux.h"
 #include "lib/driver/requirement.h"
+#include "lib/driver/toolkit_supply.h"
+#include "lib/recipe/combination.h"
 
+static bool needs_toolkit(const struct build_job *job)
+{
+    return job->spec->cuda || job->project.compiles_cuda;
+}
+
+/* One that must be fetched comes later, when it is known what torch needs. */
 static bool find_toolkit(struct build_job *job, struct error *err)
 {
     const struct spec *spec = job->spec;
-    if (toolkit_find(spec->cuda, spec->cuda_home, &job->toolkit, err))
+    if (toolkit_find(spec->cuda, spec->cuda_home, &job->toolkit, err) || !spec->cuda ||
+        toolkit_can_be_supplied(spec->cuda))
         return true;
-    if (!spec->cuda && !job->project.compiles_cuda)
-        return true;
+    error_hint(err, "install it and point CUDA_HOME at it; only CUDA 12 and 13 can be fetched");
     return error_wrap(err, "%s needs nvcc", spec->name);
 }
 
-static bool check_tools(const struct build_job *job, const char *torch_cuda, struct error *err)
+/* The version to fetch for a torch built with this CUDA, or NULL if the job's toolkit stays. */
+static const char *version_to_supply(const struct build_job *job, const char *torch_cuda)
 {
-    const struct spec *spec = job->spec;
-    if (torch_cuda && !toolkit_suits(&job->toolkit, torch_cuda)) {
-        error_set(err, ERROR_INVALID, "the CUDA toolkit does not match torch");
-        error_cause(err, "torch was built with CUDA %s, and the toolkit in %s is %s", torch_cuda,
-                    job->toolkit.home, job->toolkit.version);
-        return error_hint(err, "choose a matching pair with --cuda, --torch and --torch-index");
-    }
-    if (!job->project.compiles_cuda)
-        return true;
-    if (!host_has_cxx(&job->host) && !env_get(&spec->env, "CXX")) {
-        error_set(err, ERROR_INVALID, "%s needs a C++ compiler", spec->name);
-        error_cause(err, "there is no c++ or g++ on the worker's PATH");
-        return error_hint(err, "install g++");
-    }
-    return toolkit_check_arch(&job->toolkit, &spec->arch, err);
+    bool installed = job->toolkit.home && !job->supplied_toolkit.dir;
+    if (job->spec->cuda)
+        return installed ? NULL : job->spec->cuda;
+    if (!torch_cuda)
+        return installed ? NULL : TOOLKIT_DEFAULT;
+    return (installed && toolkit_suits(&job->toolkit, torch_cuda)) ||
+                   !toolkit_can_be_supplied(torch_cuda)
+               ? NULL
+               : torch_cuda;
 }
 
-/* Settles the toolkit and the host for a torch built with this CUDA, which may be NULL. */
-static bool fit_tools(struct build_job *job, const char *torch_cuda, struct error *err)
+/* Prefers the installed toolkit that suits torch, and refuses what no download could mend. */
+static bool choose_toolkit(struct build_job *job, const char *torch_cuda, struct error *err)
 {
     const struct spec *spec = job->spec;
-    if (torch_cuda && !spec->cuda)
+    if (torch_cuda && !spec->cuda && !job->supplied_toolkit.dir)
         toolkit_prefer(torch_cuda, spec->cuda_home, &job->toolkit);
-    host_survey(&job->host, &job->interpreter, spec->like != NULL, &job->toolkit, job->home);
-    return (!spec->cuda && !job->project.compiles_cuda) || check_tools(job, torch_cuda, err);
+    if (!needs_toolkit(job))
+        return true;
+    const char *version = version_to_supply(job, torch_cuda) ?: job->toolkit.version;
+    if (!version) {
+        error_set(err, ERROR_INVALID, "%s needs nvcc, and no toolkit is installed", spec->name);
+        error_cause(err, "torch was built with CUDA %s; only 12 and 13 can be fetched", torch_cuda);
+        return error_hint(err, "install it and point CUDA_HOME at it");
+    }
+    if (!torch_cuda && !spec->cuda)
+        return true; /* a torch that is not installed yet may ask for another */
+    return (!torch_cuda || combination_check_torch(version, torch_cuda, err)) &&
+           (!job->project.compiles_cuda || combination_check_arch(version, &spec->arch, err));
+}
+
+static void survey_host(struct build_job *job)
+{
+    host_survey(&job->host, &job->interpreter, job->spec->like != NULL, &job->toolkit, job->home);
+    const char *compilers = job->supplied_compilers.dir;
+    if (compilers)
+        host_use_compilers(&job->host, compilers,
+                           job->options->sandboxed ? SEEN_COMPILERS : compilers);
+}
+
+static bool check_cxx(const struct build_job *job, struct error *err)
+{
+    if (host_has_cxx(&job->host) || env_get(&job->spec->env, "CXX"))
+        return true;
+    error_set(err, ERROR_INVALID, "%s needs a C++ compiler", job->spec->name);
+    error_cause(err, "there is no c++ or g++ on the worker's PATH");
+    return error_hint(err, "install g++");
+}
+
+/* What is known before the environment is installed. `torch_cuda` is a guess, or NULL. */
+static bool try_tools(struct build_job *job, const char *torch_cuda, struct error *err)
+{
+    if (!choose_toolkit(job, torch_cuda, err))
+        return false;
+    survey_host(job);
+    if (!job->project.compiles_cuda)
+        return true;
+    return (job->spec->manylinux || check_cxx(job, err)) &&
+           (version_to_supply(job, torch_cuda) ||
+            toolkit_check_arch(&job->toolkit, &job->spec->arch, err));
+}
+
+/* Settles the toolkit and the compilers for the job's lock, fetching those that are missing. */
+static bool fit_tools(struct build_job *job, struct error *err)
+{
+    const char *torch_cuda = lock_torch(job->lock, "cuda");
+    if (!try_tools(job, torch_cuda, err))
+        return false;
+    const char *version = needs_toolkit(job) ? version_to_supply(job, torch_cuda) : NULL;
+    const struct strvec *arch = job->project.compiles_cuda ? &job->spec->arch : NULL;
+    if (version && ((arch && !combination_check_arch(version, arch, err)) ||
+                    !toolkit_supply(job, version, err) ||
+                    (arch && !toolkit_check_arch(&job->toolkit, arch, err))))
+        return false;
+    if (job->spec->manylinux && !manylinux_supply(job, err))
+        return false;
+    survey_host(job);
+    return true;
 }
 
 static bool lock_like(struct build_job *job, struct error *err)
@@ -103,7 +166,7 @@ static bool lock_requirements(struct build_job *job, struct strvec *requirements
         return false;
     AUTO_FREE char *likely_cuda = lock_guess_cuda(resolved);
     free(MOVE(job->environment));
-    if (!fit_tools(job, likely_cuda, err) ||
+    if (!try_tools(job, likely_cuda, err) ||
         !(job->environment = environment_get(job, resolved, err)))
         return false;
 
@@ -115,7 +178,7 @@ static bool lock_requirements(struct build_job *job, struct strvec *requirements
     json_decref(job->lock);
     job->lock = lock_new(&job->interpreter,
                          json_pack("{soso}", "torch", torch, "requirements", json_text(resolved)));
-    return fit_tools(job, lock_torch(job->lock, "cuda"), err);
+    return fit_tools(job, err);
 }
 
 /* The backend can name its own requirements only once the project's are installed. */
@@ -142,11 +205,14 @@ static bool lock_managed(struct build_job *job, struct error *err)
 bool setup_choose(struct build_job *job, struct error *err)
 {
     const struct build_options *options = job->options;
-    return project_read(options->farm, &options->source, job->spec->subdir, options->cancel,
-                        &job->project, err) &&
-           find_toolkit(job, err) &&
-           (job->spec->like ? lock_like(job, err) : lock_managed(job, err)) &&
-           fit_tools(job, lock_torch(job->lock, "cuda"), err);
+    if (!combination_check(job->spec, err) ||
+        !project_read(options->farm, &options->source, job->spec->subdir, options->cancel,
+                      &job->project, err) ||
+        !find_toolkit(job, err) ||
+        !(job->spec->like ? lock_like(job, err) : lock_managed(job, err)) || !fit_tools(job, err))
+        return false;
+    lock_pin_supplies(job);
+    return true;
 }
 
 bool setup_install(struct build_job *job, struct error *err)

@@ -5,7 +5,8 @@
 
 /*
  * All that the build key needs. What cannot work is ERROR_INVALID, as early as it can be known.
- * It installs an environment only if there is no lock yet.
+ * It fetches a toolkit or compilers that are missing, but installs an environment only if there is
+ * no lock yet.
  */
 bool setup_choose(struct build_job *job, struct error *err);
 

@@ -189,24 +189,38 @@ static bool lead_cuda_home(const struct maker *maker, struct strvec *env, struct
     return true;
 }
 
-/* Such a variable is split at white space, and may hold options after the compiler. */
+/* Adds the path of the compiler's stand-in, or the word itself if it has none. */
+static bool lead_word(const struct maker *maker, const char *word, struct strbuf *led,
+                      struct error *err)
+{
+    AUTO_FREE char *dir = path_dir(word);
+    AUTO_FREE char *real = real_path(maker, dir);
+    AUTO_FREE char *bin = NULL;
+    if (word[0] == '/' && needs_standin(real, path_base(word)) &&
+        !stand_in_for(maker, dir, &bin, err))
+        return false;
+    AUTO_FREE char *standin = bin ? path_join(bin, path_base(word)) : NULL;
+    strbuf_add_str(led, standin ?: word);
+    return true;
+}
+
+/* Such a variable is split at white space, and may hold a launcher and options too. */
 static bool lead_variable(const struct maker *maker, struct strvec *env, const char *variable,
                           struct error *err)
 {
-    const char *value = env_get(env, variable) ?: "";
-    size_t length = strcspn(value, " \t");
-    AUTO_FREE char *compiler = xstrndup(value, length);
-    AUTO_FREE char *dir = path_dir(compiler);
-    AUTO_FREE char *real = real_path(maker, dir);
-    AUTO_FREE char *bin = NULL;
-    if (strpbrk(maker->seen_dir, " \t\n") || !needs_standin(real, path_base(compiler)))
+    const char *rest = env_get(env, variable);
+    if (!rest || strpbrk(maker->seen_dir, " \t\n"))
         return true;
-    if (!stand_in_for(maker, dir, &bin, err))
-        return false;
-    AUTO_FREE char *led =
-        bin ? str_format("%s/%s%s", bin, path_base(compiler), value + length) : NULL;
-    if (led)
-        env_set(env, variable, led);
+    AUTO(strbuf) led = {0};
+    while (*rest) {
+        size_t length = strcspn(rest, " \t"), spaces = strspn(rest + length, " \t");
+        AUTO_FREE char *word = xstrndup(rest, length);
+        if (!lead_word(maker, word, &led, err))
+            return false;
+        strbuf_add(&led, rest + length, spaces);
+        rest += length + spaces;
+    }
+    env_set(env, variable, strbuf_str(&led));
     return true;
 }
 

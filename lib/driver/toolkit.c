@@ -81,7 +81,7 @@ static bool ask_nvcc(const char *home, const char *option, struct process *nvcc,
 }
 
 /* nvcc says "Cuda compilation tools, release 13.0, V13.0.88". */
-static bool identify(const char *home, struct toolkit *toolkit)
+bool toolkit_identify(const char *home, struct toolkit *toolkit)
 {
     AUTO(process) nvcc = {0};
     struct error ignored;
@@ -108,7 +108,7 @@ bool toolkit_find(const char *version, const char *hint, struct toolkit *toolkit
     AUTO(strvec) others = {0};
     list_homes(hint, &homes);
     for (size_t i = 0; i < homes.count; i++) {
-        if (!identify(homes.items[i], toolkit))
+        if (!toolkit_identify(homes.items[i], toolkit))
             continue;
         if (!version || has_version(toolkit, version))
             return true;

@@ -24,6 +24,9 @@ char *toolkit_home(const struct strvec *env);
 bool toolkit_find(const char *version, const char *hint, struct toolkit *toolkit,
                   struct error *err);
 
+/* Describes the toolkit in a real folder. False if its nvcc does not run. */
+bool toolkit_identify(const char *home, struct toolkit *toolkit);
+
 /* Whether its major version is that of `version`. */
 bool toolkit_suits(const struct toolkit *toolkit, const char *version);
 

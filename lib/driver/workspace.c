@@ -110,6 +110,8 @@ static void set_variables(struct workspace *workspace)
     env_set(env, "PYTHONUSERBASE", job->interpreter.user_base);
     env_set(env, "TORCH_CUDA_ARCH_LIST", torch_arch);
     env_set(env, "CUDAARCHS", cmake_arch);
+    if (job->supplied_compilers.dir) /* Python may name the compiler that it was built with */
+        STRVEC_PUSH(env, "CC=gcc", "CXX=g++");
     strvec_pushf(env, "SOURCE_DATE_EPOCH=%d", BUILD_EPOCH);
     for (size_t i = 0; i < job->spec->env.count; i++) {
         const char *entry = job->spec->env.items[i];

@@ -90,6 +90,35 @@ static bool from_file(const char *path, struct recipe *recipe, char **title, str
     return true;
 }
 
+/* The name of the recipe for this package and version, among `names`; else NULL. */
+static const char *release_among(const struct strvec *names, const char *package,
+                                 const char *version)
+{
+    AUTO_FREE char *normal = package_name_normal(package);
+    for (size_t i = 0; i < names->count; i++) {
+        const char *rest = str_after(names->items[i], normal);
+        if (rest && rest[0] == '-' && package_version_equal(rest + 1, version))
+            return names->items[i];
+    }
+    return NULL;
+}
+
+bool catalog_find_release(const struct recipe *wanted, struct recipe *recipe)
+{
+    AUTO(strvec) dirs = {0};
+    catalog_dirs(&dirs);
+    for (size_t i = dirs.count; wanted->name && wanted->version && i-- > 0;) {
+        AUTO(strvec) names = {0};
+        struct error ignored;
+        dir_list(dirs.items[i], &names, &ignored);
+        const char *name = release_among(&names, wanted->name, wanted->version);
+        AUTO_FREE char *path = name ? str_format("%s/%s/" RECIPE_FILE, dirs.items[i], name) : NULL;
+        if (path && file_exists(path))
+            return recipe_load(path, recipe, &ignored);
+    }
+    return false;
+}
+
 static bool from_pin(const char *what, struct recipe *recipe, char **title, struct error *err)
 {
     const char *equals = strstr(what, "==");
@@ -103,15 +132,12 @@ static bool from_pin(const char *what, struct recipe *recipe, char **title, stru
     AUTO(strvec) names = {0};
     if (!recipe_names(&names, err))
         return false;
-    AUTO_FREE char *normal = package_name_normal(name);
-    for (size_t i = 0; i < names.count; i++) {
-        const char *rest = str_after(names.items[i], normal);
-        if (rest && rest[0] == '-' && package_version_equal(rest + 1, version)) {
-            AUTO_FREE char *path = find_named(names.items[i]);
-            return path ? from_file(path, recipe, title, err) : unknown(what, err);
-        }
+    const char *listed = release_among(&names, name, version);
+    if (listed) {
+        AUTO_FREE char *path = find_named(listed);
+        return path ? from_file(path, recipe, title, err) : unknown(what, err);
     }
-    recipe->name = MOVE(normal);
+    recipe->name = package_name_normal(name);
     recipe->version = MOVE(version);
     *title = recipe_title(recipe);
     return true;

@@ -9,3 +9,9 @@
  * NULL. `title` is for people. Release both either way.
  */
 bool catalog_resolve(const char *what, struct recipe *recipe, char **title, struct error *err);
+
+/*
+ * Loads the recipe that has the name and version of `wanted`: the shipped one, or else one of
+ * FARM_RECIPES. False if there is none. Release the recipe either way.
+ */
+bool catalog_find_release(const struct recipe *wanted, struct recipe *recipe);

@@ -7,6 +7,7 @@
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/recipe/arch.h"
+#include "lib/recipe/combination.h"
 #include "lib/recipe/names.h"
 #include "lib/recipe/spec_fill.h"
 #include "lib/recipe/url.h"
@@ -157,6 +158,15 @@ static void fill_cell(const struct matrix *matrix, size_t cell, struct spec *spe
     spec->torch_index = xstrdup(matrix->torch_index);
 }
 
+/* A matrix goes ahead without the builds that cannot work, as long as one is left. */
+static bool check_any_works(const struct request *request, struct error *err)
+{
+    for (size_t i = request->count; i-- > 0;)
+        if (combination_check(&request->builds[i].spec, err))
+            return true;
+    return request->count > 1 ? error_wrap(err, "no build of the matrix can work") : false;
+}
+
 bool matrix_expand(const struct recipe *recipe, const char *title,
                    const struct request_options *options, const struct indexes *indexes,
                    struct request *request, struct error *err)
@@ -175,6 +185,7 @@ bool matrix_expand(const struct recipe *recipe, const char *title,
         build->cpu = xstrdup(machine_cpu());
         fill_cell(&matrix, cell, spec);
         spec_fill(spec, recipe, title, options, indexes);
+        build->spec.manylinux = xstrdup(options->manylinux);
     }
-    return true;
+    return check_any_works(request, err);
 }

@@ -17,7 +17,7 @@ static const struct axis {
     const char *name, *title, *pattern, *example;
 } axes[] = {
     {"python", "Python", "^3\\.[0-9]+(\\.[0-9]+)?t?$", "3.11"},
-    {"torch", "torch", "^[0-9]+\\.[0-9]+[0-9a-z.]*(\\+[0-9a-z.]+)?$", "2.11.0"},
+    {"torch", "torch", "^(nightly|[0-9]+\\.[0-9]+[0-9a-z.]*(\\+[0-9a-z.]+)?)$", "2.11.0"},
     {"cuda", "CUDA", "^[0-9]+\\.[0-9]+$", "13.0"},
 };
 

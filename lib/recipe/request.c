@@ -5,8 +5,7 @@
 #include "lib/base/str.h"
 #include "lib/recipe/catalog.h"
 #include "lib/recipe/matrix.h"
-#include "lib/recipe/patch.h"
-#include "lib/recipe/source.h"
+#include "lib/recipe/provenance.h"
 #include "lib/recipe/url.h"
 
 static bool prepare_source(const struct request_options *options, const struct recipe *recipe,
@@ -19,17 +18,22 @@ static bool prepare_source(const struct request_options *options, const struct r
     if (!home)
         return error_errno(err, "%s", options->home);
     struct shelf shelf = {home, options->memo, options->cancel};
+    struct source_context context = {&shelf, options, indexes};
     AUTO(source) source = {0};
-    if (!source_load(&shelf, recipe, options, indexes, &source, err))
+    if (!source_load(&context, recipe, &source, &request->blobs, err))
+        return false;
+    AUTO_FREE char *subdir = path_join(source.within ?: "", recipe->subdir ?: "");
+    if (!source_check_project(&source, subdir, err))
         return false;
 
-    struct patch_options patching = {&recipe->patches, source.within, options->source != NULL};
-    AUTO_FREE char *subdir = path_join(source.within ?: "", recipe->subdir ?: "");
-    if (!patch_tree(&shelf, &patching, &source.tree, &request->blobs, err) ||
-        !source_check_project(&source, subdir, err))
+    request->provenance = provenance_make(&context, recipe, &source, &request->blobs, err);
+    if (!request->provenance)
         return false;
-    for (size_t i = 0; subdir[0] && i < request->count; i++)
-        request->builds[i].spec.subdir = xstrdup(subdir);
+    for (size_t i = 0; i < request->count; i++) {
+        struct spec *spec = &request->builds[i].spec;
+        spec->subdir = subdir[0] ? xstrdup(subdir) : NULL;
+        spec->label = spec->label ?: provenance_label(request->provenance);
+    }
     return tree_encode(&source.tree, &request->blobs, &request->source, err);
 }
 
@@ -71,5 +75,6 @@ void request_release(struct request *request)
     }
     free(request->builds);
     blob_list_release(&request->blobs);
+    json_decref(request->provenance);
     *request = (struct request){0};
 }

@@ -33,7 +33,8 @@ struct request {
     struct request_build *builds;
     size_t count;
     struct digest source;
-    struct blob_list blobs; /* the whole tree */
+    struct blob_list blobs; /* the whole tree, and the patches */
+    json_t *provenance;     /* see provenance.h */
 };
 
 /* Bad usage, recipes, hashes, patches and archives are ERROR_INVALID. */

@@ -6,6 +6,7 @@
 #include "lib/base/str.h"
 #include "lib/recipe/clone.h"
 #include "lib/recipe/download.h"
+#include "lib/recipe/patch.h"
 #include "lib/recipe/sdist.h"
 #include "lib/recipe/snapshot.h"
 #include "lib/recipe/unpack.h"
@@ -85,14 +86,15 @@ static bool fill_archive(void *context, const char *dir, const char *scratch, st
     return error_retitle(err, err->kind, "cannot unpack %s", shown ?: job->file);
 }
 
-static bool get_archive(struct archive_job *job, struct tree *tree, struct error *err)
+static bool get_archive(struct archive_job *job, struct source *source, struct error *err)
 {
+    source->sha256 = xstrdup(job->sha256);
     AUTO_FREE char *key = str_format("archive\n%s", job->sha256);
-    return shelf_get(job->shelf, key, fill_archive, job, tree, err);
+    return shelf_get(job->shelf, key, fill_archive, job, &source->tree, err);
 }
 
 /* NAME==VERSION: the index says which bytes those are, and that is remembered. */
-static bool get_unpinned(struct archive_job *job, bool refresh, struct tree *tree,
+static bool get_unpinned(struct archive_job *job, bool refresh, struct source *source,
                          struct error *err)
 {
     AUTO(strvec) parts = {0};
@@ -102,18 +104,18 @@ static bool get_unpinned(struct archive_job *job, bool refresh, struct tree *tre
     url_scrub(key);
     job->sha256 = refresh ? NULL : shelf_recall(job->shelf, key);
     if (job->sha256)
-        return get_archive(job, tree, err);
+        return get_archive(job, source, err);
 
     if (!sdist_find(job->indexes, job->recipe, job->shelf->cancel, &job->found, err))
         return false;
     job->sha256 = xstrdup(job->found.sha256);
     AUTO_TEMP_DIR char *scratch = shelf_scratch(job->shelf, err);
-    return scratch && (job->sha256 || fetch(job, scratch, err)) && get_archive(job, tree, err) &&
+    return scratch && (job->sha256 || fetch(job, scratch, err)) && get_archive(job, source, err) &&
            shelf_note(job->shelf, key, job->sha256, err);
 }
 
 static bool get_local_archive(const struct shelf *shelf, const char *real, const char *sha256,
-                              struct tree *tree, struct error *err)
+                              struct source *source, struct error *err)
 {
     struct stat st;
     struct digest digest;
@@ -124,7 +126,7 @@ static bool get_local_archive(const struct shelf *shelf, const char *real, const
     if (sha256 && !str_equal(sha256, digest.hex))
         return wrong_hash(real, sha256, digest.hex, err);
     AUTO(archive_job) job = {shelf, &(struct recipe){0}, NULL, xstrdup(real), xstrdup(digest.hex)};
-    return get_archive(&job, tree, err);
+    return get_archive(&job, source, err);
 }
 
 static bool no_project(const char *place, struct error *err)
@@ -179,31 +181,46 @@ static bool get_folder(const struct shelf *shelf, const char *real, const struct
     return true;
 }
 
-bool source_load(const struct shelf *shelf, const struct recipe *recipe,
-                 const struct request_options *options, const struct indexes *indexes,
-                 struct source *source, struct error *err)
+static bool get_unpatched(const struct source_context *context, const struct recipe *recipe,
+                          struct source *source, struct error *err)
 {
+    const struct shelf *shelf = context->shelf;
+    const struct request_options *options = context->options;
     const char *path = options->source ?: recipe->path;
     if (path) {
         AUTO_FREE char *real = realpath(path, NULL);
         if (!real)
             return error_set(err, ERROR_INVALID, "there is no folder or archive %s", path);
+        source->kind = dir_exists(real) ? "folder" : "archive";
         if (dir_exists(real))
             return get_folder(shelf, real, recipe, options->out_dir, source, err);
-        return get_local_archive(shelf, real, options->source ? NULL : recipe->sha256,
-                                 &source->tree, err);
+        return get_local_archive(shelf, real, options->source ? NULL : recipe->sha256, source, err);
     }
-    if (recipe->git)
+    if (recipe->git) {
+        source->kind = "git";
         return clone_load(shelf, recipe->git, recipe->commit, options->refresh, &source->tree, err);
-    AUTO(archive_job) job = {shelf, recipe, indexes, .sha256 = xstrdup(recipe->sha256)};
-    return job.sha256 ? get_archive(&job, &source->tree, err)
-                      : get_unpinned(&job, options->refresh, &source->tree, err);
+    }
+    source->kind = recipe->url ? "url" : "sdist";
+    AUTO(archive_job) job = {shelf, recipe, context->indexes, .sha256 = xstrdup(recipe->sha256)};
+    return job.sha256 ? get_archive(&job, source, err)
+                      : get_unpinned(&job, options->refresh, source, err);
+}
+
+bool source_load(const struct source_context *context, const struct recipe *recipe,
+                 struct source *source, struct blob_list *blobs, struct error *err)
+{
+    if (!get_unpatched(context, recipe, source, err))
+        return false;
+    struct patch_options patching = {&recipe->patches, source->within,
+                                     context->options->source != NULL};
+    return patch_tree(context->shelf, &patching, &source->tree, blobs, err);
 }
 
 void source_release(struct source *source)
 {
     tree_release(&source->tree);
     free(MOVE(source->within));
+    free(MOVE(source->sha256));
 }
 
 bool source_check_project(const struct source *source, const char *dir, struct error *err)

@@ -1,4 +1,4 @@
-/* A recipe's source, wherever it comes from, as a tree that is not patched yet. {0} is empty. */
+/* A recipe's source, wherever it comes from, as a tree that is patched. {0} is empty. */
 #pragma once
 
 #include "lib/recipe/indexes.h"
@@ -10,12 +10,19 @@ struct source {
     struct tree tree;
     /* Where the recipe's folder lies, if the tree had to be the whole checkout around it. */
     char *within;
+    const char *kind; /* as provenance.h lists them */
+    char *sha256;     /* of the archive, if it came from one */
 };
 
-/* `options->source`, if set, takes the place of the recipe's own. */
-bool source_load(const struct shelf *shelf, const struct recipe *recipe,
-                 const struct request_options *options, const struct indexes *indexes,
-                 struct source *source, struct error *err);
+struct source_context {
+    const struct shelf *shelf;
+    const struct request_options *options;
+    const struct indexes *indexes;
+};
+
+/* `options->source`, if set, takes the place of the recipe's own. Patched files go to `blobs`. */
+bool source_load(const struct source_context *context, const struct recipe *recipe,
+                 struct source *source, struct blob_list *blobs, struct error *err);
 void source_release(struct source *source);
 
 /* Fails unless the tree has a pyproject.toml or a setup.py in `dir`, which may be "". */

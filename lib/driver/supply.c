@@ -1,0 +1,90 @@
+#include "lib/driver/supply.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "lib/base/machine.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+#include "lib/compile/key.h"
+#include "lib/driver/depot.h"
+
+/* Raise it whenever a supplier lays its folder out in another way. */
+enum {
+    LAYOUT_VERSION = 1
+};
+
+struct order {
+    const struct supplier *supplier;
+    const char *title, *pins;
+};
+
+static void make_key(const struct build_job *job, const struct supplier *supplier,
+                     const struct strvec *wanted, struct key *key)
+{
+    key_init(key, "lock");
+    key_add(key, "supplier", supplier->name);
+    key_add_list(key, "requirements", wanted);
+    key_add(key, "cpu", machine_cpu());
+    if (supplier->uses_index) {
+        key_add(key, "index", job->spec->index);
+        key_add_list(key, "extra_indexes", &job->spec->extra_indexes);
+    }
+    key_finish(key);
+}
+
+/* Sets `pins` to the stored ones, if there are any. */
+static bool look_up(const struct build_job *job, const struct key *key, char **pins,
+                    struct error *err)
+{
+    AUTO_JSON *values = job->options->farm->look_up(job->options->farm, "lock", &key->digest, err);
+    *pins = xstrdup(json_get_string(json_array_get(values, 0), "pins"));
+    return values != NULL;
+}
+
+static bool remember(const struct build_job *job, const struct key *key, const struct order *order,
+                     struct error *err)
+{
+    AUTO_JSON *value = json_pack("{so}", "pins", json_text(order->pins));
+    struct record record = {"lock", key->digest, order->title, key->ingredients, value};
+    return job->options->farm->remember(job->options->farm, &record, err);
+}
+
+static bool fill(const struct build_job *job, const void *context, const char *dir,
+                 struct error *err)
+{
+    const struct order *order = context;
+    AUTO_FREE char *text = str_format("installing %s from %s", order->title, order->supplier->name);
+    job->options->farm->report(job->options->farm, "notice", json_pack("{ss}", "text", text));
+    return order->supplier->install(job, order->pins, dir, err);
+}
+
+bool supply_get(const struct build_job *job, const struct supplier *supplier, const char *title,
+                const struct strvec *wanted, struct supply *supply, struct error *err)
+{
+    AUTO(key) key = {0};
+    make_key(job, supplier, wanted, &key);
+    if (digest_equal(&key.digest, &supply->key))
+        return true;
+    AUTO_FREE char *pins = NULL;
+    if (!job->spec->refresh && !look_up(job, &key, &pins, err))
+        return false;
+    bool known = pins != NULL;
+    if (!known && !(pins = supplier->resolve(job, wanted, err)))
+        return false;
+
+    struct order order = {supplier, title, pins};
+    AUTO_FREE char *identity = str_format("%d\n%s", LAYOUT_VERSION, pins);
+    AUTO_FREE char *dir = depot_get(job, "toolchains", identity, fill, &order, err);
+    if (!dir || (!known && !remember(job, &key, &order, err)))
+        return false;
+    supply_release(supply);
+    *supply = (struct supply){key.digest, MOVE(pins), MOVE(dir)};
+    return true;
+}
+
+bool supply_link(const char *dir, const char *name, const char *target, struct error *err)
+{
+    AUTO_FREE char *path = path_join(dir, name);
+    return symlink(target, path) == 0 || errno == EEXIST || error_errno(err, "making %s", path);
+}

@@ -1,0 +1,98 @@
+"""Two different sources never share a version, and equal ones always do."""
+
+import re
+import shutil
+
+import pytest
+from echo_project import User, below, quiet_farm
+from package_index import PackageIndex
+
+PATCH = "--- a/a.txt\n+++ b/a.txt\n@@ -1 +1 @@\n-one\n+two\n"
+EXTRA = "--- a/a.txt\n+++ b/a.txt\n@@ -1 +1 @@\n-two\n+three\n"
+FILES = {"a.txt": "one\n", "PKG-INFO": "Name: echo\n"}
+HASHED = re.compile(r"1\.0\+src[0-9a-f]{8}")
+
+
+@pytest.fixture(scope="module")
+def farm(tmp_path_factory):
+    yield from quiet_farm(tmp_path_factory.mktemp("farm"))
+
+
+@pytest.fixture
+def user(farm, tmp_path):
+    """Has a catalog with the recipe echo-1.0, which patches an sdist of the index."""
+    with PackageIndex() as index:
+        user = User(farm, index, tmp_path)
+        user.pin = f"name: echo\nversion: 1.0\nsource: {{sha256: {user.publish(FILES)}}}\n"
+        recipe = {"recipe.yaml": user.pin + "patches: [fix.patch]", "fix.patch": PATCH}
+        user.write(below("catalog/echo-1.0", recipe))
+        user.env["FARM_RECIPES"] = tmp_path / "catalog"
+        yield user
+
+
+def wheel_of(user, *args):
+    [wheel] = user.submit(*args, "--like", user.farm.like)["wheels"]
+    return wheel
+
+
+def version_of(user, *args):
+    return wheel_of(user, *args)["name"].split("-")[1]
+
+
+def unpacked(user):
+    archive = user.folder / "echo.tar.gz"
+    archive.write_bytes(user.index.files["echo-1.0.tar.gz"])
+    shutil.unpack_archive(archive, user.folder / "unpacked")
+    return archive, user.folder / "unpacked/echo-1.0"
+
+
+def test_a_recipes_own_source_has_no_hash_however_it_is_given(user):
+    archive, folder = unpacked(user)
+    assert version_of(user, "echo-1.0", "--source", archive) == "1.0"
+    assert user.index.requests == []
+    assert version_of(user, "echo-1.0", "--source", folder) == "1.0"
+    (folder / "a.txt").write_text("two\n")  # patched already
+    user.commit(folder)
+    assert version_of(user, "echo-1.0", "--source", folder) == "1.0"
+    assert version_of(user, "echo-1.0") == "1.0"
+    assert (
+        version_of(user, shutil.copytree(user.folder / "catalog/echo-1.0", folder / "r")) == "1.0"
+    )
+
+
+def test_a_fork_has_a_hash_of_its_files_or_its_label(user):
+    _, fork = unpacked(user)
+    (fork / "new.txt").write_text("a")
+    first = wheel_of(user, "echo-1.0", "--source", fork)
+    assert HASHED.fullmatch(first["name"].split("-")[1])
+    copy = shutil.copytree(fork, user.folder / "far/away")
+    assert wheel_of(user, "echo-1.0", "--source", copy)["sha256"] == first["sha256"]
+
+    (fork / "new.txt").write_text("b")
+    assert wheel_of(user, "echo-1.0", "--source", fork)["name"] != first["name"]
+    assert version_of(user, "echo-1.0", "--source", fork, "--label", "mine") == "1.0+mine"
+
+
+def test_other_patches_than_the_catalogs_give_a_hash(user):
+    more = {"more.yaml": user.pin + "patches: [a.patch, b.patch]", "none.yaml": user.pin}
+    user.write(more | {"a.patch": PATCH, "b.patch": EXTRA})
+    versions = {version_of(user, name) for name in more}
+    assert len(versions) == 2
+    assert all(map(HASHED.fullmatch, versions))
+
+    del user.env["FARM_RECIPES"]  # now the name and version stand for the plain sdist
+    assert version_of(user, "none.yaml") == "1.0"
+    assert version_of(user, "more.yaml") in versions
+
+
+def test_a_bare_repository_has_a_hash_and_a_plain_project_none(user):
+    project = user.project()
+    user.commit(project)
+    assert version_of(user, project) == "1.0"
+    assert HASHED.fullmatch(version_of(user, f"git+file://{project}"))
+
+
+def test_a_source_that_cannot_be_compared_has_a_hash(user):
+    _, folder = unpacked(user)
+    user.index.files.clear()
+    assert HASHED.fullmatch(version_of(user, "echo-1.0", "--source", folder))

@@ -121,11 +121,11 @@ static json_t *describe(const struct delivery *delivery, const char *name,
                         const struct digest *digest, struct error *err)
 {
     const Farm__BuildRequest *request = delivery->build->journal.request;
-    const char *cuda = json_get_string(json_object_get(delivery->report, "environment"), "cuda");
+    const json_t *environment = json_object_get(delivery->report, "environment");
     AUTO(strbuf) metadata = {0};
     AUTO_JSON *spec = spec_of(request);
     AUTO_FREE char *path = store_locate(delivery->build->co->store, digest, false, err);
-    AUTO_JSON *entry = path ? entry_read(name, digest, path, cuda, &metadata, err) : NULL;
+    AUTO_JSON *entry = path ? entry_read(name, digest, path, environment, &metadata, err) : NULL;
     json_t *files = entry ? store_files(delivery, spec, entry, &metadata, err) : NULL;
     if (!files)
         return NULL;

@@ -130,7 +130,9 @@ static bool pin_listed(void *survey, sqlite3_stmt *row)
 
 static const char LOGS[] =
     "WITH logs AS MATERIALIZED (SELECT id, finished_ms, length(report) AS bytes,"
-    "  (SELECT group_concat((value ->> 'sha256') || '/' || (value ->> 'size'), ' ')"
+    "  (SELECT group_concat((value ->> 'sha256') || '/' || (value ->> 'size') || ifnull(' ' ||"
+    "     (value ->> '$.audit.debug_info.sha256') || '/' || (value ->> '$.audit.debug_info.size'),"
+    "     ''), ' ')"
     "   FROM json_each(iif(json_valid(report), report, '{}'), '$.wheels')) AS wheels"
     "  FROM builds WHERE finished_ms > 0)"
     "SELECT id, finished_ms,"

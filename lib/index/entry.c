@@ -81,8 +81,8 @@ static char *requires_python(const char *line)
     return NULL;
 }
 
-/* The local version names only what the wheel's binaries use. */
-static char *index_of(const char *version, const char *cuda)
+/* The local version names only what the binaries use. One without kernels goes with its torch. */
+static char *index_of(const char *version, const json_t *environment)
 {
     const char *local = strchr(version, '+') ?: "";
     const char *abi = strstr(local, "cxx11abi"), *torch = NULL;
@@ -90,20 +90,23 @@ static char *index_of(const char *version, const char *cuda)
         torch = at;
 
     AUTO(strvec) numbers = {0};
-    strvec_split(&numbers, cuda ?: "", ".");
+    strvec_split(&numbers, json_get_string(environment, "cuda") ?: "", ".");
     AUTO_FREE char *cu =
         numbers.count >= 2 ? str_format("cu%s%s", numbers.items[0], numbers.items[1]) : NULL;
-    if (torch)
-        return str_format("%s-%.*s", cu ?: "cpu", (int)(abi - torch), torch);
-    return xstrdup(cu && strstr(local, cu) ? cu : "any");
+    bool has_cuda = cu && strstr(local, cu);
+    if (!torch)
+        return xstrdup(has_cuda ? cu : "any");
+    const char *flavour = strstr(json_get_string(environment, "torch") ?: "", "+c");
+    return str_format("%s-%.*s", flavour && !has_cuda ? flavour + 1 : cu ?: "cpu",
+                      (int)(abi - torch), torch);
 }
 
 json_t *entry_read(const char *name, const struct digest *digest, const char *path,
-                   const char *cuda, struct strbuf *metadata, struct error *err)
+                   const json_t *environment, struct strbuf *metadata, struct error *err)
 {
     AUTO(strvec) parts = {0};
     strvec_split(&parts, name, "-");
-    AUTO_FREE char *index = parts.count >= 5 ? index_of(parts.items[1], cuda) : NULL;
+    AUTO_FREE char *index = parts.count >= 5 ? index_of(parts.items[1], environment) : NULL;
     if (!entry_name_is_safe(index) || !entry_name_is_safe(name) || !str_ends(name, ".whl") ||
         !package_name_valid(parts.items[0]) || !isdigit((unsigned char)parts.items[1][0])) {
         error_set(err, ERROR_INVALID, "its name is not that of a wheel");

@@ -18,11 +18,11 @@
 #define MANIFEST_NAME "manifest.json"
 
 /*
- * Of the wheel `name`, whose bytes are at `path`; it also gives the METADATA. `cuda` is the
- * build's CUDA version, or NULL. What is no wheel is ERROR_INVALID.
+ * Of the wheel `name`, whose bytes are at `path`; it also gives the METADATA. `environment` is
+ * as in its build's report, or NULL. What is no wheel is ERROR_INVALID.
  */
 json_t *entry_read(const char *name, const struct digest *digest, const char *path,
-                   const char *cuda, struct strbuf *metadata, struct error *err);
+                   const json_t *environment, struct strbuf *metadata, struct error *err);
 
 /* A wheel also belongs to the indexes that only add what it does not need. */
 bool entry_fits(const json_t *entry, const char *index);

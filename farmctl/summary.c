@@ -4,6 +4,8 @@
 
 #include "farmctl/report.h"
 #include "farmctl/terminal.h"
+#include "lib/base/mem.h"
+#include "lib/base/str.h"
 
 struct duration_text summary_duration(int64_t ms)
 {
@@ -71,15 +73,69 @@ void summary_print_counts(FILE *stream, const char *prefix, const json_t *report
                        summary_duration(saved_ms).text);
 }
 
+static char *joined(const json_t *object, const char *name, const char *separator)
+{
+    AUTO(strvec) items = {0};
+    json_get_strings(object, name, &items);
+    return strvec_join(&items, separator);
+}
+
+static void print_changes(FILE *stream, const json_t *audit)
+{
+    size_t i;
+    json_t *item;
+    json_array_foreach (json_object_get(audit, "requirements"), i, item) {
+        const char *was = json_get_string(item, "was"), *now = json_get_string(item, "now");
+        if (was && now)
+            terminal_print(stream, "  ", "requires  %s, in place of %s", now, was);
+        else
+            terminal_print(stream, "  ", "requires  %s%s", now ? "" : "no longer ", now ?: was ?: "");
+    }
+    json_array_foreach (json_object_get(audit, "removed"), i, item)
+        terminal_print(stream, "  ", "removed   %s: %s", json_get_string(item, "path") ?: "",
+                       json_get_string(item, "why") ?: "");
+    json_array_foreach (json_object_get(audit, "warnings"), i, item)
+        terminal_print(stream, "  ", "warning   %s", json_string_value(item) ?: "");
+}
+
+static void print_audit(FILE *stream, const json_t *audit)
+{
+    const json_t *symbols = json_object_get(audit, "debug_info");
+    if (json_is_object(symbols))
+        terminal_print(stream, "  ", "symbols   %s",
+                       json_get_string(symbols, "path") ?: json_get_string(symbols, "name") ?: "");
+    size_t i;
+    json_t *binary;
+    json_array_foreach (json_object_get(audit, "binaries"), i, binary) {
+        const char *module = json_get_string(binary, "module");
+        AUTO_FREE char *arch = joined(binary, "arch", ";");
+        if (module || *arch)
+            terminal_print(stream, "  ", "%-9s %s%s%s", module ? "module" : "library",
+                           module ?: json_get_string(binary, "path") ?: "", *arch ? ", for " : "", arch);
+    }
+    const char *glibc = json_get_string(audit, "glibc");
+    terminal_print(stream, "  ", "glibc     %s%s", glibc ?: "any", glibc ? " or later" : "");
+    print_changes(stream, audit);
+}
+
 static void print_wheel(FILE *stream, const json_t *wheel)
 {
-    const json_t *checks = json_object_get(wheel, "checks");
-    terminal_print(stream, "  ",
-                   "wheel     %s\nsha256    %s\nbuilt     yes\nimports   %s\nkernels   %s",
+    terminal_print(stream, "  ", "wheel     %s\nsha256    %s",
                    json_get_string(wheel, "path") ?: json_get_string(wheel, "name") ?: "",
-                   json_get_string(wheel, "sha256") ?: "",
+                   json_get_string(wheel, "sha256") ?: "");
+    if (json_is_object(json_object_get(wheel, "audit")))
+        print_audit(stream, json_object_get(wheel, "audit"));
+    const json_t *checks = json_object_get(wheel, "checks");
+    terminal_print(stream, "  ", "built     yes\nimports   %s\nkernels   %s",
                    json_get_string(checks, "imports") ?: "not checked",
                    json_get_string(checks, "kernels") ?: "not checked");
+
+    const char *unlisted = json_get_string(wheel, "unlisted");
+    if (json_get_bool(wheel, "listed"))
+        terminal_print(stream, "  ", "listed    in the index %s; `farmctl index` gives its address",
+                       json_get_string(wheel, "index") ?: "");
+    else if (unlisted && !str_equal(unlisted, "it was built from a working folder"))
+        terminal_print(stream, "  ", "listed    no: %s", unlisted);
 }
 
 void summary_print(FILE *stream, const json_t *report, int64_t wall_ms)

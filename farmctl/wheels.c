@@ -25,11 +25,11 @@ const char *wheels_folder(const char *out, struct error *err)
     return NULL;
 }
 
-static bool download(struct client *client, json_t *wheel, const char *folder,
+static bool download(struct client *client, json_t *wheel, const char *ending, const char *folder,
                      struct cancel *cancel, struct error *err)
 {
     const char *name = json_get_string(wheel, "name") ?: "";
-    if (strchr(name, '/') || !str_ends(name, ".whl"))
+    if (strchr(name, '/') || !str_ends(name, ending))
         return error_set(err, ERROR_SYSTEM, "'%s' is not the file name of a wheel", name);
 
     struct digest digest;
@@ -49,8 +49,12 @@ bool wheels_download(struct client *client, json_t *report, const char *folder,
 {
     size_t index;
     json_t *wheel;
-    json_array_foreach (json_object_get(report, "wheels"), index, wheel)
-        if (!download(client, wheel, folder, cancel, err))
+    json_array_foreach (json_object_get(report, "wheels"), index, wheel) {
+        json_t *symbols = json_object_get(json_object_get(wheel, "audit"), "debug_info");
+        if (!download(client, wheel, ".whl", folder, cancel, err) ||
+            (json_is_object(symbols) &&
+             !download(client, symbols, ".debug.zip", folder, cancel, err)))
             return false;
+    }
     return true;
 }

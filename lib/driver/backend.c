@@ -5,6 +5,7 @@
 #include "lib/base/str.h"
 #include "lib/driver/desk.h"
 #include "lib/driver/diagnosis.h"
+#include "lib/driver/packing.h"
 #include "lib/driver/requirement.h"
 #include "lib/driver/transcript.h"
 #include "lib/driver/workspace.h"
@@ -152,12 +153,16 @@ static void scout_stop(struct scout *scout)
         pthread_join(scout->thread, NULL);
 }
 
-static bool run_real_pass(const struct workspace *workspace, struct desk *desk, struct error *err)
+static bool run_real_pass(const struct workspace *workspace, struct desk *desk,
+                          struct strvec *kernel_sources, struct error *err)
 {
     const struct build_options *options = workspace->job->options;
     build_job_phase(workspace->job, "source");
     if (!workspace_fill(workspace, options->cancel, err))
         return false;
+    AUTO_FREE char *source = path_join(workspace->dir, "src");
+    AUTO_FREE char *project = path_join(source, options->spec->subdir ?: "");
+    packing_list_kernel_sources(workspace->job, project, kernel_sources);
     build_job_phase(workspace->job, "backend");
     return call_hook(workspace, "build_wheel", desk, err);
 }
@@ -176,7 +181,7 @@ bool backend_build(const struct build_job *job, struct backend_result *result, s
     desk_verify(desk, job->spec->verify);
 
     scout_start(&scout, job, desk);
-    bool built = run_real_pass(&workspace, desk, err);
+    bool built = run_real_pass(&workspace, desk, &result->kernel_sources, err);
     scout_stop(&scout);
     if (!built || !(result->wheel = workspace_result(&workspace, ".whl", err)))
         return false;
@@ -192,5 +197,6 @@ bool backend_build(const struct build_job *job, struct backend_result *result, s
 void backend_result_release(struct backend_result *result)
 {
     free(result->wheel);
+    strvec_release(&result->kernel_sources);
     strbuf_release(&result->outside);
 }

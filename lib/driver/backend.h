@@ -5,7 +5,8 @@
 #include "lib/driver/build_job.h"
 
 struct backend_result {
-    char *wheel; /* within the job's scratch folder */
+    char *wheel;                  /* within the job's scratch folder */
+    struct strvec kernel_sources; /* see packing.h */
     size_t compiles;
     bool observed;         /* whether `outside` is known */
     struct strbuf outside; /* what it read of the host, as observed_encode() gives it */

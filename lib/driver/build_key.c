@@ -7,6 +7,7 @@
 #include "lib/compile/observed.h"
 #include "lib/driver/helpers.h"
 #include "lib/driver/lock.h"
+#include "lib/driver/packing.h"
 #include "lib/wheel/pack.h"
 
 enum {
@@ -30,6 +31,14 @@ bool build_key_make(const struct build_job *job, struct key *key, struct error *
     key_add_list(key, "settings", &spec->settings);
     key_add_list(key, "arch", &spec->arch);
     key_add(key, "label", spec->label);
+    key_add(key, "manylinux", spec->manylinux);
+    key_add(key, "debug_info", spec->debug_info ? "kept" : NULL);
+    key_add(key, "default_arch", spec->default_arch ? "yes" : NULL);
+    key_add(key, "kernels", spec->kernels);
+    key_add_list(key, "modules", &spec->modules);
+    key_add_list(key, "external", &spec->external);
+    key_add_list(key, "replace", &spec->replace);
+    key_add_list(key, "drop", &spec->drop);
     key_add_digest(key, "lock", &lock);
     key_add(key, "python", job->interpreter.release);
     key_add(key, "interpreter", job->interpreter.executable);
@@ -71,8 +80,8 @@ static bool still_holds(const struct build_job *job, const json_t *value, struct
 {
     AUTO(observed) outside = {0};
     struct error err;
-    if (!json_get_string(value, "wheel_name") || !get_digest(value, "wheel", wheel, &err) ||
-        !read_outside(job, value, &outside, &err))
+    if (!json_get_string(value, "wheel_name") || !json_is_object(json_object_get(value, "audit")) ||
+        !get_digest(value, "wheel", wheel, &err) || !read_outside(job, value, &outside, &err))
         return false;
     struct view view = {job->options->sandboxed ? &job->host.mounts : NULL, job->options->memo};
     const char *changed = observed_first_change(&outside, &view);
@@ -82,7 +91,7 @@ static bool still_holds(const struct build_job *job, const json_t *value, struct
 }
 
 bool build_key_look_up(const struct build_job *job, const struct key *key,
-                       struct build_product *product, int64_t *compiles, struct error *err)
+                       struct build_product *product, json_t **stored, struct error *err)
 {
     struct farm *farm = job->options->farm;
     AUTO_JSON *values = farm->look_up(farm, "build", &key->digest, err);
@@ -91,7 +100,7 @@ bool build_key_look_up(const struct build_job *job, const struct key *key,
     json_array_foreach (values, i, value) {
         if (still_holds(job, value, &product->wheel)) {
             product->wheel_name = xstrdup(json_get_string(value, "wheel_name"));
-            *compiles = json_get_int(value, "compiles");
+            *stored = json_incref(value);
             break;
         }
     }
@@ -100,22 +109,23 @@ bool build_key_look_up(const struct build_job *job, const struct key *key,
 
 bool build_key_remember(const struct build_job *job, const struct key *key,
                         const struct backend_result *result, const struct build_product *product,
-                        const json_t *environment, struct error *err)
+                        const json_t *environment, const json_t *audit, struct error *err)
 {
     if (!result->observed)
         return true;
     struct farm *farm = job->options->farm;
     AUTO(blob_list) blobs = {0};
-    struct digest named[] = {
+    struct digest named[3] = {
         product->wheel,
         blob_list_add_data(&blobs, strbuf_str(&result->outside), result->outside.length),
     };
+    size_t count = packing_debug_info(audit, &named[2]) ? 3 : 2;
     AUTO_JSON *value =
-        json_pack("{sosssssIsO}", "wheel_name", json_text(product->wheel_name), "wheel",
+        json_pack("{sosssssIsOsO}", "wheel_name", json_text(product->wheel_name), "wheel",
                   digest_text(&named[0]).text, "outside", digest_text(&named[1]).text, "compiles",
-                  (json_int_t)result->compiles, "environment", environment);
-    struct record record = {"build", key->digest, job->spec->name, key->ingredients,
-                            value,   named,       COUNT_OF(named)};
+                  (json_int_t)result->compiles, "environment", environment, "audit", audit);
+    struct record record = {"build", key->digest, job->spec->name, key->ingredients, value,
+                            named,   count};
     return farm->upload(farm, &blobs, job->options->cancel, err) &&
            farm->remember(farm, &record, err);
 }

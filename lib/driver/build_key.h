@@ -9,11 +9,11 @@
 
 bool build_key_make(const struct build_job *job, struct key *key, struct error *err);
 
-/* On a hit it fills `product` and `compiles`; on a miss the product's name stays NULL. */
+/* On a hit it fills `product`, and sets `stored` to the value, with its `compiles` and `audit`. */
 bool build_key_look_up(const struct build_job *job, const struct key *key,
-                       struct build_product *product, int64_t *compiles, struct error *err);
+                       struct build_product *product, json_t **stored, struct error *err);
 
 /* Stores nothing unless all that the backend read was observed. */
 bool build_key_remember(const struct build_job *job, const struct key *key,
                         const struct backend_result *result, const struct build_product *product,
-                        const json_t *environment, struct error *err);
+                        const json_t *environment, const json_t *audit, struct error *err);

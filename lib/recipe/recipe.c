@@ -136,6 +136,23 @@ static bool check_requirement(char **text, struct error *err)
     return error_hint(err, "write one to an item, as in \"setuptools>=70\"");
 }
 
+static bool check_module(char **text, struct error *err)
+{
+    AUTO(strvec) parts = {0};
+    strvec_split(&parts, *text, "./ \t\r\n");
+    AUTO_FREE char *dotted = strvec_join(&parts, ".");
+    if (parts.count && str_equal(dotted, *text) && !str_ends(*text, ".so"))
+        return true;
+    error_set(err, ERROR_INVALID, "'%.80s' is not a module's name", *text);
+    return error_hint(err, "write it as Python imports it, as in pkg._C");
+}
+
+static bool check_kernels(char **text, struct error *err)
+{
+    return str_equal(*text, "true") || str_equal(*text, "false") ||
+           error_set(err, ERROR_INVALID, "kernels must be true or false, not '%.80s'", *text);
+}
+
 static bool check_versions(const char *axis, const char *text, struct error *err)
 {
     AUTO(strvec) versions = {0};
@@ -171,6 +188,12 @@ static const struct key source_keys[] = {
     {"commit", SHAPE_TEXT, AT(commit), check_commit}, {0},
 };
 
+static const struct key dependency_keys[] = {
+    {"replace", SHAPE_LIST, AT(replace), check_requirement},
+    {"drop", SHAPE_LIST, AT(drop), check_name},
+    {0},
+};
+
 static const struct key recipe_keys[] = {
     {"name", SHAPE_TEXT, AT(name), check_name},
     {"version", SHAPE_TEXT, AT(version), check_version},
@@ -185,6 +208,10 @@ static const struct key recipe_keys[] = {
     {"torch", SHAPE_LIST, AT(torch), check_torch},
     {"cuda", SHAPE_LIST, AT(cuda), check_cuda},
     {"arch", SHAPE_LIST, AT(arch), check_arch},
+    {"modules", SHAPE_LIST, AT(modules), check_module},
+    {"kernels", SHAPE_TEXT, AT(kernels), check_kernels},
+    {"external", SHAPE_LIST, AT(external)},
+    {"dependencies", SHAPE_SECTION, .keys = dependency_keys},
     {0},
 };
 

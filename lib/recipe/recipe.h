@@ -16,6 +16,10 @@ struct recipe {
     struct strvec env, settings; /* NAME=VALUE, sorted */
     struct strvec requirements;
     struct strvec python, torch, cuda, arch;
+
+    char *kernels; /* "true" or "false" */
+    struct strvec modules, external;
+    struct strvec replace, drop; /* of the wheel's requirements */
 };
 
 /* Every error is ERROR_INVALID, and names the file. Release the recipe either way. */

@@ -18,11 +18,13 @@ struct member {
 static const struct member texts[] = {
     {MEMBER(name)},  {MEMBER(subdir)},      {MEMBER(python)},    {MEMBER(torch)},
     {MEMBER(cuda)},  {MEMBER(label)},       {MEMBER(like)},      {MEMBER(cuda_home)},
-    {MEMBER(index)}, {MEMBER(torch_index)}, {MEMBER(manylinux)},
+    {MEMBER(index)}, {MEMBER(torch_index)}, {MEMBER(manylinux)}, {MEMBER(kernels)},
 };
 
 static const struct member lists[] = {
-    {MEMBER(env)}, {MEMBER(requires)}, {MEMBER(settings)}, {MEMBER(arch)}, {MEMBER(extra_indexes)},
+    {MEMBER(env)},      {MEMBER(requires)},      {MEMBER(settings)},
+    {MEMBER(arch)},     {MEMBER(extra_indexes)}, {MEMBER(modules)},
+    {MEMBER(external)}, {MEMBER(replace)},       {MEMBER(drop)},
 };
 
 static void *member_of(const struct spec *spec, const struct member *member)
@@ -41,8 +43,9 @@ void spec_release(struct spec *spec)
 
 json_t *spec_to_json(const struct spec *spec)
 {
-    json_t *json = json_pack("{si sb sb si}", "format", SPEC_FORMAT, "refresh", spec->refresh,
-                             "debug_info", spec->debug_info, "verify", (int)spec->verify);
+    json_t *json = json_pack("{si sb sb sb si}", "format", SPEC_FORMAT, "refresh", spec->refresh,
+                             "debug_info", spec->debug_info, "default_arch", spec->default_arch,
+                             "verify", (int)spec->verify);
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         const char *text = *(char **)member_of(spec, &texts[i]);
         if (text)
@@ -86,6 +89,7 @@ static bool read_members(const json_t *json, struct spec *spec, struct error *er
     }
     spec->refresh = json_get_bool(json, "refresh");
     spec->debug_info = json_get_bool(json, "debug_info");
+    spec->default_arch = json_get_bool(json, "default_arch");
     spec->verify = (unsigned)json_get_int(json, "verify");
     return true;
 }

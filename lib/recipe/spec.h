@@ -24,6 +24,11 @@ struct spec {
     bool refresh;       /* resolve the environment again */
     unsigned verify;    /* the percentage of hits to compile again */
 
+    /* For the audit; all but the first are the recipe's keys of these names. */
+    bool default_arch; /* neither the user nor the recipe chose `arch` */
+    char *kernels;     /* "true" or "false"; NULL: as the source suggests */
+    struct strvec modules, external, replace, drop;
+
     /* Where things are found; not part of any key but through what is found there. */
     char *like;      /* an interpreter's absolute path, whose packages are used in place */
     char *cuda_home; /* the submitter's toolkit, tried first */

@@ -13,6 +13,12 @@ void spec_fill(struct spec *spec, const struct recipe *recipe, const char *title
     strvec_extend(&spec->env, &recipe->env);
     strvec_extend(&spec->requires, &recipe->requirements);
     strvec_extend(&spec->settings, &recipe->settings);
+    spec->default_arch = !options->arch && !recipe->arch.count;
+    spec->kernels = xstrdup(recipe->kernels);
+    strvec_extend(&spec->modules, &recipe->modules);
+    strvec_extend(&spec->external, &recipe->external);
+    strvec_extend(&spec->replace, &recipe->replace);
+    strvec_extend(&spec->drop, &recipe->drop);
     spec->index = url_public(indexes->main);
     for (size_t i = 0; i < indexes->extras.count; i++)
         strvec_take(&spec->extra_indexes, url_public(indexes->extras.items[i]));

@@ -38,10 +38,32 @@ struct member *contents_find(const struct contents *contents, const char *name)
 void contents_remove(struct contents *contents, const char *name)
 {
     struct member *member = contents_find(contents, name);
-    if (!member)
-        return;
-    member_release(member);
-    *member = contents->members[--contents->count];
+    if (member)
+        contents_remove_at(contents, (size_t)(member - contents->members));
+}
+
+void contents_remove_at(struct contents *contents, size_t index)
+{
+    member_release(&contents->members[index]);
+    contents->members[index] = contents->members[--contents->count];
+}
+
+bool is_in_dist_info(const char *name)
+{
+    size_t length = strcspn(name, "/"), suffix = strlen(DIST_INFO);
+    return name[length] && length > suffix && str_starts(name + length - suffix, DIST_INFO);
+}
+
+static int compare_members(const void *left, const void *right)
+{
+    const struct member *a = left, *b = right;
+    int order = is_in_dist_info(a->name) - is_in_dist_info(b->name);
+    return order ? order : strcmp(a->name, b->name);
+}
+
+void contents_sort(struct contents *contents)
+{
+    qsort(contents->members, contents->count, sizeof(*contents->members), compare_members);
 }
 
 bool member_write(struct member *member, const struct strbuf *bytes, struct error *err)

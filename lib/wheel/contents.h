@@ -5,6 +5,8 @@
 #include "lib/base/digest.h"
 #include "lib/base/strbuf.h"
 
+#define DIST_INFO ".dist-info"
+
 enum {
     WHEEL_MAX_MEMBERS = 1 << 20,
     WHEEL_MAX_GIB = 64,        /* unpacked */
@@ -32,5 +34,12 @@ void contents_release(struct contents *contents);
 struct member *contents_add(struct contents *contents, const char *name);
 struct member *contents_find(const struct contents *contents, const char *name);
 void contents_remove(struct contents *contents, const char *name);
+
+/* The last member takes its place. */
+void contents_remove_at(struct contents *contents, size_t index);
+
+/* By name, but with the .dist-info folder last. */
+void contents_sort(struct contents *contents);
+bool is_in_dist_info(const char *name);
 
 bool member_write(struct member *member, const struct strbuf *bytes, struct error *err);

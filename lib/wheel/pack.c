@@ -1,6 +1,5 @@
 #include "lib/wheel/pack.h"
 
-#include <strings.h>
 #include <sys/stat.h>
 
 #include "lib/base/file.h"
@@ -8,24 +7,27 @@
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/wheel/metadata.h"
 #include "lib/wheel/record.h"
 #include "lib/wheel/version.h"
 #include "lib/wheel/zip.h"
 
-#define DIST_INFO ".dist-info"
-
 struct wheel {
-    char *project, *version, *tags; /* the file name is PROJECT-VERSION-TAGS; TAGS ends in .whl */
-    char *stem;                     /* of the .dist-info and .data folders */
-    struct contents contents;       /* without RECORD, once that has been verified */
+    /* The file name is PROJECT-VERSION-[BUILD-]TAGS.whl; `build` is "" or ends in its dash. */
+    char *project, *version, *build, *tags;
+    char *stem;               /* of the .dist-info and .data folders */
+    struct contents contents; /* without RECORD, once that has been verified */
+    struct audit audit;
 };
 
 static void wheel_release(struct wheel *wheel)
 {
     free(wheel->project);
     free(wheel->version);
+    free(wheel->build);
     free(wheel->tags);
     free(wheel->stem);
+    audit_release(&wheel->audit);
     contents_release(&wheel->contents);
 }
 
@@ -34,26 +36,23 @@ static bool parse_file_name(struct wheel *wheel, const char *name, struct error 
     AUTO(strvec) parts = {0};
     strvec_split(&parts, name, "-");
     if (!str_ends(name, ".whl") || parts.count < 5 || parts.count > 6 || name[0] == '-' ||
-        strstr(name, "--"))
+        strstr(name, "--") || str_ends(name, "-.whl"))
         return error_set(err, ERROR_PACKAGE,
                          "its name is not NAME-VERSION-PYTHON-ABI-PLATFORM.whl");
     wheel->project = xstrdup(parts.items[0]);
-    wheel->tags = xstrdup(name + strlen(parts.items[0]) + strlen(parts.items[1]) + 2);
+    wheel->build = parts.count == 6 ? str_format("%s-", parts.items[2]) : xstrdup("");
+    char **tags = parts.items + parts.count - 3;
+    wheel->tags = str_format("%s-%s-%.*s", tags[0], tags[1],
+                             (int)(strlen(tags[2]) - strlen(".whl")), tags[2]);
     wheel->version = version_normalize(parts.items[1]);
     return wheel->version || error_set(err, ERROR_PACKAGE, "%s is not a version", parts.items[1]);
-}
-
-static bool in_dist_info(const char *name)
-{
-    size_t length = strcspn(name, "/"), suffix = strlen(DIST_INFO);
-    return name[length] && length > suffix && str_starts(name + length - suffix, DIST_INFO);
 }
 
 static bool find_stem(struct wheel *wheel, struct error *err)
 {
     for (size_t i = 0; i < wheel->contents.count; i++) {
         const char *name = wheel->contents.members[i].name;
-        if (!in_dist_info(name))
+        if (!is_in_dist_info(name))
             continue;
         AUTO_FREE char *stem = xstrndup(name, strcspn(name, "/") - strlen(DIST_INFO));
         if (!wheel->stem)
@@ -100,40 +99,23 @@ static bool verify(struct wheel *wheel, struct error *err)
     return record_verify(&record, record_name, &wheel->contents, err);
 }
 
-/* What follows "Version:" in the headers, which end at the first empty line. */
-static const char *find_version_field(const char *line)
+static bool edit_metadata(struct wheel *wheel, const char *version, struct error *err)
 {
-    static const char FIELD[] = "Version:";
-    while (*line && *line != '\n' && *line != '\r') {
-        if (strncasecmp(line, FIELD, strlen(FIELD)) == 0)
-            return line + strlen(FIELD);
-        line += strcspn(line, "\n");
-        line += *line == '\n';
-    }
-    return NULL;
+    AUTO(strbuf) text = {0};
+    struct member *member = read_info(wheel, "METADATA", &text, err);
+    return member && metadata_edit(&wheel->audit, &text, wheel->version, version, err) &&
+           member_write(member, &text, err);
 }
 
-static bool stamp_metadata(const struct wheel *wheel, const char *version, struct error *err)
+static bool retag(struct wheel *wheel, struct error *err)
 {
-    AUTO(strbuf) old = {0};
-    struct member *member = read_info(wheel, "METADATA", &old, err);
-    if (!member)
-        return false;
-    const char *field = find_version_field(strbuf_str(&old));
-    if (!field)
-        return error_set(err, ERROR_PACKAGE, "its METADATA has no version");
-    size_t start = (size_t)(field - old.data), end = start + strcspn(field, "\r\n");
-    AUTO_FREE char *written = xstrndup(field, end - start);
-    AUTO_FREE char *normal = version_normalize(written);
-    if (!str_equal(normal, wheel->version))
-        return error_set(err, ERROR_PACKAGE, "its METADATA has version %s, but its name has %s",
-                         str_trim(written), wheel->version);
-
+    if (str_equal(wheel->tags, wheel->audit.tags))
+        return true;
     AUTO(strbuf) text = {0};
-    strbuf_add(&text, old.data, start);
-    strbuf_addf(&text, " %s", version);
-    strbuf_add(&text, old.data + end, old.length - end);
-    return member_write(member, &text, err);
+    struct member *member = read_info(wheel, "WHEEL", &text, err);
+    if (member)
+        metadata_retag(&wheel->audit, &text);
+    return member && member_write(member, &text, err);
 }
 
 static void rename_folders(struct wheel *wheel, const char *version)
@@ -158,24 +140,15 @@ static void rename_folders(struct wheel *wheel, const char *version)
 
 static bool stamp(struct wheel *wheel, const struct pack_options *options, struct error *err)
 {
-    struct binary_uses uses = {0};
-    for (size_t i = 0; i < wheel->contents.count; i++)
-        if (!binary_inspect(wheel->contents.members[i].file, &uses, err))
-            return false;
-    AUTO_FREE char *version = version_stamp(wheel->version, options, &uses, err);
-    if (!version || !stamp_metadata(wheel, version, err))
+    const struct audit *audit = &wheel->audit;
+    AUTO_FREE char *version =
+        version_stamp(wheel->version, options, audit->uses_cuda, audit->uses_torch, err);
+    if (!version || !edit_metadata(wheel, version, err) || !retag(wheel, err))
         return false;
     rename_folders(wheel, version);
     free(wheel->version);
     wheel->version = MOVE(version);
     return true;
-}
-
-static int compare_members(const void *left, const void *right)
-{
-    const struct member *a = left, *b = right;
-    int order = in_dist_info(a->name) - in_dist_info(b->name);
-    return order ? order : strcmp(a->name, b->name);
 }
 
 /* Renaming may have brought two members together. */
@@ -197,20 +170,21 @@ static bool check_names(const struct contents *contents, struct error *err)
 static bool sort_and_record(struct wheel *wheel, struct error *err)
 {
     struct contents *contents = &wheel->contents;
-    qsort(contents->members, contents->count, sizeof(*contents->members), compare_members);
+    contents_sort(contents);
     AUTO_FREE char *name = info_name(wheel, "RECORD");
     AUTO(strbuf) text = {0};
     record_format(contents, name, &text);
     return member_write(contents_add(contents, name), &text, err) && check_names(contents, err);
 }
 
-static char *write_out(const struct wheel *wheel, const char *out_dir,
-                       const struct pack_options *options, struct error *err)
+static char *write_out(const struct wheel *wheel, const struct contents *contents,
+                       const char *ending, const char *out_dir, struct error *err)
 {
-    AUTO_FREE char *temp = path_join(wheel->contents.dir, "wheel");
-    AUTO_FREE char *name = str_format("%s-%s", wheel->stem, wheel->tags);
-    AUTO_FREE char *path = path_join(out_dir, name);
-    if (!zip_write(temp, &wheel->contents, options->mtime, options->cancel, err))
+    const struct pack_options *options = wheel->audit.options;
+    AUTO_FREE char *temp = path_join(wheel->contents.dir, "zip");
+    AUTO_FREE char *path =
+        str_format("%s/%s-%s%s%s", out_dir, wheel->stem, wheel->build, wheel->audit.tags, ending);
+    if (!zip_write(temp, contents, options->mtime, options->cancel, err))
         return NULL;
     if (chmod(temp, 0644) == 0 && rename(temp, path) == 0)
         return MOVE(path);
@@ -218,18 +192,37 @@ static char *write_out(const struct wheel *wheel, const char *out_dir,
     return NULL;
 }
 
-char *wheel_pack(const char *wheel, const char *out_dir, const struct pack_options *options,
-                 struct error *err)
+static bool blame(const char *wheel, const char *fault, struct error *err)
+{
+    if (err->kind == ERROR_PACKAGE)
+        error_retitle(err, ERROR_PACKAGE, "the package built a wheel that %s, %s", fault,
+                      path_base(wheel));
+    return false;
+}
+
+bool wheel_pack(const char *wheel, const char *out_dir, const struct pack_options *options,
+                struct pack_result *result, struct error *err)
 {
     AUTO(wheel) input = {.contents.dir = dir_make_temp(out_dir, ".packing-", err)};
     if (!input.contents.dir)
-        return NULL;
-    if (parse_file_name(&input, path_base(wheel), err) &&
-        zip_read(wheel, &input.contents, options->cancel, err) && verify(&input, err) &&
-        stamp(&input, options, err) && sort_and_record(&input, err))
-        return write_out(&input, out_dir, options, err);
-    if (err->kind == ERROR_PACKAGE)
-        error_retitle(err, ERROR_PACKAGE, "the package built a wheel that is not valid, %s",
-                      path_base(wheel));
-    return NULL;
+        return false;
+    if (!parse_file_name(&input, path_base(wheel), err) ||
+        !zip_read(wheel, &input.contents, options->cancel, err) || !verify(&input, err))
+        return blame(wheel, "is not valid", err);
+    if (!audit_run(&input.audit, &input.contents, input.tags, options, err))
+        return blame(wheel, "fails its audit", err);
+    if (!stamp(&input, options, err) || !sort_and_record(&input, err) ||
+        !(result->wheel = write_out(&input, &input.contents, ".whl", out_dir, err)))
+        return blame(wheel, "is not valid", err);
+    result->audit = audit_report(&input.audit);
+    return !input.audit.debug.count ||
+           (result->debug_info = write_out(&input, &input.audit.debug, ".debug.zip", out_dir, err));
+}
+
+void pack_result_release(struct pack_result *result)
+{
+    free(result->wheel);
+    free(result->debug_info);
+    json_decref(result->audit);
+    *result = (struct pack_result){0};
 }

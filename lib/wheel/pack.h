@@ -1,17 +1,17 @@
-/* Turns a backend's wheel into ours: stamped with a local version, and the same bytes every time.
- */
+/* Turns a backend's wheel into ours: audited, stamped, stripped, and the same bytes every time. */
 #pragma once
 
 #include <stdint.h>
 
-#include "lib/base/cancel.h"
+#include "lib/base/json.h"
+#include "lib/base/process.h"
 
-/* Part of the build key: raise it whenever the same input would be packed to other bytes. */
+/* Part of the build key: raise it whenever the same input would be packed or judged otherwise. */
 enum {
-    PACK_VERSION = 1
+    PACK_VERSION = 2
 };
 
-/* Only the parts that apply to the wheel's binaries go into its local version. */
+/* It owns nothing. Only the parts that apply to the wheel's binaries go into its local version. */
 struct pack_options {
     const char *cuda;  /* "13.0", or NULL; applies if a binary holds GPU code or links CUDA */
     const char *torch; /* "2.11.0+cu130", or NULL; applies if a binary links torch */
@@ -19,8 +19,41 @@ struct pack_options {
     const char *label; /* or NULL; always applies */
     int64_t mtime;     /* of every member */
     struct cancel *cancel;
+
+    const char *python;    /* "3.11" */
+    bool free_threaded;    /* that Python */
+    const char *manylinux; /* "2_28": the glibc that must do; or NULL */
+    bool debug_info;
+
+    /* What the wheel must hold. */
+    struct strvec modules;        /* native ones, by their dotted names */
+    struct strvec arch;           /* in torch's spelling; all of them, if it holds any GPU code */
+    bool ptx_optional;            /* nobody asked for the PTX in `arch` */
+    bool needs_kernels;           /* it must hold GPU code */
+    struct strvec kernel_sources; /* so it must, unless it carries each of these files instead */
+
+    /* Where the libraries that its binaries need will be. */
+    struct strvec package_dirs; /* searched to any depth: torch's, and NVIDIA's wheels */
+    struct strvec library_dirs; /* the toolkit's; the system's are known */
+    struct strvec external;     /* patterns of symbols and libraries that nobody need find */
+
+    struct strvec replace; /* requirements that take the place of those of the same name */
+    struct strvec drop;    /* names of requirements */
+
+    /* Runs a tool that parses the package's files. It needs to write only within `dir`. */
+    bool (*run_tool)(const void *context, const char *dir, struct process *tool, struct error *err);
+    const void *context;
 };
 
-/* Writes the wheel into `out_dir`, and returns its path. A bad wheel is ERROR_PACKAGE. */
-char *wheel_pack(const char *wheel, const char *out_dir, const struct pack_options *options,
-                 struct error *err);
+/* {0} is empty. */
+struct pack_result {
+    char *wheel;      /* its path */
+    char *debug_info; /* the path of a zip of the symbols, if they were asked for and exist */
+    json_t *audit;    /* the findings, as docs/wheels.md has them */
+};
+
+void pack_result_release(struct pack_result *result);
+
+/* Writes into `out_dir`. A wheel that is bad, or fails its audit, is ERROR_PACKAGE. */
+bool wheel_pack(const char *wheel, const char *out_dir, const struct pack_options *options,
+                struct pack_result *result, struct error *err);

@@ -114,10 +114,10 @@ static void start_local_part(struct strbuf *version)
     strbuf_add_char(version, strchr(version->data, '+') ? '.' : '+');
 }
 
-char *version_stamp(const char *version, const struct pack_options *options,
-                    const struct binary_uses *uses, struct error *err)
+char *version_stamp(const char *version, const struct pack_options *options, bool uses_cuda,
+                    bool uses_torch, struct error *err)
 {
-    bool cuda = options->cuda && uses->cuda, torch = options->torch && uses->torch;
+    bool cuda = options->cuda && uses_cuda, torch = options->torch && uses_torch;
     AUTO(strbuf) out = {0};
     strbuf_add_str(&out, version);
     if (cuda || torch)

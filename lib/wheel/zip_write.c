@@ -1,136 +1,249 @@
 /*
- * libarchive writes dates in the local time zone, and marks names as UTF-8 only in some locales. So
- * it is given no date, and both fields are set afterwards in each member's two headers.
+ * libarchive deflates on one core, and writes dates in the local time zone, so the container is
+ * written here. A member is deflated in pieces of a fixed size, each ending on a byte boundary, and
+ * so the bytes do not depend on the number of cores.
  */
-#include <archive.h>
-#include <archive_entry.h>
-#include <endian.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <time.h>
 #include <unistd.h>
+#include <zlib.h>
 
+#include "lib/base/file.h"
+#include "lib/base/lock.h"
 #include "lib/base/mem.h"
+#include "lib/wheel/parallel.h"
 #include "lib/wheel/zip.h"
 
 static const int64_t FIRST_ZIP_DATE = 315532800; /* 1980 */
 static const int64_t LAST_ZIP_DATE = 4354819198; /* 2107 */
 
+/* Deflate may grow a member a little, and its header is laid out before that is known. */
+static const uint64_t ZIP64_FROM = 0xff000000;
+
 enum {
+    PIECE_BYTES = 1 << 20,
+    WINDOW_BYTES = 32 << 10, /* a piece may refer this far back into the one before */
     FLAG_UTF8 = 1 << 11,
-    LOCAL_FIELDS_AT = 6,
-    CENTRAL_FIELDS_AT = 8,
-    CENTRAL_LENGTHS_AT = 28, /* of the name, the extra fields and the comment */
-    CENTRAL_BYTES = 46,
+    MADE_ON_UNIX = 3 << 8,
+    VERSION_DEFLATE = 20,
+    VERSION_ZIP64 = 45,
 };
 
-/* As both headers hold them, little-endian. */
-struct fields {
-    uint16_t flags, method, time, date;
+struct entry {
+    const struct member *member;
+    uint64_t offset, packed_size;
+    uint32_t crc;
+};
+
+struct piece {
+    struct entry *entry;
+    uint64_t start;
+};
+
+struct deflated {
+    struct strbuf bytes;
+    size_t length; /* before */
+    uint32_t crc;
+    bool last;
 };
 
 struct writer {
-    struct archive *archive;
     int fd;
-    int64_t *offsets; /* of each member's local header, then of the central directory */
+    uint32_t date;
+    struct entry *entries;
+    struct piece *pieces;
+    size_t piece_count;
     struct cancel *cancel;
+    pthread_mutex_t mutex;
+    pthread_cond_t turned;
+    size_t turn;     /* the piece that is written next */
+    uint64_t offset; /* where it goes */
 };
 
 static void writer_release(struct writer *writer)
 {
-    archive_write_free(writer->archive);
     auto_close(&writer->fd);
-    free(writer->offsets);
+    free(writer->entries);
+    free(writer->pieces);
 }
 
-static bool failed(const struct writer *writer, struct error *err)
+static void deflated_release(struct deflated *deflated)
 {
-    const char *why = archive_error_string(writer->archive);
-    int number = archive_errno(writer->archive);
-    error_set(err, ERROR_SYSTEM, "writing the wheel: %s", why ? why : "failed");
-    return number > 0 && error_cause(err, "%s", strerror(number));
+    strbuf_release(&deflated->bytes);
 }
 
-static bool write_header(struct writer *writer, const struct member *member)
+static void put(struct strbuf *out, int bytes, uint64_t value)
 {
-    struct archive_entry *entry = archive_entry_new();
-    archive_entry_set_pathname(entry, member->name);
-    archive_entry_set_mode(entry, AE_IFREG | (member->executable ? 0755 : 0644));
-    archive_entry_set_size(entry, (la_int64_t)member->digest.size);
-    int result = archive_write_header(writer->archive, entry);
-    archive_entry_free(entry);
-    return result == ARCHIVE_OK;
+    for (int i = 0; i < bytes; i++)
+        strbuf_add_char(out, (char)(value >> 8 * i));
 }
 
-static bool write_member(struct writer *writer, const struct member *member, struct error *err)
-{
-    AUTO_CLOSE int fd = open(member->file, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return error_errno(err, "packing %s", member->name);
-    if (!write_header(writer, member))
-        return failed(writer, err);
-    char chunk[64 << 10];
-    ssize_t got;
-    while ((got = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof(chunk)))) > 0) {
-        if (!cancel_check(writer->cancel, err))
-            return false;
-        if (archive_write_data(writer->archive, chunk, (size_t)got) != got)
-            return failed(writer, err);
-    }
-    if (got < 0)
-        return error_errno(err, "packing %s", member->name);
-    return archive_write_finish_entry(writer->archive) == ARCHIVE_OK || failed(writer, err);
-}
-
-static bool set_fields(int fd, off_t offset, const struct tm *utc)
-{
-    struct fields fields;
-    if (pread(fd, &fields, sizeof(fields), offset) != sizeof(fields))
-        return false;
-    fields.flags |= htole16(FLAG_UTF8);
-    fields.time = htole16(utc->tm_hour << 11 | utc->tm_min << 5 | utc->tm_sec / 2);
-    fields.date = htole16((utc->tm_year - 80) << 9 | (utc->tm_mon + 1) << 5 | utc->tm_mday);
-    return pwrite(fd, &fields, sizeof(fields), offset) == sizeof(fields);
-}
-
-static bool set_all_fields(const struct writer *writer, size_t count, int64_t mtime)
+static uint32_t zip_date(int64_t mtime)
 {
     time_t when = mtime < FIRST_ZIP_DATE ? FIRST_ZIP_DATE : mtime;
     when = when > LAST_ZIP_DATE ? LAST_ZIP_DATE : when;
     struct tm utc;
     gmtime_r(&when, &utc);
-    off_t central = writer->offsets[count];
-    for (size_t i = 0; i < count; i++) {
-        uint16_t lengths[3];
-        if (!set_fields(writer->fd, writer->offsets[i] + LOCAL_FIELDS_AT, &utc) ||
-            !set_fields(writer->fd, central + CENTRAL_FIELDS_AT, &utc) ||
-            pread(writer->fd, lengths, sizeof(lengths), central + CENTRAL_LENGTHS_AT) !=
-                sizeof(lengths))
-            return false;
-        central += CENTRAL_BYTES + le16toh(lengths[0]) + le16toh(lengths[1]) + le16toh(lengths[2]);
+    return (uint32_t)(utc.tm_year - 80) << 25 | (utc.tm_mon + 1) << 21 | utc.tm_mday << 16 |
+           utc.tm_hour << 11 | utc.tm_min << 5 | utc.tm_sec / 2;
+}
+
+static void put_header(struct strbuf *out, const struct entry *entry, uint32_t date, bool central)
+{
+    const struct member *member = entry->member;
+    bool large = member->digest.size >= ZIP64_FROM, far = entry->offset >= ZIP64_FROM;
+    int version = large || far ? VERSION_ZIP64 : VERSION_DEFLATE;
+    int extra = 16 * large + 8 * (far && central);
+    put(out, 4, central ? 0x02014b50 : 0x04034b50);
+    if (central)
+        put(out, 2, MADE_ON_UNIX | version);
+    put(out, 2, version);
+    put(out, 2, FLAG_UTF8);
+    put(out, 2, Z_DEFLATED);
+    put(out, 4, date);
+    put(out, 4, entry->crc);
+    put(out, 4, large ? UINT32_MAX : entry->packed_size);
+    put(out, 4, large ? UINT32_MAX : member->digest.size);
+    put(out, 2, strlen(member->name));
+    put(out, 2, extra ? 4 + extra : 0);
+    if (central) {
+        put(out, 6, 0); /* no comment, the first disk, not text */
+        put(out, 4, (member->executable ? 0100755U : 0100644U) << 16);
+        put(out, 4, far ? UINT32_MAX : entry->offset);
     }
-    return true;
+    strbuf_add_str(out, member->name);
+    if (extra) {
+        put(out, 2, 1); /* the ZIP64 field */
+        put(out, 2, extra);
+    }
+    if (large) {
+        put(out, 8, member->digest.size);
+        put(out, 8, entry->packed_size);
+    }
+    if (far && central)
+        put(out, 8, entry->offset);
+}
+
+static void put_end(struct strbuf *out, uint64_t count, uint64_t start)
+{
+    uint64_t size = out->length;
+    bool zip64 = count >= UINT16_MAX || start + size >= ZIP64_FROM;
+    if (zip64) {
+        put(out, 4, 0x06064b50);
+        put(out, 8, 44); /* the size of the rest */
+        put(out, 2, MADE_ON_UNIX | VERSION_ZIP64);
+        put(out, 2, VERSION_ZIP64);
+        put(out, 8, 0); /* disks */
+        put(out, 8, count);
+        put(out, 8, count);
+        put(out, 8, size);
+        put(out, 8, start);
+        put(out, 4, 0x07064b50); /* where to find that record */
+        put(out, 4, 0);
+        put(out, 8, start + size);
+        put(out, 4, 1);
+    }
+    put(out, 4, 0x06054b50);
+    put(out, 4, 0); /* disks */
+    put(out, 2, zip64 ? UINT16_MAX : count);
+    put(out, 2, zip64 ? UINT16_MAX : count);
+    put(out, 4, zip64 ? UINT32_MAX : size);
+    put(out, 4, zip64 ? UINT32_MAX : start);
+    put(out, 2, 0); /* no comment */
+}
+
+static bool deflate_piece(const struct piece *piece, struct deflated *out, struct error *err)
+{
+    const struct member *member = piece->entry->member;
+    uint64_t left = member->digest.size - piece->start;
+    size_t window = piece->start ? WINDOW_BYTES : 0;
+    out->last = left <= PIECE_BYTES;
+    out->length = out->last ? left : PIECE_BYTES;
+
+    AUTO_FREE unsigned char *input = xmalloc(window + out->length + 1);
+    AUTO_CLOSE int fd = open(member->file, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || pread(fd, input, window + out->length, (off_t)(piece->start - window)) !=
+                      (ssize_t)(window + out->length))
+        return error_errno(err, "reading %s", member->name);
+    out->crc = crc32(0, input + window, out->length);
+
+    z_stream stream = {.next_in = input + window, .avail_in = out->length};
+    if (deflateInit2(&stream, 6, Z_DEFLATED, -MAX_WBITS, 8, Z_DEFAULT_STRATEGY) != Z_OK)
+        return error_set(err, ERROR_SYSTEM, "there is no memory to pack %s", member->name);
+    stream.avail_out = deflateBound(&stream, out->length) + 16; /* and the flush's empty block */
+    stream.next_out = (unsigned char *)strbuf_reserve(&out->bytes, stream.avail_out);
+    deflateSetDictionary(&stream, input, window);
+    int result = deflate(&stream, out->last ? Z_FINISH : Z_SYNC_FLUSH);
+    strbuf_set_length(&out->bytes, stream.total_out);
+    deflateEnd(&stream);
+    return (result == (out->last ? Z_STREAM_END : Z_OK) && stream.avail_out) ||
+           error_set(err, ERROR_SYSTEM, "cannot deflate %s", member->name);
+}
+
+static bool write_at(int fd, uint64_t offset, const struct strbuf *bytes, struct error *err)
+{
+    if (lseek(fd, (off_t)offset, SEEK_SET) < 0)
+        return error_errno(err, "seeking");
+    return fd_write_all(fd, bytes->data, bytes->length, err);
+}
+
+/* A member's first piece leaves room for its header, and its last piece writes it. */
+static bool write_piece(struct writer *writer, const struct piece *piece,
+                        const struct deflated *deflated, struct error *err)
+{
+    struct entry *entry = piece->entry;
+    if (!piece->start)
+        entry->offset = writer->offset;
+    entry->crc = crc32_combine(entry->crc, deflated->crc, (z_off_t)deflated->length);
+    entry->packed_size += deflated->bytes.length;
+    AUTO(strbuf) header = {0};
+    put_header(&header, entry, writer->date, false);
+    writer->offset = entry->offset + header.length + entry->packed_size;
+    return write_at(writer->fd, writer->offset - deflated->bytes.length, &deflated->bytes, err) &&
+           (!deflated->last || write_at(writer->fd, entry->offset, &header, err));
+}
+
+static bool pack_piece(void *context, size_t index, struct error *err)
+{
+    struct writer *writer = context;
+    const struct piece *piece = &writer->pieces[index];
+    AUTO(deflated) deflated = {0};
+    bool ok = cancel_check(writer->cancel, err) && deflate_piece(piece, &deflated, err);
+
+    /* One that has failed takes its turn too, since later ones wait for it. */
+    LOCK(&writer->mutex);
+    while (writer->turn != index)
+        pthread_cond_wait(&writer->turned, &writer->mutex);
+    writer->turn++;
+    pthread_cond_broadcast(&writer->turned);
+    return ok && write_piece(writer, piece, &deflated, err);
 }
 
 bool zip_write(const char *path, const struct contents *contents, int64_t mtime,
                struct cancel *cancel, struct error *err)
 {
-    AUTO(writer) writer = {.archive = archive_write_new(),
-                           .offsets = xcalloc(contents->count + 1, sizeof(int64_t)),
-                           .cancel = cancel};
-    if ((writer.fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0644)) < 0)
+    AUTO(writer) writer = {.date = zip_date(mtime),
+                           .entries = xcalloc(contents->count + 1, sizeof(struct entry)),
+                           .cancel = cancel,
+                           .mutex = PTHREAD_MUTEX_INITIALIZER,
+                           .turned = PTHREAD_COND_INITIALIZER};
+    if ((writer.fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644)) < 0)
         return error_errno(err, "writing %s", path);
-    if (archive_write_set_format_zip(writer.archive) != ARCHIVE_OK ||
-        archive_write_zip_set_compression_deflate(writer.archive) != ARCHIVE_OK ||
-        archive_write_set_bytes_in_last_block(writer.archive, 1) != ARCHIVE_OK ||
-        archive_write_open_fd(writer.archive, writer.fd) != ARCHIVE_OK)
-        return failed(&writer, err);
     for (size_t i = 0; i < contents->count; i++) {
-        if (!write_member(&writer, &contents->members[i], err))
-            return false;
-        writer.offsets[i + 1] = archive_filter_bytes(writer.archive, 0);
+        const struct member *member = writer.entries[i].member = &contents->members[i];
+        if (strlen(member->name) > UINT16_MAX)
+            return error_set(err, ERROR_PACKAGE, "the name %.80s... is too long", member->name);
+        for (uint64_t start = 0; !start || start < member->digest.size; start += PIECE_BYTES)
+            *ARRAY_PUSH(writer.pieces, writer.piece_count) =
+                (struct piece){&writer.entries[i], start};
     }
-    if (archive_write_close(writer.archive) != ARCHIVE_OK)
-        return failed(&writer, err);
-    return set_all_fields(&writer, contents->count, mtime) || error_errno(err, "writing %s", path);
+    if (!parallel_for(writer.piece_count, pack_piece, &writer, err))
+        return error_wrap(err, "writing the wheel");
+
+    AUTO(strbuf) directory = {0};
+    for (size_t i = 0; i < contents->count; i++)
+        put_header(&directory, &writer.entries[i], writer.date, true);
+    put_end(&directory, contents->count, writer.offset);
+    return write_at(writer.fd, writer.offset, &directory, err) ||
+           error_wrap(err, "writing the wheel");
 }

@@ -10,3 +10,4 @@ requires: [ninja, packaging]
 env:
   # Without it, setup.py downloads a ready-made wheel.
   CAUSAL_CONV1D_FORCE_BUILD: TRUE
+modules: [causal_conv1d_cuda]

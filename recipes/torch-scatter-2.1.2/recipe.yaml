@@ -9,3 +9,12 @@ requires: [torch]
 env:
   # Without it, a machine with no GPU builds no kernels, and does not say so.
   FORCE_CUDA: 1
+modules:
+  - torch_scatter._scatter_cpu
+  - torch_scatter._scatter_cuda
+  - torch_scatter._segment_coo_cpu
+  - torch_scatter._segment_coo_cuda
+  - torch_scatter._segment_csr_cpu
+  - torch_scatter._segment_csr_cuda
+  - torch_scatter._version_cpu
+  - torch_scatter._version_cuda

@@ -26,7 +26,8 @@ static const char MAKE[] =
     "    if needs: subprocess.run(cc + [needs], input=b'', check=True)\n"
     "    subprocess.run(cc + ['m.so'] + [needs] * bool(needs), input=source, check=True)\n"
     "    files['pkg/m.so'] = open('m.so', 'rb').read()\n"
-    "FATBIN = b'__attribute__((section(\".nv_fatbin\"))) int code = 1;'\n"
+    "FATBIN = b'__attribute__((section(\".nv_fatbin\"))) unsigned code[20] ='\\\n"
+    "    b'{0xba55ed50, 0x100001, 64, 0, 2, 64, [11] = 80};'\n"
     "exec(sys.argv[1])\n"
     "info = f'pkg-{version}.dist-info/'\n"
     "files.setdefault(info + 'METADATA', f'Name: pkg\\nVersion: {version}\\n\\nVersion: "
@@ -73,7 +74,8 @@ static int set_up(void **state)
     struct fixture *f = *state = NEW(struct fixture);
     f->dir = dir_make_temp("/tmp", "farm-pack-", &f->err);
     f->out = path_join(f->dir, "out");
-    f->options = (struct pack_options){"13.0", "2.11.0+cu130", true, .mtime = 1700000000};
+    f->options =
+        (struct pack_options){"13.0", "2.11.0+cu130", true, .mtime = 1700000000, .python = "3.11"};
     return 0;
 }
 
@@ -103,7 +105,9 @@ static const char *python(struct fixture *f, const char *code, const char *one, 
 static const char *pack_input(struct fixture *f)
 {
     free(f->packed);
-    f->packed = wheel_pack(f->input, f->out, &f->options, &f->err);
+    AUTO(pack_result) result = {0};
+    f->packed =
+        wheel_pack(f->input, f->out, &f->options, &result, &f->err) ? MOVE(result.wheel) : NULL;
     return f->packed ? path_base(f->packed) : NULL;
 }
 
@@ -116,16 +120,17 @@ static const char *pack(struct fixture *f, const char *before_record, const char
 
 static void assert_version(struct fixture *f, const char *code, const char *version)
 {
-    AUTO_FREE char *wanted = str_format("pkg-%s-py3-none-any.whl", version);
+    AUTO_FREE char *wanted = str_format("pkg-%s-py3-none-", version);
     const char *name = pack(f, code, "");
-    assert_string_equal(name ? name : f->err.cause, wanted);
+    if (!name || !str_starts(name, wanted))
+        fail_msg("%s does not start with %s", name ?: f->err.cause, wanted);
 }
 
 static void stamps_only_what_applies(void **state)
 {
     struct fixture *f = *state;
-    assert_version(f, "files['pkg/cut.so'] = b'\\x7fELF\\2\\1\\1'", "1.0");
-    assert_version(f, "library(b'', 'libcurl.so')", "1.0");
+    assert_version(f, "files['pkg/cut.bin'] = b'\\x7fELF\\2\\1\\1'", "1.0");
+    assert_version(f, "library(b'', 'libz.so.1')", "1.0");
     assert_version(f, "library(FATBIN)", "1.0+cu130");
     assert_version(f, "library(b'', 'libcudart.so.13')", "1.0+cu130");
     assert_version(f, "library(FATBIN, 'libtorch_cpu.so')", "1.0+cu130torch2.11cxx11abitrue");

@@ -1,0 +1,48 @@
+/*
+ * The audit of an unpacked wheel: its binaries, and what has been found out and changed so far.
+ * Each step has a file of its own, and audit_run() calls them in turn.
+ */
+#pragma once
+
+#include "lib/wheel/binary.h"
+#include "lib/wheel/contents.h"
+#include "lib/wheel/pack.h"
+
+enum {
+    WHEEL_MAX_BINARIES = 10000
+};
+
+/* A member that this CPU can load. */
+struct native {
+    char *name, *file;    /* the member's */
+    struct digest digest; /* of that file */
+    char *module;         /* the dotted name by which Python could find it, or NULL */
+    struct binary binary;
+    bool entry;    /* Python or torch loads it, with all of its symbols at once */
+    bool stripped; /* by us */
+    struct strvec runpath, runpath_removed;
+    int glibc; /* N: it needs glibc 2.N, or the C++ library that came with that */
+};
+
+struct audit {
+    const struct pack_options *options;
+    struct contents *contents;
+    struct native **natives; /* sorted by name */
+    size_t count;
+    bool other_pythons; /* it has modules for them too, which are left as they are */
+
+    bool uses_cuda, uses_torch;
+    struct gpu_code gpu;
+    struct strvec strangers; /* libraries that it needs, and a user's machine may lack */
+    int glibc;               /* as in struct native; 0 without binaries */
+    char *built_tags, *tags; /* "cp311-cp311-linux_x86_64": the backend's, and the true ones */
+    struct contents debug;   /* the symbols of each stripped binary, if they are wanted */
+    json_t *requirements, *removed, *warnings;
+};
+
+/* `tags` are the backend's. Release the audit either way. */
+bool audit_run(struct audit *audit, struct contents *contents, const char *tags,
+               const struct pack_options *options, struct error *err);
+void audit_release(struct audit *audit);
+
+json_t *audit_report(const struct audit *audit);

@@ -1,0 +1,64 @@
+#include "lib/wheel/findings.h"
+
+#include "lib/base/mem.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+
+void native_free(struct native *native)
+{
+    free(native->name);
+    free(native->file);
+    free(native->module);
+    binary_release(&native->binary);
+    strvec_release(&native->runpath);
+    strvec_release(&native->runpath_removed);
+    free(native);
+}
+
+void audit_warn(struct audit *audit, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    AUTO_FREE char *text = str_vformat(format, args);
+    va_end(args);
+    json_array_append_new(audit->warnings, json_text(text));
+}
+
+void audit_remove(struct audit *audit, const char *name, const char *why)
+{
+    json_array_append_new(audit->removed,
+                          json_pack("{soso}", "path", json_text(name), "why", json_text(why)));
+    AUTO_FREE char *copy = xstrdup(name); /* which may be the member's own */
+    contents_remove(audit->contents, copy);
+    size_t kept = 0;
+    for (size_t i = 0; i < audit->count; i++) {
+        if (str_equal(audit->natives[i]->name, copy))
+            native_free(audit->natives[i]);
+        else
+            audit->natives[kept++] = audit->natives[i];
+    }
+    audit->count = kept;
+}
+
+struct native *audit_find_library(const struct audit *audit, const char *name)
+{
+    for (size_t i = 0; i < audit->count; i++)
+        if (str_equal(path_base(audit->natives[i]->name), name))
+            return audit->natives[i];
+    return NULL;
+}
+
+const char *installed_path(const char *name)
+{
+    const char *rest = strchr(name, '/');
+    size_t suffix = strlen(".data");
+    if (!rest || (size_t)(rest - name) <= suffix || !str_starts(rest - suffix, ".data/"))
+        return name;
+    return str_after(rest, "/platlib/") ?: str_after(rest, "/purelib/");
+}
+
+bool is_library_name(const char *name)
+{
+    const char *version = strstr(path_base(name), ".so.");
+    return str_ends(name, ".so") || (version && !version[3 + strspn(version + 3, ".0123456789")]);
+}

@@ -1,0 +1,20 @@
+/* What the steps of an audit share. */
+#pragma once
+
+#include "lib/wheel/audit.h"
+
+void native_free(struct native *native);
+
+void audit_warn(struct audit *audit, const char *format, ...) PRINTF(2, 3);
+
+/* Takes a member out of the wheel, on record. A native one is freed, and later ones move up. */
+void audit_remove(struct audit *audit, const char *name, const char *why);
+
+/* The binary with this file name, in any folder; or NULL. */
+struct native *audit_find_library(const struct audit *audit, const char *name);
+
+/* A member's path below site-packages, or NULL if it is installed elsewhere. */
+const char *installed_path(const char *name);
+
+/* Whether a file of this name is a shared library: x.so, or x.so.1. */
+bool is_library_name(const char *name);

@@ -1,0 +1,97 @@
+/*
+ * An architecture must be in some binary, not in each: packages keep a module to a GPU generation,
+ * and modules without kernels beside them.
+ */
+#include "lib/base/mem.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+#include "lib/wheel/steps.h"
+
+/* A package that compiles its kernels when they are first used carries their sources. */
+static const char *source_left_out(const struct audit *audit)
+{
+    const struct strvec *sources = &audit->options->kernel_sources;
+    AUTO(map) carried = {0};
+    for (size_t i = 0; sources->count && i < audit->contents->count; i++)
+        map_put(&carried, path_base(audit->contents->members[i].name), NULL);
+    for (size_t i = 0; i < sources->count; i++)
+        if (!map_has(&carried, path_base(sources->items[i])))
+            return sources->items[i];
+    return NULL;
+}
+
+/* Kernels may also come as files of their own, which the package loads through the driver. */
+static bool has_kernel_files(const struct contents *contents)
+{
+    for (size_t i = 0; i < contents->count; i++) {
+        const char *ending = path_extension(contents->members[i].name);
+        if (str_equal(ending, ".cubin") || str_equal(ending, ".fatbin") ||
+            str_equal(ending, ".ptx"))
+            return true;
+    }
+    return false;
+}
+
+static bool check_without_code(struct audit *audit, struct error *err)
+{
+    const char *source = source_left_out(audit);
+    if (!source && !audit->options->needs_kernels)
+        return true;
+    if (has_kernel_files(audit->contents)) {
+        audit_warn(audit, "its GPU code is in files of its own, whose architectures are not read");
+        return true;
+    }
+    error_set(err, ERROR_PACKAGE, "it holds no GPU code, though %s%s",
+              source ? "the source has " : "the recipe says that it must", source ?: "");
+    return error_hint(err, "many packages build no kernels without a GPU unless a variable such as "
+                           "FORCE_CUDA=1 is set: put it in a recipe's `env`. If none are wanted, "
+                           "say `kernels: false` there");
+}
+
+/* `ptx`: whether PTX counts. Returns NULL if nothing is lacking. */
+static char *list_lacking(const struct gpu_code *code, const struct strvec *wanted, bool ptx)
+{
+    AUTO(strvec) lacking = {0};
+    for (size_t i = 0; i < wanted->count; i++) {
+        const char *arch = wanted->items[i];
+        if (!gpu_code_serves(code, arch, GPU_MACHINE_CODE) ||
+            (ptx && str_ends(arch, "+PTX") && !gpu_code_serves(code, arch, GPU_PTX)))
+            strvec_push(&lacking, arch);
+    }
+    return lacking.count ? strvec_join(&lacking, ";") : NULL;
+}
+
+static void warn_of_gaps(struct audit *audit)
+{
+    for (size_t i = 0; i < audit->count; i++) {
+        const struct native *native = audit->natives[i];
+        AUTO_FREE char *lacking = list_lacking(&native->binary.gpu, &audit->options->arch, false);
+        if (lacking && !gpu_code_is_empty(&native->binary.gpu))
+            audit_warn(audit, "%s has no code for %s, which other binaries have", native->name,
+                       lacking);
+    }
+    AUTO_FREE char *lacking = list_lacking(&audit->gpu, &audit->options->arch, true);
+    if (lacking)
+        audit_warn(audit, "it lacks the PTX of %s, which later GPUs would run", lacking);
+}
+
+bool audit_kernels(struct audit *audit, struct error *err)
+{
+    for (size_t i = 0; i < audit->count; i++)
+        gpu_code_merge(&audit->gpu, &audit->natives[i]->binary.gpu);
+    if (gpu_code_is_empty(&audit->gpu))
+        return check_without_code(audit, err);
+
+    const struct pack_options *options = audit->options;
+    AUTO_FREE char *lacking = list_lacking(&audit->gpu, &options->arch, !options->ptx_optional);
+    if (!lacking) {
+        warn_of_gaps(audit);
+        return true;
+    }
+    AUTO(strvec) held = {0};
+    gpu_code_list(&audit->gpu, &held);
+    AUTO_FREE char *list = strvec_join(&held, ";");
+    error_set(err, ERROR_PACKAGE, "it has no code for %s; its binaries hold %s", lacking, list);
+    return error_hint(err, "the package chooses its architectures itself: ask only for those with "
+                           "--arch, or patch it to follow TORCH_CUDA_ARCH_LIST");
+}

@@ -1,0 +1,63 @@
+#include "lib/wheel/library.h"
+
+#include <fnmatch.h>
+
+#include "lib/base/mem.h"
+
+struct family {
+    unsigned origin;
+    const char *const *patterns;
+};
+
+#define PATTERNS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static const struct family LIBRARIES[] = {
+    {LIBRARY_SYSTEM,
+     PATTERNS("ld-linux-*", "libc.so.6", "libm.so.6", "libmvec.so.1", "libdl.so.2", "librt.so.1",
+              "libpthread.so.0", "libutil.so.1", "libanl.so.1", "libnsl.so.1", "libresolv.so.2",
+              "libstdc++.so.6", "libgcc_s.so.1", "libatomic.so.1", "libz.so.1", "libexpat.so.1",
+              "libX11.so.6", "libXext.so.6", "libXrender.so.1", "libICE.so.6", "libSM.so.6",
+              "libGL.so.1", "libglib-2.0.so.0", "libgobject-2.0.so.0", "libgthread-2.0.so.0")},
+    {LIBRARY_TORCH, PATTERNS("libtorch.so", "libtorch_cpu.so", "libtorch_cuda*.so",
+                             "libtorch_python.so", "libc10.so", "libc10_cuda.so")},
+    {LIBRARY_CUDA,
+     PATTERNS("libtorch_cuda*", "libc10_cuda*", "libcuda.*", "libcudart*", "libcublas*",
+              "libcudnn*", "libcufft*", "libcufile*", "libcupti*", "libcurand*", "libcusolver*",
+              "libcusparse*", "libnccl*", "libnpp*", "libnvJitLink*", "libnvjpeg*", "libnvrtc*",
+              "libnvshmem*", "libnvToolsExt*", "libnvfatbin*", "libnvvm*", "libnvidia-*")},
+    {LIBRARY_DRIVER, PATTERNS("libcuda.so*", "libcuda-*.so*", "libnvidia-ml.so*")},
+    {LIBRARY_PYTHON, PATTERNS("libpython3.[0-9]*", "libtorch_python.so")},
+};
+
+/* C++ names are mangled: a function, a const method, or a class's vtable or type. */
+#define IN_NAMESPACE(name) "_ZN" name "*", "_ZNK" name "*", "_ZT[VIST]N" name "*"
+
+static const struct family SYMBOLS[] = {
+    {LIBRARY_TORCH, PATTERNS(IN_NAMESPACE("3c10"), IN_NAMESPACE("2at"), IN_NAMESPACE("5torch"),
+                             IN_NAMESPACE("6caffe2"), "aoti_torch_*")},
+    {LIBRARY_CUDA,
+     PATTERNS("cu[A-Z]*", "cuda[A-Z]*", "__cuda[A-Z]*", "cublas*", "cudnn*", "cufft*", "cupti*",
+              "curand*", "cusolver*", "cusparse*", "nccl*", "nppi*", "npps*", "nvml*", "nvrtc*",
+              "nvjpeg*", "nvshmem*", "nvtx*", "__nvJit*")},
+    {LIBRARY_PYTHON, PATTERNS("Py[A-Z_]*", "_Py[A-Z_]*")},
+};
+
+static unsigned origin_of(const char *name, const struct family *families, size_t count)
+{
+    unsigned origin = 0;
+    for (size_t i = 0; i < count; i++)
+        for (const char *const *pattern = families[i].patterns; *pattern; pattern++)
+            if (**pattern == *name && fnmatch(*pattern, name, 0) == 0)
+                origin |= families[i].origin;
+    return origin;
+}
+
+unsigned library_origin(const char *name)
+{
+    return origin_of(name, LIBRARIES, COUNT_OF(LIBRARIES));
+}
+
+unsigned symbol_origin(const char *name)
+{
+    return origin_of(name, SYMBOLS, COUNT_OF(SYMBOLS));
+}

@@ -1,0 +1,14 @@
+/* Edits of METADATA and WHEEL. Both are mail headers; what follows those is kept as it is. */
+#pragma once
+
+#include "lib/wheel/audit.h"
+
+/* Whether a requirement, such as "torch>=2.4", is for the distribution that `name` starts with. */
+bool requirement_is_for(const char *requirement, const char *name);
+
+/* Checks that METADATA has the version `built`, and gives it `version` and its requirements. */
+bool metadata_edit(struct audit *audit, struct strbuf *text, const char *built, const char *version,
+                   struct error *err);
+
+/* Makes WHEEL list the audit's tags. */
+void metadata_retag(const struct audit *audit, struct strbuf *text);

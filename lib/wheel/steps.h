@@ -1,0 +1,22 @@
+/* The steps of an audit, in their order. A wheel that fails one is ERROR_PACKAGE. */
+#pragma once
+
+#include "lib/wheel/findings.h"
+
+/* modules.c: names the modules, takes out those of other Pythons, and looks for the expected. */
+bool audit_modules(struct audit *audit, struct error *err);
+
+/* bundled.c: takes out the GPU driver's libraries, and a library's second and third names. */
+bool audit_bundled(struct audit *audit, struct error *err);
+
+/* kernels.c: compares the GPU code with what was asked for. */
+bool audit_kernels(struct audit *audit, struct error *err);
+
+/* symbols.c: finds each binary's libraries and symbols, as the loader will have to. */
+bool audit_symbols(struct audit *audit, struct error *err);
+
+/* tags.c: works out the oldest glibc, and the tags that are true. */
+bool audit_tags(struct audit *audit, struct error *err);
+
+/* runpath.c: leaves a binary only search paths that lead within the installed packages. */
+bool audit_runpath(const struct audit *audit, struct native *native, struct error *err);

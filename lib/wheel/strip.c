@@ -1,0 +1,183 @@
+#include "lib/wheel/strip.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "lib/base/mem.h"
+#include "lib/base/str.h"
+#include "lib/wheel/elf_file.h"
+
+enum {
+    ALIGNMENT = 16
+};
+
+struct stripper {
+    struct elf_file file;
+    struct elf_strings names;
+    uint64_t loaded_end; /* all that the loader reads lies before this */
+};
+
+static void stripper_release(struct stripper *stripper)
+{
+    elf_file_release(&stripper->file);
+}
+
+static uint64_t later(uint64_t end, uint64_t offset, uint64_t size)
+{
+    return size && offset + size > end ? offset + size : end;
+}
+
+static uint64_t stored_size(const Elf64_Shdr *section)
+{
+    return section->sh_type == SHT_NOBITS ? 0 : section->sh_size;
+}
+
+static uint64_t aligned(uint64_t offset)
+{
+    return (offset + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+}
+
+static bool is_for_debuggers(const struct stripper *stripper, size_t index)
+{
+    const Elf64_Shdr *section = &stripper->file.sections[index];
+    const char *name = elf_string(&stripper->names, section->sh_name);
+    if (!index || index == stripper->file.header.e_shstrndx || section->sh_flags & SHF_ALLOC)
+        return false;
+    return section->sh_type == SHT_SYMTAB || section->sh_type == SHT_SYMTAB_SHNDX ||
+           section->sh_type == SHT_RELA || str_equal(name, ".strtab") ||
+           str_starts(name, ".debug") || str_starts(name, ".zdebug") ||
+           str_equal(name, ".gdb_index");
+}
+
+static bool can_strip(struct stripper *stripper)
+{
+    const struct elf_file *file = &stripper->file;
+    uint64_t end =
+        later(sizeof(Elf64_Ehdr), file->header.e_phoff, file->segment_count * sizeof(Elf64_Phdr));
+    for (size_t i = 0; i < file->segment_count; i++)
+        end = later(end, file->segments[i].p_offset, file->segments[i].p_filesz);
+    for (size_t i = 0; i < file->section_count; i++)
+        if (file->sections[i].sh_flags & SHF_ALLOC)
+            end = later(end, file->sections[i].sh_offset, stored_size(&file->sections[i]));
+    stripper->loaded_end = end;
+
+    bool any = false;
+    uint64_t total = 0; /* more than the file has, if sections overlap */
+    for (size_t i = 0; i < file->section_count; i++) {
+        any |= is_for_debuggers(stripper, i);
+        total += stored_size(&file->sections[i]);
+        end = later(end, file->sections[i].sh_offset, stored_size(&file->sections[i]));
+    }
+    end = later(end, file->header.e_shoff, file->section_count * sizeof(Elf64_Shdr));
+    return any && total <= file->size && file->size <= aligned(end);
+}
+
+static bool write_at(int fd, const void *data, size_t size, uint64_t offset)
+{
+    return pwrite(fd, data, size, (off_t)offset) == (ssize_t)size;
+}
+
+static bool copy_bytes(int from, uint64_t offset, uint64_t size, int to, uint64_t new_offset)
+{
+    char chunk[64 << 10];
+    for (uint64_t done = 0; done < size; done += sizeof(chunk)) {
+        size_t length = size - done < sizeof(chunk) ? size - done : sizeof(chunk);
+        if (pread(from, chunk, length, (off_t)(offset + done)) != (ssize_t)length ||
+            !write_at(to, chunk, length, new_offset + done))
+            return false;
+    }
+    return true;
+}
+
+/* Appends, from `*end` on, the sections that do not lie before `kept_end` already. */
+static bool write_sections(const struct elf_file *file, Elf64_Shdr *sections, uint64_t kept_end,
+                           int fd, uint64_t *end)
+{
+    for (size_t i = 1; i < file->section_count; i++) {
+        Elf64_Shdr *section = &sections[i];
+        uint64_t size = stored_size(section);
+        if (!size || section->sh_offset + size <= kept_end)
+            continue;
+        if (!copy_bytes(file->fd, section->sh_offset, size, fd, aligned(*end)))
+            return false;
+        section->sh_offset = aligned(*end);
+        *end = section->sh_offset + size;
+    }
+    return true;
+}
+
+static bool write_tables(const struct elf_file *file, Elf64_Ehdr header, Elf64_Shdr *sections,
+                         uint64_t kept_end, int fd, uint64_t end)
+{
+    if (!write_sections(file, sections, kept_end, fd, &end))
+        return false;
+    header.e_shoff = aligned(end);
+    return write_at(fd, sections, header.e_shnum * sizeof(*sections), header.e_shoff) &&
+           write_at(fd, &header, sizeof(header), 0);
+}
+
+static Elf64_Shdr *copy_sections(const struct elf_file *file)
+{
+    Elf64_Shdr *sections = xcalloc(file->section_count, sizeof(*sections));
+    return memcpy(sections, file->sections, file->section_count * sizeof(*sections));
+}
+
+/* Loaded sections keep their addresses but lose their bytes; notes stay, for the build id. */
+static bool write_debug_file(const struct elf_file *file, const char *path)
+{
+    AUTO_FREE Elf64_Shdr *sections = copy_sections(file);
+    for (size_t i = 1; i < file->section_count; i++)
+        if (sections[i].sh_flags & SHF_ALLOC && sections[i].sh_type != SHT_NOTE)
+            sections[i].sh_type = SHT_NOBITS;
+    Elf64_Ehdr header = file->header;
+    header.e_phoff = header.e_phnum = 0;
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return fd >= 0 && write_tables(file, header, sections, 0, fd, sizeof(header));
+}
+
+static bool write_stripped(const struct stripper *stripper, const char *path)
+{
+    const struct elf_file *file = &stripper->file;
+    AUTO_FREE Elf64_Shdr *sections = copy_sections(file);
+    Elf64_Ehdr header = file->header;
+    for (size_t i = 1; i < file->section_count; i++)
+        if (is_for_debuggers(stripper, i))
+            sections[i] = (Elf64_Shdr){0};
+    /* The table of section names usually comes last, after those that go. */
+    size_t names = header.e_shstrndx;
+    if (names == file->section_count - 1 && !(sections[names].sh_flags & SHF_ALLOC)) {
+        while (header.e_shstrndx > 1 && sections[header.e_shstrndx - 1].sh_type == SHT_NULL)
+            header.e_shstrndx--;
+        Elf64_Shdr moved = sections[names];
+        sections[names] = (Elf64_Shdr){0};
+        sections[header.e_shstrndx] = moved;
+    }
+    while (header.e_shnum > header.e_shstrndx + 1 &&
+           sections[header.e_shnum - 1].sh_type == SHT_NULL)
+        header.e_shnum--;
+
+    uint64_t end = stripper->loaded_end;
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return fd >= 0 && copy_bytes(file->fd, 0, end, fd, 0) &&
+           write_tables(file, header, sections, end, fd, end);
+}
+
+bool strip_file(const char *path, const char *debug_path, bool *stripped, struct error *err)
+{
+    *stripped = false;
+    AUTO(stripper) stripper = {0};
+    struct elf_file *file = &stripper.file;
+    if (!elf_file_open(file, path, err))
+        return false;
+    if (!file->section_count)
+        return true;
+    if (!elf_file_strings(file, file->header.e_shstrndx, &stripper.names, err))
+        return false;
+    if (!can_strip(&stripper))
+        return true;
+    AUTO_FREE char *temp = str_format("%s.stripped", path);
+    if ((debug_path && !write_debug_file(file, debug_path)) || !write_stripped(&stripper, temp) ||
+        rename(temp, path) != 0)
+        return error_errno(err, "stripping it");
+    return *stripped = true;
+}

@@ -1,0 +1,15 @@
+/*
+ * Takes the symbol table and the debug sections out of a binary. No byte that is loaded moves, and
+ * loaded sections keep their numbers. binutils' strip is not used: it holds whole sections in
+ * memory, and its output depends on the worker's release of it.
+ */
+#pragma once
+
+#include "lib/base/error.h"
+
+/*
+ * Strips the file in place, and sets `stripped` if it had anything to lose. A file with bytes that
+ * no header accounts for, such as an appended archive, is left whole. If `debug_path` is not NULL,
+ * what is taken goes into that new file, as debuggers want it; the stripped file is the same.
+ */
+bool strip_file(const char *path, const char *debug_path, bool *stripped, struct error *err);

@@ -185,6 +185,8 @@ static char *pin_torch(const struct spec *spec, const char *python, const char *
     if (!start_compile(&uv, spec, python, cancel, err))
         return NULL;
     strvec_push(&uv.process.argv, "--no-deps");
+    if (str_equal(spec->torch, TORCH_NIGHTLY))
+        strvec_push(&uv.process.argv, "--prerelease=allow");
     strbuf_add_str(&uv.input, wanted);
     AUTO_FREE char *index = authorized(spec->torch_index);
     env_set(&uv.env, "UV_DEFAULT_INDEX", index);
@@ -206,7 +208,7 @@ static char *choose_torch(const struct spec *spec, const char *python, struct ca
                           struct error *err)
 {
     AUTO_FREE char *wanted = str_equal(spec->torch, TORCH_NIGHTLY)
-                                 ? xstrdup("torch>=0.dev0")
+                                 ? xstrdup("torch")
                                  : str_format("torch==%s", spec->torch);
     AUTO_FREE char *variant = installer_torch_variant(spec);
     AUTO_FREE char *exact = variant ? str_format("%s+%s", wanted, variant) : NULL;

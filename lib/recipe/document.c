@@ -21,6 +21,18 @@ static void parser_init(yaml_parser_t *parser, const struct strbuf *text)
     yaml_parser_set_input_string(parser, (const unsigned char *)strbuf_str(text), text->length);
 }
 
+#define NO_BREAK_SPACE "\xc2\xa0"
+#define NO_BREAK_HINT "it holds no-break spaces (U+00A0), as from a web page: type plain spaces"
+
+/* What a text holds, and what to do about it. The first that is found wins. */
+static const struct {
+    const char *mark, *hint;
+} slips[] = {
+    {"\n```", "remove the ``` lines of the Markdown code block"},
+    {NO_BREAK_SPACE, NO_BREAK_HINT},
+    {"\t", "indent with spaces, not tabs"},
+};
+
 static bool syntax_error(const char *path, const struct strbuf *text, const yaml_parser_t *parser,
                          struct error *err)
 {
@@ -33,8 +45,10 @@ static bool syntax_error(const char *path, const struct strbuf *text, const yaml
                 parser->context ? parser->context : "");
     if (encoding)
         return error_hint(err, "save the file as UTF-8 text");
-    if (memchr(strbuf_str(text), '\t', text->length))
-        error_hint(err, "indent with spaces, not tabs");
+    AUTO_FREE char *lines = str_format("\n%s", strbuf_str(text));
+    for (size_t i = 0; i < COUNT_OF(slips); i++)
+        if (strstr(lines, slips[i].mark))
+            return error_hint(err, "%s", slips[i].hint);
     return false;
 }
 
@@ -88,6 +102,10 @@ bool document_load(const char *path, struct document *document, struct error *er
     AUTO(strbuf) text = {0};
     if (!file_read(path, MOST_BYTES, &text, err))
         return error_retitle(err, ERROR_INVALID, "cannot read the recipe %s", path);
+    if (strstr(strbuf_str(&text), "\n" NO_BREAK_SPACE)) { /* YAML would read it as part of a key */
+        error_set(err, ERROR_INVALID, "%s is not indented with spaces", path);
+        return error_hint(err, NO_BREAK_HINT);
+    }
     if (!check_limits(path, &text, err))
         return false;
 

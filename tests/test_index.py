@@ -244,13 +244,13 @@ def test_listed_wheels_outlive_their_logs_the_cache_and_a_crash(farm):
 
 
 def test_the_address_stays_and_serve_keeps_the_farm(farm):
-    farm.env["FARM_IDLE_EXIT"] = "1"
+    farm.env["FARM_IDLE_EXIT"] = "3"
     farm.ctl("status")
     assert not (farm.home / "coordinator/index-address").exists()
     child = farm.spawn("farmctl", "index", "--serve")
     read_until(child, "serving")
     url, first = child.stdout.readline().strip(), farm.daemon_pid("coordinator")
-    assert not ended_within([first], 2)
+    assert not ended_within([first], 4)
     send_signal(first, signal.SIGKILL)
     log = farm.home / "coordinator.log"
     wait_until(lambda: log.read_text().count(f"serving the index at {url}") == 2, "a new start")

@@ -9,8 +9,9 @@
 
 enum {
     WHEEL_MAX_MEMBERS = 1 << 20,
-    WHEEL_MAX_GIB = 64,        /* unpacked */
-    WHEEL_MAX_TEXT = 256 << 20 /* of METADATA, and of RECORD */
+    WHEEL_MAX_GIB = 64, /* unpacked */
+    WHEEL_MAX_RECORD = 256 << 20,
+    WHEEL_MAX_HEADERS = 16 << 20, /* of METADATA, and of WHEEL */
 };
 
 struct member {

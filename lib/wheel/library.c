@@ -11,6 +11,10 @@ struct family {
 
 #define PATTERNS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
+/* What auditwheel adds to the name of a library that it bundles. */
+#define HEX "[0-9a-f]"
+#define HASH HEX HEX HEX HEX HEX HEX HEX HEX
+
 static const struct family LIBRARIES[] = {
     {LIBRARY_SYSTEM,
      PATTERNS("ld-linux-*", "libc.so.6", "libm.so.6", "libmvec.so.1", "libdl.so.2", "librt.so.1",
@@ -25,7 +29,7 @@ static const struct family LIBRARIES[] = {
               "libcudnn*", "libcufft*", "libcufile*", "libcupti*", "libcurand*", "libcusolver*",
               "libcusparse*", "libnccl*", "libnpp*", "libnvJitLink*", "libnvjpeg*", "libnvrtc*",
               "libnvshmem*", "libnvToolsExt*", "libnvfatbin*", "libnvvm*", "libnvidia-*")},
-    {LIBRARY_DRIVER, PATTERNS("libcuda.so*", "libcuda-*.so*", "libnvidia-ml.so*")},
+    {LIBRARY_DRIVER, PATTERNS("libcuda.so*", "libcuda-" HASH ".so*", "libnvidia-ml.so*")},
     {LIBRARY_PYTHON, PATTERNS("libpython3.[0-9]*", "libtorch_python.so")},
 };
 

@@ -73,10 +73,11 @@ static struct member *read_info(const struct wheel *wheel, const char *name, str
 {
     AUTO_FREE char *full = info_name(wheel, name);
     struct member *member = contents_find(&wheel->contents, full);
-    if (member && member->digest.size <= WHEEL_MAX_TEXT)
-        return file_read(member->file, WHEEL_MAX_TEXT, text, err) ? member : NULL;
+    size_t limit = str_equal(name, "RECORD") ? WHEEL_MAX_RECORD : WHEEL_MAX_HEADERS;
+    if (member && member->digest.size <= limit)
+        return file_read(member->file, limit, text, err) ? member : NULL;
     if (member)
-        error_set(err, ERROR_PACKAGE, "%s is past the limit of %d MiB", full, WHEEL_MAX_TEXT >> 20);
+        error_set(err, ERROR_PACKAGE, "%s is past the limit of %zu MiB", full, limit >> 20);
     else
         error_set(err, ERROR_PACKAGE, "it has no %s", full);
     return NULL;

@@ -89,7 +89,7 @@ static void note_outsider(struct resolver *resolver, struct resolution *resoluti
         add_once(&audit->strangers, name);
     if (path)
         return;
-    if (origin && origin != LIBRARY_SYSTEM && !str_starts(name, "libcuda-"))
+    if (origin & (LIBRARY_TORCH | LIBRARY_CUDA | LIBRARY_PYTHON))
         resolution->unseen |= origin;
     else if (origin == LIBRARY_SYSTEM || is_external(audit, name))
         resolution->unseen = ~0U;

@@ -1,7 +1,7 @@
 /*
- * Feeds the readers of fatbins and ELF files with seeded mutations of a real library. Any input
- * must give a result or the package's error; the sanitizers find the rest. FARM_TEST_ROUNDS makes
- * the run longer.
+ * Feeds the readers of fatbins, ELF files and archives with seeded mutations of real input. Any
+ * input must give a result or the package's error; the sanitizers find the rest. FARM_TEST_ROUNDS
+ * makes the run longer.
  */
 #include <setjmp.h>
 #include <stdarg.h>
@@ -10,16 +10,14 @@
 
 #include <cmocka.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "lib/base/file.h"
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/process.h"
 #include "lib/base/str.h"
-#include "lib/wheel/binary.h"
-#include "lib/wheel/strip.h"
+#include "lib/wheel/audit.h"
+#include "lib/wheel/zip.h"
 
 /* Two containers, with padding between: sm_80 and its PTX; then sm_90a, sm_100f and LTO code. */
 #define ENTRY(kind, arch, flags) kind, 64, 8, 0, 0, 0, 0, arch, 0, 0, flags, 0, 0, 0, 0, 0, 1, 2
@@ -111,49 +109,81 @@ static void make_library(const char *path, struct strbuf *bytes)
         fail_msg("%s: %s", err.message, err.cause);
 }
 
-/* All that an audit does with a binary. */
-static bool read_and_edit(const char *path, const char *debug, struct error *err)
+static bool refuse_tool(const void *context, const char *dir, struct process *tool,
+                        struct error *err)
 {
-    AUTO(binary) binary = {0};
-    AUTO(map) wanted = {0};
-    AUTO(strvec) needed = {0};
-    map_put(&wanted, "lib", NULL);
-    bool stripped;
-    return binary_read(path, &binary, err) && binary_provide(path, &wanted, &needed, err) &&
-           strip_file(path, debug, &stripped, err) &&
-           (!binary.runpath || binary_overwrite_runpath(path, &binary, "", err));
+    (void)context, (void)dir, (void)tool;
+    return error_set(err, ERROR_PACKAGE, "no tool runs here");
 }
 
-static void reads_and_edits_any_elf_file(void **state)
+static bool audit_library(struct contents *contents, const struct strbuf *bytes, struct error *err)
+{
+    static const struct pack_options options = {
+        .python = "3.11", .debug_info = true, .run_tool = refuse_tool};
+    struct member *member = contents_add(contents, "pkg/m.so");
+    assert_true(member_write(member, bytes, err));
+    AUTO(audit) audit;
+    if (!audit_run(&audit, contents, "cp38-abi3-any", &options, err))
+        return false;
+    json_decref(audit_report(&audit));
+    assert_in_range(member->digest.size, 0, 3 * bytes->length);
+    return true;
+}
+
+static bool unpack_archive(struct contents *contents, const struct strbuf *bytes, struct error *err)
+{
+    AUTO_FREE char *path = path_join(contents->dir, "zip");
+    assert_true(file_write(path, bytes->data, bytes->length, 0600, err));
+    return zip_read(path, contents, NULL, err);
+}
+
+typedef bool reader(struct contents *contents, const struct strbuf *bytes, struct error *err);
+
+/* The first round has the input as it is. */
+static void fuzz(reader *read_it, const struct strbuf *input, uint64_t count)
+{
+    srand(1);
+    uint64_t refused = 0;
+    for (uint64_t round = 0; round < count; round++) {
+        struct error err;
+        AUTO(contents) contents = {.dir = dir_make_temp("/tmp", "farm-fuzz-", &err)};
+        AUTO(strbuf) bytes = {0};
+        strbuf_add(&bytes, input->data, input->length);
+        if (round)
+            mutate(&bytes);
+        if (read_it(&contents, &bytes, &err))
+            continue;
+        if (!round || err.kind != ERROR_PACKAGE)
+            fail_msg("round %d: %s", (int)round, err.message);
+        refused++;
+    }
+    assert_in_range(refused, count / 10, count - count / 20);
+}
+
+static void audits_any_elf_file(void **state)
 {
     (void)state;
     struct error err;
     AUTO_TEMP_DIR char *dir = dir_make_temp("/tmp", "farm-fuzz-", &err);
     AUTO_FREE char *path = path_join(dir, "libx.so");
-    AUTO_FREE char *debug = path_join(dir, "debug");
     AUTO(strbuf) library = {0};
     make_library(path, &library);
-    assert_true(read_and_edit(path, debug, &err));
+    fuzz(audit_library, &library, rounds(1500));
+}
 
-    srand(1);
-    uint64_t refused = 0, count = rounds(3000);
-    for (uint64_t round = 0; round < count; round++) {
-        AUTO(strbuf) bytes = {0};
-        strbuf_add(&bytes, library.data, library.length);
-        mutate(&bytes);
-        unlink(debug);
-        unlink(path);
-        assert_true(file_write(path, bytes.data, bytes.length, 0600, &err));
-        if (!read_and_edit(path, debug, &err)) {
-            if (err.kind != ERROR_PACKAGE)
-                fail_msg("round %d: %s", (int)round, err.message);
-            refused++;
-        }
-        struct stat st;
-        assert_int_equal(stat(path, &st), 0);
-        assert_in_range(st.st_size, 0, 3 * library.length);
-    }
-    assert_in_range(refused, count / 10, count - count / 10);
+static void unpacks_any_archive(void **state)
+{
+    (void)state;
+    struct error err;
+    AUTO(contents) contents = {.dir = dir_make_temp("/tmp", "farm-fuzz-", &err)};
+    AUTO_FREE char *path = path_join(contents.dir, "zip");
+    AUTO(strbuf) archive = {0};
+    assert_true(member_write(contents_add(&contents, "a/empty"), &archive, &err));
+    assert_true(member_write(contents_add(&contents, "a/code"),
+                             &(struct strbuf){(char *)fatbin, sizeof(fatbin)}, &err));
+    assert_true(zip_write(path, &contents, 0, NULL, &err) &&
+                file_read(path, 1 << 20, &archive, &err));
+    fuzz(unpack_archive, &archive, rounds(500));
 }
 
 int main(void)
@@ -161,7 +191,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(knows_which_code_serves_which_gpu),
         cmocka_unit_test(reads_any_fatbin),
-        cmocka_unit_test(reads_and_edits_any_elf_file),
+        cmocka_unit_test(audits_any_elf_file),
+        cmocka_unit_test(unpacks_any_archive),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

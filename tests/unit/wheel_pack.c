@@ -205,6 +205,7 @@ static void refuses_bad_wheels(void **state)
         {"files['b-1.dist-info/x'] = b''", "", "more than one"},
         {"files['pkg-1.0.dist-info/METADATA'] = b'Version: 2'", "", "has version 2"},
         {"files['pkg-1.0.dist-info/METADATA'] = b''", "", "no version"},
+        {"files['pkg-1.0.dist-info/METADATA'] = bytes(17 << 20)", "", "limit of 16 MiB"},
         {"version = 'latest'", "", "not a version"},
         {"algorithm = 'md5'", "", "no usable hash"},
         {"", "rows[0][1] = hashed(b'other')", "does not match"},

@@ -36,9 +36,9 @@ static void print_listing(const json_t *listing)
         json_array_foreach (wheels, j, wheel) {
             const char *yanked = json_get_string(wheel, "yanked");
             if (str_equal(json_get_string(wheel, "index"), indexes.items[i]))
-                terminal_print(stdout, "  ", "%s  build %lld%s %s",
+                terminal_print(stdout, "  ", "%s  build %lld%s%s",
                                json_get_string(wheel, "name") ?: "",
-                               (long long)json_get_int(wheel, "build"), yanked ? ", yanked" : "",
+                               (long long)json_get_int(wheel, "build"), yanked ? ", yanked " : "",
                                yanked ?: "");
         }
     }

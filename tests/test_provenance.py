@@ -75,7 +75,8 @@ def test_a_fork_has_a_hash_of_its_files_or_its_label(user):
 
 def test_other_patches_than_the_catalogs_give_a_hash(user):
     more = {"more.yaml": user.pin + "patches: [a.patch, b.patch]", "none.yaml": user.pin}
-    user.write(more | {"a.patch": PATCH, "b.patch": EXTRA})
+    user.write(more | {"b.patch": EXTRA})
+    (user.folder / "a.patch").symlink_to("catalog/echo-1.0/fix.patch")
     versions = {version_of(user, name) for name in more}
     assert len(versions) == 2
     assert all(map(HASHED.fullmatch, versions))

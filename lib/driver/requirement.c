@@ -4,6 +4,7 @@
 
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
+#include "lib/wheel/metadata.h"
 
 static size_t name_length(const char *text)
 {
@@ -13,22 +14,10 @@ static size_t name_length(const char *text)
     return length;
 }
 
-static bool is_for(const char *text, const char *name)
-{
-    text += strspn(text, " \t");
-    size_t length = name_length(text);
-    if (length != strlen(name))
-        return false;
-    for (size_t i = 0; i < length; i++)
-        if ((strchr("._", text[i]) ? '-' : tolower((unsigned char)text[i])) != name[i])
-            return false;
-    return true;
-}
-
 bool requirements_name(const struct strvec *requirements, const char *name)
 {
     for (size_t i = 0; i < requirements->count; i++)
-        if (is_for(requirements->items[i], name))
+        if (requirement_is_for(requirements->items[i], name))
             return true;
     return false;
 }
@@ -71,7 +60,7 @@ char *requirement_pinned(const char *resolved, const char *name)
     strvec_split(&lines, resolved, "\n");
     for (size_t i = 0; i < lines.count; i++) {
         const char *version = strstr(lines.items[i], "==");
-        if (version && is_for(lines.items[i], name))
+        if (version && requirement_is_for(lines.items[i], name))
             return xstrndup(version + 2, strcspn(version + 2, " ;\\"));
     }
     return NULL;

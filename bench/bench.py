@@ -1,5 +1,6 @@
 """Builds one package with Wheelfarm, plain pip, ccache and sccache, and compares their times.
-`./dev bench calls` times single compiler calls instead.
+`./dev bench calls` times single compiler calls instead, and `./dev bench pack` the packing of a
+large wheel.
 
 Exit status: 0 if every case finished or met the time limit; 1 if one failed or has a warning;
 2 for bad usage.
@@ -22,6 +23,7 @@ from pathlib import Path
 
 import calls
 import environment
+import pack
 from builders import BUILDERS, Job
 from chain import CASES, Chain, Result, chains_of, run_chain
 from packages import HOME, PACKAGES, ROOT, BenchError, download_sdist, read_recipe, unpack_sdist
@@ -73,6 +75,13 @@ def parse_calls_arguments() -> argparse.Namespace:
     if "wheelfarm" not in options.tools:
         parser.error("--tools must include wheelfarm")
     return options
+
+
+def parse_pack_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./dev bench pack", description=pack.__doc__)
+    pack.add_options(parser.add_argument)
+    add_common_options(parser.add_argument)
+    return parser.parse_args(sys.argv[2:])
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -196,12 +205,13 @@ def run(options: argparse.Namespace, scratch: Path) -> int:
 
 
 def main() -> int:
-    single_calls = sys.argv[1:2] == ["calls"]
-    options = parse_calls_arguments() if single_calls else parse_arguments()
+    modes = {"calls": (parse_calls_arguments, calls.run), "pack": (parse_pack_arguments, pack.run)}
+    parse, measure = modes.get("".join(sys.argv[1:2]), (parse_arguments, run))
+    options = parse()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with tempfile.TemporaryDirectory(prefix="bench-", ignore_cleanup_errors=True) as scratch:
-            return (calls.run if single_calls else run)(options, Path(scratch))
+            return measure(options, Path(scratch))
     except (BenchError, OSError, subprocess.CalledProcessError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from native_project import empty_python, site_of
 
 from harness import BIN, ROOT, TIMEOUT, needs_nvcc, write_files
 
@@ -133,3 +134,16 @@ def test_single_calls(farm):
 def test_single_calls_refuse_bad_options(farm, args):
     done = run_calls(farm, *args)
     assert (done.returncode, args[0] in done.stderr.splitlines()[-1]) == (2, True)
+
+
+def test_packing(farm):
+    options = ["pack", "--python", sys.executable, "--programs", BIN, "--megabytes"]
+    done = run_script(farm, *options, "9999")
+    assert done.returncode == 1 and "less than 9999 MB" in done.stderr
+    python = empty_python(farm.work / "like")
+    shutil.copy(BIN / "farm-trace.so", site_of(python) / "libx.so")
+    with (site_of(python) / "libx.so").open("ab") as library:
+        library.write(bytes(10**6))
+    done = run_script(farm, *options, "1", "--python", python)
+    assert done.returncode == 0, done.stderr
+    assert "\n| 1 MB | 0 MB | " in done.stdout

@@ -180,6 +180,13 @@ def test_the_platform_tag_is_auditwheels(maker, source, language):
     assert int(shown[1]) in {25: [26], 27: [26, 27]}.get(minor, [minor])
 
 
+def test_a_newer_cxx_library_than_the_workers_only_raises_the_tag(maker):
+    (maker.folder / "versions").write_text("GLIBCXX_3.4.33 { answer; };")
+    maker.link("libnew.so", ANSWER, "-Wl,-soname,libstdc++.so.6,--version-script,versions")
+    audit = maker.build(maker.module(ASKS, "libnew.so"))["audit"]
+    assert (audit["glibc"], audit["warnings"]) == ("2.39", [])
+
+
 def test_the_oldest_glibc_is_printed_and_the_audit_reported_also_from_the_cache(maker):
     maker.prepare(maker.module("int getentropy(); void *use = getentropy;"))
     events = []

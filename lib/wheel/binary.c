@@ -5,10 +5,12 @@
 
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
+#include "lib/wheel/library.h"
 
 enum {
     NAME_OVERHEAD = 32, /* what keeping one costs, beyond its text */
     MOST_LIBRARIES = 1000,
+    VERSION_NUMBERS = 1 << 15,
 };
 
 struct reader {
@@ -20,6 +22,7 @@ struct reader {
     size_t budget;
     /* Linkers let one name be the tail of another: the first such within the RUNPATH. */
     uint64_t runpath_start, first_shared;
+    bool system_version[VERSION_NUMBERS]; /* by the number that symbols give it */
 };
 
 static void reader_release(struct reader *reader)
@@ -111,6 +114,10 @@ static bool read_versions(struct reader *reader, struct strvec *versions, struct
     for (uint64_t at = 0; library.vn_next; at += library.vn_next) {
         if (at >= data->d_size || at % 4 || !gelf_getverneed(data, (int)at, &library))
             return elf_file_damaged("symbol versions", err);
+        const char *file = take_name(reader, library.vn_file, err);
+        if (!file)
+            return false;
+        bool of_system = library_origin(file) & LIBRARY_SYSTEM;
         GElf_Vernaux version = {.vna_next = library.vn_cnt};
         for (uint64_t aux = at + library.vn_aux; version.vna_next; aux += version.vna_next) {
             if (aux >= data->d_size || aux % 4 || !gelf_getvernaux(data, (int)aux, &version) ||
@@ -120,6 +127,7 @@ static bool read_versions(struct reader *reader, struct strvec *versions, struct
             if (!name)
                 return false;
             strvec_push(versions, name);
+            reader->system_version[version.vna_other % VERSION_NUMBERS] = of_system;
         }
     }
     return true;
@@ -134,12 +142,17 @@ static bool visit_symbols(struct reader *reader, symbol_visitor *visit, void *co
     Elf_Data *data = section ? elf_file_table(&reader->file, section, err) : NULL;
     if (!data)
         return !section;
+    size_t numbers = elf_file_find(&reader->file, SHT_GNU_versym);
+    Elf_Data *versions = numbers ? elf_file_table(&reader->file, numbers, err) : NULL;
     GElf_Sym symbol;
     for (int i = 1; gelf_getsym(data, i, &symbol); i++) {
         const char *name = take_name(reader, symbol.st_name, err);
         if (!name)
             return false;
-        if (GELF_ST_BIND(symbol.st_info) != STB_LOCAL && *name)
+        GElf_Versym version;
+        bool systems = versions && gelf_getversym(versions, i, &version) &&
+                       reader->system_version[version % VERSION_NUMBERS];
+        if (GELF_ST_BIND(symbol.st_info) != STB_LOCAL && *name && !systems)
             visit(context, name, &symbol);
     }
     return true;

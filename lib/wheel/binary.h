@@ -12,8 +12,9 @@ struct binary {
     char *soname;
     struct strvec needed;
     struct strvec versions; /* of symbols, that it needs: "GLIBC_2.34" */
-    struct strvec imports;  /* the symbols that it cannot load without */
-    bool python_module;     /* it has a function by which Python imports it */
+    /* The symbols that it cannot load without, but for the system's, which `versions` covers. */
+    struct strvec imports;
+    bool python_module; /* it has a function by which Python imports it */
     struct gpu_code gpu;
 
     char *runpath;  /* or its RPATH, if it has only that */

@@ -21,10 +21,10 @@ static const char MAKE[] =
     "import base64, csv, hashlib, io, subprocess, sys, zipfile\n"
     "version, algorithm, order, modes = '1.0', 'sha256', 1, {}\n"
     "files = {'pkg/__init__.py': b''}\n"
-    "def library(source, needs=None):\n"
+    "def library(source, needs=None, libc=[]):\n"
     "    cc = ['cc', '-shared', '-nostdlib', '-Wl,--no-as-needed', '-xc', '-', '-xnone', '-o']\n"
     "    if needs: subprocess.run(cc + [needs], input=b'', check=True)\n"
-    "    subprocess.run(cc + ['m.so'] + [needs] * bool(needs), input=source, check=True)\n"
+    "    subprocess.run(cc + ['m.so'] + libc + [needs] * bool(needs), input=source, check=True)\n"
     "    files['pkg/m.so'] = open('m.so', 'rb').read()\n"
     "FATBIN = b'__attribute__((section(\".nv_fatbin\"))) unsigned code[20] ='\\\n"
     "    b'{0xba55ed50, 0x100001, 64, 0, 2, 64, [11] = 80};'\n"
@@ -226,6 +226,17 @@ static void refuses_bad_wheels(void **state)
     assert_refused(f, pack_input(f), "cannot be unpacked");
 }
 
+static void holds_a_wheel_to_the_glibc_that_was_asked_for(void **state)
+{
+    struct fixture *f = *state;
+    f->options.manylinux = "2_24";
+    const char *packed =
+        pack(f, "library(b'int getentropy(); void *use = getentropy;', libc=['-lc'])", "");
+    assert_refused(f, packed, "pkg/m.so needs GLIBC_2.25, which manylinux_2_24 does not have");
+    f->options.manylinux = "2_28";
+    assert_true(str_starts(pack_input(f), "pkg-1.0-py3-none-manylinux_2_28_"));
+}
+
 static void can_be_cancelled(void **state)
 {
     struct fixture *f = *state;
@@ -267,6 +278,7 @@ int main(void)
         TEST(rewrites_every_place_alike),
         TEST(gives_the_same_bytes_anywhere),
         TEST(refuses_bad_wheels),
+        TEST(holds_a_wheel_to_the_glibc_that_was_asked_for),
         TEST(can_be_cancelled),
         cmocka_unit_test(normalizes_versions),
     };

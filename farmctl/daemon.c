@@ -11,6 +11,7 @@
 #include "lib/base/file.h"
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
+#include "lib/base/process.h"
 #include "lib/base/str.h"
 
 enum {
@@ -48,15 +49,8 @@ static int spawn_detached(pid_t *pid, const struct strvec *argv, const struct st
     posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
     posix_spawn_file_actions_addchdir_np(&actions, "/");
 
-    sigset_t none, all;
-    sigemptyset(&none);
-    sigfillset(&all);
     posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    process_init_attributes(&attributes);
 
     int result = posix_spawn(pid, argv->items[0], &actions, &attributes, argv->items, env->items);
     posix_spawnattr_destroy(&attributes);

@@ -51,6 +51,18 @@ static int open_input(const struct strbuf *input, struct error *err)
     return MOVE_FD(fd);
 }
 
+void process_init_attributes(posix_spawnattr_t *attributes)
+{
+    sigset_t none, all;
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawnattr_init(attributes);
+    posix_spawnattr_setsigmask(attributes, &none);
+    posix_spawnattr_setsigdefault(attributes, &all);
+    posix_spawnattr_setflags(attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+}
+
 static bool spawn(const struct process *process, const int stdio[3], pid_t *pid, struct error *err)
 {
     posix_spawn_file_actions_t actions;
@@ -63,15 +75,8 @@ static bool spawn(const struct process *process, const int stdio[3], pid_t *pid,
     if (process->cwd)
         posix_spawn_file_actions_addchdir_np(&actions, process->cwd);
 
-    sigset_t none, all;
-    sigemptyset(&none);
-    sigfillset(&all);
     posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    process_init_attributes(&attributes);
 
     char *const empty[] = {NULL};
     char *const *env = !process->env ? environ : process->env->count ? process->env->items : empty;

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <spawn.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -41,3 +42,6 @@ bool process_run(struct process *process, struct error *err);
 
 /* The same, but a status other than 0 is ERROR_SYSTEM, with the end of its messages as cause. */
 bool process_check(struct process *process, struct error *err);
+
+/* For a child in a session of its own, with no signal blocked or ignored. */
+void process_init_attributes(posix_spawnattr_t *attributes);

@@ -96,9 +96,9 @@ def test_a_symbol_or_library_that_nobody_has_fails_a_module(maker):
     assert "pkg/plug.so needs libhost.so" in maker.build(plug_in)["audit"]["warnings"][0]
 
 
-def test_the_drivers_library_need_not_be_here(maker):
+def test_the_symbols_of_the_driver_and_of_python_need_not_be_here(maker):
     maker.link("libcuda.so.1", "char cuInit;")
-    wheel = maker.build(maker.module(uses("cuInit"), "libcuda.so.1"))
+    wheel = maker.build(maker.module(uses("cuInit", "PY_TIMEOUT_MAX"), "libcuda.so.1"))
     assert wheel["audit"]["warnings"] == [] and "manylinux" in wheel["name"]
 
 

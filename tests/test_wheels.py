@@ -134,6 +134,20 @@ def test_runpath_keeps_only_what_leads_within_the_wheel(maker, tags):
     assert removed == ["/wf/cuda/lib64/stubs", "build", "/wf/ask"]
 
 
+def test_a_runpath_that_is_the_tail_of_a_name_leaves_the_name_whole(maker):
+    wheel = maker.build(maker.module("int zlib(void) { return 42; }", "-Wl,-rpath,lib"))
+    assert maker.python(wheel, CALL.replace("ask", "zlib")) == "42"
+    assert search_paths(maker.folder / f"installed/pkg/m{SUFFIX}") == []
+
+
+def test_a_stripped_static_program_names_no_section_that_is_gone(maker):
+    run("cc", "-static", "-xc", "-", "-o", "tool", input="int main(void) {}", cwd=maker.folder)
+    wheel = maker.build({"pkg/tool": (maker.folder / "tool").read_bytes()}, programs=["pkg/tool"])
+    tool = maker.install(wheel) / "pkg/tool"
+    assert wheel["audit"]["binaries"][0]["stripped"] and run(tool) == ""
+    assert "Warning" not in run("sh", "-c", 'readelf -S "$0" 2>&1', tool)
+
+
 @pytest.mark.parametrize(
     ("copies", "rpath"),
     [

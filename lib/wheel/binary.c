@@ -83,7 +83,9 @@ static void read_runpath(struct reader *reader, struct binary *binary)
     binary->old_rpath = found.d_tag == DT_RPATH;
     binary->runpath_offset = reader->strings_offset + found.d_un.d_val;
     reader->runpath_start = found.d_un.d_val;
-    reader->first_shared = found.d_un.d_val + strlen(binary->runpath) + 1;
+    /* It may be the tail of a name itself, as "lib" is of "PyInit_zlib". */
+    bool is_tail = found.d_un.d_val && reader->strings.text[found.d_un.d_val - 1];
+    reader->first_shared = found.d_un.d_val + (is_tail ? 0 : strlen(binary->runpath) + 1);
 }
 
 static bool read_libraries(struct reader *reader, struct strvec *needed, char **soname,

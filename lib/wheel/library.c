@@ -43,7 +43,7 @@ static const struct family SYMBOLS[] = {
      PATTERNS("cu[A-Z]*", "cuda[A-Z]*", "__cuda[A-Z]*", "cublas*", "cudnn*", "cufft*", "cupti*",
               "curand*", "cusolver*", "cusparse*", "nccl*", "nppi*", "npps*", "nvml*", "nvrtc*",
               "nvjpeg*", "nvshmem*", "nvtx*", "__nvJit*")},
-    {LIBRARY_PYTHON, PATTERNS("Py[A-Z_]*", "_Py[A-Z_]*")},
+    {LIBRARY_PYTHON, PATTERNS("Py[A-Z_]*", "_Py[A-Z_]*", "PY_TIMEOUT_MAX")},
 };
 
 static unsigned origin_of(const char *name, const struct family *families, size_t count)

@@ -140,9 +140,13 @@ static bool write_stripped(const struct stripper *stripper, const char *path)
     const struct elf_file *file = &stripper->file;
     AUTO_FREE Elf64_Shdr *sections = copy_sections(file);
     Elf64_Ehdr header = file->header;
-    for (size_t i = 1; i < file->section_count; i++)
+    for (size_t i = 1; i < file->section_count; i++) {
+        size_t link = sections[i].sh_link;
         if (is_for_debuggers(stripper, i))
             sections[i] = (Elf64_Shdr){0};
+        else if (link < file->section_count && is_for_debuggers(stripper, link))
+            sections[i].sh_link = SHN_UNDEF; /* a static program's relocations name .symtab */
+    }
     /* The table of section names usually comes last, after those that go. */
     size_t names = header.e_shstrndx;
     if (names == file->section_count - 1 && !(sections[names].sh_flags & SHF_ALLOC)) {

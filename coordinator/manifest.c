@@ -10,8 +10,7 @@
 static const char *const NO_SETTINGS[] = {"format", "name",      "provenance", "refresh",
                                           "verify", "cuda_home", "like"};
 
-static const char *const SECRET_WORDS[] = {"token", "secret",     "passw",
-                                           "_key",  "credential", "auth"};
+static const char *const SECRET_WORDS[] = {"token", "secret", "passw", "key", "credential", "auth"};
 
 static void withhold_secrets(json_t *assignments)
 {
@@ -26,11 +25,24 @@ static void withhold_secrets(json_t *assignments)
     }
 }
 
+/* Signed links and private downloads carry their tokens there. */
+static void drop_queries(char *text)
+{
+    while ((text = strstr(text, "://"))) {
+        text += strcspn(text, "?# \t\n\"'");
+        if (*text != '?')
+            continue;
+        const char *rest = text + strcspn(text, "# \t\n\"'");
+        memmove(text, rest, strlen(rest) + 1);
+    }
+}
+
 static void scrub_urls(json_t *value)
 {
     if (json_is_string(value)) {
         AUTO_FREE char *text = xstrdup(json_string_value(value));
         url_scrub(text);
+        drop_queries(text);
         json_string_set(value, text);
     }
     size_t i;

@@ -23,6 +23,8 @@ env:
   FAST: "yes"
   SOME_TOKEN: hunter2
   MIRROR: https://me:hunter2@mirror.example/x
+  SIGNED: https://a.example/x?sig=hunter2#part https://b.example/?t=hunter2
+  APIKEY: hunter2
 """
 
 
@@ -89,8 +91,10 @@ def test_the_manifest(shared_farm, wheel, tmp_path):
     assert len(manifest["source"]["sha256"]) == 64
     assert [patch["sha256"] for patch in manifest["source"]["patches"]] == [sha256(PATCH.encode())]
     assert manifest["settings"]["env"] == [
+        "APIKEY=(withheld)",
         "FAST=yes",
         "MIRROR=https://mirror.example/x",
+        "SIGNED=https://a.example/x#part https://b.example/",
         "SOME_TOKEN=(withheld)",
     ]
     assert "hunter2" not in text
@@ -118,6 +122,13 @@ def test_a_folder_is_resumed_and_never_overwritten(shared_farm, wheel, tmp_path)
     assert (path.read_text(), manifest.read_text()) == ("other", theirs)
 
 
+@pytest.mark.parametrize("page", ["simple/index.html", "simple/any/sent/index.html"])
+def test_the_pages_of_another_index_are_not_overwritten(shared_farm, wheel, tmp_path, page):
+    write_files(tmp_path, {page: "<a href='mine/'>mine</a>"})
+    assert page in failure(shared_farm, 2, "publish", wheel["build"], tmp_path)
+    assert (tmp_path / page).read_text() == "<a href='mine/'>mine</a>"
+
+
 def test_several_publishers_share_a_folder(shared_farm, wheel, rival, tmp_path):
     children = [
         shared_farm.spawn("farmctl", "publish", each["build"], tmp_path)
@@ -126,6 +137,9 @@ def test_several_publishers_share_a_folder(shared_farm, wheel, rival, tmp_path):
     for child in children:
         finish(child, 0)
     assert (tmp_path / "simple/any/index.html").read_text().count("<a ") == 2
+    # Whoever may add wheels may take the lock.
+    lock, wheels = ((tmp_path / name).stat().st_mode & 0o666 for name in (".lock", "wheels"))
+    assert lock == wheels
     assert not (tmp_path / "wheels" / check_rivals(rival, tmp_path)["tag"]).exists()
 
 

@@ -8,10 +8,10 @@
 #include "lib/index/entry.h"
 
 #define API_VERSION "1.1"
-#define HTML_START                                                          \
-    "<!DOCTYPE html>\n<html><head><meta charset=\"utf-8\">\n"               \
-    "<meta name=\"pypi:repository-version\" content=\"" API_VERSION "\">\n" \
-    "<title>Wheels</title></head><body>\n"
+#define HTML_TITLE "<title>Wheels</title></head><body>\n"
+#define HTML_START                                            \
+    "<!DOCTYPE html>\n<html><head><meta charset=\"utf-8\">\n" \
+    "<meta name=\"pypi:repository-version\" content=\"" API_VERSION "\">\n" HTML_TITLE
 #define HTML_END "</body></html>\n"
 
 static void collect(const json_t *entries, const char *index, const char *member,
@@ -38,6 +38,11 @@ void page_indexes(const json_t *entries, struct strvec *indexes)
 void page_projects(const json_t *entries, const char *index, struct strvec *projects)
 {
     collect(entries, index, "project", projects);
+}
+
+bool page_is_ours(const char *html)
+{
+    return strstr(html, HTML_TITLE) && str_ends(html, HTML_END);
 }
 
 static void add_html(struct strbuf *out, const char *text)

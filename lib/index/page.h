@@ -22,3 +22,6 @@ char *page_of_names(const struct strvec *names, enum page_format format);
 /* NULL if the index has no wheel of that project. */
 char *page_of_project(const json_t *entries, const char *index, const char *project,
                       enum page_format format);
+
+/* Whether one of the above wrote this HTML. */
+bool page_is_ours(const char *html);

@@ -24,12 +24,26 @@ static struct folder *folder_of(struct target *target)
     return CONTAINER_OF(target, struct folder, target);
 }
 
+static bool may_replace(const char *page, struct error *err)
+{
+    AUTO(strbuf) text = {0};
+    if (file_exists(page) && !file_read(page, SMALL_FILE_LIMIT, &text, err))
+        return false;
+    if (!text.length || page_is_ours(text.data))
+        return true;
+    error_set(err, ERROR_INVALID, "%s is a page of another index", page);
+    return error_hint(err, "nothing is ever overwritten; publish to a folder of its own");
+}
+
 static bool begin(struct target *target, struct error *err)
 {
     struct folder *folder = folder_of(target);
     AUTO_FREE char *path = path_join(folder->dir, ".lock");
-    if (!dir_make(folder->dir, err))
+    AUTO_FREE char *front_page = path_join(folder->dir, "simple/index.html");
+    if (!may_replace(front_page, err) || !dir_make(folder->dir, err))
         return false;
+    /* file_lock() would make it for this user alone. It reports any failure. */
+    mknod(path, S_IFREG | 0666, 0);
     while (folder->lock < 0 && (folder->lock = file_lock(path, false, err)) < 0)
         if (err->kind != ERROR_UNAVAILABLE ||
             !(cancel_sleep(target->cancel, LOCK_POLL_MS) || cancel_check(target->cancel, err)))
@@ -101,7 +115,8 @@ static bool write_page(const char *dir, char *page, struct error *err)
 {
     AUTO_FREE char *text = page;
     AUTO_FREE char *path = path_join(dir, "index.html");
-    return dir_make(dir, err) && file_write(path, text, strlen(text), 0644, err);
+    return may_replace(path, err) && dir_make(dir, err) &&
+           file_write(path, text, strlen(text), 0644, err);
 }
 
 static bool write_one_index(const char *simple, const json_t *entries, const char *index,

@@ -77,7 +77,7 @@ static void draw_words(const struct option *table, struct strvec *words)
     static const char *const others[] = {"-c",  "-c", "a.c", "k.cu",     "a.o", "-o",
                                          "-MD", "",   "-",   "=",        "c++", "cu",
                                          "@",   "f",  "@f",  "/dev/null"};
-    size_t rows = 0;
+    size_t rows = 1;
     while (table[rows].name)
         rows++;
     for (size_t count = below(7); count--;) {

@@ -68,7 +68,9 @@ void summary_print_counts(FILE *stream, const char *prefix, const json_t *report
         terminal_print(stream, prefix, "verified  %lld %s", json_integer_value(count), verdict);
 
     int64_t saved_ms = json_get_int(report, "saved_ms");
-    if (saved_ms > 0 || json_get_int(json_object_get(report, "compiles"), "total") > 0)
+    bool unknown = json_get_bool(report, "cached"); /* a stored build keeps no times */
+    if (saved_ms > 0 ||
+        (!unknown && json_get_int(json_object_get(report, "compiles"), "total") > 0))
         terminal_print(stream, prefix, "saved     %s of compiling",
                        summary_duration(saved_ms).text);
 }

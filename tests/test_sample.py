@@ -40,6 +40,8 @@ def test_each_build_does_only_what_its_edit_needs(farm, other_farm, sample, tmp_
     assert (again["cached"], again["compiles"]) == (True, counts(cached=3, ran=0))
     assert again["wheels"][0]["sha256"] == wheel["sha256"]
 
+    assert "  saved  " not in farm.ctl("submit", copy, *OPTIONS).stderr
+
     replace_in(sample / "README.md", "# ", "# The ")
     reworded = farm.submit(sample, *OPTIONS)
     assert (reworded["cached"], reworded["compiles"]) == (False, counts(cached=3, ran=0))

@@ -52,7 +52,7 @@ static const char *read_word(const char *text, struct strbuf *word)
         return NULL;
     while (text && *text && !strchr(" \t", *text)) {
         char c = *text++;
-        if (strchr("$`*?[{;&|<>()\n", c) || (c == '\\' && !*text))
+        if (strchr("$`*?[{;&|<>()", c) || (c == '\\' && !*text))
             return NULL;
         if (c == '"' || c == '\'')
             text = read_quoted(text, c, word);
@@ -64,6 +64,8 @@ static const char *read_word(const char *text, struct strbuf *word)
 
 bool words_from_shell(const char *text, struct strvec *words)
 {
+    if (strchr(text, '\n')) /* a second command, or a continued line */
+        return false;
     while (*(text += strspn(text, " \t"))) {
         AUTO(strbuf) word = {0};
         if (!(text = read_word(text, &word)))

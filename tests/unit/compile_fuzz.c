@@ -153,6 +153,8 @@ static void response_files_survive_escaping(void **state)
 static void shell_words_are_those_of_sh(void **state)
 {
     (void)state;
+    AUTO(strvec) continued = {0};
+    assert_false(words_from_shell("a \\\n b", &continued));
     size_t understood = 0;
     for (unsigned long round = 0; round < rounds / 40; round++) {
         AUTO(strbuf) text = {0};

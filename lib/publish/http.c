@@ -6,15 +6,12 @@
 
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
-#include "lib/base/version.h"
 #include "lib/recipe/url.h"
+#include "lib/recipe/web.h"
 
 enum {
     ATTEMPTS = 3,
     RETRY_MS = 300,
-    CONNECT_SECONDS = 30,
-    STALL_SECONDS = 180,
-    MOST_REDIRECTS = 10,
     QUOTE_LIMIT = 1500,
 };
 
@@ -65,12 +62,6 @@ static size_t on_wanted(char *data, size_t size, size_t count, void *context)
     return (size_t)got;
 }
 
-static int on_progress(void *cancel, curl_off_t a, curl_off_t b, curl_off_t c, curl_off_t d)
-{
-    (void)a, (void)b, (void)c, (void)d;
-    return cancel_fired(cancel);
-}
-
 static void set_request(struct exchange *exchange)
 {
     const struct http *http = exchange->http;
@@ -104,18 +95,10 @@ static void set_transport(struct exchange *exchange)
     if (authorities && authorities[0])
         curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
-    curl_easy_setopt(curl, CURLOPT_MAXREDIRS, (long)MOST_REDIRECTS);
-    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(curl, CURLOPT_USERAGENT, "wheelfarm/" WHEELFARM_VERSION);
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)STALL_SECONDS);
+    web_configure(curl, exchange->http->cancel);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, exchange->detail);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_received);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, exchange);
-    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
-    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, exchange->http->cancel);
-    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
 }
 
 static bool attempt(struct http *http, struct error *err)
@@ -146,16 +129,11 @@ static bool attempt(struct http *http, struct error *err)
     return true;
 }
 
-static bool may_pass(long status)
-{
-    return status >= 500 || status == 408 || status == 429;
-}
-
 bool http_run(struct http *http, struct error *err)
 {
     for (int64_t tries = 1;; tries++) {
         bool answered = attempt(http, err);
-        bool again = answered ? may_pass(http->status) : err->kind == ERROR_UNAVAILABLE;
+        bool again = answered ? web_status_may_pass(http->status) : err->kind == ERROR_UNAVAILABLE;
         if (!again || tries == ATTEMPTS)
             return answered;
         if (!cancel_sleep(http->cancel, RETRY_MS * tries * tries))
@@ -168,7 +146,7 @@ bool http_check(const struct http *http, struct error *err)
     if (http->status >= 200 && http->status < 300)
         return true;
     AUTO_FREE char *shown = url_public(http->url);
-    error_set(err, may_pass(http->status) ? ERROR_UNAVAILABLE : ERROR_INVALID,
+    error_set(err, web_status_may_pass(http->status) ? ERROR_UNAVAILABLE : ERROR_INVALID,
               "%s answered with status %ld", shown, http->status);
     /* A long answer is not cut: half of a token that it echoes would escape being withheld. */
     if (http->body.length && http->body.length <= QUOTE_LIMIT)

@@ -6,15 +6,12 @@
 #include "lib/base/file.h"
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
-#include "lib/base/version.h"
 #include "lib/recipe/url.h"
+#include "lib/recipe/web.h"
 
 enum {
     ATTEMPTS = 3,
     RETRY_MS = 250,
-    CONNECT_SECONDS = 30,
-    STALL_SECONDS = 180,
-    MOST_REDIRECTS = 10,
 };
 
 struct transfer {
@@ -57,13 +54,6 @@ static size_t on_data(char *data, size_t size, size_t count, void *context)
     return transfer->stopped ? 0 : length;
 }
 
-static int on_progress(void *cancel, curl_off_t down_total, curl_off_t down, curl_off_t up_total,
-                       curl_off_t up)
-{
-    (void)down_total, (void)down, (void)up_total, (void)up;
-    return cancel_fired(cancel);
-}
-
 static void configure(struct transfer *transfer)
 {
     const struct download *download = transfer->download;
@@ -72,21 +62,13 @@ static void configure(struct transfer *transfer)
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https,file");
     curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
-    curl_easy_setopt(curl, CURLOPT_MAXREDIRS, (long)MOST_REDIRECTS);
+    web_configure(curl, download->cancel);
     curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
-    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_NETRC, (long)CURL_NETRC_OPTIONAL);
-    curl_easy_setopt(curl, CURLOPT_USERAGENT, "wheelfarm/" WHEELFARM_VERSION);
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)STALL_SECONDS);
     curl_easy_setopt(curl, CURLOPT_MAXFILESIZE_LARGE, (curl_off_t)download->limit);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, transfer->detail);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
-    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
-    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, download->cancel);
-    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
     if (download->ca_file)
         curl_easy_setopt(curl, CURLOPT_CAINFO, download->ca_file);
     if (getenv("SSL_CERT_DIR") && dir_exists(getenv("SSL_CERT_DIR")))
@@ -103,7 +85,7 @@ static void configure(struct transfer *transfer)
 static bool status_error(long status, struct error *err)
 {
     bool missing = status == 404 || status == 410;
-    bool passing = status >= 500 || status == 408 || status == 429;
+    bool passing = web_status_may_pass(status);
     enum error_kind kind = missing ? ERROR_NOT_FOUND : passing ? ERROR_UNAVAILABLE : ERROR_INVALID;
     error_set(err, kind, "the server answered with status %ld", status);
     if (status == 401 || status == 403)

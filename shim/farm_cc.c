@@ -15,6 +15,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "shim/forwarder.h"
 #include "shim/protocol.h"
 
 static _Noreturn void fail(const char *what, const char *why)
@@ -189,6 +190,8 @@ int main(int argc, char **argv)
     int driver = connect_driver();
     if (driver < 0)
         become_compiler(words);
+    char target[PATH_MAX];
+    words[0] = (char *)forwarder_follow(words[0], target);
     send_call(driver, words);
 
     char path[PATH_MAX] = "";

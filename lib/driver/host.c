@@ -4,6 +4,7 @@
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "shim/forwarder.h"
 
 enum {
     MAX_LINKS = 40
@@ -85,7 +86,9 @@ static char *find_compiler(const char *name)
 
 static void want_prefix(struct wanted *wanted, const char *program, const char *private)
 {
-    AUTO_FREE char *real = realpath(program, NULL);
+    char buffer[PATH_MAX];
+    const char *target = forwarder_follow(program, buffer);
+    AUTO_FREE char *real = realpath(target, NULL);
     if (!real)
         return;
     AUTO_FREE char *bin = path_dir(real);
@@ -93,6 +96,7 @@ static void want_prefix(struct wanted *wanted, const char *program, const char *
     const char *home = getenv("HOME");
     bool too_wide = path_within(private, prefix) || (home && path_within(home, prefix));
     want(wanted, too_wide ? real : prefix);
+    want(wanted, target);
     want(wanted, program);
 }
 

@@ -7,6 +7,7 @@
 #include "lib/base/path.h"
 #include "lib/base/process.h"
 #include "lib/base/str.h"
+#include "shim/forwarder.h"
 
 static const char *const usual_places[] = {"/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda",
                                            "/opt/cuda-*"};
@@ -30,8 +31,9 @@ static char *real_home(const char *dir)
 
 static char *home_on_path(const char *search_path)
 {
+    char target[PATH_MAX];
     AUTO_FREE char *found = path_search("nvcc", search_path);
-    AUTO_FREE char *nvcc = found ? realpath(found, NULL) : NULL;
+    AUTO_FREE char *nvcc = found ? realpath(forwarder_follow(found, target), NULL) : NULL;
     if (!nvcc)
         return NULL;
     AUTO_FREE char *bin = path_dir(nvcc);

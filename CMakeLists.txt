@@ -51,7 +51,7 @@ function(farm_program name folder)
 endfunction()
 
 farm_library(farm_base lib/base crypto jansson unistring uv pthread)
-farm_library(farm_store lib/store farm_base farm_proto sqlite3)
+farm_library(farm_store lib/store farm_base farm_proto sqlite3 zstd)
 farm_library(farm_rpc lib/rpc farm_base farm_proto grpc gpr)
 farm_library(farm_sandbox lib/sandbox farm_base)
 add_dependencies(farm_sandbox farm-init)

@@ -3,6 +3,7 @@
 #include "coordinator/message.h"
 #include "coordinator/query.h"
 #include "lib/base/str.h"
+#include "lib/store/compression.h"
 #include "proto/bytestream.pb-c.h"
 
 /* NULL gives OK. */
@@ -32,55 +33,84 @@ static bool find_missing(struct query *query, struct error *err)
     return true;
 }
 
+/* Adds a blob to a batch's total. */
+static bool count_blob(const Reapi__Digest *message, uint64_t *total, struct error *err)
+{
+    struct digest digest;
+    if (!wire_digest_read(message, &digest, err))
+        return false;
+    *total += digest.size;
+    if (*total <= REPLY_BUDGET)
+        return true;
+    error_set(err, ERROR_INVALID, "a batch may hold at most %d bytes", REPLY_BUDGET);
+    return error_hint(err, "move large blobs through ByteStream");
+}
+
+static bool take_upload(const Reapi__BlobUpload *upload, struct blob_list *blobs, struct error *err)
+{
+    struct digest declared;
+    AUTO(strbuf) bytes = {0};
+    if (!wire_digest_read(upload->digest, &declared, err))
+        return false;
+    if (upload->compressor == REAPI__COMPRESSOR__ZSTD) {
+        if (!expand_all(upload->data.data, upload->data.len, declared.size, &bytes, err))
+            return false;
+    } else if (upload->compressor != REAPI__COMPRESSOR__IDENTITY) {
+        return error_set(err, ERROR_INVALID, "zstd is the only compressor here");
+    } else if (upload->data.len) {
+        strbuf_add(&bytes, upload->data.data, upload->data.len);
+    }
+    struct digest actual = digest_of(strbuf_str(&bytes), bytes.length);
+    if (!digest_equal(&declared, &actual))
+        return error_set(err, ERROR_INVALID, "the bytes do not match their digest");
+    *ARRAY_PUSH(blobs->items, blobs->count) = (struct blob){actual, .data = strbuf_detach(&bytes)};
+    return true;
+}
+
 /* A blob that does not match its digest is refused alone; the others share one sync. */
 static bool update_blobs(struct query *query, struct error *err)
 {
     const Reapi__BatchUpdateBlobsRequest *request = query->request;
     Reapi__BatchUpdateBlobsResponse *reply = query->reply =
         message_new(&reapi__batch_update_blobs_response__descriptor);
-    AUTO_FREE struct blob *items = xcalloc(request->n_requests, sizeof(*items));
-    struct blob_list borrowed = {items, 0};
+    AUTO(blob_list) blobs = {0};
+    uint64_t total = 0;
     for (size_t i = 0; i < request->n_requests; i++) {
         const Reapi__BlobUpload *upload = request->requests[i];
-        char *data = upload->data.len ? (char *)upload->data.data : "";
-        struct digest declared, actual = digest_of(data, upload->data.len);
-        if (!wire_digest_read(upload->digest, &declared, err))
+        if (!count_blob(upload->digest, &total, err))
             return false;
-        bool matches = digest_equal(&declared, &actual);
-        if (matches)
-            items[borrowed.count++] = (struct blob){.digest = actual, .data = data};
-        else
-            error_set(err, ERROR_INVALID, "the bytes do not match their digest");
-
         Reapi__BlobStatus *response = message_new(&reapi__blob_status__descriptor);
         response->digest = message_copy(upload->digest);
-        response->status = status_new(matches ? NULL : err);
+        response->status = status_new(take_upload(upload, &blobs, err) ? NULL : err);
         *ARRAY_PUSH(reply->responses, reply->n_responses) = response;
     }
-    return store_put(query->co->store, &borrowed, err);
+    return store_put(query->co->store, &blobs, err);
 }
 
-static bool check_read_size(const Reapi__BatchReadBlobsRequest *request, struct error *err)
+static void give_bytes(Reapi__BlobDownload *response, struct strbuf *bytes, bool may_compress)
 {
-    uint64_t total = 0;
-    for (size_t i = 0; i < request->n_digests; i++) {
-        struct digest digest;
-        if (!wire_digest_read(request->digests[i], &digest, err))
-            return false;
-        total += digest.size;
-        if (total > REPLY_BUDGET) {
-            error_set(err, ERROR_INVALID, "a batch may hold at most %d bytes", REPLY_BUDGET);
-            return error_hint(err, "read large blobs through ByteStream");
-        }
+    AUTO(strbuf) packed = {0};
+    if (may_compress)
+        compress_frame(bytes->data, bytes->length, &packed);
+    if (may_compress && packed.length < bytes->length) {
+        response->compressor = REAPI__COMPRESSOR__ZSTD;
+        bytes = &packed;
     }
-    return true;
+    response->data.len = bytes->length;
+    response->data.data = (uint8_t *)strbuf_detach(bytes);
 }
 
 static bool read_blobs(struct query *query, struct error *err)
 {
     const Reapi__BatchReadBlobsRequest *request = query->request;
-    if (!check_read_size(request, err))
-        return false;
+    uint64_t total = 0;
+    for (size_t i = 0; i < request->n_digests; i++)
+        if (!count_blob(request->digests[i], &total, err))
+            return false;
+    bool may_compress = false;
+    for (size_t i = 0; i < request->n_acceptable_compressors; i++)
+        may_compress |= request->acceptable_compressors[i] == REAPI__COMPRESSOR__ZSTD;
+
     Reapi__BatchReadBlobsResponse *reply = query->reply =
         message_new(&reapi__batch_read_blobs_response__descriptor);
     for (size_t i = 0; i < request->n_digests; i++) {
@@ -91,10 +121,8 @@ static bool read_blobs(struct query *query, struct error *err)
         Reapi__BlobDownload *response = message_new(&reapi__blob_download__descriptor);
         response->digest = message_copy(request->digests[i]);
         response->status = status_new(found ? NULL : err);
-        if (found) {
-            response->data.len = bytes.length;
-            response->data.data = (uint8_t *)strbuf_detach(&bytes);
-        }
+        if (found)
+            give_bytes(response, &bytes, may_compress);
         *ARRAY_PUSH(reply->responses, reply->n_responses) = response;
     }
     return true;
@@ -115,6 +143,23 @@ static void handle_read_blobs(void *context, struct call *call, const void *requ
     query_start(context, call, request, read_blobs, NULL);
 }
 
+static void handle_get_capabilities(void *context, struct call *call, const void *request)
+{
+    (void)context;
+    (void)request;
+    Reapi__DigestFunction sha256 = REAPI__DIGEST_FUNCTION__SHA256;
+    Reapi__Compressor zstd = REAPI__COMPRESSOR__ZSTD;
+    Reapi__CacheCapabilities cache = REAPI__CACHE_CAPABILITIES__INIT;
+    cache.digest_functions = &sha256;
+    cache.n_digest_functions = 1;
+    cache.max_batch_total_size_bytes = REPLY_BUDGET;
+    cache.supported_compressors = cache.supported_batch_update_compressors = &zstd;
+    cache.n_supported_compressors = cache.n_supported_batch_update_compressors = 1;
+    Reapi__ServerCapabilities reply = REAPI__SERVER_CAPABILITIES__INIT;
+    reply.cache_capabilities = &cache;
+    call_reply(call, &reply);
+}
+
 void blobs_add_services(struct coordinator *co)
 {
     static const struct handler batches[] = {
@@ -125,7 +170,11 @@ void blobs_add_services(struct coordinator *co)
     static const struct handler streams[] = {
         {"Read", handle_read},
         {"Write", handle_write},
+        {"QueryWriteStatus", handle_query_write_status},
     };
+    static const struct handler capabilities[] = {{"GetCapabilities", handle_get_capabilities}};
+    server_add_service(co->server, &reapi__capabilities__descriptor, capabilities,
+                       COUNT_OF(capabilities), co);
     server_add_service(co->server, &reapi__content_addressable_storage__descriptor, batches,
                        COUNT_OF(batches), co);
     server_add_service(co->server, &bytestream__byte_stream__descriptor, streams, COUNT_OF(streams),

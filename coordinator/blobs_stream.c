@@ -5,29 +5,43 @@
 #include <unistd.h>
 
 #include "coordinator/message.h"
-#include "coordinator/work.h"
+#include "coordinator/query.h"
 #include "lib/base/str.h"
+#include "lib/store/compression.h"
+#include "lib/store/resume.h"
+#include "lib/store/size.h"
 #include "proto/bytestream.pb-c.h"
 
 enum {
-    CHUNK_BYTES = 1 << 20
+    CHUNK_BYTES = 1 << 20,
+    EXPANSION_LIMIT = 256 << 20, /* of one message, which holds a thread of the pool meanwhile */
 };
 
-/* "[INSTANCE/][uploads/UUID/]blobs/HEX/SIZE" */
-static bool parse_resource(const char *name, struct digest *digest, struct error *err)
+/* "[INSTANCE/][uploads/UUID/]blobs/HEX/SIZE", or with "compressed-blobs/zstd" for "blobs". */
+static bool parse_resource(const char *name, struct digest *digest, bool *compressed,
+                           struct error *err)
 {
-    const char *inner = strstr(name, "/blobs/");
-    const char *text = str_after(inner ? inner + 1 : name, "blobs/");
-    if (!text)
-        return error_set(err, ERROR_INVALID, "'%s' does not name a blob", name);
-    return digest_parse(text, digest, err);
+    for (const char *part = name; *part;) {
+        const char *text = str_after(part, "compressed-blobs/zstd/");
+        *compressed = text != NULL;
+        if (text || (text = str_after(part, "blobs/")))
+            return digest_parse(text, digest, err) &&
+                   (digest->size <= BLOB_LIMIT ||
+                    error_set(err, ERROR_INVALID, "a blob may have at most %s",
+                              size_text(BLOB_LIMIT).text));
+        if (str_starts(part, "compressed-blobs/"))
+            return error_set(err, ERROR_INVALID, "zstd is the only compressor here");
+        part = strchrnul(part, '/');
+        part += *part == '/';
+    }
+    return error_set(err, ERROR_INVALID, "'%.200s' does not name a blob", name);
 }
 
 struct sender {
     struct work work;
     struct coordinator *co;
     struct call *call;
-    bool reading, gone;
+    bool reading, gone, compressed;
     struct digest digest;
     int fd;
     uint64_t offset, end;
@@ -81,7 +95,14 @@ static bool read_chunk(struct work *work, struct error *err)
         return error_set(err, ERROR_CORRUPT, "blob %s is cut short", sender->digest.hex);
     strbuf_set_length(&sender->chunk, (size_t)got);
     sender->offset += (uint64_t)got;
-    return check_chunk(sender, err);
+    if (!check_chunk(sender, err))
+        return false;
+    if (sender->compressed) {
+        AUTO(strbuf) plain = sender->chunk;
+        sender->chunk = (struct strbuf){0};
+        compress_frame(plain.data, plain.length, &sender->chunk);
+    }
+    return true;
 }
 
 static void on_chunk_read(struct work *work, const struct error *failure)
@@ -117,7 +138,8 @@ void handle_read(void *context, struct call *call, const void *request)
     const Bytestream__ReadRequest *range = request;
     struct digest digest = {0};
     struct error err;
-    if (!parse_resource(range->resource_name, &digest, &err)) {
+    bool compressed = false;
+    if (!parse_resource(range->resource_name, &digest, &compressed, &err)) {
         call_fail(call, &err);
         return;
     }
@@ -126,8 +148,13 @@ void handle_read(void *context, struct call *call, const void *request)
         call_refuse(call, GRPC_STATUS_OUT_OF_RANGE, "the range is outside the blob");
         return;
     }
+    if (compressed && limit) {
+        call_refuse(call, GRPC_STATUS_INVALID_ARGUMENT, "a compressed read takes no read_limit");
+        return;
+    }
     struct sender *sender = NEW(struct sender);
     *sender = (struct sender){.co = context, .call = call, .digest = digest, .fd = -1};
+    sender->compressed = compressed;
     sender->offset = offset;
     sender->end = limit && limit < digest.size - offset ? offset + limit : digest.size;
     call_set_hooks(call, &(struct call_hooks){on_reader_gone, send_chunk}, sender);
@@ -139,38 +166,54 @@ struct receiver {
     struct coordinator *co;
     struct call *call;
     const Bytestream__WriteRequest *request; /* NULL after the last */
-    struct digest digest;
+    bool compressed;
     struct upload *upload;
-    uint64_t size;
+    struct expander expander;
+    uint64_t offset; /* that the next request must name */
 };
 
-/* A client that was killed looks like one that ended, so only finish_write commits. */
+static bool begin_upload(struct receiver *receiver, struct error *err)
+{
+    const Bytestream__WriteRequest *request = receiver->request;
+    struct digest digest = {0};
+    if (!parse_resource(request->resource_name, &digest, &receiver->compressed, err))
+        return false;
+    receiver->offset = (uint64_t)request->write_offset;
+    if (receiver->offset > digest.size)
+        return error_set(err, ERROR_INVALID, "the offset is outside the blob");
+    receiver->upload = upload_resume(receiver->co->store, &digest, receiver->offset, err);
+    receiver->expander = (struct expander){upload_take, receiver->upload};
+    return receiver->upload != NULL;
+}
+
 static bool take_chunk(struct receiver *receiver, struct error *err)
 {
     const Bytestream__WriteRequest *request = receiver->request;
-    if (!request)
-        return error_set(err, ERROR_INVALID, "the upload ended without finish_write");
-    if (!receiver->upload) {
-        if (!parse_resource(request->resource_name, &receiver->digest, err))
-            return false;
-        receiver->upload = upload_new(receiver->co->store, &receiver->digest, err);
-        if (!receiver->upload)
-            return false;
-    }
-    if ((uint64_t)request->write_offset != receiver->size)
+    const ProtobufCBinaryData *chunk = &request->data;
+    if (!receiver->upload && !begin_upload(receiver, err))
+        return false;
+    if ((uint64_t)request->write_offset != receiver->offset)
         return error_set(err, ERROR_INVALID, "the upload is at offset %llu, not %lld",
-                         (unsigned long long)receiver->size, (long long)request->write_offset);
-    receiver->size += request->data.len;
-    return (!request->data.len ||
-            upload_add(receiver->upload, request->data.data, request->data.len, err)) &&
-           (!request->finish_write || upload_commit(receiver->upload, err));
+                         (unsigned long long)receiver->offset, (long long)request->write_offset);
+    receiver->offset += chunk->len;
+    bool added =
+        receiver->compressed
+            ? expander_add(&receiver->expander, chunk->data, chunk->len, EXPANSION_LIMIT, err)
+            : !chunk->len || upload_add(receiver->upload, chunk->data, chunk->len, err);
+    return added && (!request->finish_write || (expander_finish(&receiver->expander, err) &&
+                                                upload_commit(receiver->upload, err)));
 }
 
+/* A client that was killed looks like one that ended, so only finish_write commits. */
 static bool write_chunk(struct work *work, struct error *err)
 {
     struct receiver *receiver = CONTAINER_OF(work, struct receiver, work);
+    if (!receiver->request) {
+        upload_suspend(MOVE(receiver->upload));
+        return error_set(err, ERROR_INVALID, "the upload ended without finish_write");
+    }
     bool ok = take_chunk(receiver, err);
-    if (receiver->upload && (!ok || receiver->request->finish_write))
+    if (!ok || receiver->request->finish_write)
         upload_free(MOVE(receiver->upload));
     return ok;
 }
@@ -183,8 +226,9 @@ static void on_chunk_written(struct work *work, const struct error *failure)
         return;
     }
     Bytestream__WriteResponse response = BYTESTREAM__WRITE_RESPONSE__INIT;
-    response.committed_size = (int64_t)receiver->size;
+    response.committed_size = (int64_t)receiver->offset;
     call_conclude(receiver->call, &response, failure);
+    expander_release(&receiver->expander);
     free(receiver);
 }
 
@@ -201,4 +245,25 @@ void handle_write(void *context, struct call *call, const void *request)
     *receiver = (struct receiver){.co = context, .call = call};
     call_set_hooks(call, &(struct call_hooks){.received = on_chunk_received}, receiver);
     on_chunk_received(receiver, request);
+}
+
+/* The upload's UUID does not matter: whoever sends a blob may go on where anyone stopped. */
+static bool find_progress(struct query *query, struct error *err)
+{
+    const Bytestream__QueryWriteStatusRequest *request = query->request;
+    struct digest digest = {0};
+    bool compressed;
+    if (!parse_resource(request->resource_name, &digest, &compressed, err))
+        return false;
+    Bytestream__QueryWriteStatusResponse *reply = query->reply =
+        message_new(&bytestream__query_write_status_response__descriptor);
+    reply->complete = store_has(query->co->store, &digest);
+    reply->committed_size =
+        (int64_t)(reply->complete ? digest.size : upload_progress(query->co->store, &digest));
+    return true;
+}
+
+void handle_query_write_status(void *context, struct call *call, const void *request)
+{
+    query_start(context, call, request, find_progress, NULL);
 }

@@ -8,8 +8,6 @@
 #include "lib/base/str.h"
 #include "lib/client/transfer.h"
 
-#define BLOB_LIMIT (UINT64_C(16) << 30)
-
 enum {
     WAITING_BYTES = 16 << 20, /* of blobs in memory, before they are sent */
     WAITING_BLOBS = 4096,

@@ -126,7 +126,8 @@ int command_watch(const struct options *options)
 
     AUTO(keeper) keeper = {0};
     keeper_start(&keeper, connection);
-    AUTO(progress) progress = {.stream = stderr, .prefix = "", .verbose = options->verbose};
+    AUTO(progress) progress = {
+        .stream = stderr, .prefix = "", .verbose = options->verbose, .impatient = &keeper.gave_up};
     if (!progress_follow(&progress, connection->client, target.id, &err) ||
         !fetch_report(connection->client, &target, &err))
         return terminal_fail(&err);
@@ -189,6 +190,7 @@ int command_download(const struct options *options)
     AUTO(target) target = {0};
     const char *folder = wheels_folder(options->out, &err);
     if (!folder || !target_open(&target, options, &err) || !check_has_wheels(&target, &err) ||
+        !client_persist(target.connection.client, &err) ||
         !wheels_download(target.connection.client, target.report, folder, NULL, &err))
         return terminal_fail(&err);
     if (options->json) {

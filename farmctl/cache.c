@@ -228,7 +228,7 @@ static int transfer(const struct options *options, bool (*run)(struct shipment *
     if (!scratch || !connection_begin(&connection, take_hold, &hold, &err))
         return terminal_fail(&err);
     struct shipment shipment = {connection.client, options->operands.items[0], scratch};
-    if (!run(&shipment, &err))
+    if (!client_persist(connection.client, &err) || !run(&shipment, &err))
         return terminal_fail(&err);
     AUTO_JSON *report =
         json_pack("{sIsIsIsI}", "entries", shipment.entries, "skipped", shipment.skipped, "blobs",

@@ -9,6 +9,7 @@
 #include "farmctl/report.h"
 #include "farmctl/terminal.h"
 #include "lib/base/str.h"
+#include "lib/client/events.h"
 
 enum {
     REASONS_SHOWN = 10, /* unless one file is asked about */
@@ -51,8 +52,9 @@ static void start_over(struct inquiry *inquiry)
     inquiry->whole_build_cached = false;
 }
 
-static void take_event(struct inquiry *inquiry, const Farm__Event *event)
+static void take_event(void *context, const Farm__Event *event)
 {
+    struct inquiry *inquiry = context;
     if (str_equal(event->type, "started"))
         start_over(inquiry);
     inquiry->whole_build_cached |= str_equal(event->type, "build_cached");
@@ -80,19 +82,8 @@ static void take_event(struct inquiry *inquiry, const Farm__Event *event)
 static bool read_log(struct inquiry *inquiry, struct client *client, struct error *err)
 {
     start_over(inquiry);
-    Farm__WatchRequest request = FARM__WATCH_REQUEST__INIT;
-    request.build = inquiry->build;
-    request.snapshot = true;
-    AUTO_PTR(stream) stream =
-        stream_open(client_channel(client), &farm__farm__descriptor, "Watch", NULL);
-    stream_send(stream, &request.base, true);
-    for (;;) {
-        AUTO_MESSAGE Farm__EventList *list = stream_receive(stream, err);
-        if (!list)
-            return err->kind == ERROR_NONE;
-        for (size_t i = 0; i < list->n_events; i++)
-            take_event(inquiry, list->events[i]);
-    }
+    struct event_reader reader = {inquiry->build, true, take_event, .context = inquiry};
+    return events_read(&reader, client, err);
 }
 
 static bool read_named_build(struct client *client, void *context, struct error *err)

@@ -1,14 +1,16 @@
 #include "farmctl/keeper.h"
 
 #include "farmctl/terminal.h"
+#include "lib/client/patience.h"
 
 enum {
-    PERIOD_MS = 1000
+    PERIOD_MS = 1000,
+    COORDINATOR_STARTS = 3, /* one that the build itself brings down must not come back for ever */
 };
 
-static bool replace_worker(struct keeper *keeper)
+static bool replace(struct keeper *keeper, const char *daemon)
 {
-    terminal_print(stderr, "note: ", "the embedded worker is gone; starting another");
+    terminal_print(stderr, "note: ", "the embedded %s is gone; starting another", daemon);
     AUTO(connection) again = {.needs_worker = true, keeper->connection->sandbox, &keeper->stop};
     struct error err = {0};
     if (connection_open(&again, &err))
@@ -21,14 +23,19 @@ static bool replace_worker(struct keeper *keeper)
 static void *keep(void *context)
 {
     struct keeper *keeper = context;
-    while (cancel_sleep(&keeper->stop, PERIOD_MS)) {
+    int starts_left = keeper->workers_only ? 0 : COORDINATOR_STARTS;
+    for (bool kept = true; kept && cancel_sleep(&keeper->stop, PERIOD_MS);) {
         Farm__Nothing nothing = FARM__NOTHING__INIT;
-        struct error ignored; /* whoever follows the build reports a lost coordinator */
-        AUTO_MESSAGE Farm__Info *info = client_call(keeper->connection->client, "GetInfo",
-                                                    &nothing.base, &keeper->stop, &ignored);
-        if (!info || (info->workers == 0 && !replace_worker(keeper)))
-            break;
+        struct error err; /* whoever follows the build reports it */
+        AUTO_MESSAGE Farm__Info *info =
+            client_call(keeper->connection->client, "GetInfo", &nothing.base, &keeper->stop, &err);
+        if (info)
+            kept = info->workers > 0 || replace(keeper, "worker");
+        else
+            kept = error_is_disconnection(&err, &keeper->stop) && starts_left-- > 0 &&
+                   replace(keeper, "coordinator");
     }
+    cancel_fire(&keeper->gave_up);
     return NULL;
 }
 

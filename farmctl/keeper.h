@@ -1,17 +1,20 @@
 /*
- * Nothing supervises the embedded worker, and without one a build would wait for ever. So a farmctl
- * that waits for a build starts it again if it dies.
+ * Nothing supervises the embedded farm, and without it a build would wait for ever. So a farmctl
+ * that waits for a build starts its worker or its coordinator again if it dies.
  */
 #pragma once
 
 #include "farmctl/connection.h"
 
 struct keeper {
+    bool workers_only;     /* set it if the build cannot outlive its coordinator */
+    struct cancel gave_up; /* the farm will not come back */
+
     const struct connection *connection;
     struct cancel stop;
     pthread_t thread;
 };
 
-/* On a zeroed struct, which the open connection must outlive. Leaves any other farm alone. */
+/* The open connection must outlive it. Leaves any other farm alone. */
 void keeper_start(struct keeper *keeper, const struct connection *connection);
 void keeper_release(struct keeper *keeper);

@@ -5,6 +5,8 @@
 #include "farmctl/summary.h"
 #include "farmctl/terminal.h"
 #include "lib/base/str.h"
+#include "lib/client/events.h"
+#include "lib/client/patience.h"
 
 enum {
     TAIL_LINES = 40,
@@ -147,10 +149,10 @@ static const struct {
     {"finished", on_finished},
 };
 
-static void show_event(struct progress *progress, const Farm__Event *event)
+static void show_event(void *context, const Farm__Event *event)
 {
+    struct progress *progress = context;
     AUTO_JSON *data = json_loads(event->data_json, 0, NULL) ?: json_object();
-    progress->finished |= str_equal(event->type, "finished");
     if (progress->json) {
         AUTO_JSON *line =
             json_pack("{sI sI so sO}", "sequence", (json_int_t)event->sequence, "time_ms",
@@ -163,24 +165,22 @@ static void show_event(struct progress *progress, const Farm__Event *event)
             HANDLERS[i].show(progress, data);
 }
 
+static void show_link(void *context, const struct error *why)
+{
+    struct progress *progress = context;
+    SAY(progress, "note: %s",
+        why ? "the connection to the coordinator is lost; trying again" : "connected again");
+}
+
 bool progress_follow(struct progress *progress, struct client *client, uint64_t build,
                      struct error *err)
 {
-    Farm__WatchRequest request = FARM__WATCH_REQUEST__INIT;
-    request.build = build;
-    request.snapshot = progress->snapshot;
-    AUTO_PTR(stream) stream =
-        stream_open(client_channel(client), &farm__farm__descriptor, "Watch", NULL);
-    stream_send(stream, &request.base, true);
-    for (;;) {
-        AUTO_MESSAGE Farm__EventList *list = stream_receive(stream, err);
-        if (!list)
-            break;
-        for (size_t i = 0; i < list->n_events; i++)
-            show_event(progress, list->events[i]);
-    }
-    if (progress->finished || (progress->snapshot && err->kind == ERROR_NONE))
+    struct event_reader reader = {build,     progress->snapshot, show_event,
+                                  show_link, progress,           progress->impatient};
+    if (events_read(&reader, client, err))
         return true;
+    if (!error_is_disconnection(err, NULL))
+        return false;
     error_retitle(err, ERROR_UNAVAILABLE, "lost sight of build %" PRIu64, build);
     return error_hint(err, "it may go on; `farmctl watch %" PRIu64 "` follows it again", build);
 }

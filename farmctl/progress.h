@@ -5,15 +5,15 @@
 
 struct progress {
     FILE *stream;
-    const char *prefix; /* tells the builds of a matrix apart */
-    bool verbose;       /* show the backend's output as it comes */
-    bool json;          /* each event as it is, on standard output, and nothing else */
-    bool snapshot;      /* end with the events that exist now */
+    const char *prefix;       /* tells the builds of a matrix apart */
+    bool verbose;             /* show the backend's output as it comes */
+    bool json;                /* each event as it is, on standard output, and nothing else */
+    bool snapshot;            /* end with the events that exist now */
+    struct cancel *impatient; /* see struct event_reader */
 
     struct strbuf output; /* the end of what the backend printed */
     bool explained;       /* a compiler's message was shown */
     bool packing;         /* the backend has succeeded */
-    bool finished;
 };
 
 void progress_release(struct progress *progress);

@@ -168,7 +168,7 @@ static bool drive_and_finish(struct run *run, struct error *err)
 
 static bool hold_lease_and_drive(struct run *run, struct error *err)
 {
-    AUTO(keeper) keeper = {0};
+    AUTO(keeper) keeper = {.workers_only = true};
     keeper_start(&keeper, &run->connection);
     pthread_t watcher;
     if (pthread_create(&watcher, NULL, watch_lease, run) != 0)

@@ -29,6 +29,7 @@ struct submission {
     json_t *refusals; /* for each of the request's builds, a report; null if it is sent */
     struct connection connection;
     Farm__BuildList *builds;
+    struct keeper keeper;
     atomic_size_t following;
     struct cancel wake;  /* fires when the last follower ends, or on an interrupt */
     struct map received; /* the sha256 of each wheel in `out`, by name */
@@ -109,6 +110,8 @@ static bool send_builds(struct client *client, void *context, struct error *err)
     struct submission *submission = context;
     const struct request *request = &submission->request;
     AUTO_PTR(stream) hold = client_hold(client, submission->interrupted);
+    if (!client_persist(client, err))
+        return false;
     if (!client_upload(client, &request->blobs, submission->interrupted, err) ||
         !cancel_check(submission->interrupted, err))
         return error_wrap(err, "sending the source");
@@ -162,7 +165,8 @@ static void *follow(void *context)
     AUTO_FREE char *prefix = str_format("[%" PRIu64 "] ", id);
     AUTO(progress) progress = {.stream = stderr,
                                .prefix = submission->builds->n_builds > 1 ? prefix : "",
-                               .verbose = submission->options->verbose};
+                               .verbose = submission->options->verbose,
+                               .impatient = &submission->keeper.gave_up};
 
     struct error err = {0};
     if (progress_follow(&progress, client, id, &err))
@@ -202,16 +206,17 @@ static void follow_all(struct submission *submission, struct follower *followers
         if (pthread_create(&followers[i].thread, NULL, follow, &followers[i]) != 0)
             abort();
 
-    AUTO(keeper) keeper = {0};
-    keeper_start(&keeper, &submission->connection);
+    keeper_start(&submission->keeper, &submission->connection);
     AUTO(cancel_hook) hook = {0};
     cancel_hook_chain(submission->interrupted, &hook, &submission->wake);
     while (cancel_sleep(&submission->wake, INT32_MAX))
         continue;
+    cancel_fire(&submission->keeper.gave_up);
     if (submission->following > 0)
         cancel_builds(submission);
     for (size_t i = 0; i < count; i++)
         pthread_join(followers[i].thread, NULL);
+    keeper_release(&submission->keeper);
 }
 
 /* Two builds of a matrix may give different wheels of one name. The later gets its own folder. */

@@ -216,7 +216,7 @@ def test_a_build_outlives_its_client_and_the_farm(farm):
     read_until(child, "| holding")
     daemons = [farm.daemon_pid("coordinator"), farm.daemon_pid("worker")]
     os.kill(daemons[0], signal.SIGKILL)
-    assert "farmctl watch 1" in finish(child, 3)[1]
+    child.kill()
     assert ended_within(daemons, 60)
     gate.touch()
     assert "succeeded" in farm.ctl("watch", "--sandbox", "none", 1).stderr

@@ -1,5 +1,6 @@
 #include "lib/client/client.h"
 
+#include "lib/client/patience.h"
 #include "lib/client/transfer.h"
 
 struct client {
@@ -64,6 +65,15 @@ struct stream *client_hold(struct client *client, struct cancel *cancel)
     struct error ignored;
     AUTO_MESSAGE Farm__Nothing *held = stream_receive(stream, &ignored);
     return held ? MOVE(stream) : NULL;
+}
+
+bool client_persist(struct client *client, struct error *err)
+{
+    int64_t limit_ms;
+    if (!patience_read_limit(&limit_ms, err))
+        return false;
+    client->route.patience_ms = channel_is_local(client->route.channel) ? 0 : limit_ms;
+    return true;
 }
 
 bool client_upload(struct client *client, const struct blob_list *blobs, struct cancel *cancel,

@@ -33,6 +33,9 @@ void *client_call(struct client *client, const char *method, const ProtobufCMess
  */
 struct stream *client_hold(struct client *client, struct cancel *cancel);
 
+/* From now on, a transfer over a network waits as FARM_RECONNECT allows for a lost connection. */
+bool client_persist(struct client *client, struct error *err);
+
 /* Sends what the coordinator lacks. Threads that send one blob at once send it once. */
 bool client_upload(struct client *client, const struct blob_list *blobs, struct cancel *cancel,
                    struct error *err);

@@ -1,4 +1,7 @@
-/* Blobs to and from the coordinator: small ones in batches, large ones by ByteStream. */
+/*
+ * Blobs to and from the coordinator: small ones in batches, large ones by ByteStream. Over a
+ * network they are compressed.
+ */
 #pragma once
 
 #include "lib/client/flights.h"
@@ -11,10 +14,18 @@ enum {
     PIECE_BYTES = 1 << 20, /* a larger blob is streamed, in pieces of this size */
 };
 
-/* The two ends. */
+enum coding {
+    CODING_UNKNOWN, /* plain; over a network, the first transfer asks */
+    CODING_PLAIN,
+    CODING_ZSTD,
+};
+
+/* The two ends. The rest may start zeroed. */
 struct route {
     struct channel *channel;
     struct store *store;
+    _Atomic int64_t patience_ms; /* how long a lost connection is waited for */
+    _Atomic enum coding coding;
 };
 
 /* Movers, whose context is a struct route. Each skips what the far end has already. */

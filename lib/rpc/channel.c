@@ -215,3 +215,8 @@ void stream_free(struct stream *stream)
     free(stream->status_text);
     free(stream);
 }
+
+bool channel_is_local(const struct channel *channel)
+{
+    return str_starts(channel->name, "unix:");
+}

@@ -46,3 +46,6 @@ void *stream_receive(struct stream *stream, struct error *err);
 /* Cancels the call if it has not ended. */
 void stream_free(struct stream *stream);
 DEFINE_AUTO_PTR(stream)
+
+/* Whether it dials a Unix socket. */
+bool channel_is_local(const struct channel *channel);

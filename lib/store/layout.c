@@ -2,7 +2,10 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "lib/base/file.h"
 #include "lib/base/mem.h"
@@ -13,7 +16,9 @@
 static const char LAYOUT[] = "1\n";
 
 enum {
-    RESERVE_BYTES = 16 << 20
+    RESERVE_BYTES = 16 << 20,
+    PARTIAL_SECONDS = 24 * 3600,
+    PARTIAL_COUNT = 64,
 };
 
 static bool check_layout(int fd, const char *dir, struct error *err)
@@ -55,13 +60,51 @@ static bool open_incoming(struct layout *layout, const char *dir, struct error *
     return layout->incoming_lock >= 0 || error_errno(err, "locking %s", layout->incoming);
 }
 
+struct partial {
+    const char *name;
+    time_t mtime;
+};
+
+static int newest_first(const void *a, const void *b)
+{
+    time_t first = ((const struct partial *)a)->mtime, second = ((const struct partial *)b)->mtime;
+    return (first < second) - (first > second);
+}
+
+static void keep_newest(const struct layout *layout, size_t count)
+{
+    AUTO(strvec) names = {0};
+    struct error ignored;
+    AUTO_CLOSE int dir = open(layout->partial, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (dir < 0 || !dir_list(layout->partial, &names, &ignored) || !names.count)
+        return;
+    AUTO_FREE struct partial *files = xcalloc(names.count, sizeof(*files));
+    for (size_t i = 0; i < names.count; i++) {
+        struct stat st = {0};
+        fstatat(dir, names.items[i], &st, 0);
+        files[i] = (struct partial){names.items[i], st.st_mtime};
+    }
+    qsort(files, names.count, sizeof(*files), newest_first);
+    for (size_t i = 0; i < names.count; i++)
+        if (i >= count || files[i].mtime < time(NULL) - PARTIAL_SECONDS)
+            unlinkat(dir, files[i].name, 0);
+}
+
+void layout_prune(const struct layout *layout)
+{
+    keep_newest(layout, PARTIAL_COUNT);
+}
+
 bool layout_init(struct layout *layout, const char *dir, struct error *err)
 {
-    *layout = (struct layout){.blobs = path_join(dir, "blobs"), .incoming_lock = -1};
+    *layout = (struct layout){.blobs = path_join(dir, "blobs"),
+                              .partial = path_join(dir, "partial"),
+                              .incoming_lock = -1};
+    layout_prune(layout);
     AUTO_FREE char *path = path_join(dir, "layout");
     AUTO_CLOSE int lock = dir_make(dir, err) ? file_lock(path, true, err) : -1;
     return lock >= 0 && check_layout(lock, dir, err) && dir_make(layout->blobs, err) &&
-           open_incoming(layout, dir, err);
+           dir_make(layout->partial, err) && open_incoming(layout, dir, err);
 }
 
 void layout_release(struct layout *layout)
@@ -69,15 +112,25 @@ void layout_release(struct layout *layout)
     auto_temp_dir(&layout->incoming);
     auto_close(&layout->incoming_lock);
     free(layout->blobs);
+    free(layout->partial);
 }
 
-bool layout_check_room(const struct layout *layout, uint64_t bytes, struct error *err)
+static bool has_room(const struct layout *layout, uint64_t bytes, uint64_t *room)
 {
     struct statvfs disk;
     if (fstatvfs(layout->incoming_lock, &disk) != 0 || !disk.f_blocks)
         return true;
-    uint64_t room = (uint64_t)disk.f_bavail * disk.f_frsize;
-    if (room >= RESERVE_BYTES && room - RESERVE_BYTES >= bytes)
+    *room = (uint64_t)disk.f_bavail * disk.f_frsize;
+    return *room >= RESERVE_BYTES && *room - RESERVE_BYTES >= bytes;
+}
+
+bool layout_check_room(const struct layout *layout, uint64_t bytes, struct error *err)
+{
+    uint64_t room = 0;
+    if (has_room(layout, bytes, &room))
+        return true;
+    keep_newest(layout, 0);
+    if (has_room(layout, bytes, &room))
         return true;
     error_set(err, ERROR_SYSTEM, "the disk that holds %s is full", layout->blobs);
     error_cause(err, "%s more must be stored, %s is free, and %s is kept in reserve",

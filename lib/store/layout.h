@@ -4,6 +4,7 @@
  *   blobs/AB/HEX   a blob, read-only, with STORE_MTIME; HEX.x is its executable copy
  *   small.db       in a durable store, the small blobs; their files, if any, are only copies
  *   incoming/NAME  one open store's unfinished files, locked for as long as it is open
+ *   partial/NAME   the start of a blob whose transfer may be resumed
  */
 #pragma once
 
@@ -12,7 +13,7 @@
 #include "lib/base/error.h"
 
 struct layout {
-    char *blobs, *incoming;
+    char *blobs, *incoming, *partial;
     int incoming_lock;
 };
 
@@ -20,8 +21,11 @@ struct layout {
 bool layout_init(struct layout *layout, const char *dir, struct error *err);
 void layout_release(struct layout *layout);
 
+/* Removes the partial blobs that have not grown for a day, and all but the newest 64. */
+void layout_prune(const struct layout *layout);
+
 /*
  * Refuses to take a disk's last few megabytes, in which the coordinator must still be able to end
- * builds and collect.
+ * builds and collect. Partial blobs give way first.
  */
 bool layout_check_room(const struct layout *layout, uint64_t bytes, struct error *err);

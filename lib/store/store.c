@@ -16,16 +16,6 @@ enum {
     MAX_CHECKED = 1 << 18, /* about 50 MB; past it, files are checked again */
 };
 
-struct upload {
-    struct store *store;
-    struct digest declared;
-    bool executable;
-    struct hasher hasher;
-    char *temp_path; /* NULL once it is in the store */
-    int fd;
-    ino_t inode;
-};
-
 struct store *store_open(const char *dir, enum store_mode mode, struct error *err)
 {
     AUTO_PTR(store) store = NEW(struct store);
@@ -218,7 +208,10 @@ void upload_free(struct upload *upload)
     auto_close(&upload->fd);
     if (upload->temp_path)
         unlink(upload->temp_path);
+    if (upload->partial_path)
+        unlink(upload->partial_path);
     hasher_release(&upload->hasher);
+    free(upload->partial_path);
     free(upload->temp_path);
     free(upload);
 }

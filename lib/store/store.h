@@ -20,6 +20,9 @@ enum {
     STORE_MTIME = 1000000000
 };
 
+/* The most that a caller may send as one blob. */
+#define BLOB_LIMIT (UINT64_C(16) << 30)
+
 struct store;
 
 struct store *store_open(const char *dir, enum store_mode mode, struct error *err);

@@ -1,4 +1,4 @@
-/* What store.c and upkeep.c share. */
+/* What store.c, resume.c and upkeep.c share. */
 #pragma once
 
 #include <pthread.h>
@@ -20,6 +20,17 @@ struct store {
     pthread_mutex_t uses_mutex;
     struct map uses; /* see store_take_uses() */
     atomic_uint_fast64_t added_bytes;
+};
+
+struct upload {
+    struct store *store;
+    struct digest declared;
+    bool executable;
+    struct hasher hasher;
+    char *temp_path;    /* NULL once it is in the store */
+    char *partial_path; /* its second name, if it has one; see resume.h */
+    int fd;
+    ino_t inode;
 };
 
 char *blob_path(const struct store *store, const struct digest *digest, bool executable);

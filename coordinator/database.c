@@ -62,6 +62,12 @@ static const char *const MIGRATIONS[] = {
     "  UNIQUE (tag, name));"
     "CREATE INDEX wheels_by_project ON wheels (project);"
     "CREATE INDEX wheels_by_build ON wheels (build);",
+
+    /* See history.h and roster.h. */
+    "CREATE TABLE step_costs (key TEXT PRIMARY KEY, guess_ms INTEGER NOT NULL,"
+    "  guess_bytes INTEGER NOT NULL, wall_ms INTEGER NOT NULL, peak_bytes INTEGER NOT NULL,"
+    "  learned_ms INTEGER NOT NULL) WITHOUT ROWID;"
+    "CREATE TABLE barred_workers (name TEXT PRIMARY KEY, removed INTEGER NOT NULL) WITHOUT ROWID;",
 };
 
 struct database {

@@ -153,7 +153,7 @@ def test_a_damaged_source_is_sent_again(farm):
 
 
 FIRST_FORMAT = """
-    DROP TABLE wheels;
+    DROP TABLE wheels; DROP TABLE step_costs; DROP TABLE barred_workers;
     DROP TABLE uses; DROP TABLE removals; DROP INDEX events_by_name; DROP INDEX records_by_name;
     DROP INDEX records_by_key; CREATE INDEX records_by_key ON records (scope, kind, key);
     ALTER TABLE events DROP name; ALTER TABLE results DROP checksum;

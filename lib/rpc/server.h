@@ -7,6 +7,7 @@
 #include <grpc/status.h>
 #include <uv.h>
 
+#include "lib/rpc/caller.h"
 #include "lib/rpc/channel.h"
 
 /*
@@ -18,6 +19,7 @@ struct call;
 struct handler {
     const char *method; /* as the .proto file spells it */
     void (*run)(void *context, struct call *call, const void *request);
+    enum audience audience;
     bool background; /* such calls do not keep the server from being idle */
 };
 
@@ -45,6 +47,8 @@ uint64_t server_idle_ms(const struct server *server);
  * the handlers have ended them all. Fine without server_start().
  */
 void server_close(struct server *server);
+
+const struct caller *call_caller(const struct call *call);
 
 /* Each may be NULL. None runs after the call was ended. */
 struct call_hooks {

@@ -15,6 +15,7 @@ struct call {
     struct server *server;
     const struct route *route;
     grpc_call *handle;
+    struct caller caller;
     struct call_hooks hooks;
     void *data;
 
@@ -146,6 +147,7 @@ void call_begin(struct server *server, grpc_call *handle, const struct route *ro
         .server = server,
         .route = route,
         .handle = handle,
+        .caller = LOCAL_CALLER,
         .closed.run = on_call_closed,
         .received.run = on_received,
         .sent.run = on_sent,
@@ -158,6 +160,11 @@ void call_begin(struct server *server, grpc_call *handle, const struct route *ro
         call_read(call);
     else
         call_refuse(call, GRPC_STATUS_UNIMPLEMENTED, "this server has no such method");
+}
+
+const struct caller *call_caller(const struct call *call)
+{
+    return &call->caller;
 }
 
 void call_set_hooks(struct call *call, const struct call_hooks *hooks, void *data)

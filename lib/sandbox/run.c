@@ -28,6 +28,7 @@ static const char *const MOUNT_OPTIONS[] = {
     [MOUNT_READ] = "--ro-bind",
     [MOUNT_WRITE] = "--bind",
     [MOUNT_SYMLINK] = "--symlink",
+    [MOUNT_DEVICE] = "--dev-bind",
 };
 
 /* One of our own programs: beside the running one, or in the bin folder next to its folder. */

@@ -10,6 +10,7 @@ enum mount_kind {
     MOUNT_READ,
     MOUNT_WRITE,
     MOUNT_SYMLINK,
+    MOUNT_DEVICE,
 };
 
 struct mount {

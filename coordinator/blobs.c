@@ -1,5 +1,6 @@
 #include "coordinator/blobs.h"
 
+#include "coordinator/backup.h"
 #include "coordinator/message.h"
 #include "coordinator/query.h"
 #include "lib/base/str.h"
@@ -163,16 +164,18 @@ static void handle_get_capabilities(void *context, struct call *call, const void
 void blobs_add_services(struct coordinator *co)
 {
     static const struct handler batches[] = {
-        {"FindMissingBlobs", handle_find_missing},
-        {"BatchUpdateBlobs", handle_update_blobs},
-        {"BatchReadBlobs", handle_read_blobs},
+        {"FindMissingBlobs", handle_find_missing, FOR_MEMBERS},
+        {"BatchUpdateBlobs", handle_update_blobs, FOR_DRIVERS},
+        {"BatchReadBlobs", handle_read_blobs, FOR_MEMBERS},
     };
     static const struct handler streams[] = {
-        {"Read", handle_read},
-        {"Write", handle_write},
-        {"QueryWriteStatus", handle_query_write_status},
+        {"Read", handle_read, FOR_MEMBERS},
+        {"Write", handle_write, FOR_DRIVERS},
+        {"QueryWriteStatus", handle_query_write_status, FOR_DRIVERS},
     };
-    static const struct handler capabilities[] = {{"GetCapabilities", handle_get_capabilities}};
+    static const struct handler capabilities[] = {
+        {"GetCapabilities", handle_get_capabilities, FOR_MEMBERS}};
+    backup_add_service(co);
     server_add_service(co->server, &reapi__capabilities__descriptor, capabilities,
                        COUNT_OF(capabilities), co);
     server_add_service(co->server, &reapi__content_addressable_storage__descriptor, batches,

@@ -181,7 +181,8 @@ static bool begin_upload(struct receiver *receiver, struct error *err)
     receiver->offset = (uint64_t)request->write_offset;
     if (receiver->offset > digest.size)
         return error_set(err, ERROR_INVALID, "the offset is outside the blob");
-    receiver->upload = upload_resume(receiver->co->store, &digest, receiver->offset, err);
+    receiver->upload = upload_resume(receiver->co->store, call_caller(receiver->call)->id, &digest,
+                                     receiver->offset, err);
     receiver->expander = (struct expander){upload_take, receiver->upload};
     return receiver->upload != NULL;
 }
@@ -247,7 +248,7 @@ void handle_write(void *context, struct call *call, const void *request)
     on_chunk_received(receiver, request);
 }
 
-/* The upload's UUID does not matter: whoever sends a blob may go on where anyone stopped. */
+/* The upload's UUID does not matter: a credential may go on wherever it stopped with that blob. */
 static bool find_progress(struct query *query, struct error *err)
 {
     const Bytestream__QueryWriteStatusRequest *request = query->request;
@@ -259,7 +260,9 @@ static bool find_progress(struct query *query, struct error *err)
         message_new(&bytestream__query_write_status_response__descriptor);
     reply->complete = store_has(query->co->store, &digest);
     reply->committed_size =
-        (int64_t)(reply->complete ? digest.size : upload_progress(query->co->store, &digest));
+        (int64_t)(reply->complete
+                      ? digest.size
+                      : upload_progress(query->co->store, call_caller(query->call)->id, &digest));
     return true;
 }
 

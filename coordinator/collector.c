@@ -16,11 +16,10 @@ enum {
     SLACK_DIVISOR = 10, /* a round of our own goes this far below the limit, so that they are few */
 };
 
-struct hold {
+struct held_call {
     struct coordinator *co;
     struct call *call;
-    int64_t since_ms;
-    struct link link;
+    struct hold hold;
 };
 
 /* Saves the times of use; then, if there is cause, surveys, evicts blobs, and deletes rows. */
@@ -44,20 +43,30 @@ struct round {
     json_int_t collected, damaged;
 };
 
+void collector_hold(struct coordinator *co, struct hold *hold)
+{
+    list_append(&co->collector.holds, &hold->link);
+}
+
+void collector_unhold(struct coordinator *co, struct hold *hold)
+{
+    list_remove(&co->collector.holds, &hold->link);
+    co->collector.due = true;
+}
+
 static void on_hold_gone(void *data)
 {
-    AUTO_FREE struct hold *hold = data;
-    list_remove(&hold->co->collector.holds, &hold->link);
-    hold->co->collector.due = true;
-    call_finish(hold->call);
+    AUTO_FREE struct held_call *held = data;
+    collector_unhold(held->co, &held->hold);
+    call_finish(held->call);
 }
 
 void handle_hold(void *context, struct call *call, const void *request)
 {
-    struct hold *hold = NEW(struct hold);
-    *hold = (struct hold){context, call, clock_wall_ms()};
-    list_append(&hold->co->collector.holds, &hold->link);
-    call_set_hooks(call, &(struct call_hooks){.cancelled = on_hold_gone}, hold);
+    struct held_call *held = NEW(struct held_call);
+    *held = (struct held_call){context, call, {clock_wall_ms()}};
+    collector_hold(context, &held->hold);
+    call_set_hooks(call, &(struct call_hooks){.cancelled = on_hold_gone}, held);
     call_write(call, request);
 }
 
@@ -215,8 +224,10 @@ static void on_uses_saved(struct change *change, const struct error *failure)
 static void note_needs(struct round *round)
 {
     struct coordinator *co = round->co;
-    struct hold *oldest = LIST_HEAD_OF(&co->collector.holds, struct hold, link);
-    round->horizon_ms = oldest ? oldest->since_ms : INT64_MAX;
+    round->horizon_ms = INT64_MAX;
+    LIST_EACH (hold, &co->collector.holds, struct hold, link)
+        if (hold->since_ms < round->horizon_ms)
+            round->horizon_ms = hold->since_ms;
     LIST_EACH (build, &co->builds, struct build, link) {
         const Farm__BuildRequest *request = build->journal.request;
         struct digest source;

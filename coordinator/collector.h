@@ -18,6 +18,15 @@ struct collector {
     uint64_t quiet_ms;
 };
 
+/* Between these two calls, nothing that was used since that time is collected. */
+struct hold {
+    int64_t since_ms;
+    struct link link;
+};
+
+void collector_hold(struct coordinator *co, struct hold *hold);
+void collector_unhold(struct coordinator *co, struct hold *hold);
+
 void collector_tick(struct coordinator *co, uint64_t elapsed_ms);
 
 /* Saves the times of use that are only in memory. */

@@ -68,6 +68,14 @@ static const char *const MIGRATIONS[] = {
     "  guess_bytes INTEGER NOT NULL, wall_ms INTEGER NOT NULL, peak_bytes INTEGER NOT NULL,"
     "  learned_ms INTEGER NOT NULL) WITHOUT ROWID;"
     "CREATE TABLE barred_workers (name TEXT PRIMARY KEY, removed INTEGER NOT NULL) WITHOUT ROWID;",
+
+    /* See check_verdict.h. */
+    "CREATE TABLE checks (sha256 TEXT NOT NULL, scope TEXT NOT NULL, gpu TEXT NOT NULL,"
+    "  key TEXT NOT NULL, failed INTEGER NOT NULL, result TEXT NOT NULL,"
+    "  PRIMARY KEY (sha256, scope, gpu));",
+
+    /* Tells this farm's backups from another's. */
+    "INSERT INTO counters VALUES ('identity', random());",
 };
 
 struct database {

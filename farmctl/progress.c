@@ -121,6 +121,14 @@ static void on_compile_failed(struct progress *progress, const json_t *data)
     progress->explained |= *text != '\0';
 }
 
+static void on_check_started(struct progress *progress, const json_t *data)
+{
+    const char *gpu = text_of(data, "gpu");
+    progress->packing = true;
+    SAY(progress, "checking the wheel on %s%s%s%s", text_of(data, "worker"), *gpu ? " (" : "", gpu,
+        *gpu ? ")" : "");
+}
+
 static const char *last_lines(const struct strbuf *text, int count)
 {
     for (size_t i = text->length; i > 0; i--)
@@ -142,10 +150,15 @@ static const struct {
     const char *type;
     void (*show)(struct progress *progress, const json_t *data);
 } HANDLERS[] = {
-    {"started", on_started},         {"phase", on_phase},
-    {"environment", on_environment}, {"notice", on_notice},
-    {"output", on_output},           {"build_cached", on_build_cached},
-    {"compile", on_compile},         {"compile_failed", on_compile_failed},
+    {"started", on_started},
+    {"phase", on_phase},
+    {"environment", on_environment},
+    {"notice", on_notice},
+    {"output", on_output},
+    {"build_cached", on_build_cached},
+    {"compile", on_compile},
+    {"compile_failed", on_compile_failed},
+    {"check_started", on_check_started},
     {"finished", on_finished},
 };
 

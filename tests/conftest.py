@@ -5,7 +5,9 @@ import signal
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "ready_project")
+pytest.register_assert_rewrite("harness", "ready_project", "gated_project")
+
+from gated_project import Gated  # noqa: E402
 
 from harness import SAMPLE, Farm  # noqa: E402
 
@@ -37,6 +39,11 @@ def other_farm(tmp_path_factory):
 def shared_farm(tmp_path_factory):
     """One farm for all tests that need no empty cache. Give each its own `cwd`."""
     yield from farm_in_new_folder(tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def gated(tmp_path_factory):
+    return Gated(tmp_path_factory.mktemp("gated"))
 
 
 @pytest.fixture

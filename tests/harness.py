@@ -28,12 +28,12 @@ os.environ.update(NO_DOWNLOADS)
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="there is no nvcc on PATH")
 
 
-def wait_until(condition, what, timeout=120):
+def wait_until(condition, what, timeout=120, pause=0.01):
     """Returns the first true value of condition()."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.01)
+        time.sleep(pause)
     return value
 
 
@@ -109,11 +109,11 @@ class Farm:
         env = self.env | (changes or {}) | NO_DOWNLOADS
         return {k: str(v) for k, v in env.items() if v is not None}
 
-    def spawn(self, program, *args, cwd=None, env=None, **options):
+    def spawn(self, program, *args, cwd=None, env=None, launcher=None, **options):
         """Starts one of our programs in a process group of its own, by default with pipes."""
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
         child = subprocess.Popen(
-            list(map(str, [*self.launcher, self.bin / program, *args])),
+            list(map(str, [*(launcher or self.launcher), self.bin / program, *args])),
             cwd=cwd or self.work,
             env=self.environment(env),
             start_new_session=True,
@@ -164,15 +164,15 @@ class Farm:
         """The pid of the embedded "coordinator" or "worker", or None if it is not running."""
         return lock_holder(self.home / name)
 
-    def start_daemon(self, program, name, args, ready, env=None):
+    def start_daemon(self, program, name, args, ready, env=None, launcher=None):
         log = self.root / f"{name}.log"
         with log.open("a") as file:
-            child = self.spawn(program, *args, env=env, stdout=file, stderr=file)
+            child = self.spawn(program, *args, env=env, launcher=launcher, stdout=file, stderr=file)
         wait_until(lambda: child.poll() is not None or ready(), f"{name} to start")
         assert child.poll() is None, log.read_text()
         return child
 
-    def start_coordinator(self, *args, port=None):
+    def start_coordinator(self, *args, port=None, launcher=None):
         """Starts a coordinator, without workers, on a loopback port, and points farmctl at it."""
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
@@ -184,9 +184,9 @@ class Farm:
                 return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
         args = ["--listen", address, *args]
-        return self.start_daemon("farm-coordinator", "coordinator", args, listening)
+        return self.start_daemon("farm-coordinator", "coordinator", args, listening, None, launcher)
 
-    def start_worker(self, *args, name=None, env=None):
+    def start_worker(self, *args, name=None, env=None, launcher=None):
         """Starts one more worker, with a home of its own, and waits until it has joined."""
         name = name or f"worker-{next(self.serial)}"
         before = self.info()["workers"]
@@ -194,7 +194,7 @@ class Farm:
         env = {"FARM_COORDINATOR": self.env.get("FARM_COORDINATOR", embedded)} | (env or {})
         args = ["--home", self.root / name, "--name", name, *args]
         return self.start_daemon(
-            "farm-worker", name, args, lambda: self.info()["workers"] > before, env
+            "farm-worker", name, args, lambda: self.info()["workers"] > before, env, launcher
         )
 
     def processes(self):

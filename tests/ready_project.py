@@ -41,6 +41,7 @@ def read_until(child, text):
     while text not in "".join(lines):
         lines.append(child.stderr.readline())
         assert lines[-1], f"farmctl ended before it said {text!r}:\n{''.join(lines)}"
+    return "".join(lines)
 
 
 def holding_submit(farm, task=HOLD):

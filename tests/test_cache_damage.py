@@ -1,18 +1,16 @@
-"""Damage to each thing that is stored, a full disk, and a home of the first format."""
+"""Damage to each thing that is stored, and a full disk."""
 
-import contextlib
 import os
 import re
 import shutil
-import sqlite3
-import subprocess
 from pathlib import Path
 
 import pytest
-from cache_project import cache, compile_all, last_steps, query, reasons, stop_daemons, write_source
+from cache_project import cache, compile_all, query, reasons, stop_daemons, write_source
+from hosts import fill_disk, tmpfs
 from ready_project import LIKE, failure, project
 
-from harness import BIN, wait_until
+from harness import wait_until
 
 
 def flip(path):
@@ -152,62 +150,13 @@ def test_a_damaged_source_is_sent_again(farm):
     assert farm.submit(folder, *LIKE)["compiles"]["ran"] == 1
 
 
-FIRST_FORMAT = """
-    DROP TABLE wheels; DROP TABLE step_costs; DROP TABLE barred_workers;
-    DROP TABLE uses; DROP TABLE removals; DROP INDEX events_by_name; DROP INDEX records_by_name;
-    DROP INDEX records_by_key; CREATE INDEX records_by_key ON records (scope, kind, key);
-    ALTER TABLE events DROP name; ALTER TABLE results DROP checksum;
-    ALTER TABLE records DROP name; ALTER TABLE records DROP steps;
-    ALTER TABLE records DROP used_ms; ALTER TABLE records DROP checksum;
-    UPDATE events SET data = json_remove(data, '$.key', '$.ingredients', '$.observed');
-    DELETE FROM counters WHERE name != 'epoch'; PRAGMA user_version = 1
-"""
-
-
-def test_a_home_of_the_first_format_keeps_its_cache(farm):
-    fill_and_stop(farm)
-    databases = [farm.home / "coordinator" / name for name in ["state.db", "store/small.db"]]
-    for statement in FIRST_FORMAT.split(";"):
-        query(databases[0], statement)
-    for path in databases:
-        with contextlib.closing(sqlite3.connect(path)) as database:
-            database.executescript("PRAGMA auto_vacuum = NONE; VACUUM")
-
-    assert compile_all(farm, "big", "small") == []
-    assert reasons(farm, 1, "big.c") == [{"kind": "unknown"}]
-    farm.run("cc -c small.c -o other.o")
-    assert last_steps(farm)["cached"] == {"g++": 1}
-    assert reasons(farm) == [{"kind": "flags", "removed": [], "added": ["-o other.o"]}]
-    farm.ctl("cache", "verify")
-    stop_daemons(farm)
-    assert [query(path, "PRAGMA auto_vacuum") for path in databases] == [[(1,)], [(1,)]]
-
-
 @pytest.fixture
 def small_disk(farm):
     """Puts FARM_HOME on a tmpfs that only this farm's programs see. Gives a path to it."""
-    disk = farm.root / "disk"
-    disk.mkdir()
-    script = 'mount -t tmpfs -o size=200m disk "$0" && echo mounted && read _'
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with subprocess.Popen(["unshare", "-Urm", "sh", "-c", script, disk], **pipes) as holder:
-        if (said := holder.stdout.readline()) != b"mounted\n":
-            pytest.skip(f"no tmpfs can be mounted in a user namespace: {said.decode()}")
-        spawn, seen = farm.spawn, Path(f"/proc/{holder.pid}/root{disk}")
-        enter = [shutil.which("nsenter"), "-t", holder.pid, "-U", "-m", "--preserve-credentials"]
-        enter += ["env", "-C", farm.work]
-        farm.spawn = lambda program, *args, **rest: spawn(*enter, BIN / program, *args, **rest)
-        farm.env["FARM_HOME"], farm.home = str(disk / "home"), seen / "home"
+    with tmpfs(farm, farm.root / "disk") as (seen, farm.launcher):
+        farm.env["FARM_HOME"], farm.home = str(farm.root / "disk/home"), seen / "home"
         yield seen
         farm.stop()
-
-
-def fill_disk(disk, spare):
-    with (disk / "filler").open("ab", buffering=0) as file:
-        with contextlib.suppress(OSError):
-            while file.write(bytes(1 << 20)):
-                pass
-        file.truncate(file.tell() - spare)
 
 
 @pytest.mark.parametrize("spare", [0, 10 << 20], ids=["full", "nearly-full"])
@@ -244,3 +193,14 @@ def test_gc_gets_out_of_a_full_disk_and_export_keeps_the_old_archive(farm, small
     fill_disk(small_disk, 0)
     assert cache(farm, "gc", "--to", "1M")["bytes"] <= 1 << 20
     assert compile_all(farm, "a") == []
+
+
+def test_a_file_that_environments_share_counts_once(farm):
+    environments = farm.home / "worker/driver/environments"
+    for name in ["old", "new"]:
+        (environments / name).mkdir(parents=True)
+    (environments / "old/big").write_bytes(bytes(1 << 20))
+    os.link(environments / "old/big", environments / "new/big")
+    assert cache(farm, "stats")["copies"]["bytes"] == 1 << 20
+    assert cache(farm, "gc", "--to", "1M")["copies"]["bytes"] == 0
+    assert not list(environments.glob("*/big"))

@@ -86,12 +86,23 @@ bool copies_note_cache_limit(uint64_t limit, struct error *err)
     return file_write(path, text, strlen(text), 0644, err);
 }
 
-static uint64_t measure_folder(char *path)
+/* Environments share files by hard links. */
+static bool is_first_link(const struct stat *st, struct map *seen)
+{
+    if (st->st_nlink == 1)
+        return true;
+    AUTO_FREE char *key = str_format("%jx/%jx", (uintmax_t)st->st_dev, (uintmax_t)st->st_ino);
+    bool first = !map_has(seen, key);
+    map_put(seen, key, NULL);
+    return first;
+}
+
+static uint64_t measure_folder(char *path, struct map *seen)
 {
     uint64_t bytes = 0;
     FTS *walk = fts_open((char *[]){path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
     for (const FTSENT *entry; walk && (entry = fts_read(walk));)
-        if (entry->fts_info == FTS_F)
+        if (entry->fts_info == FTS_F && is_first_link(entry->fts_statp, seen))
             bytes += (uint64_t)entry->fts_statp->st_size;
     if (walk)
         fts_close(walk);
@@ -108,10 +119,8 @@ static void add_copy(struct copies *copies, char *path, bool is_environment)
     }
     bool is_folder = S_ISDIR(st.st_mode);
     struct copy copy = {path, st.st_ctim.tv_sec * INT64_C(1000000000) + st.st_ctim.tv_nsec,
-                        is_folder ? measure_folder(path) : (uint64_t)st.st_size, is_folder,
-                        is_environment};
+                        (uint64_t)st.st_size, is_folder, is_environment};
     *ARRAY_PUSH(copies->items, copies->count) = copy;
-    copies->bytes += copy.bytes;
 }
 
 static void find_copies(const char *dir, const char *place, struct copies *copies)
@@ -134,6 +143,22 @@ static int by_last_use(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
+/* Oldest first. A shared file counts for the last of its folders to go, which alone frees it. */
+static void survey_copies(const char *dir, struct copies *copies)
+{
+    for (size_t i = 0; i < COUNT_OF(PLACES); i++)
+        find_copies(dir, PLACES[i], copies);
+    if (copies->count)
+        qsort(copies->items, copies->count, sizeof(*copies->items), by_last_use);
+    AUTO(map) seen = {0};
+    for (size_t i = copies->count; i--;) {
+        struct copy *copy = &copies->items[i];
+        if (copy->is_folder)
+            copy->bytes = measure_folder(copy->path, &seen);
+        copies->bytes += copy->bytes;
+    }
+}
+
 /* A folder that is there counts as complete, so it loses its name first. */
 static bool remove_copy(const struct copy *copy, struct error *err)
 {
@@ -149,8 +174,7 @@ static bool trim(const char *dir, uint64_t limit, bool spare_environment,
                  struct copies_tally *tally, struct error *err)
 {
     AUTO(copies) copies = {0};
-    for (size_t i = 0; i < COUNT_OF(PLACES); i++)
-        find_copies(dir, PLACES[i], &copies);
+    survey_copies(dir, &copies);
     tally->bytes_before += copies.bytes;
     tally->bytes += copies.bytes;
     if (copies.bytes <= limit)
@@ -161,7 +185,6 @@ static bool trim(const char *dir, uint64_t limit, bool spare_environment,
         return errno == EWOULDBLOCK || error_errno(err, "locking %s", dir);
     }
 
-    qsort(copies.items, copies.count, sizeof(*copies.items), by_last_use);
     size_t spared = SIZE_MAX;
     for (size_t i = 0; spare_environment && i < copies.count; i++)
         if (copies.items[i].is_environment)

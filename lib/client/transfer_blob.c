@@ -129,7 +129,7 @@ bool send_stream(const struct route *route, const struct blob *blob, struct canc
 static bool fetch_from(const struct route *route, const struct blob *blob, uint64_t offset,
                        struct cancel *cancel, struct error *err)
 {
-    AUTO_PTR(upload) upload = upload_resume(route->store, &blob->digest, offset, err);
+    AUTO_PTR(upload) upload = upload_resume(route->store, "", &blob->digest, offset, err);
     if (!upload)
         return false;
     AUTO(expander) expander = {upload_take, upload};
@@ -157,7 +157,7 @@ static bool fetch_from(const struct route *route, const struct blob *blob, uint6
 bool fetch_stream(const struct route *route, const struct blob *blob, struct cancel *cancel,
                   struct error *err)
 {
-    uint64_t offset = upload_progress(route->store, &blob->digest);
+    uint64_t offset = upload_progress(route->store, "", &blob->digest);
     return fetch_from(route, blob, offset, cancel, err) ||
            (offset && err->kind == ERROR_INVALID && fetch_from(route, blob, 0, cancel, err)) ||
            blame_sender(err);

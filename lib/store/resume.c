@@ -8,15 +8,16 @@
 #include "lib/base/str.h"
 #include "lib/store/store_private.h"
 
-static char *partial_path(const struct store *store, const struct digest *digest)
+static char *partial_path(const struct store *store, const char *sender,
+                          const struct digest *digest)
 {
-    return str_format("%s/%s-%llu", store->layout.partial, digest->hex,
-                      (unsigned long long)digest->size);
+    return str_format("%s/%s-%llu-%s", store->layout.partial, digest->hex,
+                      (unsigned long long)digest->size, sender);
 }
 
-uint64_t upload_progress(struct store *store, const struct digest *digest)
+uint64_t upload_progress(struct store *store, const char *sender, const struct digest *digest)
 {
-    AUTO_FREE char *path = partial_path(store, digest);
+    AUTO_FREE char *path = partial_path(store, sender, digest);
     struct stat st;
     return stat(path, &st) == 0 && (uint64_t)st.st_size <= digest->size ? (uint64_t)st.st_size : 0;
 }
@@ -38,10 +39,10 @@ static bool copy_start(struct upload *upload, const char *path, uint64_t offset,
     return true;
 }
 
-struct upload *upload_resume(struct store *store, const struct digest *declared, uint64_t offset,
-                             struct error *err)
+struct upload *upload_resume(struct store *store, const char *sender, const struct digest *declared,
+                             uint64_t offset, struct error *err)
 {
-    AUTO_FREE char *path = partial_path(store, declared);
+    AUTO_FREE char *path = partial_path(store, sender, declared);
     AUTO_PTR(upload) upload = upload_new(store, declared, err);
     if (!upload || !copy_start(upload, path, offset, err))
         return NULL;

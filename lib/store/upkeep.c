@@ -31,6 +31,13 @@ struct store_uses store_take_uses(struct store *store)
     return uses;
 }
 
+char *store_make_scratch(struct store *store, uint64_t bytes, struct error *err)
+{
+    return layout_check_room(&store->layout, bytes, err)
+               ? dir_make_temp(store->layout.incoming, "scratch-", err)
+               : NULL;
+}
+
 bool store_is_damaged(struct store *store)
 {
     return small_blobs_are_damaged(store->small);

@@ -14,6 +14,9 @@ struct store_audit {
 /* Hashes every blob anew, and removes the damaged ones. */
 bool store_audit(struct store *store, struct store_audit *audit, struct error *err);
 
+/* A new folder on the store's disk, if `bytes` fit there. After a crash, it is cleared away. */
+char *store_make_scratch(struct store *store, uint64_t bytes, struct error *err);
+
 /* The rest is for durable stores. */
 
 /* Whether the file of small blobs has proved damaged. Closing the store sets it aside. */

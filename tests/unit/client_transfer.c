@@ -129,12 +129,12 @@ static void a_wrong_start_that_was_kept_is_replaced(void **state)
     assert_ok(f, client_upload(f->sender, &blobs, NULL, &f->err));
 
     struct store *store = client_store(f->receiver);
-    struct upload *upload = upload_resume(store, digest, 0, &f->err);
+    struct upload *upload = upload_resume(store, "", digest, 0, &f->err);
     assert_ok(f, upload && upload_add(upload, "wrong", 5, &f->err));
     upload_suspend(upload);
-    assert_int_equal(upload_progress(store, digest), 5);
+    assert_int_equal(upload_progress(store, "", digest), 5);
     assert_ok(f, client_download(f->receiver, digest, 1, NULL, &f->err));
-    assert_int_equal(upload_progress(store, digest), 0);
+    assert_int_equal(upload_progress(store, "", digest), 0);
 }
 
 static void few_partial_blobs_are_kept(void **state)
@@ -142,7 +142,7 @@ static void few_partial_blobs_are_kept(void **state)
     struct fixture *f = *state;
     struct digest digest = digest_of("", 0);
     for (digest.size = 1; digest.size < 100; digest.size++)
-        upload_suspend(upload_resume(client_store(f->receiver), &digest, 0, &f->err));
+        upload_suspend(upload_resume(client_store(f->receiver), "", &digest, 0, &f->err));
     AUTO_FREE char *dir = path_join(f->dir, "receiver/partial");
     AUTO(strvec) names = {0};
     assert_ok(f, dir_list(dir, &names, &f->err));

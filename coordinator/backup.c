@@ -1,0 +1,192 @@
+#include "coordinator/backup.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "coordinator/message.h"
+#include "coordinator/work.h"
+#include "lib/base/file.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+#include "lib/store/upkeep.h"
+#include "proto/backup.pb-c.h"
+
+enum {
+    PIECE_BYTES = 1 << 20,
+    PIECE_BLOBS = 4096,
+};
+
+struct saved_file {
+    char *path; /* within the home */
+    int fd;
+};
+
+struct backup {
+    struct coordinator *co;
+    struct call *call;
+    struct hold hold;
+    bool working, gone, ended;
+
+    /* The pool's, while `working`. */
+    struct work work;
+    char *farm;
+    struct saved_file *files;
+    size_t file_count, files_sent;
+    struct blob_list blobs;
+    size_t blobs_sent;
+    Farm__BackupPiece *piece;
+};
+
+static bool is_left_out(const char *path)
+{
+    return str_equal(path, "store") || str_equal(path, "lock") || str_equal(path, "backup.json") ||
+           str_ends(path, "-wal") || str_ends(path, "-shm") || str_ends(path, ".damaged");
+}
+
+/* A reader's transaction sees one moment, and holds up no writer. The copy has no name. */
+static int open_snapshot(struct store *store, const char *path, uint64_t size, struct error *err)
+{
+    AUTO_TEMP_DIR char *dir = store_make_scratch(store, size, err);
+    if (!dir)
+        return -1;
+    AUTO_FREE char *copy = path_join(dir, "copy.db");
+    AUTO(sql) sql = {0};
+    if (!sql_open(&sql, path, NULL, err) ||
+        !sql_run(&sql, "VACUUM INTO ?", SQL_VALUES(SQL_TEXT(copy)), err))
+        return -1;
+    int fd = open(copy, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        error_errno(err, "%s", copy);
+    return fd;
+}
+
+static bool open_files(struct backup *backup, const char *folder, struct error *err)
+{
+    AUTO_FREE char *dir = path_join(backup->co->options->home, folder);
+    AUTO(strvec) names = {0};
+    if (!dir_list(dir, &names, err))
+        return false;
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *path = str_format("%s%s%s", folder, *folder ? "/" : "", names.items[i]);
+        AUTO_FREE char *real = path_join(dir, names.items[i]);
+        struct stat st;
+        if (is_left_out(path) || lstat(real, &st) != 0)
+            continue;
+        if (S_ISDIR(st.st_mode) && !open_files(backup, path, err))
+            return false;
+        if (stat(real, &st) != 0 || !S_ISREG(st.st_mode))
+            continue;
+        bool database = str_ends(path, ".db");
+        int fd = database ? open_snapshot(backup->co->store, real, (uint64_t)st.st_size, err)
+                          : open(real, O_RDONLY | O_CLOEXEC);
+        if (fd < 0)
+            return !database && error_errno(err, "%s", real);
+        *ARRAY_PUSH(backup->files, backup->file_count) = (struct saved_file){MOVE(path), fd};
+    }
+    return true;
+}
+
+static bool take_identity(void *context, sqlite3_stmt *row)
+{
+    ((struct backup *)context)->farm = xstrdup(sql_text(row, 0));
+    return false;
+}
+
+/* Rows come before blobs: a row is written after its blobs, so none lacks a new one. */
+static bool take_snapshot(struct backup *backup, struct error *err)
+{
+    struct coordinator *co = backup->co;
+    return database_read(co->database,
+                         "SELECT printf('%016x', max(value)) FROM counters WHERE name = 'identity'",
+                         NULL, take_identity, backup, err) &&
+           open_files(backup, "", err) && store_list(co->store, &backup->blobs, err);
+}
+
+static bool fill_piece(struct work *work, struct error *err)
+{
+    struct backup *backup = CONTAINER_OF(work, struct backup, work);
+    if (!backup->farm && !take_snapshot(backup, err))
+        return error_wrap(err, "taking a snapshot");
+    Farm__BackupPiece *piece = backup->piece = message_new(&farm__backup_piece__descriptor);
+    piece->farm = xstrdup(backup->farm);
+    if (backup->files_sent < backup->file_count) {
+        const struct saved_file *file = &backup->files[backup->files_sent];
+        piece->path = xstrdup(file->path);
+        piece->data.data = xmalloc(PIECE_BYTES);
+        ssize_t got = TEMP_FAILURE_RETRY(read(file->fd, piece->data.data, PIECE_BYTES));
+        if (got < 0)
+            return error_errno(err, "reading %s", file->path);
+        piece->data.len = (size_t)got;
+        backup->files_sent += got == 0;
+        return true;
+    }
+    while (backup->blobs_sent < backup->blobs.count && piece->n_blobs < PIECE_BLOBS)
+        *ARRAY_PUSH(piece->blobs, piece->n_blobs) =
+            message_of_digest(&backup->blobs.items[backup->blobs_sent++].digest);
+    piece->last = backup->blobs_sent == backup->blobs.count;
+    return true;
+}
+
+static void backup_end(struct backup *backup, const struct error *failure)
+{
+    if (failure)
+        call_fail(backup->call, failure);
+    else
+        call_finish(backup->call);
+    collector_unhold(backup->co, &backup->hold);
+    for (size_t i = 0; i < backup->file_count; i++) {
+        free(backup->files[i].path);
+        close(backup->files[i].fd);
+    }
+    free(backup->files);
+    blob_list_release(&backup->blobs);
+    free(backup->farm);
+    free(backup);
+}
+
+static void on_piece_filled(struct work *work, const struct error *failure)
+{
+    struct backup *backup = CONTAINER_OF(work, struct backup, work);
+    AUTO_MESSAGE Farm__BackupPiece *piece = MOVE(backup->piece);
+    backup->working = false;
+    if (failure || backup->gone) {
+        backup_end(backup, failure);
+        return;
+    }
+    backup->ended = piece->last;
+    call_write(backup->call, piece);
+}
+
+static void send_piece(void *data)
+{
+    struct backup *backup = data;
+    backup->working = !backup->ended;
+    if (backup->working)
+        work_start(&backup->co->loop, &backup->work, fill_piece, on_piece_filled);
+}
+
+static void on_caller_gone(void *data)
+{
+    struct backup *backup = data;
+    backup->gone = true;
+    if (!backup->working)
+        backup_end(backup, NULL);
+}
+
+static void handle_take(void *context, struct call *call, const void *request)
+{
+    (void)request;
+    struct backup *backup = NEW(struct backup);
+    *backup = (struct backup){context, call, {.since_ms = 0}};
+    collector_hold(context, &backup->hold);
+    call_set_hooks(call, &(struct call_hooks){on_caller_gone, send_piece}, backup);
+    send_piece(backup);
+}
+
+void backup_add_service(struct coordinator *co)
+{
+    static const struct handler handlers[] = {{"Take", handle_take, FOR_ADMINS}};
+    server_add_service(co->server, &farm__backups__descriptor, handlers, COUNT_OF(handlers), co);
+}

@@ -77,9 +77,11 @@ bool action_check_plan(const Farm__Plan *plan, struct error *err)
 
 struct task action_task(const Farm__Step *step)
 {
+    char start[16];
+    snprintf(start, sizeof(start), "%s", property(step->platform, "toolchain"));
     struct task task = {
         .rooted = str_equal(property(step->platform, "rooted"), "1"),
-        .memory = step->memory_bytes,
+        .toolchain = strtoull(start, NULL, 16),
     };
     struct error err;
     cpu_from_isa(property(step->platform, "ISA"), &task.cpu, &err);

@@ -9,12 +9,12 @@
 /* Refuses a plan that is malformed or past the limits. The rest of this file relies on it. */
 bool action_check_plan(const Farm__Plan *plan, struct error *err);
 
-/* What the step needs of a worker. The rank is left to the caller. */
+/* What the step needs of a worker. Its cost and rank are left to the caller. */
 struct task action_task(const Farm__Step *step);
 
 /*
- * Blocks. Gives the step key, and adds the blobs that a worker needs beyond those that the driver
- * uploaded. `links` holds the files that earlier steps made for it.
+ * Blocks if there are links. Gives the step key, and adds the blobs that a worker needs beyond
+ * those that the driver uploaded. `links` holds the files that earlier steps made for it.
  */
 bool action_make(struct store *store, const Farm__Step *step, const struct tree *links,
                  struct blob_list *blobs, struct digest *action, struct error *err);

@@ -110,7 +110,8 @@ static bool open_state(struct coordinator *co, struct error *err)
 
     AUTO_FREE char *store_dir = path_join(co->options->home, "store");
     co->store = store_open(store_dir, STORE_DURABLE, err);
-    return co->store && builds_restore(co, err);
+    return co->store && history_load(&co->history, co->database, err) &&
+           roster_load(&co->roster, co->database, err) && builds_restore(co, err);
 }
 
 static bool serve(struct coordinator *co, struct error *err)
@@ -172,6 +173,8 @@ static void release(struct coordinator *co)
     uv_run(&co->loop, UV_RUN_DEFAULT);
     uv_loop_close(&co->loop);
     scheduler_release(&co->scheduler);
+    history_release(&co->history);
+    roster_release(&co->roster);
     map_release(&co->workers_by_id);
     map_release(&co->leases_by_id);
     map_release(&co->jobs);

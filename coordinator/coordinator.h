@@ -3,6 +3,9 @@
 
 #include "coordinator/collector.h"
 #include "coordinator/database.h"
+#include "coordinator/history.h"
+#include "coordinator/lookup.h"
+#include "coordinator/roster.h"
 #include "coordinator/scheduler.h"
 #include "coordinator/web.h"
 #include "lib/base/strvec.h"
@@ -23,6 +26,8 @@ struct coordinator {
     struct database *database; /* any thread may read */
     struct server *server;
     struct scheduler scheduler;
+    struct history history;
+    struct roster roster;
 
     struct list workers;
     struct map workers_by_id, leases_by_id;
@@ -34,6 +39,7 @@ struct coordinator {
     bool builds_changed; /* a queued build may have a driver now */
 
     struct map jobs; /* by action digest */
+    struct lookups lookups;
     uint64_t arrivals;
 
     struct collector collector;

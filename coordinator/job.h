@@ -23,11 +23,19 @@ struct waiter {
 
     struct job *job; /* NULL unless it waits */
     bool started;    /* its build was told that it runs; true of a job's first waiter only */
+    uint64_t maker;  /* once it has ended: the worker that ran it, or 0 */
     struct link link;
 };
 
-/* `blobs` are those that action_make() gave; they are taken over. */
-void job_wait(struct waiter *waiter, const struct digest *action, struct blob_list *blobs);
+/* A new job copies `task`, which is outside. It takes over `blobs`, which action_make() gave. */
+void job_wait(struct waiter *waiter, const struct task *task, const struct digest *action,
+              struct blob_list *blobs);
+
+/* The waiter's task if it is queued and no worker could take it, else NULL. */
+const struct task *job_stranded_task(const struct waiter *waiter);
+
+/* What the estimates know the waiter's step by. */
+struct subject waiter_subject(const struct waiter *waiter);
 
 /* The waiter's rank has improved. Both are fine on one that does not wait. */
 void job_promote(struct waiter *waiter);

@@ -17,8 +17,8 @@ struct step {
     struct plan *plan;
     enum step_state state;
     struct waiter waiter;
-    /* While it is grafting, keeps its place, so that the room just freed goes to no lower rank. */
-    struct task task;
+    struct estimate estimate;
+    struct graft *graft; /* while it is grafting */
     size_t unknown_links;
     size_t *dependents, dependent_count; /* one for each link to this step */
     Farm__StepResult *result;
@@ -40,6 +40,7 @@ struct plan {
 struct graft {
     struct work work;
     struct step *step;
+    struct task task; /* keeps its place, so that the room just freed goes to no lower rank */
     struct tree links;
     struct blob_list blobs;
     struct digest action;
@@ -56,7 +57,8 @@ static void close_step(struct step *step)
         return;
     step->state = STEP_OVER;
     step->plan->open--;
-    scheduler_remove(&step->plan->co->scheduler, &step->task);
+    if (step->graft)
+        scheduler_remove(&step->plan->co->scheduler, &step->graft->task);
     job_leave(&step->waiter);
 }
 
@@ -123,38 +125,91 @@ static bool make_action(struct work *work, struct error *err)
                        &graft->blobs, &graft->action, err);
 }
 
+/* NULL if the earlier step did not make that output. */
+static const Reapi__OutputFile *linked_file(const struct plan *plan, const Farm__StepLink *link)
+{
+    const Reapi__ActionResult *result = plan->steps[link->step].result->result;
+    for (size_t i = 0; i < result->n_output_files; i++)
+        if (str_equal(result->output_files[i]->path, link->output))
+            return result->output_files[i];
+    return NULL;
+}
+
+/* The worker that made the largest of the step's links. */
+static uint64_t maker_of(const struct step *step)
+{
+    const Farm__Step *message = message_of(step);
+    uint64_t maker = 0;
+    int64_t most = -1;
+    for (size_t i = 0; i < message->n_links; i++) {
+        const struct step *earlier = &step->plan->steps[message->links[i]->step];
+        const Reapi__OutputFile *file = linked_file(step->plan, message->links[i]);
+        if (earlier->waiter.maker && file->digest->size_bytes > most) {
+            maker = earlier->waiter.maker;
+            most = file->digest->size_bytes;
+        }
+    }
+    return maker;
+}
+
+static struct task task_of(const struct step *step)
+{
+    const struct worker *driver = step->waiter.build->lease.worker;
+    struct task task = action_task(message_of(step));
+    task.memory = step->estimate.cost.bytes;
+    task.patience_ms = step->estimate.patience_ms;
+    task.untrusted = !scope_is_trusted(step->waiter.build->journal.scope);
+    task.rank = step->waiter.rank;
+    task.maker = maker_of(step);
+    task.driver = driver ? driver->id : 0;
+    return task;
+}
+
+static void await_job(struct step *step, const struct digest *action, struct blob_list *blobs)
+{
+    struct task task = task_of(step);
+    step->state = STEP_WAITING;
+    job_wait(&step->waiter, &task, action, blobs);
+}
+
 static void on_action_made(struct work *work, const struct error *failure)
 {
     AUTO_FREE struct graft *graft = CONTAINER_OF(work, struct graft, work);
     struct step *step = graft->step;
     struct plan *plan = step->plan;
     plan->grafts--;
-    if (step->state == STEP_GRAFTING && failure) {
+    if (step->state == STEP_GRAFTING && failure)
         fail(plan, failure);
-    } else if (step->state == STEP_GRAFTING) {
-        step->state = STEP_WAITING;
-        scheduler_remove(&plan->co->scheduler, &step->task);
-        job_wait(&step->waiter, &graft->action, &graft->blobs);
-    }
+    else if (step->state == STEP_GRAFTING)
+        await_job(step, &graft->action, &graft->blobs);
+    scheduler_remove(&plan->co->scheduler, &graft->task);
+    step->graft = NULL;
     tree_release(&graft->links);
     blob_list_release(&graft->blobs);
     settle(plan);
 }
 
-/* False if the earlier step did not make that output. */
 static bool add_link(const struct plan *plan, const Farm__StepLink *link, struct tree *links)
 {
-    const Reapi__ActionResult *result = plan->steps[link->step].result->result;
-    for (size_t i = 0; i < result->n_output_files; i++) {
-        const Reapi__OutputFile *file = result->output_files[i];
-        struct digest digest;
-        struct error err;
-        if (str_equal(file->path, link->output) && wire_digest_read(file->digest, &digest, &err)) {
-            tree_add_file(links, link->path, &digest, file->is_executable, NULL);
-            return true;
-        }
-    }
-    return false;
+    const Reapi__OutputFile *file = linked_file(plan, link);
+    struct digest digest;
+    struct error err;
+    if (!file || !wire_digest_read(file->digest, &digest, &err))
+        return false;
+    tree_add_file(links, link->path, &digest, file->is_executable, NULL);
+    return true;
+}
+
+/* Its action needs nothing from the store, so it is made at once. */
+static void start_unlinked_step(struct step *step)
+{
+    AUTO(blob_list) blobs = {0};
+    struct digest action;
+    struct error err;
+    if (action_make(NULL, message_of(step), &(struct tree){0}, &blobs, &action, &err))
+        await_job(step, &action, &blobs);
+    else
+        fail(step->plan, &err);
 }
 
 static void start_step(struct step *step)
@@ -169,13 +224,11 @@ static void start_step(struct step *step)
         }
     }
     step->state = STEP_GRAFTING;
-    step->task.rank = step->waiter.rank;
-    step->task.expected = true;
-    scheduler_add(&plan->co->scheduler, &step->task);
-
-    struct graft *graft = NEW(struct graft);
-    *graft = (struct graft){.step = step, .links = links};
+    struct graft *graft = step->graft = NEW(struct graft);
+    *graft = (struct graft){.step = step, .task = task_of(step), .links = links};
     links = (struct tree){0};
+    graft->task.expected = true;
+    scheduler_add(&plan->co->scheduler, &graft->task);
     plan->grafts++;
     work_start(&plan->co->loop, &graft->work, make_action, on_action_made);
 }
@@ -208,7 +261,7 @@ static void link_steps(struct plan *plan)
     for (size_t i = plan->end; i--;) {
         const Farm__Step *message = plan->request->steps[i];
         uint64_t *chain_ms = &plan->steps[i].waiter.rank.chain_ms;
-        *chain_ms += message->cost_ms < UINT32_MAX ? message->cost_ms : UINT32_MAX;
+        *chain_ms += plan->steps[i].estimate.cost.ms;
         for (size_t j = 0; j < message->n_links; j++) {
             struct step *earlier = &plan->steps[message->links[j]->step];
             *ARRAY_PUSH(earlier->dependents, earlier->dependent_count) = i;
@@ -234,13 +287,16 @@ static struct plan *plan_new(struct build *build, struct call *call, const Farm_
         .end = request->n_steps,
         .open = request->n_steps,
     };
-    for (size_t i = 0; i < request->n_steps; i++)
+    for (size_t i = 0; i < request->n_steps; i++) {
+        struct rank rank = {speculative, 0, ++co->arrivals, build->journal.id};
         plan->steps[i] = (struct step){
             .plan = plan,
-            .waiter = {build, request, i, {speculative, 0, ++co->arrivals}, on_step_ended},
-            .task = action_task(request->steps[i]),
+            .waiter = {build, request, i, rank, on_step_ended},
             .unknown_links = request->steps[i]->n_links,
         };
+        struct subject subject = waiter_subject(&plan->steps[i].waiter);
+        plan->steps[i].estimate = estimates_get(&co->history.estimates, &subject);
+    }
     link_steps(plan);
     map_put(&build->plans, key.text, plan);
     return plan;
@@ -271,7 +327,7 @@ void handle_run_plan(void *context, struct call *call, const void *request)
     call_set_hooks(call, &(struct call_hooks){.cancelled = on_cancelled}, plan);
     for (size_t i = 0; i < plan->end; i++)
         if (!plan->steps[i].unknown_links)
-            start_step(&plan->steps[i]);
+            start_unlinked_step(&plan->steps[i]);
     settle(plan);
 }
 
@@ -286,7 +342,8 @@ void handle_claim_plan(void *context, struct call *call, const void *request)
     for (size_t i = 0; plan && i < plan->end; i++) {
         struct step *step = &plan->steps[i];
         step->waiter.rank.speculative = false;
-        scheduler_set_rank(&plan->co->scheduler, &step->task, step->waiter.rank);
+        if (step->graft)
+            scheduler_set_rank(&plan->co->scheduler, &step->graft->task, step->waiter.rank);
         job_promote(&step->waiter);
     }
     call_conclude(call, NULL, NULL);
@@ -304,12 +361,12 @@ void plans_cancel(struct build *build)
 static void explain_wait(const struct plan *plan)
 {
     for (size_t i = 0; i < plan->end; i++) {
-        const struct step *step = &plan->steps[i];
-        if (step->state != STEP_WAITING || scheduler_serves(&plan->co->scheduler, &step->task))
+        const struct task *task = job_stranded_task(&plan->steps[i].waiter);
+        if (!task)
             continue;
-        AUTO_FREE char *text =
-            str_format("waiting for an %s worker%s: none in the farm can run this build's steps",
-                       cpu_name(step->task.cpu), step->task.rooted ? " with a sandbox" : "");
+        AUTO_FREE char *text = str_format(
+            "waiting for an %s worker%s: none in the farm can run this build's steps",
+            cpu_name(task->cpu), task->rooted || task->untrusted ? " with a sandbox" : "");
         build_notice(plan->build, text);
         return;
     }

@@ -1,234 +1,377 @@
 #include "coordinator/scheduler.h"
 
 #include <assert.h>
+#include <stdlib.h>
+#include <string.h>
 
-/* How many waiting tasks one decision looks past. */
+/* How many tasks of one lane a decision looks past. */
 enum {
-    LOOKAHEAD = 64
+    LOOKAHEAD = 8
 };
 
-bool rank_before(const struct rank *a, const struct rank *b)
+void scheduler_release(struct scheduler *scheduler)
 {
-    if (a->speculative != b->speculative)
-        return b->speculative;
-    if (a->chain_ms != b->chain_ms)
-        return a->chain_ms > b->chain_ms;
-    return a->arrival < b->arrival;
+    LIST_EACH (node, &scheduler->pool.nodes, struct node, link)
+        LIST_EACH (run, &node->runs, struct run, link)
+            free(run);
+    queue_release(&scheduler->queue);
+    heap_release(&scheduler->early);
+    *scheduler = (struct scheduler){0};
 }
 
-static void queue_set(struct queue *queue, size_t position, struct task *task)
+static bool due_before(const struct heap_item *a, const struct heap_item *b)
 {
-    queue->tasks[position] = task;
-    task->position = position;
+    return CONTAINER_OF(a, struct run, due_item)->due_ms <
+           CONTAINER_OF(b, struct run, due_item)->due_ms;
 }
 
-static bool task_before(const struct task *a, const struct task *b)
+static void stop_timing(struct scheduler *scheduler, struct run *run)
 {
-    return rank_before(&a->rank, &b->rank);
+    if (run->timing == RUN_EARLY)
+        heap_remove(&scheduler->early, &run->due_item, due_before);
+    if (run->timing == RUN_LATE)
+        list_remove(&scheduler->late, &run->late_link);
+    run->timing = RUN_UNTIMED;
 }
 
-/* Puts the task into the hole at `at`, moving the hole up or down as the heap needs. */
-static void queue_fill(struct queue *queue, size_t at, struct task *task)
+static struct run *run_new(struct scheduler *scheduler, struct task *task, struct node *node)
 {
-    while (at > 0 && task_before(task, queue->tasks[(at - 1) / 2])) {
-        queue_set(queue, at, queue->tasks[(at - 1) / 2]);
-        at = (at - 1) / 2;
+    struct run *run = NEW(struct run);
+    *run = (struct run){.task = task, .node = node, .share = task->share};
+    pool_take(&scheduler->pool, run, task);
+    queue_charge(&scheduler->queue, run->share, run->slots, !task->expected);
+    if (!task->runs[0] && !task->expected && task->patience_ms) {
+        run->timing = RUN_EARLY;
+        run->due_ms = scheduler->now_ms + task->patience_ms;
+        heap_add(&scheduler->early, &run->due_item, due_before);
     }
-    for (size_t child; (child = 2 * at + 1) < queue->count; at = child) {
-        if (child + 1 < queue->count && task_before(queue->tasks[child + 1], queue->tasks[child]))
-            child++;
-        if (!task_before(queue->tasks[child], task))
-            break;
-        queue_set(queue, at, queue->tasks[child]);
-    }
-    queue_set(queue, at, task);
+    task->runs[task->runs[0] != NULL] = run;
+    task->state = TASK_PLACED;
+    return run;
 }
 
-static struct queue *queue_of(struct scheduler *scheduler, const struct task *task)
+struct run *run_twin(const struct run *run)
 {
-    return &scheduler->queues[2 * task->cpu + task->rooted];
+    return run->task ? run->task->runs[run->task->runs[0] == run] : NULL;
+}
+
+static void abandon(struct scheduler *scheduler, struct run *run)
+{
+    stop_timing(scheduler, run);
+    if (run->task) {
+        run->task->runs[0] = run_twin(run);
+        run->task->runs[1] = NULL;
+    }
+    run->task = NULL;
+}
+
+static void run_free(struct scheduler *scheduler, struct run *run)
+{
+    abandon(scheduler, run);
+    pool_give_back(&scheduler->pool, run);
+    queue_refund(&scheduler->queue, run->share, run->slots);
+    free(run);
+    scheduler->settled = false;
 }
 
 static void enqueue(struct scheduler *scheduler, struct task *task)
 {
-    struct queue *queue = queue_of(scheduler, task);
-    if (queue->count == queue->capacity) {
-        queue->capacity = 2 * queue->capacity + 16;
-        queue->tasks = xreallocarray(queue->tasks, queue->capacity, sizeof(struct task *));
-    }
-    queue_fill(queue, queue->count++, task);
+    queue_push(&scheduler->queue, task);
     task->state = TASK_QUEUED;
+    scheduler->settled = false;
 }
 
-static void dequeue(struct scheduler *scheduler, struct task *task)
+static void review(struct scheduler *scheduler, struct node *node)
 {
-    struct queue *queue = queue_of(scheduler, task);
-    struct task *last = queue->tasks[--queue->count];
-    if (last != task)
-        queue_fill(queue, task->position, last);
-    task->state = TASK_OUTSIDE;
+    pool_review(&scheduler->pool, node);
+    scheduler->settled = false;
 }
 
-void scheduler_release(struct scheduler *scheduler)
+bool scheduler_advance(struct scheduler *scheduler, uint64_t elapsed_ms)
 {
-    for (size_t i = 0; i < SCHEDULER_QUEUES; i++)
-        free(scheduler->queues[i].tasks);
-    *scheduler = (struct scheduler){0};
+    scheduler->now_ms += elapsed_ms;
+    while (scheduler->early.count) {
+        struct run *run = CONTAINER_OF(scheduler->early.items[0], struct run, due_item);
+        if (run->due_ms > scheduler->now_ms)
+            break;
+        stop_timing(scheduler, run);
+        run->timing = RUN_LATE;
+        list_append(&scheduler->late, &run->late_link);
+        scheduler->settled = false;
+    }
+    bool returned = false;
+    LIST_EACH (node, &scheduler->pool.nodes, struct node, link) {
+        if (!node->health.aside_until_ms || node->health.aside_until_ms > scheduler->now_ms)
+            continue;
+        node->health.aside_until_ms = 0;
+        review(scheduler, node);
+        returned = true;
+    }
+    return returned;
 }
 
 void scheduler_add_node(struct scheduler *scheduler, struct node *node)
 {
-    node->free_slots = node->slots;
-    node->free_memory = node->memory;
-    list_append(&scheduler->nodes, &node->link);
+    pool_add(&scheduler->pool, node);
     scheduler->settled = false;
 }
 
 void scheduler_remove_node(struct scheduler *scheduler, struct node *node)
 {
-    LIST_EACH (task, &node->tasks, struct task, link) {
-        scheduler_remove(scheduler, task);
-        scheduler_add(scheduler, task);
+    LIST_EACH (run, &node->runs, struct run, link) {
+        struct task *task = run->task;
+        assert(task && (task->expected || task->state == TASK_DELIVERED));
+        run_free(scheduler, run);
+        if (task->state == TASK_PLACED)
+            enqueue(scheduler, task);
     }
-    list_remove(&scheduler->nodes, &node->link);
+    pool_remove(&scheduler->pool, node);
     scheduler->settled = false;
+}
+
+void scheduler_set_standing(struct scheduler *scheduler, struct node *node, enum standing given)
+{
+    if (node->given == given)
+        return;
+    node->given = given;
+    review(scheduler, node);
+}
+
+void scheduler_strike(struct scheduler *scheduler, struct node *node)
+{
+    struct health *health = &node->health;
+    if (health->aside_until_ms || ++health->strikes < STRIKE_LIMIT)
+        return;
+    unsigned doublings = health->strikes - STRIKE_LIMIT;
+    health->aside_until_ms =
+        scheduler->now_ms +
+        ((uint64_t)FIRST_ASIDE_MS << (doublings < ASIDE_DOUBLINGS ? doublings : ASIDE_DOUBLINGS));
+    review(scheduler, node);
+}
+
+void scheduler_pardon(struct scheduler *scheduler, struct node *node)
+{
+    bool was_aside = node->health.aside_until_ms;
+    node->health = (struct health){0};
+    if (was_aside)
+        review(scheduler, node);
 }
 
 void scheduler_add(struct scheduler *scheduler, struct task *task)
 {
     assert(task->state == TASK_OUTSIDE);
+    queue_enrol(&scheduler->queue, task);
     enqueue(scheduler, task);
+}
+
+void scheduler_confirm(struct scheduler *scheduler, struct task *task)
+{
+    assert(task->expected && task->state != TASK_OUTSIDE);
+    task->expected = false;
+    if (task->runs[0]) {
+        run_free(scheduler, task->runs[0]);
+        enqueue(scheduler, task);
+    }
     scheduler->settled = false;
 }
 
 void scheduler_remove(struct scheduler *scheduler, struct task *task)
 {
+    if (task->state == TASK_OUTSIDE)
+        return;
     if (task->state == TASK_QUEUED)
-        dequeue(scheduler, task);
-    if (task->state == TASK_PLACED) {
-        task->node->free_slots += task->slots_taken;
-        task->node->free_memory += task->memory_taken;
-        list_remove(&task->node->tasks, &task->link);
-        task->node = NULL;
-        task->state = TASK_OUTSIDE;
-    }
+        queue_pull(&scheduler->queue, task);
+    if (task->runs[0] && (task->expected || task->state == TASK_DELIVERED))
+        run_free(scheduler, task->runs[0]);
+    while (task->runs[0])
+        abandon(scheduler, task->runs[0]);
+    queue_dismiss(&scheduler->queue, task);
+    task->state = TASK_OUTSIDE;
     scheduler->settled = false;
 }
 
 void scheduler_set_rank(struct scheduler *scheduler, struct task *task, struct rank rank)
 {
+    bool moves = task->state != TASK_OUTSIDE && rank.build != task->rank.build;
+    if (task->state == TASK_QUEUED)
+        queue_pull(&scheduler->queue, task);
     task->rank = rank;
-    if (task->state == TASK_QUEUED) {
-        queue_fill(queue_of(scheduler, task), task->position, task);
-        scheduler->settled = false;
+    if (moves) {
+        queue_dismiss(&scheduler->queue, task);
+        queue_enrol(&scheduler->queue, task);
     }
+    if (task->state == TASK_QUEUED)
+        queue_push(&scheduler->queue, task);
+    scheduler->settled = false;
 }
 
-static bool node_serves(const struct node *node, const struct task *task)
+bool scheduler_deliver(struct scheduler *scheduler, struct run *run)
 {
-    return node->slots > 0 && node->cpu == task->cpu && (node->sandboxed || !task->rooted);
+    if (!run->task) {
+        run_free(scheduler, run);
+        return false;
+    }
+    if (run_twin(run))
+        abandon(scheduler, run_twin(run));
+    stop_timing(scheduler, run);
+    run->task->state = TASK_DELIVERED;
+    return true;
+}
+
+void scheduler_approve(struct scheduler *scheduler, struct task *task)
+{
+    assert(task->state == TASK_DELIVERED);
+    if (task->runs[0])
+        scheduler_pardon(scheduler, task->runs[0]->node);
+}
+
+/* Only a task's first mishap is held against a node: after that, the task is as much in doubt. */
+static void blame(struct scheduler *scheduler, const struct run *run, enum mishap mishap,
+                  uint64_t peak)
+{
+    bool its_fault = mishap == MISHAP_FAILED || (mishap == MISHAP_KILLED && peak < run->memory);
+    if (its_fault && !run->task->untrusted && !run->task->failures && !run->task->kills)
+        scheduler_strike(scheduler, run->node);
+}
+
+static void note_failure(struct task *task, uint64_t node)
+{
+    if (task->failures < COUNT_OF(task->failed_on))
+        task->failed_on[task->failures] = node;
+    task->failures++;
+}
+
+static void note_kill(struct task *task, uint64_t peak)
+{
+    uint64_t memory = peak > task->memory ? peak : task->memory;
+    memory = memory > UINT64_MAX / 2 ? UINT64_MAX : 2 * memory;
+    task->memory = memory > LEAST_MEMORY_AFTER_KILL ? memory : LEAST_MEMORY_AFTER_KILL;
+    task->kills++;
+}
+
+static enum verdict judge(struct scheduler *scheduler, struct task *task)
+{
+    if (task->runs[0])
+        return VERDICT_NOTHING;
+    if (task->failures >= TASK_ATTEMPTS || task->kills >= TASK_ATTEMPTS) {
+        scheduler_remove(scheduler, task);
+        return VERDICT_GIVE_UP;
+    }
+    enqueue(scheduler, task);
+    return VERDICT_AGAIN;
+}
+
+enum verdict scheduler_fail(struct scheduler *scheduler, struct run *run, enum mishap mishap,
+                            uint64_t peak)
+{
+    struct task *task = run->task;
+    if (task) {
+        blame(scheduler, run, mishap, peak);
+        if (mishap == MISHAP_KILLED)
+            note_kill(task, peak);
+        else if (mishap != MISHAP_WITHDRAWN)
+            note_failure(task, run->node->id);
+    }
+    run_free(scheduler, run);
+    return task ? judge(scheduler, task) : VERDICT_NOTHING;
+}
+
+enum verdict scheduler_reject(struct scheduler *scheduler, struct task *task)
+{
+    assert(task->state == TASK_DELIVERED);
+    if (task->runs[0])
+        return scheduler_fail(scheduler, task->runs[0], MISHAP_FAILED, 0);
+    note_failure(task, 0);
+    return judge(scheduler, task);
 }
 
 bool scheduler_serves(const struct scheduler *scheduler, const struct task *task)
 {
-    LIST_EACH (node, &scheduler->nodes, struct node, link)
-        if (node_serves(node, task))
-            return true;
-    return false;
+    return scheduler->pool.offers[task_kind(task)].any;
 }
 
 bool scheduler_has_stranded(const struct scheduler *scheduler)
 {
-    for (size_t i = 0; i < SCHEDULER_QUEUES; i++) {
-        const struct queue *queue = &scheduler->queues[i];
-        if (queue->count && !scheduler_serves(scheduler, queue->tasks[0]))
+    for (size_t lane = 0; lane < LANES; lane++) {
+        const struct task *head = queue_head(&scheduler->queue, lane);
+        if (head && !scheduler_serves(scheduler, head))
             return true;
     }
     return false;
 }
 
-static bool has_open_slot(const struct scheduler *scheduler, const struct task *task)
-{
-    LIST_EACH (node, &scheduler->nodes, struct node, link)
-        if (node_serves(node, task) && node->free_slots && !node->kept)
-            return true;
-    return false;
-}
+/* The tasks that a decision has taken out of the queue because they found no room. */
+struct passed {
+    struct task *tasks[LANES * LOOKAHEAD];
+    size_t count;
+    uint8_t of_lane[LANES];
+};
 
-/* The best task among the queues for which a slot is open. */
-static struct task *best_candidate(const struct scheduler *scheduler)
+/* The lane with the best task among those for which a slot is open; LANES if there is none. */
+static size_t best_lane(const struct scheduler *scheduler, const struct passed *passed)
 {
-    struct task *best = NULL;
-    for (size_t i = 0; i < SCHEDULER_QUEUES; i++) {
-        struct task *head = scheduler->queues[i].count ? scheduler->queues[i].tasks[0] : NULL;
-        if (head && (!best || task_before(head, best)) && has_open_slot(scheduler, head))
-            best = head;
+    size_t best = LANES;
+    const struct task *best_head = NULL;
+    for (size_t lane = 0; lane < LANES; lane++) {
+        const struct task *head = queue_head(&scheduler->queue, lane);
+        if (head && passed->of_lane[lane] < LOOKAHEAD &&
+            (!best_head || queue_before(head, best_head)) &&
+            pool_has_slot(&scheduler->pool, task_kind(head))) {
+            best = lane;
+            best_head = head;
+        }
     }
     return best;
 }
 
-/* What the task asks for, or the most that it can get. */
-static uint64_t memory_needed(const struct scheduler *scheduler, const struct task *task)
+static struct run *place_queued(struct scheduler *scheduler)
 {
-    uint64_t largest = 0;
-    LIST_EACH (node, &scheduler->nodes, struct node, link)
-        if (node_serves(node, task) && node->memory > largest)
-            largest = node->memory;
-    return task->memory < largest ? task->memory : largest;
-}
-
-static unsigned slots_needed(const struct node *node, const struct task *task)
-{
-    return task->memory > node->memory ? node->slots : 1;
-}
-
-/* Places the task on the emptiest node that has room; else keeps the one nearest to having it. */
-static bool place_or_keep(struct scheduler *scheduler, struct task *task)
-{
-    uint64_t memory = memory_needed(scheduler, task);
-    struct node *best = NULL, *nearest = NULL;
-    LIST_EACH (node, &scheduler->nodes, struct node, link) {
-        if (!node_serves(node, task) || node->kept || node->memory < memory)
-            continue;
-        bool fits = node->free_slots >= slots_needed(node, task) && node->free_memory >= memory;
-        if (fits && (!best || node->free_slots > best->free_slots))
-            best = node;
-        if (!nearest || node->free_memory > nearest->free_memory)
-            nearest = node;
+    struct passed passed;
+    passed.count = 0;
+    memset(passed.of_lane, 0, sizeof(passed.of_lane));
+    struct run *chosen = NULL;
+    for (size_t lane; !chosen && (lane = best_lane(scheduler, &passed)) < LANES;) {
+        struct task *task = queue_head(&scheduler->queue, lane);
+        queue_pull(&scheduler->queue, task);
+        struct node *node = pool_choose(&scheduler->pool, task);
+        if (node) {
+            struct run *run = run_new(scheduler, task, node);
+            chosen = task->expected ? NULL : run;
+        } else {
+            pool_keep(&scheduler->pool, task);
+            passed.tasks[passed.count++] = task;
+            passed.of_lane[lane]++;
+        }
     }
-    if (!best) {
-        if (nearest)
-            nearest->kept = true;
-        return false;
-    }
-    task->state = TASK_PLACED;
-    task->node = best;
-    task->slots_taken = slots_needed(best, task);
-    task->memory_taken = memory;
-    best->free_slots -= task->slots_taken;
-    best->free_memory -= memory;
-    list_append(&best->tasks, &task->link);
-    return true;
-}
-
-struct task *scheduler_next(struct scheduler *scheduler)
-{
-    if (scheduler->settled)
-        return NULL;
-
-    struct task *passed[LOOKAHEAD], *chosen = NULL;
-    size_t count = 0;
-    for (struct task *task; !chosen && count < LOOKAHEAD && (task = best_candidate(scheduler));) {
-        dequeue(scheduler, task);
-        if (!place_or_keep(scheduler, task))
-            passed[count++] = task;
-        else if (!task->expected)
-            chosen = task;
-    }
-    while (count)
-        enqueue(scheduler, passed[--count]);
-    LIST_EACH (node, &scheduler->nodes, struct node, link)
-        node->kept = false;
-    scheduler->settled = !chosen;
+    while (passed.count)
+        queue_push(&scheduler->queue, passed.tasks[--passed.count]);
     return chosen;
+}
+
+/* With room that no queued task wants, for a build that has nothing queued. */
+static struct run *double_late(struct scheduler *scheduler)
+{
+    LIST_EACH (run, &scheduler->late, struct run, late_link) {
+        struct task *task = run->task;
+        if (task->rank.speculative || task->share->waiting)
+            continue;
+        struct node *node = pool_choose(&scheduler->pool, task);
+        if (node) {
+            stop_timing(scheduler, run);
+            return run_new(scheduler, task, node);
+        }
+    }
+    return NULL;
+}
+
+struct run *scheduler_next(struct scheduler *scheduler)
+{
+    if (scheduler->settled || !scheduler->pool.open.first)
+        return NULL;
+    pool_begin(&scheduler->pool);
+    struct run *run = place_queued(scheduler);
+    if (!run)
+        run = double_late(scheduler);
+    scheduler->settled = !run;
+    return run;
 }

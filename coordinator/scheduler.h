@@ -1,105 +1,96 @@
 /*
- * Decides which task runs where. A pure state machine: no clock, no I/O. The caller owns the nodes
- * and tasks, reports what happens to them, and asks for decisions. {0} is an empty scheduler.
+ * Decides which task runs where, and what follows when a run ends badly. A pure state machine: no
+ * clock, no I/O. The caller owns the nodes and tasks, reports what happens to them, and asks for
+ * decisions. docs/scheduling.md has the rules. {0} is an empty scheduler.
  *
- * Tasks go in order of rank. One that has to wait for memory keeps one node to itself, so that
- * smaller tasks cannot starve it. A task larger than every node runs alone on the largest.
- * An event costs the logarithm of the queue's length; a decision also looks at every node.
+ * Each run that scheduler_next() gives keeps its room until the caller passes it to
+ * scheduler_deliver() or scheduler_fail(), also if it was abandoned meanwhile.
+ *
+ * An event costs the logarithm of the queue's length. A decision also looks at every node with a
+ * free slot, and at every node if the task finds no room.
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
-#include "coordinator/list.h"
-
-enum cpu_type {
-    CPU_X86_64,
-    CPU_AARCH64,
-    CPU_TYPES,
-};
-
-struct rank {
-    bool speculative;  /* these come last */
-    uint64_t chain_ms; /* then the longest remaining chain */
-    uint64_t arrival;  /* then the earliest */
-};
-
-bool rank_before(const struct rank *a, const struct rank *b);
-
-/* A worker's room. The caller fills the first group of members. */
-struct node {
-    enum cpu_type cpu;
-    bool sandboxed;
-    unsigned slots;
-    uint64_t memory;
-
-    unsigned free_slots;
-    uint64_t free_memory;
-    bool kept; /* for a waiting task, during one decision */
-    struct list tasks;
-    struct link link;
-};
-
-enum task_state {
-    TASK_OUTSIDE,
-    TASK_QUEUED,
-    TASK_PLACED,
-};
-
-/* The caller fills the first group of members, and changes them only while it is outside. */
-struct task {
-    enum cpu_type cpu;
-    bool rooted;
-    uint64_t memory;
-    struct rank rank;
-    /*
-     * It stands for a task that will be ready in a moment. It takes room in its turn like any
-     * other, which keeps that room from lower ranks, but no decision names it.
-     */
-    bool expected;
-
-    enum task_state state;
-    struct node *node; /* if placed */
-    unsigned slots_taken;
-    uint64_t memory_taken;
-    size_t position;
-    struct link link;
-};
-
-/* The tasks that can go to the same nodes, as a heap. */
-struct queue {
-    struct task **tasks;
-    size_t count, capacity;
-};
+#include "coordinator/pool.h"
+#include "coordinator/queue.h"
 
 enum {
-    SCHEDULER_QUEUES = 2 * CPU_TYPES
+    STRIKE_LIMIT = 3,       /* a node is set aside after this many faults in a row */
+    FIRST_ASIDE_MS = 30000, /* doubled by each fault after it has returned */
+    ASIDE_DOUBLINGS = 5,
+    LEAST_MEMORY_AFTER_KILL = 256 << 20,
 };
 
 struct scheduler {
-    struct queue queues[SCHEDULER_QUEUES];
-    struct list nodes;
+    struct queue queue;
+    struct pool pool;
+    uint64_t now_ms;
+    struct heap early; /* the runs that may yet be doubled, by when they are due */
+    struct list late;
     bool settled; /* nothing has happened since the last decision was "none" */
 };
 
 void scheduler_release(struct scheduler *scheduler);
 
+/* Time has passed. True if a node that was set aside has returned. */
+bool scheduler_advance(struct scheduler *scheduler, uint64_t elapsed_ms);
+
 void scheduler_add_node(struct scheduler *scheduler, struct node *node);
 
-/* The tasks that are placed on it are queued again. */
+/* After the caller has ended its runs. */
 void scheduler_remove_node(struct scheduler *scheduler, struct node *node);
+
+void scheduler_set_standing(struct scheduler *scheduler, struct node *node, enum standing given);
+
+/* Counts a fault that no run shows, such as leaving with work in hand; or forgets all faults. */
+void scheduler_strike(struct scheduler *scheduler, struct node *node);
+void scheduler_pardon(struct scheduler *scheduler, struct node *node);
 
 void scheduler_add(struct scheduler *scheduler, struct task *task);
 
-/* Frees its room, if it has any. Fine on a task that is outside. */
+/* An expected task is there now. */
+void scheduler_confirm(struct scheduler *scheduler, struct task *task);
+
+/* Its runs are abandoned, and the caller should stop them. Fine on a task that is outside. */
 void scheduler_remove(struct scheduler *scheduler, struct task *task);
 
 /* Fine in any state. */
 void scheduler_set_rank(struct scheduler *scheduler, struct task *task, struct rank rank);
 
-/* Places the next task that should start, and returns it; NULL if none should. */
-struct task *scheduler_next(struct scheduler *scheduler);
+/* The next run that should start; NULL if none should. */
+struct run *scheduler_next(struct scheduler *scheduler);
+
+/* The other run of the same task, or NULL. */
+struct run *run_twin(const struct run *run);
+
+/*
+ * The run has a result. True if that is the one to commit: its twin is then abandoned, and its room
+ * stays taken until the task is rejected or removed.
+ */
+bool scheduler_deliver(struct scheduler *scheduler, struct run *run);
+
+/* The delivered result was sound, which clears its node's faults. */
+void scheduler_approve(struct scheduler *scheduler, struct task *task);
+
+enum mishap {
+    MISHAP_WITHDRAWN, /* by the farm itself; it counts against nobody */
+    MISHAP_LOST,      /* with its node */
+    MISHAP_FAILED,    /* the node could not run it */
+    MISHAP_KILLED,    /* most likely for memory */
+};
+
+enum verdict {
+    VERDICT_NOTHING, /* it was abandoned, or its twin goes on */
+    VERDICT_AGAIN,   /* the task is queued */
+    VERDICT_GIVE_UP, /* the task is removed */
+};
+
+/* The run has ended without a result. `peak` is the most memory that it used, if that is known. */
+enum verdict scheduler_fail(struct scheduler *scheduler, struct run *run, enum mishap mishap,
+                            uint64_t peak);
+
+/* The delivered result was not sound. */
+enum verdict scheduler_reject(struct scheduler *scheduler, struct task *task);
 
 /* Whether some node could take the task, once it has room. */
 bool scheduler_serves(const struct scheduler *scheduler, const struct task *task);

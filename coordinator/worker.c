@@ -38,6 +38,35 @@ const char *cpu_name(enum cpu_type cpu)
     return CPUS[cpu].name;
 }
 
+static void update_standing(struct worker *worker)
+{
+    struct coordinator *co = worker->co;
+    enum standing standing = STANDING_GOOD;
+    if (roster_bar(&co->roster, worker->hello->name) != BAR_NONE)
+        standing = worker->driving ? STANDING_DRAINING : STANDING_CLOSED;
+    else if (worker->silent_ms > co->options->lease_ms * 5 / 8) /* two renewals were missed */
+        standing = STANDING_DOUBTED;
+    co->builds_changed |= standing != worker->node.given;
+    scheduler_set_standing(&co->scheduler, &worker->node, standing);
+}
+
+bool worker_is_caller(const struct worker *worker, const struct call *call)
+{
+    return caller_equal(call_caller(call), call_caller(worker->call));
+}
+
+bool worker_takes_work(const struct worker *worker)
+{
+    enum standing standing = node_standing(&worker->node);
+    if (standing != STANDING_DOUBTED)
+        return standing == STANDING_GOOD;
+    LIST_EACH (other, &worker->co->workers, struct worker, link)
+        if (node_standing(&other->node) == STANDING_GOOD && other->hello->drivers &&
+            other->node.cpu == worker->node.cpu)
+            return false;
+    return true;
+}
+
 void lease_grant(struct coordinator *co, struct lease *lease, struct worker *worker)
 {
     lease->id = ++co->last_id;
@@ -77,6 +106,7 @@ void lease_end(struct coordinator *co, struct lease *lease)
     if (lease->kind == LEASE_BUILD) {
         worker->driving--;
         co->builds_changed = true;
+        update_standing(worker);
     }
 }
 
@@ -92,6 +122,10 @@ static void drop(struct worker *worker, const char *reason)
     error_set(&why, ERROR_UNAVAILABLE, "worker %s %s", worker->hello->name, reason);
     log_info("%s", why.message);
 
+    worker->dismissed |= co->stopping;
+    if (worker->leases.first && !worker->dismissed)
+        scheduler_strike(&co->scheduler, &worker->node);
+    roster_keep_health(&co->roster, worker->hello->name, worker->node.health);
     for (struct lease *lease; (lease = LIST_HEAD_OF(&worker->leases, struct lease, link));) {
         lease_end(co, lease);
         lease->lost(lease, &why);
@@ -108,9 +142,21 @@ static void on_gone(void *worker)
     drop(worker, "left");
 }
 
+void worker_review(struct worker *worker)
+{
+    worker->dismissed = roster_bar(&worker->co->roster, worker->hello->name) == BAR_REMOVED;
+    if (worker->dismissed)
+        drop(worker, "was removed");
+    else
+        update_standing(worker);
+}
+
 void workers_expire(struct coordinator *co, uint64_t elapsed_ms)
 {
+    co->builds_changed |= scheduler_advance(&co->scheduler, elapsed_ms);
     LIST_EACH (worker, &co->workers, struct worker, link) {
+        worker->silent_ms += elapsed_ms;
+        update_standing(worker);
         bool expired = false;
         LIST_EACH (lease, &worker->leases, struct lease, link) {
             lease->silent_ms += elapsed_ms;
@@ -132,13 +178,21 @@ static bool check_hello(const Farm__WorkerHello *hello, enum cpu_type *cpu, stru
     return cpu_from_name(hello->cpu, cpu, err);
 }
 
+static bool check_not_removed(const struct coordinator *co, const char *name, struct error *err)
+{
+    if (roster_bar(&co->roster, name) != BAR_REMOVED)
+        return true;
+    error_set(err, ERROR_INVALID, "worker %s was removed from the farm", name);
+    return error_hint(err, "let it in again with `farmctl workers resume %s`", name);
+}
+
 void handle_join(void *context, struct call *call, const void *request)
 {
     struct coordinator *co = context;
     const Farm__WorkerHello *hello = request;
     struct error err;
     enum cpu_type cpu = CPU_X86_64;
-    if (!check_hello(hello, &cpu, &err)) {
+    if (!check_hello(hello, &cpu, &err) || !check_not_removed(co, hello->name, &err)) {
         call_fail(call, &err);
         return;
     }
@@ -150,9 +204,12 @@ void handle_join(void *context, struct call *call, const void *request)
         .hello = hello,
         .node = {cpu, hello->sandboxed, hello->slots, hello->memory_bytes},
     };
+    worker->node.id = worker->id;
+    worker->node.health = roster_take_health(&co->roster, hello->name);
     list_append(&co->workers, &worker->link);
     map_put(&co->workers_by_id, id_key(worker->id).text, worker);
     scheduler_add_node(&co->scheduler, &worker->node);
+    update_standing(worker);
     co->builds_changed = true;
     call_set_hooks(call, &(struct call_hooks){.cancelled = on_gone}, worker);
     log_info("worker %s joined: %s, %u slots, %llu MiB", hello->name, hello->cpu, hello->slots,
@@ -172,10 +229,12 @@ void handle_renew(void *context, struct call *call, const void *request)
     struct coordinator *co = context;
     const Farm__RenewRequest *renew = request;
     struct worker *worker = map_get(&co->workers_by_id, id_key(renew->worker).text);
-    if (!worker) {
+    if (!worker || !worker_is_caller(worker, call)) {
         call_refuse(call, GRPC_STATUS_FAILED_PRECONDITION, "the worker is no longer in the farm");
         return;
     }
+    worker->silent_ms = 0;
+    update_standing(worker);
     for (size_t i = 0; i < renew->n_leases; i++) {
         struct lease *lease = map_get(&co->leases_by_id, id_key(renew->leases[i]).text);
         if (lease && lease->worker == worker)

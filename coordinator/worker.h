@@ -11,6 +11,9 @@ struct worker {
     const Farm__WorkerHello *hello;
     struct node node;
     unsigned driving;
+    uint64_t silent_ms; /* since it joined, or last renewed */
+    uint64_t steps_done;
+    bool dismissed; /* the farm itself is ending its leases */
     struct list leases;
     struct link link;
 };
@@ -51,7 +54,19 @@ bool cpu_from_name(const char *name, enum cpu_type *cpu, struct error *err);
 bool cpu_from_isa(const char *isa, enum cpu_type *cpu, struct error *err);
 const char *cpu_name(enum cpu_type cpu);
 
-/* Drops every worker that has let a lease run out: it would only be given the same work again. */
+/* Whether the call comes from whoever joined as this worker. */
+bool worker_is_caller(const struct worker *worker, const struct call *call);
+
+/* Whether a new build or check may go to it: not while it is drained, set aside or silent. */
+bool worker_takes_work(const struct worker *worker);
+
+/* Its entry in the roster has changed. One that is removed is dropped, and freed. */
+void worker_review(struct worker *worker);
+
+/*
+ * Time has passed, for the scheduler too. Drops every worker that has let a lease run out: it would
+ * only be given the same work again.
+ */
 void workers_expire(struct coordinator *co, uint64_t elapsed_ms);
 
 void handle_join(void *context, struct call *call, const void *request);

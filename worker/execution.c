@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "lib/base/str.h"
+#include "lib/store/size.h"
 
 /* How a line starts, after any "PROGRAM: ", when a tool or its child has run out of memory. */
 static const char *const MEMORY_MESSAGES[] = {
@@ -17,10 +18,18 @@ static const char *const MEMORY_MESSAGES[] = {
     "ptxas fatal   : Memory allocation failure",
 };
 
+/* How a line ends when a tool could not write. The assembler adds the quotes. */
+static const char *const DISK_MESSAGES[] = {
+    ": No space left on device",
+    ": 'No space left on device'",
+    ": Disk quota exceeded",
+    ": 'Disk quota exceeded'",
+};
+
 /* Only at the start of a line, so that a diagnostic which quotes such words does not count. */
 static bool line_blames_memory(const char *line)
 {
-    const char *after_program = str_after(line + strcspn(line, ": \n"), ": ");
+    const char *after_program = str_after(line + strcspn(line, ": "), ": ");
     for (size_t i = 0; i < COUNT_OF(MEMORY_MESSAGES); i++)
         if (str_starts(line, MEMORY_MESSAGES[i]) ||
             (after_program && str_starts(after_program, MEMORY_MESSAGES[i])))
@@ -28,18 +37,26 @@ static bool line_blames_memory(const char *line)
     return false;
 }
 
-static bool was_killed(const struct process *process)
+/* Not in a quoted source line, which is indented, nor in the source's own message. */
+static bool line_blames_disk(const char *line)
 {
-    if (process->signal == SIGKILL)
-        return true;
-    const char *line = strbuf_str(&process->err);
-    while (process->status != 0 && *line) {
-        if (line_blames_memory(line))
-            return true;
-        line = strchrnul(line, '\n');
-        line += *line == '\n';
-    }
+    for (size_t i = 0; i < COUNT_OF(DISK_MESSAGES); i++)
+        if (str_ends(line, DISK_MESSAGES[i]))
+            return line[0] != ' ' && !strstr(line, "#error") && !strstr(line, "assertion failed");
     return false;
+}
+
+/* The first such line among the messages of a process that failed, or NULL. */
+static char *find_complaint(const struct process *process, bool (*blames)(const char *line))
+{
+    for (const char *at = strbuf_str(&process->err); process->status != 0 && *at;) {
+        const char *end = strchrnul(at, '\n');
+        AUTO_FREE char *line = xstrndup(at, (size_t)(end - at));
+        if (blames(line))
+            return MOVE(line);
+        at = end + (*end == '\n');
+    }
+    return NULL;
 }
 
 static bool prepare(struct execution *execution, const struct digest *digest, struct error *err)
@@ -120,7 +137,14 @@ bool execution_run(struct execution *execution, const struct digest *action, str
         return error_wrap(err, "preparing the step");
     if (!run(execution, err))
         return false;
-    execution->killed = was_killed(&execution->process);
+    AUTO_FREE char *no_memory = find_complaint(&execution->process, line_blames_memory);
+    AUTO_FREE char *no_disk = find_complaint(&execution->process, line_blames_disk);
+    if (no_disk) {
+        error_set(err, ERROR_SYSTEM, "the disk that holds %s is full", execution->shelf->dir);
+        error_cause(err, "%s", no_disk);
+        return error_hint(err, FULL_DISK_HINT);
+    }
+    execution->killed = execution->process.signal == SIGKILL || no_memory;
     return execution->killed || collect(execution, err) ||
            error_wrap(err, "collecting the step's outputs");
 }

@@ -1,3 +1,4 @@
+/* Each rule of the scheduler by itself. tests/simulation runs them together, with faults. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdint.h>
@@ -20,6 +21,7 @@ static void world_release(struct world *w)
 
 static struct node *add_node(struct world *w, struct node node)
 {
+    node.id = w->node_count + 1;
     w->nodes[w->node_count] = node;
     scheduler_add_node(&w->scheduler, &w->nodes[w->node_count]);
     return &w->nodes[w->node_count++];
@@ -35,7 +37,33 @@ static struct task *add(struct world *w, struct task task)
 
 #define NODE(w, ...) add_node(w, (struct node){__VA_ARGS__})
 #define TASK(w, ...) add(w, (struct task){__VA_ARGS__})
-#define assert_next(w, task) assert_ptr_equal(scheduler_next(&(w)->scheduler), task)
+#define assert_next(w, task) assert_ptr_equal(next(w), task)
+#define GIB (1ULL << 30)
+
+static struct task *next(struct world *w)
+{
+    const struct run *run = scheduler_next(&w->scheduler);
+    return run ? run->task : NULL;
+}
+
+static void succeed(struct world *w, struct task *task)
+{
+    assert_true(scheduler_deliver(&w->scheduler, task->runs[0]));
+    scheduler_approve(&w->scheduler, task);
+    scheduler_remove(&w->scheduler, task);
+}
+
+static enum verdict mishap(struct world *w, struct task *task, enum mishap kind)
+{
+    return scheduler_fail(&w->scheduler, task->runs[0], kind, 0);
+}
+
+/* Where the task, which must be the next, starts. */
+static struct node *start(struct world *w, struct task *task)
+{
+    assert_next(w, task);
+    return task->runs[0]->node;
+}
 
 static void tasks_go_in_order_of_rank(void **state)
 {
@@ -53,7 +81,7 @@ static void tasks_go_in_order_of_rank(void **state)
     for (size_t i = 0; i < COUNT_OF(order); i++) {
         assert_next(&w, order[i]);
         assert_next(&w, NULL);
-        scheduler_remove(&w.scheduler, order[i]);
+        succeed(&w, order[i]);
     }
 }
 
@@ -68,7 +96,7 @@ static void small_tasks_do_not_starve_a_large_one(void **state)
     assert_next(&w, NULL);
     NODE(&w, .slots = 1, .memory = 2);
     assert_next(&w, small);
-    scheduler_remove(&w.scheduler, running);
+    succeed(&w, running);
     assert_next(&w, large);
 }
 
@@ -82,9 +110,9 @@ static void an_oversized_task_runs_alone_on_the_largest_node(void **state)
     NODE(&w, .slots = 1, .memory = 5);
     struct task *huge = TASK(&w, .memory = UINT64_MAX);
     assert_next(&w, NULL);
-    scheduler_remove(&w.scheduler, running);
+    succeed(&w, running);
     assert_next(&w, huge);
-    assert_ptr_equal(huge->node, largest);
+    assert_ptr_equal(huge->runs[0]->node, largest);
     struct task *beside = TASK(&w, .memory = 0);
     TASK(&w, .memory = 0);
     assert_next(&w, beside);
@@ -122,159 +150,137 @@ static void a_task_that_nobody_serves_holds_up_no_other(void **state)
     assert_next(&w, arm);
 }
 
-/* The simulation. Its checks look only at the tasks, never at the scheduler's own counters. */
-
-static unsigned pick(unsigned *seed, size_t count)
-{
-    return (unsigned)((size_t)rand_r(seed) % count);
-}
-
-static bool present(const struct world *w, const struct node *node)
-{
-    LIST_EACH (other, &w->scheduler.nodes, struct node, link)
-        if (other == node)
-            return true;
-    return false;
-}
-
-static bool suits(const struct world *w, const struct node *node, const struct task *task)
-{
-    return present(w, node) && node->cpu == task->cpu && node->sandboxed >= task->rooted;
-}
-
-struct load {
-    unsigned tasks;
-    uint64_t memory;
-    bool oversized;
-};
-
-static struct load load_of(const struct world *w, const struct node *node, const struct task *but)
-{
-    struct load load = {0};
-    for (const struct task *task = w->tasks; task < w->tasks + COUNT_OF(w->tasks); task++) {
-        if (task->state != TASK_PLACED || task->node != node || task == but)
-            continue;
-        assert_true(suits(w, node, task));
-        load.tasks++;
-        load.memory += task->memory;
-        load.oversized |= task->memory > node->memory;
-    }
-    return load;
-}
-
-static bool fits(const struct node *node, struct load load, const struct task *task)
-{
-    return load.tasks < node->slots && load.memory + task->memory <= node->memory;
-}
-
-/* No task that ranks higher was left waiting for the room that this one took. */
-static void check_choice(const struct world *w, const struct task *chosen)
-{
-    assert_false(chosen->expected);
-    struct load before = load_of(w, chosen->node, chosen);
-    for (const struct task *task = w->tasks; task < w->tasks + COUNT_OF(w->tasks); task++) {
-        bool higher = task->rank.speculative != chosen->rank.speculative
-                          ? chosen->rank.speculative
-                          : task->rank.chain_ms > chosen->rank.chain_ms;
-        if (task->state == TASK_QUEUED && higher && suits(w, chosen->node, task))
-            assert_false(fits(chosen->node, before, task));
-    }
-    for (const struct node *node = w->nodes; node < w->nodes + COUNT_OF(w->nodes); node++)
-        if (chosen->memory > chosen->node->memory && suits(w, node, chosen))
-            assert_true(node->memory <= chosen->node->memory);
-}
-
-/* No node is overfull, and the best waiting task fits on none. */
-static void check_settled(const struct world *w)
-{
-    const struct task *best = NULL;
-    for (const struct task *task = w->tasks; task < w->tasks + COUNT_OF(w->tasks); task++)
-        if (task->state == TASK_QUEUED && (!best || rank_before(&task->rank, &best->rank)))
-            best = task;
-    for (const struct node *node = w->nodes; node < w->nodes + COUNT_OF(w->nodes); node++) {
-        struct load load = load_of(w, node, NULL);
-        assert_true(load.tasks <= (load.oversized ? 1 : node->slots));
-        assert_true(load.oversized || load.memory <= node->memory);
-        assert_false(best && suits(w, node, best) && fits(node, load, best));
-    }
-}
-
-static void dispatch(struct world *w)
-{
-    for (const struct task *task; (task = scheduler_next(&w->scheduler));)
-        check_choice(w, task);
-    check_settled(w);
-}
-
-static void toggle_node(struct world *w, unsigned *seed)
-{
-    struct node *node = &w->nodes[pick(seed, COUNT_OF(w->nodes))];
-    if (present(w, node)) {
-        scheduler_remove_node(&w->scheduler, node);
-        return;
-    }
-    node->cpu = pick(seed, 4) ? CPU_X86_64 : CPU_AARCH64;
-    node->sandboxed = pick(seed, 3);
-    node->slots = 1 + pick(seed, 8);
-    node->memory = 4 + pick(seed, 28);
-    scheduler_add_node(&w->scheduler, node);
-}
-
-/* A task arrives, becomes ready, is claimed, or ends. */
-static void change_task(struct world *w, unsigned *seed)
-{
-    struct task *task = &w->tasks[pick(seed, COUNT_OF(w->tasks))];
-    if (task->state == TASK_OUTSIDE) {
-        task->cpu = pick(seed, 6) ? CPU_X86_64 : CPU_AARCH64;
-        task->rooted = pick(seed, 2);
-        task->memory = pick(seed, pick(seed, 10) ? 6 : 50);
-        task->expected = pick(seed, 2);
-        task->rank = (struct rank){pick(seed, 2), pick(seed, 20), w->task_count++};
-        scheduler_add(&w->scheduler, task);
-    } else if (task->expected) {
-        scheduler_remove(&w->scheduler, task);
-        task->expected = false;
-        scheduler_add(&w->scheduler, task);
-    } else if (task->rank.speculative && pick(seed, 2)) {
-        struct rank claimed = task->rank;
-        claimed.speculative = false;
-        scheduler_set_rank(&w->scheduler, task, claimed);
-    } else {
-        scheduler_remove(&w->scheduler, task);
-    }
-}
-
-/* Once nothing more arrives, every task that some node suits gets its turn. */
-static void drain(struct world *w)
-{
-    for (bool ended = true; ended;) {
-        dispatch(w);
-        ended = false;
-        for (struct task *task = w->tasks; task < w->tasks + COUNT_OF(w->tasks); task++) {
-            if (task->state == TASK_PLACED) {
-                scheduler_remove(&w->scheduler, task);
-                ended = true;
-            }
-        }
-    }
-    for (const struct task *task = w->tasks; task < w->tasks + COUNT_OF(w->tasks); task++)
-        for (const struct node *node = w->nodes; node < w->nodes + COUNT_OF(w->nodes); node++)
-            assert_false(task->state == TASK_QUEUED && suits(w, node, task));
-}
-
-static void invariants_hold_in_random_farms(void **state)
+static void large_tasks_hide_no_small_one(void **state)
 {
     (void)state;
-    for (unsigned first = 1; first <= 200; first++) {
-        AUTO(world) w = {0};
-        unsigned seed = first;
-        for (int event = 0; event < 1000; event++) {
-            (pick(&seed, 25) ? change_task : toggle_node)(&w, &seed);
-            if (pick(&seed, 2))
-                dispatch(&w);
-        }
-        drain(&w);
+    AUTO(world) w = {0};
+    NODE(&w, .slots = 2, .memory = 8 * GIB);
+    struct node *small = NODE(&w, .slots = 2, .memory = GIB);
+    for (int i = 0; i < 50; i++)
+        TASK(&w, .memory = 6 * GIB);
+    assert_next(&w, &w.tasks[0]);
+    assert_ptr_equal(start(&w, TASK(&w, .memory = GIB)), small);
+}
+
+static void builds_share_the_slots_equally(void **state)
+{
+    (void)state;
+    AUTO(world) w = {0};
+    NODE(&w, .slots = 4);
+    for (int i = 0; i < 20; i++)
+        TASK(&w, .rank = {.chain_ms = 900, .build = 1});
+    while (next(&w))
+        continue;
+    for (int i = 0; i < 20; i++)
+        TASK(&w, .rank = {.speculative = true, .build = 2});
+    static const uint64_t HEIRS[] = {2, 2, 1, 1};
+    for (size_t i = 0; i < COUNT_OF(HEIRS); i++) {
+        succeed(&w, &w.tasks[i]);
+        assert_int_equal(next(&w)->rank.build, HEIRS[i]);
     }
+}
+
+static void builds_take_turns_on_one_slot(void **state)
+{
+    (void)state;
+    AUTO(world) w = {0};
+    NODE(&w, .slots = 1);
+    for (uint64_t i = 0; i < 12; i++)
+        TASK(&w, .rank = {.chain_ms = i, .build = i / 4});
+    for (uint64_t i = 0; i < 12; i++) {
+        struct task *task = next(&w);
+        assert_int_equal(task->rank.build, i % 3);
+        succeed(&w, task);
+    }
+}
+
+static void tasks_go_where_their_inputs_are(void **state)
+{
+    (void)state;
+    AUTO(world) w = {0};
+    struct node *large = NODE(&w, .slots = 16), *driver = NODE(&w, .slots = 4);
+    assert_ptr_equal(start(&w, TASK(&w, .toolchain = 7, .driver = driver->id)), driver);
+    assert_ptr_equal(start(&w, TASK(&w, .toolchain = 8)), large);
+    assert_ptr_equal(start(&w, TASK(&w, .toolchain = 7)), driver);
+    assert_ptr_equal(start(&w, TASK(&w, .driver = driver->id)), large); /* half of it is busy */
+    for (int i = 0; i < 3; i++)
+        assert_ptr_equal(start(&w, TASK(&w, .maker = driver->id)), i < 2 ? driver : large);
+}
+
+static void a_late_task_is_doubled_once_its_build_has_nothing_queued(void **state)
+{
+    (void)state;
+    AUTO(world) w = {0};
+    NODE(&w, .slots = 4);
+    struct task *late = TASK(&w, .patience_ms = 100), *stranded = TASK(&w, .rooted = true);
+    start(&w, late);
+    start(&w, TASK(&w, .patience_ms = 100, .rank.speculative = true));
+    start(&w, TASK(&w, .patience_ms = 101));
+    struct node *other = NODE(&w, .slots = 4);
+    scheduler_advance(&w.scheduler, 100);
+    assert_next(&w, NULL);
+    scheduler_remove(&w.scheduler, stranded);
+    assert_next(&w, late);
+    assert_next(&w, NULL);
+
+    struct run *first = late->runs[0], *second = late->runs[1];
+    assert_ptr_equal(second->node, other);
+    assert_true(scheduler_deliver(&w.scheduler, second));
+    assert_false(scheduler_deliver(&w.scheduler, first));
+}
+
+static void a_node_that_keeps_failing_is_set_aside_for_longer_each_time(void **state)
+{
+    (void)state;
+    AUTO(world) w = {0};
+    struct node *bad = NODE(&w, .slots = 8), *good = NODE(&w, .slots = 1);
+    for (unsigned i = 0; i < STRIKE_LIMIT + 2; i++) {
+        struct task *task = TASK(&w, .memory = 0);
+        assert_ptr_equal(start(&w, task), bad);
+        assert_int_equal(mishap(&w, task, MISHAP_FAILED), VERDICT_AGAIN);
+        assert_ptr_equal(start(&w, task), good);
+        succeed(&w, task);
+        if (i + 1 < STRIKE_LIMIT)
+            continue;
+        assert_false(
+            scheduler_advance(&w.scheduler, (FIRST_ASIDE_MS << (i + 1 - STRIKE_LIMIT)) - 1));
+        assert_ptr_equal(start(&w, task = TASK(&w, .memory = 0)), good);
+        succeed(&w, task);
+        assert_true(scheduler_advance(&w.scheduler, 1));
+    }
+}
+
+static void a_task_that_fails_everywhere_sets_no_node_aside(void **state)
+{
+    (void)state;
+    AUTO(world) w = {0};
+    struct node *node = NODE(&w, .slots = 1);
+    struct task *task = TASK(&w, .memory = 0);
+    for (int i = 1; i <= TASK_ATTEMPTS; i++) {
+        start(&w, task);
+        assert_int_equal(mishap(&w, task, MISHAP_FAILED),
+                         i < TASK_ATTEMPTS ? VERDICT_AGAIN : VERDICT_GIVE_UP);
+    }
+    assert_int_equal(node_standing(node), STANDING_GOOD);
+}
+
+static void a_node_of_lower_standing_is_the_last_resort(void **state)
+{
+    (void)state;
+    AUTO(world) w = {0};
+    struct node *nodes[STANDING_CLOSED];
+    for (enum standing given = 0; given < STANDING_CLOSED; given++)
+        nodes[given] = NODE(&w, .slots = 1, .given = given);
+    for (size_t i = 0; i < 4; i++)
+        TASK(&w, .memory = 0);
+    for (size_t i = 0; i < COUNT_OF(nodes); i++) {
+        assert_ptr_equal(start(&w, &w.tasks[i]), nodes[i]);
+        assert_next(&w, NULL);
+        succeed(&w, &w.tasks[i]);
+        scheduler_set_standing(&w.scheduler, nodes[i], STANDING_CLOSED);
+    }
+    assert_next(&w, NULL);
+    assert_true(scheduler_has_stranded(&w.scheduler));
 }
 
 int main(void)
@@ -285,7 +291,14 @@ int main(void)
         cmocka_unit_test(an_oversized_task_runs_alone_on_the_largest_node),
         cmocka_unit_test(an_expected_task_keeps_its_slot_from_lower_ranks_only),
         cmocka_unit_test(a_task_that_nobody_serves_holds_up_no_other),
-        cmocka_unit_test(invariants_hold_in_random_farms),
+        cmocka_unit_test(large_tasks_hide_no_small_one),
+        cmocka_unit_test(builds_share_the_slots_equally),
+        cmocka_unit_test(builds_take_turns_on_one_slot),
+        cmocka_unit_test(tasks_go_where_their_inputs_are),
+        cmocka_unit_test(a_late_task_is_doubled_once_its_build_has_nothing_queued),
+        cmocka_unit_test(a_node_that_keeps_failing_is_set_aside_for_longer_each_time),
+        cmocka_unit_test(a_task_that_fails_everywhere_sets_no_node_aside),
+        cmocka_unit_test(a_node_of_lower_standing_is_the_last_resort),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

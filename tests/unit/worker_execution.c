@@ -320,6 +320,15 @@ static void death_for_memory_is_told_from_failure(void **state)
     }
 }
 
+static void a_full_disk_is_the_workers_failure(void **state)
+{
+    struct fixture *f = with_sandbox(state);
+    assert_false(
+        run(f, "echo 'a.c: fatal error: closing a.s: No space left on device' >&2; false"));
+    assert_non_null(strstr(f->err.message, "is full"));
+    assert_true(run(f, "echo 'a.c:1:2: error: #error a: No space left on device' >&2; false"));
+}
+
 static void paths_cannot_leave_the_tree(void **state)
 {
     struct fixture *f = *state;
@@ -363,6 +372,7 @@ int main(void)
         TEST(a_rooted_step_sees_only_its_tree),
         TEST(without_a_sandbox_inputs_are_copies),
         TEST(death_for_memory_is_told_from_failure),
+        TEST(a_full_disk_is_the_workers_failure),
         TEST(paths_cannot_leave_the_tree),
         TEST(a_missing_program_is_an_error),
     };

@@ -1,0 +1,59 @@
+/*
+ * The tasks that wait, in the order that fair shares give: first the build that holds the fewest
+ * slots, among equals the one whose last start is longest ago, and within a build by rank.
+ *
+ * Tasks of one kind and of about one size share a lane, so that any number of them that find no
+ * room hide no task that would. {0} is empty.
+ */
+#pragma once
+
+#include "coordinator/task.h"
+#include "lib/base/map.h"
+
+enum {
+    LANE_SIZES = 8, /* below 512 MiB, below 1 GiB, ..., 32 GiB and more */
+    LANES = TASK_KINDS * LANE_SIZES,
+};
+
+/* One build's tasks in one lane. */
+struct strand {
+    struct share *share;
+    struct heap tasks;
+    struct heap_item item;
+};
+
+/* One build. It lives while it has a member or holds a slot. */
+struct share {
+    uint64_t build;
+    size_t members, waiting;
+    uint64_t slots;
+    uint64_t turn;
+    struct strand strands[LANES];
+};
+
+struct queue {
+    struct heap lanes[LANES]; /* of the strands that are not empty */
+    struct map shares;
+    uint64_t turns;
+    size_t waiting;
+};
+
+void queue_release(struct queue *queue);
+
+/* Makes the task a member of its build's share, and ends that. It does not wait at either time. */
+void queue_enrol(struct queue *queue, struct task *task);
+void queue_dismiss(struct queue *queue, struct task *task);
+
+/* A member starts to wait, and stops. */
+void queue_push(struct queue *queue, struct task *task);
+void queue_pull(struct queue *queue, struct task *task);
+
+/* The share takes slots, and gives them back. A start also sends it behind its equals. */
+void queue_charge(struct queue *queue, struct share *share, unsigned slots, bool start);
+void queue_refund(struct queue *queue, struct share *share, unsigned slots);
+
+/* NULL if the lane is empty. */
+struct task *queue_head(const struct queue *queue, size_t lane);
+
+/* Of two members. */
+bool queue_before(const struct task *a, const struct task *b);

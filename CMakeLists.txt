@@ -27,6 +27,8 @@ add_subdirectory(shim)
 add_executable(farm-init lib/sandbox/init/main.c)
 target_link_options(farm-init PRIVATE -static)
 
+add_subdirectory(kernels/selftest)
+
 if(FARM_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
@@ -66,7 +68,7 @@ farm_program(farm-coordinator coordinator farm_index farm_rpc microhttpd)
 farm_program(farm-worker worker farm_client)
 farm_program(farmctl farmctl farm_client farm_publish)
 
-set(programs farmctl farm-coordinator farm-worker farm-cc farm-trace farm-init)
+set(programs farmctl farm-coordinator farm-worker farm-cc farm-trace farm-init farm-gpu)
 add_custom_target(programs DEPENDS ${programs})
 install(TARGETS ${programs} DESTINATION bin)
 install(DIRECTORY recipes lib/driver/python DESTINATION share/wheelfarm PATTERN __pycache__ EXCLUDE)
@@ -88,4 +90,10 @@ foreach(source ${unit_tests})
   target_link_libraries(${name} PRIVATE cmocka $<TARGET_NAME_IF_EXISTS:farm_${folder}>
                                         $<TARGET_NAME_IF_EXISTS:${folder}_core>)
   add_test(NAME ${name} COMMAND ${name})
+endforeach()
+
+foreach(folder tests/simulation bench)
+  if(EXISTS ${CMAKE_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
 endforeach()

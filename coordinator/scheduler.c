@@ -4,11 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* How many tasks of one lane a decision looks past. */
-enum {
-    LOOKAHEAD = 8
-};
-
 void scheduler_release(struct scheduler *scheduler)
 {
     LIST_EACH (node, &scheduler->pool.nodes, struct node, link)
@@ -302,7 +297,7 @@ bool scheduler_has_stranded(const struct scheduler *scheduler)
 
 /* The tasks that a decision has taken out of the queue because they found no room. */
 struct passed {
-    struct task *tasks[LANES * LOOKAHEAD];
+    struct task *tasks[LANES * SCHEDULER_LOOKAHEAD];
     size_t count;
     uint8_t of_lane[LANES];
 };
@@ -314,7 +309,7 @@ static size_t best_lane(const struct scheduler *scheduler, const struct passed *
     const struct task *best_head = NULL;
     for (size_t lane = 0; lane < LANES; lane++) {
         const struct task *head = queue_head(&scheduler->queue, lane);
-        if (head && passed->of_lane[lane] < LOOKAHEAD &&
+        if (head && passed->of_lane[lane] < SCHEDULER_LOOKAHEAD &&
             (!best_head || queue_before(head, best_head)) &&
             pool_has_slot(&scheduler->pool, task_kind(head))) {
             best = lane;

@@ -19,6 +19,7 @@ enum {
     FIRST_ASIDE_MS = 30000, /* doubled by each fault after it has returned */
     ASIDE_DOUBLINGS = 5,
     LEAST_MEMORY_AFTER_KILL = 256 << 20,
+    SCHEDULER_LOOKAHEAD = 8, /* how many tasks of one lane a decision looks past */
 };
 
 struct scheduler {

@@ -1,0 +1,308 @@
+#include "tests/simulation/world.h"
+
+void world_release(struct world *world)
+{
+    scheduler_release(&world->scheduler);
+    estimates_release(&world->estimates);
+    heap_release(&world->events);
+    for (size_t i = 0; i < world->build_count; i++) {
+        for (size_t j = 0; j < world->builds[i].count; j++) {
+            free(world->builds[i].steps[j].links);
+            free(world->builds[i].steps[j].dependents);
+        }
+        free(world->builds[i].steps);
+    }
+    free(world->builds);
+    free(world->workers);
+}
+
+/* SplitMix64, so that a seed means the same with every libc. */
+uint64_t world_pick(struct world *world, uint64_t count)
+{
+    uint64_t bits = world->random += 0x9e3779b97f4a7c15;
+    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+    return (bits ^ (bits >> 31)) % count;
+}
+
+static bool event_before(const struct heap_item *first, const struct heap_item *second)
+{
+    const struct event *a = CONTAINER_OF(first, struct event, item);
+    const struct event *b = CONTAINER_OF(second, struct event, item);
+    return a->time_ms != b->time_ms ? a->time_ms < b->time_ms : a->serial < b->serial;
+}
+
+static void unplan(struct world *world, struct event *event)
+{
+    if (MOVE(event->happen))
+        heap_remove(&world->events, &event->item, event_before);
+}
+
+void world_plan(struct world *world, struct event *event, uint64_t delay_ms,
+                void (*happen)(struct world *world, struct event *event))
+{
+    unplan(world, event);
+    *event = (struct event){happen, world->now_ms + delay_ms, ++world->serial};
+    heap_add(&world->events, &event->item, event_before);
+}
+
+static void on_looked_up(struct world *world, struct event *event)
+{
+    scheduler_confirm(&world->scheduler, &CONTAINER_OF(event, struct sim_step, event)->task);
+}
+
+static void make_ready(struct world *world, struct sim_step *step)
+{
+    step->state = SIM_READY;
+    step->task.expected = true;
+    scheduler_add(&world->scheduler, &step->task);
+    world_plan(world, &step->event, SIM_LOOKUP_MS, on_looked_up);
+}
+
+static void on_answer(struct world *world, struct event *event);
+
+static void revoke(struct world *world, struct sim_run *run)
+{
+    run->revoked = true;
+    world_plan(world, &run->event, 1 + world_pick(world, 50), on_answer);
+}
+
+static void end_step(struct world *world, struct sim_step *step, enum sim_state state)
+{
+    for (size_t i = 0; i < COUNT_OF(step->task.runs); i++)
+        if (step->task.runs[i] && step->task.runs[i]->owner)
+            revoke(world, step->task.runs[i]->owner);
+    scheduler_remove(&world->scheduler, &step->task);
+    unplan(world, &step->event);
+    step->state = state;
+    if (--step->build->open == 0) {
+        step->build->ended_ms = world->now_ms;
+        world->open_builds--;
+    }
+}
+
+void world_cancel(struct world *world, struct sim_build *build)
+{
+    for (size_t i = 0; build->open && i < build->count; i++)
+        if (build->steps[i].state <= SIM_READY)
+            end_step(world, &build->steps[i], SIM_DROPPED);
+}
+
+void world_claim(struct world *world, struct sim_step *step)
+{
+    struct rank rank = step->task.rank;
+    rank.speculative = false;
+    scheduler_set_rank(&world->scheduler, &step->task, rank);
+}
+
+static void follow(struct world *world, struct sim_step *step, enum verdict verdict)
+{
+    if (verdict != VERDICT_GIVE_UP)
+        return;
+    end_step(world, step, SIM_GIVEN_UP);
+    world_cancel(world, step->build);
+}
+
+static void on_rejected(struct world *world, struct event *event)
+{
+    struct sim_step *step = CONTAINER_OF(event, struct sim_step, event);
+    step->mishaps++;
+    follow(world, step, scheduler_reject(&world->scheduler, &step->task));
+}
+
+static void on_committed(struct world *world, struct event *event)
+{
+    struct sim_step *step = CONTAINER_OF(event, struct sim_step, event);
+    step->commits++;
+    if (step->task.runs[0])
+        CONTAINER_OF(step->task.runs[0]->node, struct sim_worker, node)->failures_in_a_row = 0;
+    scheduler_approve(&world->scheduler, &step->task);
+    for (size_t i = 0; i < step->dependent_count; i++) {
+        struct sim_step *dependent = &step->build->steps[step->dependents[i]];
+        dependent->task.maker = step->task.runs[0] ? step->task.runs[0]->node->id : 0;
+        if (--dependent->unknown_links == 0)
+            make_ready(world, dependent);
+    }
+    end_step(world, step, SIM_DONE);
+}
+
+static void run_free(struct world *world, struct sim_run *run)
+{
+    world->busy_ms += world->now_ms - run->started_ms;
+    run->worker->used -= run->step->actual.bytes;
+    list_remove(&run->worker->runs, &run->link);
+    unplan(world, &run->event);
+    free(run);
+}
+
+static void fail(struct world *world, struct sim_run *run, enum mishap mishap)
+{
+    struct sim_step *step = run->step;
+    bool first_failure = mishap == MISHAP_FAILED && !run->revoked && !step->mishaps;
+    run->worker->failures_in_a_row += first_failure;
+    step->mishaps += !run->revoked && mishap != MISHAP_WITHDRAWN;
+    if (!run->revoked && mishap == MISHAP_KILLED) {
+        step->killed_with = run->run->memory;
+        world->kills++;
+    }
+    uint64_t peak = run->starved ? run->run->memory : 0;
+    enum verdict verdict = scheduler_fail(&world->scheduler, run->run, mishap, peak);
+    if (first_failure && world->observer.failed)
+        world->observer.failed(world, run->worker);
+    run_free(world, run);
+    follow(world, step, verdict);
+}
+
+void world_kill(struct world *world, struct sim_run *run)
+{
+    fail(world, run, MISHAP_KILLED);
+}
+
+static void deliver(struct world *world, struct sim_run *run)
+{
+    struct sim_step *step = run->step;
+    struct run *twin = run_twin(run->run);
+    if (scheduler_deliver(&world->scheduler, run->run)) {
+        run->run->owner = NULL;
+        step->commits += run->revoked; /* which the rules then find */
+        if (twin)
+            revoke(world, twin->owner);
+        bool sound = run->worker->ailment != SIM_GARBLED;
+        if (sound)
+            estimates_learn(&world->estimates, &step->subject,
+                            (struct cost){world->now_ms - run->started_ms, step->actual.bytes});
+        world_plan(world, &step->event, SIM_COMMIT_MS, sound ? on_committed : on_rejected);
+    }
+    run_free(world, run);
+}
+
+/* A revoked run may have been done by the time that its worker was told. */
+static void on_answer(struct world *world, struct event *event)
+{
+    struct sim_run *run = CONTAINER_OF(event, struct sim_run, event);
+    if (run->worker->ailment == SIM_FROZEN)
+        world_plan(world, event, SIM_LEASE_MS, on_answer);
+    else if (run->worker->ailment == SIM_BROKEN || (run->revoked && world_pick(world, 2)))
+        fail(world, run, MISHAP_FAILED);
+    else if (run->starved)
+        fail(world, run, MISHAP_KILLED);
+    else
+        deliver(world, run);
+}
+
+/* A step is killed half-way if it takes more than its room, and the worker has no more. */
+static void start(struct world *world, struct run *given)
+{
+    struct sim_step *step = CONTAINER_OF(given->task, struct sim_step, task);
+    struct sim_worker *worker = CONTAINER_OF(given->node, struct sim_worker, node);
+    struct sim_run *run = given->owner = NEW(struct sim_run);
+    *run = (struct sim_run){given, step, worker, world->now_ms};
+    list_append(&worker->runs, &run->link);
+    worker->used += step->actual.bytes;
+    run->starved = step->actual.bytes > given->memory && worker->used > worker->node.memory;
+    world->twins += run_twin(given) != NULL;
+    step->starts++;
+
+    uint64_t percent = 100 - world->jitter + world_pick(world, 2 * world->jitter + 1);
+    uint64_t ms = step->actual.ms * worker->slowness * percent / 10000 / (1 + run->starved);
+    world_plan(world, &run->event, worker->ailment == SIM_BROKEN ? 20 : ms, on_answer);
+    if (world->observer.started)
+        world->observer.started(world, run);
+}
+
+static void on_submitted(struct world *world, struct event *event)
+{
+    struct sim_build *build = CONTAINER_OF(event, struct sim_build, event);
+    build->open = build->count;
+    for (size_t i = 0; i < build->count; i++) {
+        struct sim_step *step = &build->steps[i];
+        step->build = build;
+        step->unknown_links = step->link_count;
+        step->task = (struct task){
+            .cpu = step->subject.cpu,
+            .rooted = step->rooted,
+            .rank = {step->speculative, 0, ++world->serial, build->id},
+        };
+    }
+    for (size_t i = build->count; i--;) {
+        struct sim_step *step = &build->steps[i];
+        struct estimate estimate = estimates_get(&world->estimates, &step->subject);
+        step->task.memory = estimate.cost.bytes;
+        step->task.patience_ms = estimate.patience_ms;
+        step->task.rank.chain_ms += estimate.cost.ms;
+        for (size_t j = 0; j < step->link_count; j++) {
+            struct sim_step *earlier = &build->steps[step->links[j]];
+            *ARRAY_PUSH(earlier->dependents, earlier->dependent_count) = i;
+            if (earlier->task.rank.chain_ms < step->task.rank.chain_ms)
+                earlier->task.rank.chain_ms = step->task.rank.chain_ms;
+        }
+    }
+    for (size_t i = 0; i < build->count; i++)
+        if (!build->steps[i].link_count)
+            make_ready(world, &build->steps[i]);
+}
+
+void world_submit(struct world *world, struct sim_build *build, uint64_t delay_ms)
+{
+    build->id = ++world->serial;
+    world->open_builds++;
+    world_plan(world, &build->event, delay_ms, on_submitted);
+}
+
+void world_join(struct world *world, struct sim_worker *worker)
+{
+    worker->present = true;
+    worker->node.id = ++world->serial;
+    scheduler_add_node(&world->scheduler, &worker->node);
+}
+
+void world_leave(struct world *world, struct sim_worker *worker, enum mishap mishap)
+{
+    if (worker->runs.first && mishap == MISHAP_LOST)
+        scheduler_strike(&world->scheduler, &worker->node);
+    LIST_EACH (run, &worker->runs, struct sim_run, link)
+        fail(world, run, mishap);
+    scheduler_remove_node(&world->scheduler, &worker->node);
+    unplan(world, &worker->event);
+    worker->present = false;
+}
+
+static bool is_over(const struct world *world)
+{
+    for (size_t i = 0; !world->open_builds && i < world->worker_count; i++)
+        if (world->workers[i].runs.first)
+            return false;
+    return !world->open_builds;
+}
+
+static void on_tick(struct world *world, struct event *event)
+{
+    scheduler_advance(&world->scheduler, SIM_TICK_MS);
+    world_plan(world, event, SIM_TICK_MS, on_tick);
+}
+
+static struct event *next_event(const struct world *world)
+{
+    return CONTAINER_OF(world->events.items[0], struct event, item);
+}
+
+/* As in the coordinator, decisions come after all that happens at one moment. */
+bool world_run(struct world *world, uint64_t limit_ms)
+{
+    world_plan(world, &world->tick, SIM_TICK_MS, on_tick);
+    while (!is_over(world) && world->now_ms < limit_ms) {
+        world->now_ms = next_event(world)->time_ms;
+        do {
+            struct event *event = next_event(world);
+            void (*happen)(struct world *, struct event *) = event->happen;
+            unplan(world, event);
+            happen(world, event);
+        } while (next_event(world)->time_ms == world->now_ms);
+        bool idle = world->scheduler.settled;
+        for (struct run *run; (run = scheduler_next(&world->scheduler));)
+            start(world, run);
+        if (!idle && world->observer.settled)
+            world->observer.settled(world);
+    }
+    return is_over(world);
+}

@@ -108,7 +108,7 @@ static bool run(struct execution *execution, struct error *err)
         env_set(&execution->env, "TMPDIR", execution->stage.tmp);
         return run_when_not_busy(NULL, process, err);
     }
-    AUTO(sandbox) sandbox = {0};
+    AUTO(sandbox) sandbox = {.expendable = true, .cgroup = execution->cgroup};
     stage_mount(&execution->stage, &sandbox);
     return run_when_not_busy(&sandbox, process, err);
 }

@@ -15,6 +15,7 @@ struct execution {
     struct shelf *shelf;
     bool sandboxed;
     struct cancel *cancel;
+    const char *cgroup; /* see struct sandbox */
 
     struct process process;
     bool killed; /* most likely for memory; nothing is collected then */

@@ -7,6 +7,15 @@
 unsigned machine_cores(void);
 uint64_t machine_memory(void);
 
+/* What cgroups of either version allow us; UINT64_MAX for no limit. `root` is "" but in tests. */
+struct machine_limits {
+    uint64_t cores, memory;
+};
+struct machine_limits machine_limits(const char *root);
+
+/* The folder of our cgroup, if the machine uses version 2. */
+char *machine_cgroup(void);
+
 /* "x86_64" or "aarch64": what this program was built for. */
 const char *machine_cpu(void);
 

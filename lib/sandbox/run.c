@@ -102,6 +102,8 @@ static bool make_command(const struct sandbox *sandbox, struct strvec *argv, str
     if (!bwrap && !(bwrap = path_search("bwrap", getenv("PATH"))) &&
         !(bwrap = path_search("bwrap", "/usr/bin:/bin")))
         return error_set(err, ERROR_SYSTEM, "bubblewrap (bwrap) is not installed");
+    if (sandbox->expendable)
+        STRVEC_PUSH(argv, init, sandbox->cgroup ?: "");
     strvec_take(argv, bwrap);
     STRVEC_PUSH(argv, "--unshare-all", "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL",
                 "--hostname", "wheelfarm", "--chdir", "/");

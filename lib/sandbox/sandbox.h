@@ -27,6 +27,8 @@ struct mount {
 struct sandbox {
     struct mount *mounts;
     size_t count;
+    bool expendable;    /* when memory runs out, the kernel kills it before other processes */
+    const char *cgroup; /* of an expendable one, from cgroup_make_limited(); or NULL */
 };
 
 void sandbox_release(struct sandbox *sandbox);

@@ -3,14 +3,15 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#define WORKER_EACH(worker, world) \
+#define WORKER_EACH(worker, world)                           \
     for (const struct sim_worker *worker = (world)->workers; \
          (worker) < (world)->workers + (world)->worker_count; (worker)++)
 
-#define STEP_EACH(step, world) \
-    for (const struct sim_build *build_ = (world)->builds; \
-         build_ < (world)->builds + (world)->build_count; build_++) \
-        for (const struct sim_step *step = build_->steps; (step) < build_->steps + build_->count; (step)++)
+#define STEP_EACH(step, world)                                                                    \
+    for (const struct sim_build *build_ = (world)->builds;                                        \
+         build_ < (world)->builds + (world)->build_count; build_++)                               \
+        for (const struct sim_step *step = build_->steps; (step) < build_->steps + build_->count; \
+             (step)++)
 
 static void require(const struct world *world, bool holds, const char *rule)
 {
@@ -36,8 +37,7 @@ static enum standing standing(const struct sim_worker *worker)
 static bool is_eligible(const struct world *world, const struct sim_worker *worker,
                         const struct sim_step *step)
 {
-    WORKER_EACH(other, world)
-    {
+    WORKER_EACH (other, world) {
         if (can_run(other, step) && standing(other) < standing(worker))
             return false;
     }
@@ -48,8 +48,7 @@ static bool is_eligible(const struct world *world, const struct sim_worker *work
 static uint64_t room_due(const struct world *world, const struct sim_step *step)
 {
     uint64_t largest = 0;
-    WORKER_EACH(worker, world)
-    {
+    WORKER_EACH (worker, world) {
         if (worker->node.memory > largest && is_eligible(world, worker, step))
             largest = worker->node.memory;
     }
@@ -70,8 +69,7 @@ static bool suits(const struct world *world, const struct sim_worker *worker,
     if (!is_eligible(world, worker, step))
         return false;
     uint64_t room = room_due(world, step);
-    WORKER_EACH(other, world)
-    {
+    WORKER_EACH (other, world) {
         if (has_failed(worker, step) && !has_failed(other, step) && other->node.memory >= room &&
             is_eligible(world, other, step))
             return false;
@@ -100,14 +98,12 @@ static void enter(struct ledger *ledger, const struct world *world, const struct
 static struct ledger ledger_of(const struct world *world, const struct sim_run *but)
 {
     struct ledger ledger = {0};
-    WORKER_EACH(worker, world)
-    {
+    WORKER_EACH (worker, world) {
         LIST_EACH (run, &worker->runs, struct sim_run, link)
             if (run != but)
                 enter(&ledger, world, run->step, run->run);
     }
-    STEP_EACH(step, world)
-    {
+    STEP_EACH (step, world) {
         ledger.queued += step->task.state == TASK_QUEUED;
         if (step->task.runs[0] && !step->task.runs[0]->owner)
             enter(&ledger, world, step, step->task.runs[0]);
@@ -141,8 +137,7 @@ static bool may_be_hidden(const struct world *world, const struct ledger *ledger
                           const struct sim_step *step)
 {
     size_t ahead = 0;
-    STEP_EACH(other, world)
-    {
+    STEP_EACH (other, world) {
         ahead += other != step && other->task.state == TASK_QUEUED &&
                  other->rooted == step->rooted && !goes_before(world, ledger, step, other);
     }
@@ -152,10 +147,10 @@ static bool may_be_hidden(const struct world *world, const struct ledger *ledger
 static void check_order(const struct world *world, const struct sim_run *run)
 {
     struct ledger before = ledger_of(world, run);
-    require(world, fits(world, &before, run->worker, run->step), "a step starts only where it fits");
+    require(world, fits(world, &before, run->worker, run->step),
+            "a step starts only where it fits");
     bool twin = run_twin(run->run);
-    STEP_EACH(step, world)
-    {
+    STEP_EACH (step, world) {
         if (step->task.state != TASK_QUEUED)
             continue;
         require(world, !twin || step->build != run->step->build,
@@ -170,8 +165,7 @@ static void check_order(const struct world *world, const struct sim_run *run)
 static void check_twin(const struct world *world, const struct sim_run *run)
 {
     unsigned others = 0;
-    WORKER_EACH(worker, world)
-    {
+    WORKER_EACH (worker, world) {
         LIST_EACH (other, &worker->runs, struct sim_run, link) {
             if (other == run || other->step != run->step || other->revoked)
                 continue;
@@ -197,7 +191,8 @@ static void on_started(struct world *world, const struct sim_run *run)
     require(world, run->run->memory == room_due(world, step), "a step gets the room it asks for");
     require(world, step->task.memory >= 2 * step->killed_with,
             "a killed step asks for twice the room");
-    require(world, step->task.memory <= run->run->memory || run->run->slots == run->worker->node.slots,
+    require(world,
+            step->task.memory <= run->run->memory || run->run->slots == run->worker->node.slots,
             "a step that is larger than every worker runs alone");
     check_twin(world, run);
     check_order(world, run);
@@ -205,14 +200,12 @@ static void on_started(struct world *world, const struct sim_run *run)
 
 static void check_no_waste(const struct world *world, const struct ledger *ledger)
 {
-    WORKER_EACH(worker, world)
-    {
+    WORKER_EACH (worker, world) {
         uint64_t slots = ledger->workers[worker - world->workers].slots;
         /* A worker that is partly busy may be kept for another step that waits. */
         if (!worker->present || slots == worker->node.slots || (slots && ledger->queued > 1))
             continue;
-        STEP_EACH(step, world)
-        {
+        STEP_EACH (step, world) {
             if (step->task.state == TASK_QUEUED && fits(world, ledger, worker, step))
                 require(world, may_be_hidden(world, ledger, step),
                         "no worker idles while a step that fits it waits");
@@ -228,8 +221,7 @@ static void check_stragglers(const struct world *world, const struct ledger *led
         if (run->revoked || step->starts > 1 || step->task.rank.speculative ||
             world->now_ms - run->started_ms < step->task.patience_ms + SIM_TICK_MS)
             continue;
-        WORKER_EACH(other, world)
-        {
+        WORKER_EACH (other, world) {
             require(world, other == worker || !fits(world, ledger, other, step),
                     "a late step is doubled when nothing waits");
         }
@@ -239,8 +231,7 @@ static void check_stragglers(const struct world *world, const struct ledger *led
 static void on_settled(struct world *world)
 {
     struct ledger ledger = ledger_of(world, NULL);
-    WORKER_EACH(worker, world)
-    {
+    WORKER_EACH (worker, world) {
         require(world, ledger.workers[worker - world->workers].slots <= worker->node.slots,
                 "no worker has more steps than slots");
         require(world, ledger.workers[worker - world->workers].memory <= worker->node.memory,
@@ -265,15 +256,13 @@ const struct observer RULES = {on_started, on_failed, on_settled};
 void rules_check_end(const struct world *world, bool ended)
 {
     require(world, ended, "every build ends once the faults have");
-    STEP_EACH(step, world)
-    {
+    STEP_EACH (step, world) {
         require(world, step->commits == (step->state == SIM_DONE), "exactly one result commits");
         require(world, step->state != SIM_GIVEN_UP || step->mishaps >= TASK_ATTEMPTS,
                 "a step is given up only after its last attempt");
         require(world, step->mishaps <= 2 * TASK_ATTEMPTS, "a step's attempts are limited");
     }
-    WORKER_EACH(worker, world)
-    {
+    WORKER_EACH (worker, world) {
         require(world,
                 !worker->present || (worker->node.free_slots == worker->node.slots &&
                                      worker->node.free_memory == worker->node.memory),

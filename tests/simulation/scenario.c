@@ -79,7 +79,8 @@ static void trouble_worker(struct world *world, struct sim_worker *worker)
         world_leave(world, worker, kind ? MISHAP_LOST : MISHAP_WITHDRAWN);
     } else if (kind < 4) {
         scheduler_set_standing(&world->scheduler, &worker->node,
-                               PICK(2) ? STANDING_GOOD : (enum standing)(STANDING_DRAINING + PICK(2)));
+                               PICK(2) ? STANDING_GOOD
+                                       : (enum standing)(STANDING_DRAINING + PICK(2)));
     } else if (kind < 7) {
         afflict(world, worker);
     } else if (worker->runs.first) {

@@ -5,7 +5,7 @@
 
 enum {
     SCENARIO_WORKERS = 8,
- SCENARIO_BUILDS = 6,
+    SCENARIO_BUILDS = 6,
 };
 
 struct scenario {

@@ -66,8 +66,8 @@ struct sim_worker {
     struct node node;
     bool present;
     enum sim_ailment ailment;
-    unsigned slowness; /* in percent; 100 is the speed that `actual` was measured at */
-    uint64_t used;     /* the memory that its steps really take */
+    unsigned slowness;          /* in percent; 100 is the speed that `actual` was measured at */
+    uint64_t used;              /* the memory that its steps really take */
     unsigned failures_in_a_row; /* of steps that had had no mishap */
     struct list runs;
     struct event event;

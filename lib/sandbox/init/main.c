@@ -6,11 +6,16 @@
  * never collected. With the command as process 1, signals such as SIGABRT do not end it, and the
  * peak includes the memory of whoever started bubblewrap. Either way, a signal looks like a status
  * of 128 + N, and PWD is added to the variables.
+ *
+ * `farm-init CGROUP PROGRAM ARGUMENT...` runs outside, and becomes bubblewrap once it is
+ * expendable.
  */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -68,8 +73,29 @@ static void report(struct launch *launch, int wait_status)
         launch->state = LAUNCH_ENDED;
 }
 
-int main(void)
+static bool write_text(const char *path, const char *text)
 {
+    int fd = open(path, O_WRONLY | O_CLOEXEC);
+    return fd >= 0 && write(fd, text, strlen(text)) >= 0;
+}
+
+/* Between fork and exec, where posix_spawn() lets the caller do neither. */
+static int become_expendable(const char *cgroup, char **command)
+{
+    write_text("/proc/self/oom_score_adj", "1000"); /* only advice, so it may fail */
+    if (cgroup[0] && !write_text(cgroup, "0")) {
+        perror(cgroup);
+        return 2;
+    }
+    execv(command[0], command);
+    perror(command[0]);
+    return 2;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc > 2)
+        return become_expendable(argv[1], argv + 2);
     struct stat st;
     if (getpid() != 1 || fstat(LAUNCH_FD, &st) != 0)
         return 2;

@@ -4,6 +4,7 @@
 #include "farmctl/archive.h"
 #include "farmctl/commands.h"
 #include "farmctl/connection.h"
+#include "farmctl/question.h"
 #include "farmctl/summary.h"
 #include "farmctl/terminal.h"
 #include "lib/base/file.h"
@@ -12,39 +13,6 @@
 #include "lib/base/str.h"
 #include "lib/client/copies.h"
 #include "lib/store/size.h"
-
-struct question {
-    const char *method;
-    const ProtobufCMessage *request;
-    json_t *report;
-};
-
-static bool put_question(struct client *client, void *context, struct error *err)
-{
-    struct question *question = context;
-    AUTO_MESSAGE Farm__CacheReport *reply =
-        client_call(client, question->method, question->request, NULL, err);
-    return reply && (question->report = json_parse(reply->json, err));
-}
-
-/* `request` may be NULL for Nothing. */
-static json_t *ask(const char *method, const ProtobufCMessage *request, struct error *err)
-{
-    Farm__Nothing nothing = FARM__NOTHING__INIT;
-    struct question question = {method, request ?: &nothing.base};
-    AUTO(connection) connection = {0};
-    connection_begin(&connection, put_question, &question, err);
-    return question.report;
-}
-
-static int conclude(const struct options *options, const json_t *report,
-                    void (*print)(const json_t *report), const struct error *err)
-{
-    if (!report)
-        return terminal_fail(err);
-    (options->json ? terminal_json : print)(report);
-    return 0;
-}
 
 /* farmctl's own, and those of the workers that live here. */
 static void list_copy_folders(struct strvec *folders)
@@ -103,11 +71,11 @@ int command_cache_stats(const struct options *options)
 {
     struct error err = {0};
     AUTO_JSON *copies = trim_copies(UINT64_MAX, &err);
-    AUTO_JSON *report = copies ? ask("GetCacheStats", NULL, &err) : NULL;
+    AUTO_JSON *report = copies ? question_ask("GetCacheStats", NULL, &err) : NULL;
     json_object_set_new(report, "copies",
                         json_pack("{sIsI}", "bytes", (json_int_t)json_get_int(copies, "bytes"),
                                   "limit", (json_int_t)copies_limit()));
-    return conclude(options, report, print_stats, &err);
+    return question_conclude(options, report, print_stats, &err);
 }
 
 static void print_collection(const json_t *report)
@@ -143,14 +111,14 @@ int command_cache_gc(const struct options *options)
     /* Copies go first: on a full disk, that makes the room in which the coordinator can start. */
     const Farm__Size *wanted = request.target ?: request.limit;
     AUTO_JSON *copies = trim_copies(wanted ? wanted->bytes / 2 : copies_limit(), &err);
-    AUTO_JSON *report = copies ? ask("Collect", &request.base, &err) : NULL;
+    AUTO_JSON *report = copies ? question_ask("Collect", &request.base, &err) : NULL;
     if (report && request.limit && !copies_note_cache_limit(limit.bytes, &err))
         return terminal_fail(&err);
     json_object_set(report, "copies", copies);
     json_object_set_new(
         report, "target",
         json_integer(wanted ? (json_int_t)wanted->bytes : json_get_int(report, "limit")));
-    return conclude(options, report, print_collection, &err);
+    return question_conclude(options, report, print_collection, &err);
 }
 
 static void print_verdict(const json_t *report)
@@ -173,13 +141,13 @@ int command_cache_verify(const struct options *options)
     for (size_t i = 0; i < folders.count; i++)
         if (!copies_audit(folders.items[i], &audit, &err))
             return terminal_fail(&err);
-    AUTO_JSON *report = ask("VerifyCache", NULL, &err);
+    AUTO_JSON *report = question_ask("VerifyCache", NULL, &err);
     json_object_set_new(report, "copies",
                         json_pack("{sIsI}", "blobs", (json_int_t)audit.blobs, "damaged_blobs",
                                   (json_int_t)audit.damaged));
     bool damaged = audit.damaged || json_get_int(report, "damaged_blobs") ||
                    json_get_int(report, "damaged_entries");
-    return conclude(options, report, print_verdict, &err) ?: damaged;
+    return question_conclude(options, report, print_verdict, &err) ?: damaged;
 }
 
 static void print_forgotten(const json_t *report)
@@ -199,8 +167,8 @@ int command_cache_forget(const struct options *options)
     AUTO_JSON *name = json_text(options->operands.items[0]); /* as records spell it */
     Farm__ForgetRequest request = FARM__FORGET_REQUEST__INIT;
     request.name = (char *)json_string_value(name);
-    AUTO_JSON *report = ask("Forget", &request.base, &err);
-    return conclude(options, report, print_forgotten, &err);
+    AUTO_JSON *report = question_ask("Forget", &request.base, &err);
+    return question_conclude(options, report, print_forgotten, &err);
 }
 
 static void print_transfer(const json_t *report)
@@ -233,7 +201,7 @@ static int transfer(const struct options *options, bool (*run)(struct shipment *
     AUTO_JSON *report =
         json_pack("{sIsIsIsI}", "entries", shipment.entries, "skipped", shipment.skipped, "blobs",
                   shipment.blobs, "bytes", shipment.bytes);
-    return conclude(options, report, print_transfer, &err);
+    return question_conclude(options, report, print_transfer, &err);
 }
 
 int command_cache_export(const struct options *options)

@@ -13,6 +13,7 @@ from harness import Farm, send_signal, wait_until, write_files
 GATE = "sleep 876"
 TASK = f"""
 cc -fPIC -c first.c
+test $(wc -c < first.o) -gt 300000  # the scout, with its placeholder, stops here
 echo holding
 {GATE} || true
 cc -fPIC -c second.c

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from cache_project import cache, compile_all, query, reasons, stop_daemons, write_source
+from cache_project import cache, compile_all, disk_usage, query, reasons, stop_daemons, write_source
 from hosts import fill_disk, tmpfs
 from ready_project import LIKE, failure, project
 
@@ -204,3 +204,16 @@ def test_a_file_that_environments_share_counts_once(farm):
     assert cache(farm, "stats")["copies"]["bytes"] == 1 << 20
     assert cache(farm, "gc", "--to", "1M")["copies"]["bytes"] == 0
     assert not list(environments.glob("*/big"))
+
+
+def test_copies_give_way_on_a_disk_that_others_fill(farm, small_disk):
+    write_source(farm.work, "a")
+    compile_all(farm, "a")
+    stop_daemons(farm)
+    fill_disk(small_disk, 1 << 20)
+    copies = farm.home / "worker/store"
+    before = disk_usage(copies)
+    os.utime(farm.home / "worker/copies.lock", (0, 0))
+    farm.start_coordinator("--home", farm.root / "elsewhere", "--lease-ms", 400)
+    farm.spawn("farm-worker")
+    wait_until(lambda: disk_usage(copies) < before * 0.8, "the worker to make room")

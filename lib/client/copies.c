@@ -6,6 +6,7 @@
 #include <glob.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "lib/base/clock.h"
@@ -170,13 +171,25 @@ static bool remove_copy(const struct copy *copy, struct error *err)
            dir_remove(rename(copy->path, aside) == 0 ? aside : copy->path, err);
 }
 
-static bool trim(const char *dir, uint64_t limit, bool spare_environment,
-                 struct copies_tally *tally, struct error *err)
+/* On a disk that others have filled, copies leave a quarter of what remains for the work itself. */
+static uint64_t fit_to_disk(const char *dir, uint64_t limit, uint64_t bytes)
+{
+    struct statvfs disk;
+    if (statvfs(dir, &disk) != 0 || !disk.f_blocks)
+        return limit;
+    uint64_t share = (bytes + (uint64_t)disk.f_bavail * disk.f_frsize) / 4 * 3;
+    return share < limit ? share : limit;
+}
+
+static bool trim(const char *dir, uint64_t limit, bool unasked, struct copies_tally *tally,
+                 struct error *err)
 {
     AUTO(copies) copies = {0};
     survey_copies(dir, &copies);
     tally->bytes_before += copies.bytes;
     tally->bytes += copies.bytes;
+    if (unasked)
+        limit = fit_to_disk(dir, limit, copies.bytes);
     if (copies.bytes <= limit)
         return true;
     AUTO_CLOSE int lock = lock_folder(dir, LOCK_EX | LOCK_NB);
@@ -186,7 +199,7 @@ static bool trim(const char *dir, uint64_t limit, bool spare_environment,
     }
 
     size_t spared = SIZE_MAX;
-    for (size_t i = 0; spare_environment && i < copies.count; i++)
+    for (size_t i = 0; unasked && i < copies.count; i++)
         if (copies.items[i].is_environment)
             spared = i;
     if (spared != SIZE_MAX)

@@ -24,7 +24,8 @@ bool copies_trim(const char *dir, uint64_t limit, struct copies_tally *tally, st
 
 /*
  * The same, if the last time was ten minutes ago. It spares the environment that was used last,
- * which may alone pass the limit. False if it should be tried again later.
+ * which may alone pass the limit, and lowers the limit on a disk that is nearly full. False if it
+ * should be tried again later.
  */
 bool copies_keep_within(const char *dir, uint64_t limit);
 

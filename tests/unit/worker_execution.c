@@ -3,6 +3,7 @@
 #include <stdint.h>
 
 #include <cmocka.h>
+#include <netinet/in.h>
 
 #include "lib/base/file.h"
 #include "lib/base/path.h"
@@ -79,18 +80,18 @@ static void add_program(struct fixture *f, const char *path, const char *source)
     tree_add_file(&f->tree, path, &digest, true, source);
 }
 
-/* This machine's shell as usr/bin/sh, with its loader and libraries. */
-static void add_shell(struct fixture *f)
+/* A shell of this machine as usr/bin/sh, with its loader and libraries. */
+static void add_shell(struct fixture *f, const char *shell)
 {
     AUTO(process) ldd = {0};
-    STRVEC_PUSH(&ldd.argv, "ldd", "/bin/sh");
+    STRVEC_PUSH(&ldd.argv, "ldd", shell);
     assert_true(process_check(&ldd, &f->err));
     AUTO(strvec) words = {0};
     strvec_split(&words, strbuf_str(&ldd.out), " \t\n");
     for (size_t i = 0; i < words.count; i++)
         if (words.items[i][0] == '/')
             add_program(f, words.items[i] + 1, words.items[i]);
-    add_program(f, "usr/bin/sh", "/bin/sh");
+    add_program(f, "usr/bin/sh", shell);
     tree_add_symlink(&f->tree, "bin", "usr/bin");
 }
 
@@ -205,7 +206,7 @@ static void large_folders_are_shared_but_look_the_same(void **state)
     assert_true(dir_exists(first.stage.loans.items[2].real));
 
     f->rooted = true;
-    add_shell(f);
+    add_shell(f, "/bin/sh");
     assert_prints(f, "read x < /a/b/c/link; echo $x", "a/7\n");
 }
 
@@ -271,7 +272,7 @@ static void a_rooted_step_sees_only_its_tree(void **state)
 {
     struct fixture *f = with_sandbox(state);
     f->rooted = true;
-    add_shell(f);
+    add_shell(f, "/bin/sh");
     assert_prints(f, "pwd; echo /etc/*; echo x >/tmp/t && echo ok", "/\n/etc/*\nok\n");
 
     add_text(f, "tmp/x/src/a", "one\n");
@@ -283,6 +284,35 @@ static void a_rooted_step_sees_only_its_tree(void **state)
                   "echo x >a || echo no; echo x >/.wheelfarm-tmp/t && echo ok",
                   "/tmp/x/src\nno\nok\n");
     assert_stored(f, &f->execution.files[0].digest, "one two\n");
+}
+
+static void a_step_reaches_neither_network_nor_home(void **state)
+{
+    struct fixture *f = with_sandbox(state);
+    struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t length = sizeof(address);
+    AUTO_CLOSE int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    assert_true(bind(listener, (struct sockaddr *)&address, length) == 0 &&
+                listen(listener, 4) == 0 &&
+                getsockname(listener, (struct sockaddr *)&address, &length) == 0);
+    AUTO_FREE char *script =
+        str_format("true 2>/dev/null <>/dev/tcp/127.0.0.1/%d && echo network;"
+                   "for root in '' ../../.. /proc/*/root /proc/*/cwd/../../..; do"
+                   "  test -e $root%s/store -o -e $root/store && echo store && break; done; true",
+                   ntohs(address.sin_port), f->dir);
+    f->program = "/bin/bash";
+    assert_prints(f, script, "");
+
+    add_shell(f, f->program);
+    f->rooted = true;
+    f->program = "/bin/sh";
+    assert_prints(f, script, "");
+
+    /* The same script finds both where nothing stops it. */
+    AUTO(process) plain = {0};
+    STRVEC_PUSH(&plain.argv, "bash", "-c", script);
+    assert_true(process_check(&plain, &f->err));
+    assert_string_equal(strbuf_str(&plain.out), "network\nstore\n");
 }
 
 static void without_a_sandbox_inputs_are_copies(void **state)
@@ -370,6 +400,7 @@ int main(void)
         TEST(twins_get_their_mtimes),
         TEST(the_environment_is_the_commands_own),
         TEST(a_rooted_step_sees_only_its_tree),
+        TEST(a_step_reaches_neither_network_nor_home),
         TEST(without_a_sandbox_inputs_are_copies),
         TEST(death_for_memory_is_told_from_failure),
         TEST(a_full_disk_is_the_workers_failure),

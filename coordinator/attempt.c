@@ -121,12 +121,6 @@ static void on_committed(struct change *change, const struct error *failure)
     call_conclude(attempt->call, NULL, failure);
 }
 
-static bool check_result(struct work *work, struct error *err)
-{
-    const struct attempt *attempt = CONTAINER_OF(work, struct attempt, work);
-    return result_check(attempt->job->co->store, attempt->completion->result, err);
-}
-
 static void learn(const struct attempt *attempt)
 {
     const struct waiter *waiter = job_first_waiter(attempt->job);
@@ -137,9 +131,9 @@ static void learn(const struct attempt *attempt)
                     (struct cost){attempt->completion->wall_ms, attempt->completion->peak_bytes});
 }
 
-static void on_result_checked(struct work *work, const struct error *failure)
+static void on_result_checked(struct result_checking *check, const struct error *failure)
 {
-    struct attempt *attempt = CONTAINER_OF(work, struct attempt, work);
+    struct attempt *attempt = CONTAINER_OF(check, struct attempt, check);
     struct job *job = attempt->job;
     if (failure) {
         call_fail(attempt->call, failure);
@@ -165,27 +159,31 @@ static bool deliver(struct coordinator *co, struct attempt *attempt)
         attempt_revoke(twin->owner, job_first_waiter(job)->build);
     job->busy = true;
     job->shown = attempt;
-    work_start(&co->loop, &attempt->work, check_result, on_result_checked);
+    attempt->check = (struct result_checking){attempt->completion->result, on_result_checked};
+    lookup_check(co, &attempt->check);
     return true;
 }
 
 static void take_failure(struct coordinator *co, const struct attempt *attempt)
 {
     const Farm__StepCompletion *completion = attempt->completion;
-    const struct health *health = &attempt->run->node->health;
-    bool was_aside = health->aside_until_ms;
+    struct worker *worker = CONTAINER_OF(attempt->run->node, struct worker, node);
+    const struct health *health = &worker->node.health, before = *health;
     struct error why;
-    error_set(&why, ERROR_SYSTEM, "it sent no result");
+    error_set(&why, ERROR_SYSTEM, completion->killed ? "a step was killed" : "it sent no result");
     if (completion->failure)
         wire_failure_read(completion->failure, &why);
-    error_wrap(&why, "worker %s", attempt->worker_name);
     enum verdict verdict =
         scheduler_fail(&co->scheduler, attempt->run,
                        completion->killed ? MISHAP_KILLED : MISHAP_FAILED, completion->peak_bytes);
-    if (health->aside_until_ms && !was_aside)
+    if (health->strikes > before.strikes) {
+        free(worker->last_fault);
+        worker->last_fault = str_format("%s%s%s", why.message, why.cause[0] ? ": " : "", why.cause);
+    }
+    if (health->aside_until_ms && !before.aside_until_ms)
         log_warning("worker %s is set aside after %u faults in a row; the last: %s",
-                    attempt->worker_name, health->strikes,
-                    completion->killed ? "a step was killed" : why.message);
+                    attempt->worker_name, health->strikes, worker->last_fault);
+    error_wrap(&why, "worker %s", attempt->worker_name);
     follow(attempt, verdict, completion->killed ? NULL : &why);
 }
 

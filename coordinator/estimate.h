@@ -8,7 +8,7 @@
 #include "lib/base/map.h"
 
 enum {
-    LESSON_LIMIT = 50000,     /* the one that was learned longest ago makes room */
+    LESSON_LIMIT = 20000,     /* the one that was learned longest ago makes room */
     DEFAULT_MEMORY = 1 << 30, /* of a step whose driver made no guess */
     LEAST_PATIENCE_MS = 10000,
 };

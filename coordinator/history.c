@@ -2,26 +2,15 @@
 
 #include "lib/base/clock.h"
 
+enum {
+    SAVE_PERIOD_MS = 2000
+};
+
 struct saving {
     struct change change;
-    struct history *history;
     struct lesson *lessons; /* one without a guess was dropped */
     size_t count;
 };
-
-static void seal(struct change *change)
-{
-    struct saving *saving = CONTAINER_OF(change, struct saving, change);
-    MAP_EACH (entry, &saving->history->unsaved) {
-        const struct lesson *lesson = map_get(&saving->history->estimates.lessons, entry->key);
-        struct lesson *copy = ARRAY_PUSH(saving->lessons, saving->count);
-        if (lesson)
-            *copy = *lesson;
-        else
-            snprintf(copy->key, sizeof(copy->key), "%s", entry->key);
-    }
-    map_release(&saving->history->unsaved);
-}
 
 static bool write_lesson(const struct lesson *lesson, struct sql *sql, struct error *err)
 {
@@ -51,15 +40,42 @@ static void on_saved(struct change *change, const struct error *failure)
     free(saving->lessons);
 }
 
+static int compare_keys(const void *a, const void *b)
+{
+    return strcmp(((const struct lesson *)a)->key, ((const struct lesson *)b)->key);
+}
+
+void history_save(struct history *history)
+{
+    history->unsaved_ms = 0;
+    if (!history->unsaved.count)
+        return;
+    struct saving *saving = NEW(struct saving);
+    saving->change = (struct change){.write = write_lessons, .done = on_saved};
+    saving->lessons = xcalloc(history->unsaved.count, sizeof(*saving->lessons));
+    MAP_EACH (entry, &history->unsaved) {
+        const struct lesson *lesson = map_get(&history->estimates.lessons, entry->key);
+        struct lesson *copy = &saving->lessons[saving->count++];
+        if (lesson)
+            *copy = *lesson;
+        else
+            snprintf(copy->key, sizeof(copy->key), "%s", entry->key);
+    }
+    map_release(&history->unsaved);
+    qsort(saving->lessons, saving->count, sizeof(*saving->lessons), compare_keys);
+    database_change(history->database, &saving->change);
+}
+
+void history_tick(struct history *history, uint64_t elapsed_ms)
+{
+    history->unsaved_ms += elapsed_ms;
+    if (history->unsaved_ms >= SAVE_PERIOD_MS)
+        history_save(history);
+}
+
 static void on_changed(struct estimates *estimates, const char *key)
 {
-    struct history *history = CONTAINER_OF(estimates, struct history, estimates);
-    if (!history->unsaved.count) {
-        struct saving *saving = NEW(struct saving);
-        *saving = (struct saving){{seal, write_lessons, on_saved}, history};
-        database_change(history->database, &saving->change);
-    }
-    map_put(&history->unsaved, key, NULL);
+    map_put(&CONTAINER_OF(estimates, struct history, estimates)->unsaved, key, NULL);
 }
 
 static bool take_lesson(void *estimates, sqlite3_stmt *row)

@@ -1,4 +1,4 @@
-/* The estimates, kept in the table `step_costs`. What is learned is saved with the next commit. */
+/* The estimates, kept in the table `step_costs`. */
 #pragma once
 
 #include "coordinator/database.h"
@@ -8,7 +8,13 @@ struct history {
     struct estimates estimates;
     struct database *database;
     struct map unsaved; /* keys */
+    uint64_t unsaved_ms;
 };
 
 bool history_load(struct history *history, struct database *database, struct error *err);
+
+/* Lessons are scattered over the table, so those of some seconds are written together. */
+void history_tick(struct history *history, uint64_t elapsed_ms);
+void history_save(struct history *history);
+
 void history_release(struct history *history);

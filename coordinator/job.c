@@ -1,6 +1,6 @@
-#include "coordinator/action.h"
 #include "coordinator/job_private.h"
 #include "coordinator/message.h"
+#include "coordinator/result.h"
 
 struct waiter *job_first_waiter(const struct job *job)
 {
@@ -13,11 +13,6 @@ static void job_free(struct job *job)
     scheduler_remove(&job->co->scheduler, &job->task);
     message_free(job->lookup.found);
     free(job);
-}
-
-static json_t *json_count(uint64_t count)
-{
-    return json_integer(count < INT64_MAX ? (json_int_t)count : INT64_MAX);
 }
 
 /* Takes over `more`. */
@@ -50,18 +45,31 @@ void job_announce_stop(struct job *job, const char *reason)
     }
 }
 
+/* With these, the log is enough to replay the build's steps. */
+static json_t *describe_planned(const Farm__Step *step)
+{
+    json_t *links = json_array();
+    for (size_t i = 0; i < step->n_links; i++)
+        if (i == 0 || step->links[i]->step != step->links[i - 1]->step)
+            json_array_append_new(links, json_count(step->links[i]->step));
+    return json_pack("{sososo}", "links", links, "guess_ms", json_count(step->cost_ms),
+                     "guess_bytes", json_count(step->memory_bytes));
+}
+
 static void announce_result(const struct job *job, const struct attempt *attempt,
                             const struct waiter *waiter, const Farm__StepResult *result)
 {
     struct digest_text action = digest_text(&job->lookup.action);
     json_t *more = json_pack("{sssbsi}", "action", action.text, "cached", result->cached, "status",
                              result->result->exit_code);
-    if (attempt && !result->cached)
+    if (attempt && !result->cached) {
         json_object_update_new(more,
                                json_pack("{sosososo}", "worker", json_text(attempt->worker_name),
                                          "wall_ms", json_count(result->wall_ms), "cpu_ms",
                                          json_count(attempt->completion->cpu_ms), "peak_bytes",
                                          json_count(attempt->completion->peak_bytes)));
+        json_object_update_new(more, describe_planned(waiter->plan->steps[waiter->index]));
+    }
     announce(waiter, "step_finished", more);
 }
 
@@ -90,6 +98,8 @@ static void on_looked_up(struct lookup *lookup, const struct error *failure)
 {
     struct job *job = CONTAINER_OF(lookup, struct job, lookup);
     job->busy = false;
+    if (lookup->found)
+        result_touch(job->co, &lookup->action);
     if (lookup->found || failure || !job->waiters.first)
         job_conclude(job, NULL, failure);
     else
@@ -97,25 +107,23 @@ static void on_looked_up(struct lookup *lookup, const struct error *failure)
 }
 
 static struct job *job_new(const struct waiter *waiter, const struct task *task,
-                           const struct digest *action, struct blob_list *blobs)
+                           const struct digest *action, const struct blob_list *blobs)
 {
     struct coordinator *co = waiter->build->co;
     struct job *job = NEW(struct job);
-    *job = (struct job){co, .task = *task, .lookup = {*action, *blobs, on_looked_up}, .busy = true};
-    *blobs = (struct blob_list){0};
+    *job = (struct job){co, .task = *task, .lookup = {*action, on_looked_up}, .busy = true};
     job->task.expected = true;
     scheduler_add(&co->scheduler, &job->task);
     map_put(&co->jobs, action->hex, job);
-    lookup_start(co, &job->lookup);
+    lookup_start(co, &job->lookup, blobs);
     return job;
 }
 
 void job_wait(struct waiter *waiter, const struct task *task, const struct digest *action,
-              struct blob_list *blobs)
+              const struct blob_list *blobs)
 {
     struct job *job = map_get(&waiter->build->co->jobs, action->hex);
     waiter->job = job ? job : job_new(waiter, task, action, blobs);
-    blob_list_release(blobs);
     list_append(&waiter->job->waiters, &waiter->link);
     job_promote(waiter);
 }
@@ -142,7 +150,7 @@ struct subject waiter_subject(const struct waiter *waiter)
         .tool = step->tool,
         .arch = step->arch,
         .source = waiter->plan->source,
-        .cpu = action_task(step).cpu,
+        .cpu = waiter->cpu,
         .guess = {step->cost_ms, step->memory_bytes},
     };
 }

@@ -20,6 +20,7 @@ struct waiter {
      */
     void (*ended)(struct waiter *waiter, const Farm__StepResult *result,
                   const struct error *failure);
+    enum cpu_type cpu;
 
     struct job *job; /* NULL unless it waits */
     bool started;    /* its build was told that it runs; true of a job's first waiter only */
@@ -27,9 +28,9 @@ struct waiter {
     struct link link;
 };
 
-/* A new job copies `task`, which is outside. It takes over `blobs`, which action_make() gave. */
+/* A new job copies `task`, which is outside. `blobs` are those that action_make() gave. */
 void job_wait(struct waiter *waiter, const struct task *task, const struct digest *action,
-              struct blob_list *blobs);
+              const struct blob_list *blobs);
 
 /* The waiter's task if it is queued and no worker could take it, else NULL. */
 const struct task *job_stranded_task(const struct waiter *waiter);

@@ -23,7 +23,7 @@ struct attempt {
 
     struct call *call;
     const Farm__StepCompletion *completion;
-    struct work work;
+    struct result_checking check;
     struct change change;
     char *tool;
 };

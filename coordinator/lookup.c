@@ -2,55 +2,85 @@
 
 #include "coordinator/result.h"
 
+/* The store notes each blob's use in memory, until the collector's next round saves them. */
 enum {
-    BATCH_LIMIT = 256
+    LOOKUPS_PER_ROUND = 4096
 };
 
-static bool look_up_batch(struct work *work, struct error *err)
+/* Each blob's size and bytes, and then a size of 0. No store needs the empty blob. */
+static char *pack_blobs(const struct blob_list *blobs)
 {
-    struct coordinator *co = CONTAINER_OF(work, struct coordinator, lookups.work);
-    struct blob_list missed = {0}; /* its blobs stay the lookups' own */
-    bool ok = true;
-    LIST_EACH (lookup, &co->lookups.batch, struct lookup, link) {
-        ok = ok && result_look_up(co, &lookup->action, &lookup->found, &lookup->wall_ms, err);
-        for (size_t i = 0; !lookup->found && i < lookup->blobs.count; i++)
-            *ARRAY_PUSH(missed.items, missed.count) = lookup->blobs.items[i];
+    uint64_t total = sizeof(uint64_t);
+    for (size_t i = 0; i < blobs->count; i++)
+        total += sizeof(uint64_t) + blobs->items[i].digest.size;
+    char *block = xcalloc(total, 1), *at = block;
+    for (const struct blob *blob = blobs->items; blob < blobs->items + blobs->count; blob++) {
+        if (!blob->digest.size)
+            continue;
+        at = mempcpy(at, &blob->digest.size, sizeof(uint64_t));
+        at = mempcpy(at, blob->data, blob->digest.size);
     }
-    ok = ok && (!missed.count || store_put(co->store, &missed, err));
-    free(missed.items);
-    return ok;
+    return block;
 }
 
-static void start_batch(struct coordinator *co);
-
-static void on_batch_done(struct work *work, const struct error *failure)
+static void unpack_blobs(const char *at, struct blob_list *blobs)
 {
-    struct coordinator *co = CONTAINER_OF(work, struct coordinator, lookups.work);
-    LIST_EACH (lookup, &co->lookups.batch, struct lookup, link) {
-        blob_list_release(&lookup->blobs);
-        if (lookup->found)
-            result_touch(co, &lookup->action);
-        lookup->done(lookup, lookup->found ? NULL : failure);
-    }
-    co->lookups.batch = (struct list){0};
-    start_batch(co);
+    for (uint64_t size; memcpy(&size, at, sizeof(size)), size; at += sizeof(size) + size)
+        blob_list_add_data(blobs, at + sizeof(size), size);
 }
 
-static void start_batch(struct coordinator *co)
+static bool look_up_batch(struct batcher *batcher, struct error *err)
 {
-    struct lookups *lookups = &co->lookups;
-    if (lookups->batch.first || !lookups->waiting.first)
-        return;
-    for (size_t count = 0; count < BATCH_LIMIT && lookups->waiting.first; count++) {
-        struct link *link = lookups->waiting.first;
-        list_remove(&lookups->waiting, link);
-        list_append(&lookups->batch, link);
+    struct coordinator *co = CONTAINER_OF(batcher, struct coordinator, lookups.actions);
+    AUTO(blob_list) missed = {0};
+    LIST_EACH (lookup, &batcher->batch, struct lookup, link) {
+        if (!result_look_up(co, &lookup->action, &lookup->found, &lookup->wall_ms, err))
+            return false;
+        if (!lookup->found)
+            unpack_blobs(lookup->blobs, &missed);
     }
-    work_start(&co->loop, &lookups->work, look_up_batch, on_batch_done);
+    return !missed.count || store_put(co->store, &missed, err);
 }
 
-void lookup_start(struct coordinator *co, struct lookup *lookup)
+static void on_looked_up(struct link *piece, const struct error *failure)
 {
-    list_append(&co->lookups.waiting, &lookup->link);
-    start_batch(co);
+    struct lookup *lookup = CONTAINER_OF(piece, struct lookup, link);
+    free(MOVE(lookup->blobs));
+    if (++lookup->co->lookups.count % LOOKUPS_PER_ROUND == 0)
+        lookup->co->collector.due = true;
+    lookup->done(lookup, lookup->found ? NULL : failure);
+}
+
+void lookup_start(struct coordinator *co, struct lookup *lookup, const struct blob_list *blobs)
+{
+    static const struct batch_kind KIND = {look_up_batch, on_looked_up};
+    lookup->co = co;
+    lookup->blobs = pack_blobs(blobs);
+    batcher_add(&co->lookups.actions, &co->loop, &KIND, &lookup->link);
+}
+
+static bool check_batch(struct batcher *batcher, struct error *err)
+{
+    struct coordinator *co = CONTAINER_OF(batcher, struct coordinator, lookups.results);
+    LIST_EACH (check, &batcher->batch, struct result_checking, link) {
+        if (result_check(co->store, check->result, err))
+            continue;
+        check->failure = NEW(struct error);
+        *check->failure = *err;
+    }
+    return true;
+}
+
+static void on_checked(struct link *piece, const struct error *batch_failure)
+{
+    (void)batch_failure;
+    struct result_checking *check = CONTAINER_OF(piece, struct result_checking, link);
+    AUTO_FREE struct error *failure = check->failure;
+    check->done(check, failure);
+}
+
+void lookup_check(struct coordinator *co, struct result_checking *check)
+{
+    static const struct batch_kind KIND = {check_batch, on_checked};
+    batcher_add(&co->lookups.results, &co->loop, &KIND, &check->link);
 }

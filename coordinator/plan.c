@@ -165,10 +165,15 @@ static struct task task_of(const struct step *step)
     return task;
 }
 
-static void await_job(struct step *step, const struct digest *action, struct blob_list *blobs)
+static void await_job(struct step *step, const struct digest *action, const struct blob_list *blobs)
 {
     struct task task = task_of(step);
     step->state = STEP_WAITING;
+    /* The action has them now. They are most of what a queued step would hold. */
+    Farm__Step *message = (Farm__Step *)message_of(step);
+    message_free(MOVE(message->command));
+    message_free(MOVE(message->platform));
+    message_free(MOVE(message->input_root));
     job_wait(&step->waiter, &task, action, blobs);
 }
 
@@ -291,7 +296,7 @@ static struct plan *plan_new(struct build *build, struct call *call, const Farm_
         struct rank rank = {speculative, 0, ++co->arrivals, build->journal.id};
         plan->steps[i] = (struct step){
             .plan = plan,
-            .waiter = {build, request, i, rank, on_step_ended},
+            .waiter = {build, request, i, rank, on_step_ended, action_task(request->steps[i]).cpu},
             .unknown_links = request->steps[i]->n_links,
         };
         struct subject subject = waiter_subject(&plan->steps[i].waiter);

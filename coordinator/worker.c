@@ -123,6 +123,7 @@ static void drop(struct worker *worker, const char *reason)
     log_info("%s", why.message);
 
     worker->dismissed |= co->stopping;
+    history_save(&co->history); /* the last lessons, if the farm is stopping */
     if (worker->leases.first && !worker->dismissed)
         scheduler_strike(&co->scheduler, &worker->node);
     roster_keep_health(&co->roster, worker->hello->name, worker->node.health);
@@ -134,6 +135,7 @@ static void drop(struct worker *worker, const char *reason)
     list_remove(&co->workers, &worker->link);
     map_remove(&co->workers_by_id, id_key(worker->id).text);
     call_fail(worker->call, &why);
+    free(worker->last_fault);
     free(worker);
 }
 
@@ -153,6 +155,7 @@ void worker_review(struct worker *worker)
 
 void workers_expire(struct coordinator *co, uint64_t elapsed_ms)
 {
+    history_tick(&co->history, elapsed_ms);
     co->builds_changed |= scheduler_advance(&co->scheduler, elapsed_ms);
     LIST_EACH (worker, &co->workers, struct worker, link) {
         worker->silent_ms += elapsed_ms;

@@ -2,7 +2,14 @@
 #pragma once
 
 #include "coordinator/coordinator.h"
+#include "lib/base/json.h"
 #include "proto/farm.pb-c.h"
+
+/* A number that a worker or driver sent, cut to what JSON's integers hold. */
+static inline json_t *json_count(uint64_t count)
+{
+    return json_integer(count < INT64_MAX ? (json_int_t)count : INT64_MAX);
+}
 
 struct worker {
     struct coordinator *co;
@@ -13,7 +20,8 @@ struct worker {
     unsigned driving;
     uint64_t silent_ms; /* since it joined, or last renewed */
     uint64_t steps_done;
-    bool dismissed; /* the farm itself is ending its leases */
+    char *last_fault; /* for people, or NULL */
+    bool dismissed;   /* the farm itself is ending its leases */
     struct list leases;
     struct link link;
 };

@@ -1,5 +1,6 @@
 #include "coordinator/build.h"
 
+#include "coordinator/check.h"
 #include "coordinator/message.h"
 #include "coordinator/plan.h"
 #include "coordinator/report.h"
@@ -21,6 +22,7 @@ static void build_free(struct build *build)
     struct coordinator *co = build->co;
     list_remove(&co->builds, &build->link);
     map_remove(&co->builds_by_id, id_key(build->journal.id).text);
+    check_free(build->check);
     journal_release(&build->journal);
     map_release(&build->plans);
     map_release(&build->claims);
@@ -40,7 +42,8 @@ static void on_journal_closed(struct journal *journal)
 
 static void on_lease_lost(struct lease *lease, const struct error *why)
 {
-    build_lose_driver(CONTAINER_OF(lease, struct build, lease), why);
+    struct build *build = CONTAINER_OF(lease, struct build, lease);
+    (build->check ? check_end_turn : build_lose_driver)(build, why);
 }
 
 static struct build *adopt(struct coordinator *co, const struct journal *journal)
@@ -61,6 +64,8 @@ static void announce_queued(struct build *build)
 
 static void enqueue(struct build *build)
 {
+    if (check_begin(build, NULL))
+        return;
     build->queued = true;
     build->queued_ms = uv_now(&build->co->loop);
     list_append(&build->co->queued_builds, &build->queue_link);
@@ -298,6 +303,7 @@ void builds_dispatch(struct coordinator *co)
     if (!co->builds_changed)
         return;
     co->builds_changed = false;
+    checks_dispatch(co);
     LIST_EACH (build, &co->queued_builds, struct build, queue_link) {
         struct worker *best = NULL;
         bool any_room = false;

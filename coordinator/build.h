@@ -22,6 +22,7 @@ struct build {
     struct map plans, claims; /* by the driver's plan id */
     struct map notices;       /* those that were given */
 
+    struct check *check; /* NULL until its wheel is to be checked */
     json_t *outcome; /* the `finished` event, once it is known */
     unsigned holds;
 };

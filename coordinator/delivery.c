@@ -1,5 +1,6 @@
 #include "coordinator/delivery.h"
 
+#include "coordinator/check.h"
 #include "coordinator/listing.h"
 #include "coordinator/manifest.h"
 #include "coordinator/report.h"
@@ -20,6 +21,7 @@ struct delivery {
     struct build *build;
     struct call *call;
     const Farm__BuildResult *result;
+    struct error shortfall; /* of its check; ERROR_NONE if there is none */
     json_t *report; /* a copy, for the pool */
     json_t *wheels; /* as the `finished` event has them */
     json_t *rows;   /* for each of those, what listing_add() takes, or only `unlisted` */
@@ -44,14 +46,15 @@ static bool digest_in(const json_t *file, struct digest *digest, struct error *e
 void delivery_needs(const Farm__BuildRequest *request, struct blob_list *blobs)
 {
     AUTO_JSON *spec = spec_of(request);
+    struct digest digest;
+    struct error ignored;
     size_t i;
     json_t *patch;
-    json_array_foreach (patches_of(spec), i, patch) {
-        struct digest digest;
-        struct error ignored;
+    json_array_foreach (patches_of(spec), i, patch)
         if (digest_in(patch, &digest, &ignored))
             ARRAY_PUSH(blobs->items, blobs->count)->digest = digest;
-    }
+    if (request && request->wheel && wire_digest_read(request->wheel->digest, &digest, &ignored))
+        ARRAY_PUSH(blobs->items, blobs->count)->digest = digest;
 }
 
 static void add_file(json_t *files, const char *path, const struct digest *digest)
@@ -120,6 +123,10 @@ static json_t *store_files(const struct delivery *delivery, json_t *spec, const 
 static json_t *describe(const struct delivery *delivery, const char *name,
                         const struct digest *digest, struct error *err)
 {
+    if (!scope_is_trusted(delivery->build->journal.scope)) {
+        error_set(err, ERROR_INVALID, "it was built with an untrusted token");
+        return NULL;
+    }
     const Farm__BuildRequest *request = delivery->build->journal.request;
     const json_t *environment = json_object_get(delivery->report, "environment");
     AUTO(strbuf) metadata = {0};
@@ -131,10 +138,10 @@ static json_t *describe(const struct delivery *delivery, const char *name,
         return NULL;
     const json_t *provenance = json_object_get(spec, "provenance");
     const char *tree = request ? request->source->hash : digest->hex;
-    return json_pack("{sO so ss sb sb}", "entry", entry, "files", files, "source",
+    return json_pack("{sO so ss sb sb sb}", "entry", entry, "files", files, "source",
                      json_get_string(provenance, "content") ?: tree, "working",
                      !provenance || json_get_bool(provenance, "working"), "failed",
-                     report_has_failed_check(delivery->report));
+                     report_has_failed_check(delivery->report), "unproven", delivery->shortfall.kind != ERROR_NONE);
 }
 
 static bool check_wheels(struct work *work, struct error *err)
@@ -170,10 +177,11 @@ static void conclude(struct delivery *delivery, const struct error *failure)
         struct error err = *failure;
         error_retitle(&err, ERROR_SYSTEM, "the driver's result was refused");
         build_end(build, &err, NULL);
-        call_fail(delivery->call, failure);
+        if (delivery->call)
+            call_fail(delivery->call, failure);
     } else {
         build->finish_call = delivery->call;
-        build_end(build, NULL, MOVE(delivery->wheels));
+        build_end(build, delivery->shortfall.kind != ERROR_NONE ? &delivery->shortfall : NULL, MOVE(delivery->wheels));
     }
     json_decref(delivery->wheels);
     json_decref(delivery->rows);
@@ -231,6 +239,7 @@ void delivery_start(struct build *build, struct call *call, const Farm__BuildRes
                                   .report = json_deep_copy(build->journal.report),
                                   .wheels = json_array(),
                                   .rows = json_array()};
+    check_is_satisfied(build, &delivery->shortfall);
     build_hold(build);
     build_dismiss_driver(build);
     work_start(&build->co->loop, &delivery->work, check_wheels, on_wheels_checked);

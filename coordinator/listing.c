@@ -1,5 +1,6 @@
 #include "coordinator/listing.h"
 
+#include "coordinator/check_verdict.h"
 #include "coordinator/query.h"
 #include "lib/base/clock.h"
 #include "lib/base/str.h"
@@ -58,9 +59,12 @@ bool listing_add(struct sql *sql, uint64_t build, json_t *wheel, struct error *e
 {
     AUTO_FREE char *entry = json_canonical(json_object_get(wheel, "entry"));
     AUTO_FREE char *files = json_canonical(json_object_get(wheel, "files"));
-    bool failed = json_get_bool(wheel, "failed");
-    int64_t id = 0, listed = 0;
-    if (!sql_number(sql,
+    const char *sha256 = json_get_string(json_object_get(wheel, "entry"), "sha256");
+    int64_t id = 0, listed = 0, failed = 0;
+    if (!sql_number(sql, "SELECT ? OR " VERDICT_IS_FAILURE("?"),
+                    SQL_VALUES(SQL_INT(json_get_bool(wheel, "failed")), SQL_TEXT(sha256)), &failed,
+                    err) ||
+        !sql_number(sql,
                     "INSERT INTO wheels (build, tag, name, project, source, entry, files, failed)"
                     " VALUES (?1, ?2 ->> 'tag', ?2 ->> 'name', ?2 ->> 'project', ?3, ?2, ?4, ?5)"
                     " ON CONFLICT (tag, name) DO UPDATE SET build = ?1, failed = failed OR ?5,"
@@ -77,6 +81,8 @@ bool listing_add(struct sql *sql, uint64_t build, json_t *wheel, struct error *e
     AUTO_FREE char *reason = NULL;
     if (json_get_bool(wheel, "working") && !failed)
         reason = listed ? NULL : xstrdup("it was built from a working folder");
+    else if (json_get_bool(wheel, "unproven") && !failed)
+        reason = listed ? NULL : xstrdup("it was not checked on a GPU");
     else if (!list_row(sql, id, &reason, err))
         return false;
     if (reason)

@@ -9,8 +9,8 @@
 #include "lib/base/json.h"
 
 /*
- * Within a change. `wheel` holds `entry`, `files`, `source` (a hash), and the flags `working` and
- * `failed`. Sets its `unlisted` to the reason if it is not listed.
+ * Within a change. `wheel` holds `entry`, `files`, `source` (a hash), and the flags `working`,
+ * `failed` and `unproven`. Sets its `unlisted` to the reason if it is not listed.
  */
 bool listing_add(struct sql *sql, uint64_t build, json_t *wheel, struct error *err);
 

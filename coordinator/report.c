@@ -16,10 +16,16 @@ static json_t *counters_new(void)
     return json_pack("{sisisisi}", "total", 0, "cached", 0, "ran", 0, "passed_through", 0);
 }
 
+static void forget_check(json_t *report)
+{
+    json_object_del(report, "checks");
+    json_object_del(report, "check");
+}
+
 static void reset(json_t *report, const char *state)
 {
     json_object_del(report, "audit");
-    json_object_del(report, "checks");
+    forget_check(report);
     json_object_update_new(report, json_pack("{ss sb sn s[] so so s{} s{} s{s{}s{}} si}", "state",
                                              state, "cached", false, "environment", "wheels",
                                              "compiles", counters_new(), "links", counters_new(),
@@ -100,6 +106,13 @@ static void on_step_finished(json_t *report, const json_t *data)
     tally(json_object_get(json_object_get(report, "steps"), group), json_get_string(data, "tool"));
 }
 
+static void on_check_started(json_t *report, const json_t *data)
+{
+    (void)data;
+    forget_check(report);
+    json_object_set_new(report, "state", json_string("running"));
+}
+
 /* These two wait in the report for the wheels that they are about. */
 static void on_audit(json_t *report, const json_t *data)
 {
@@ -111,6 +124,7 @@ static void on_audit(json_t *report, const json_t *data)
 
 static void on_check(json_t *report, const json_t *data)
 {
+    json_object_set_new(report, "check", json_deep_copy(data));
     json_t *checks = report_checks(report);
     for (size_t i = 0; i < COUNT_OF(CHECKS); i++) {
         const char *result = json_get_string(data, CHECKS[i]);
@@ -149,12 +163,13 @@ static void on_finished(json_t *report, const json_t *data)
     json_array_foreach (json_object_get(data, "wheels"), i, wheel) {
         json_t *entry = json_deep_copy(wheel);
         json_object_set_new(entry, "checks", report_checks(report));
+        json_object_set(entry, "check", json_object_get(report, "check"));
         json_object_set(entry, "audit", json_object_get(report, "audit"));
         json_array_append_new(json_object_get(report, "wheels"), entry);
     }
     if (json_array_size(json_object_get(report, "wheels"))) {
         json_object_del(report, "audit");
-        json_object_del(report, "checks");
+        forget_check(report);
     }
 }
 
@@ -169,6 +184,7 @@ static const struct {
     {"compile", on_compile},
     {"step_finished", on_step_finished},
     {"audit", on_audit},
+    {"check_started", on_check_started},
     {"check", on_check},
     {"finished", on_finished},
 };

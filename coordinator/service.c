@@ -1,6 +1,7 @@
 #include "coordinator/service.h"
 
 #include "coordinator/build.h"
+#include "coordinator/check.h"
 #include "coordinator/delivery.h"
 #include "coordinator/earlier.h"
 #include "coordinator/entries.h"
@@ -8,10 +9,13 @@
 #include "coordinator/listing.h"
 #include "coordinator/message.h"
 #include "coordinator/plan.h"
+#include "coordinator/query.h"
 #include "coordinator/record.h"
 #include "coordinator/stats.h"
 #include "coordinator/watch.h"
 #include "lib/base/str.h"
+#include "lib/index/entry.h"
+#include "lib/recipe/spec.h"
 
 enum {
     BUILD_NAME_LIMIT = 1024,
@@ -19,8 +23,17 @@ enum {
     SUBMIT_LIMIT = 1000,
     EVENT_TYPE_LIMIT = 64,
     EVENT_LIMIT = 3 << 20, /* so that it fits into a reply with a full page of others */
-    ENVIRONMENT_LIMIT = 64 << 10,
+    REPORTED_EVENT_LIMIT = 64 << 10,
 };
+
+static bool check_wheel(const Farm__Wheel *wheel, const json_t *json, struct error *err)
+{
+    AUTO(spec) spec = {0};
+    struct digest digest;
+    if (!entry_name_is_safe(wheel->name) || !str_ends(wheel->name, ".whl"))
+        return error_set(err, ERROR_INVALID, "'%.80s' is not a wheel's name", wheel->name);
+    return wire_digest_read(wheel->digest, &digest, err) && spec_from_json(json, &spec, err);
+}
 
 static bool check_request(const Farm__BuildRequest *request, struct error *err)
 {
@@ -34,7 +47,7 @@ static bool check_request(const Farm__BuildRequest *request, struct error *err)
                          request->name, SPEC_LIMIT);
     AUTO_JSON *spec = json_parse(request->spec_json, err);
     return (spec && cpu_from_name(request->cpu, &cpu, err) &&
-            wire_digest_read(request->source, &source, err)) ||
+            (request->wheel ? check_wheel(request->wheel, spec, err) : wire_digest_read(request->source, &source, err))) ||
            error_wrap(err, "build %s", request->name);
 }
 
@@ -110,10 +123,33 @@ static void handle_cancel(void *context, struct call *call, const void *request)
     database_acknowledge(co->database, call, NULL);
 }
 
+static bool take_request(void *query, sqlite3_stmt *row)
+{
+    ((struct query *)query)->reply = message_from_column(&farm__build_request__descriptor, row, 0);
+    return false;
+}
+
+static bool read_request(struct query *query, struct error *err)
+{
+    uint64_t id = ((const Farm__BuildId *)query->request)->id;
+    return database_read(query->co->database,
+                         "SELECT request FROM builds WHERE id = ?1 AND request NOT NULL"
+                         " AND ?2 IN (scope, '" SCOPE_TRUSTED "')",
+                         SQL_VALUES(SQL_INT(id), SQL_TEXT(call_caller(query->call)->scope)),
+                         take_request, query, err) &&
+           (query->reply ||
+            error_set(err, ERROR_INVALID, "you have submitted no build %s", id_key(id).text));
+}
+
+static void handle_get_request(void *context, struct call *call, const void *request)
+{
+    query_start(context, call, request, read_request, NULL);
+}
+
 static json_t *parse_event(const Farm__Event *event, struct error *err)
 {
     static const char *const reserved[] = {"queued",       "started",       "finished",
-                                           "step_started", "step_finished", "step_stopped"};
+                                           "step_started", "step_finished", "step_stopped", "check_started"};
     bool allowed = event->type[0] && strlen(event->type) <= EVENT_TYPE_LIMIT;
     for (size_t i = 0; i < COUNT_OF(reserved); i++)
         allowed &= !str_equal(event->type, reserved[i]);
@@ -121,7 +157,8 @@ static json_t *parse_event(const Farm__Event *event, struct error *err)
         error_set(err, ERROR_INVALID, "a driver may not report a '%s' event", event->type);
         return NULL;
     }
-    size_t limit = str_equal(event->type, "environment") ? ENVIRONMENT_LIMIT : EVENT_LIMIT;
+    bool in_report = str_equal(event->type, "environment") || str_equal(event->type, "check");
+    size_t limit = in_report ? REPORTED_EVENT_LIMIT : EVENT_LIMIT;
     AUTO_JSON *data = json_loads(event->data_json, 0, NULL);
     if (!json_is_object(data) || json_dumpb(data, NULL, 0, JSON_COMPACT) > limit) {
         error_set(err, ERROR_INVALID, "a '%s' event must hold a JSON object of at most %zu bytes",
@@ -159,12 +196,21 @@ static void handle_finish(void *context, struct call *call, const void *request)
     struct build *build = build_of_lease(context, result->lease, call);
     if (!build)
         return;
-    if (!result->failure) {
-        delivery_start(build, call, result);
+    struct error err = {0};
+    if (result->failure)
+        wire_failure_read(result->failure, &err);
+    if (build->check) {
+        check_end_turn(build, result->failure ? &err : NULL);
+        database_acknowledge(((struct coordinator *)context)->database, call, NULL);
         return;
     }
-    struct error err;
-    wire_failure_read(result->failure, &err);
+    if (!result->failure) {
+        if (!build->outcome && check_begin(build, result))
+            database_acknowledge(build->co->database, call, NULL);
+        else
+            delivery_start(build, call, result);
+        return;
+    }
     if (err.kind == ERROR_CANCELLED && build->lease.worker && !build->outcome) {
         /* Nobody asked for that, so the worker is leaving. */
         error_set(&err, ERROR_UNAVAILABLE, "worker %s gave it up",
@@ -187,6 +233,7 @@ static const struct handler HANDLERS[] = {
     {"Watch", handle_watch},
     {"ListBuilds", handle_list_builds},
     {"Cancel", handle_cancel},
+    {"GetRequest", handle_get_request},
     {"Hold", handle_hold},
     {"GetCacheStats", handle_get_cache_stats},
     {"Collect", handle_collect},

@@ -4,6 +4,7 @@
 #include "farmctl/options.h"
 
 int command_submit(const struct options *options);
+int command_check(const struct options *options);
 int command_run(const struct options *options);
 int command_status(const struct options *options);
 int command_watch(const struct options *options);

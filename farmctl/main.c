@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <stdint.h>
 
+#include "farmctl/backup.h"
 #include "farmctl/commands.h"
 #include "farmctl/connection.h"
 #include "farmctl/terminal.h"
@@ -21,9 +22,13 @@ static const struct command COMMANDS[] = {
     {"submit", "WHAT", "Build wheels", command_submit, 1, 1,
      "--python --torch --cuda --platform --arch --like --source --profile --label --torch-index "
      "--manylinux --debug-info --refresh --verify --verify-share --out --detach --sandbox --json "
-     "--verbose",
+     "--verbose --check --check-timeout --require-gpu --no-check",
      "WHAT is a recipe's name or file, a project folder, an sdist, git+URL@REF or NAME==VERSION.\n"
      "Lists of Python, torch and CUDA versions and of CPU types make a matrix of builds."},
+    {"check", "BUILD|WHEEL", "Import a wheel, and run its kernels on a GPU", command_check, 1, 1,
+     "--check --check-timeout --require-gpu --like --python --torch --torch-index --detach "
+     "--sandbox --json --verbose",
+     "WHEEL is any wheel file. Its script is that of the recipe with its name and version."},
     {"run", "[--] COMMAND...", "Run any build command, with the cache and the workers", command_run,
      1, SIZE_MAX, "--report --sandbox --fixed-path --require-farm --verify --verify-share --quiet",
      "The exit status is the command's."},
@@ -56,6 +61,8 @@ static const struct command COMMANDS[] = {
     {"cache export", "FILE", "Write the cache to one archive", command_cache_export, 1, 1,
      "--json"},
     {"cache import", "FILE", "Add an archive to the cache", command_cache_import, 1, 1, "--json"},
+    {"backup", "DIR", "Copy the coordinator's home into a folder, while it runs", command_backup, 1,
+     1, "--json", "DIR is new, empty, or an earlier backup, which is then brought up to date."},
     {"recipes", "", "List the recipes", command_recipes, 0, 0, "--json"},
 };
 

@@ -120,6 +120,42 @@ static void print_audit(FILE *stream, const json_t *audit)
     print_changes(stream, audit);
 }
 
+static void add_gpu(struct strbuf *line, const json_t *gpu)
+{
+    const char *driver = json_get_string(gpu, "driver");
+    strbuf_addf(line, " on %s (%s), driver %s%sfor CUDA %s", json_get_string(gpu, "name") ?: "",
+                json_get_string(gpu, "arch") ?: "", driver ?: "", driver ? " " : "",
+                json_get_string(gpu, "cuda") ?: "");
+}
+
+/* The reason belongs to the first stage that did not pass. */
+static void print_checks(FILE *stream, const json_t *states, const json_t *check)
+{
+    const char *reason = json_get_string(check, "reason");
+    static const char *const STAGES[] = {"imports", "kernels"};
+    bool failed = false;
+    for (size_t i = 0; i < COUNT_OF(STAGES); i++) {
+        const char *state = json_get_string(states, STAGES[i]) ?: "not checked";
+        bool ran = !str_equal(state, "not checked");
+        AUTO(strbuf) line = {0};
+        if (i > 0 && ran && json_is_object(json_object_get(check, "gpu")))
+            add_gpu(&line, json_object_get(check, "gpu"));
+        if (ran && json_get_bool(check, "cached"))
+            strbuf_add_str(&line, ", in an earlier check");
+        if (reason && !str_equal(state, "passed"))
+            strbuf_addf(&line, ": %s", MOVE(reason));
+        terminal_print(stream, "  ", "%-9s %s%s", STAGES[i], state, strbuf_str(&line));
+        failed |= str_equal(state, "failed");
+    }
+    size_t i;
+    json_t *note;
+    json_array_foreach (json_object_get(check, "notes"), i, note)
+        terminal_print(stream, "  ", "note      %s", json_string_value(note) ?: "");
+    const char *output = json_get_string(check, "output");
+    if (failed && output && output[0])
+        terminal_print(stream, "    | ", "%s", output);
+}
+
 static void print_wheel(FILE *stream, const json_t *wheel)
 {
     terminal_print(stream, "  ", "wheel     %s\nsha256    %s",
@@ -127,10 +163,8 @@ static void print_wheel(FILE *stream, const json_t *wheel)
                    json_get_string(wheel, "sha256") ?: "");
     if (json_is_object(json_object_get(wheel, "audit")))
         print_audit(stream, json_object_get(wheel, "audit"));
-    const json_t *checks = json_object_get(wheel, "checks");
-    terminal_print(stream, "  ", "built     yes\nimports   %s\nkernels   %s",
-                   json_get_string(checks, "imports") ?: "not checked",
-                   json_get_string(checks, "kernels") ?: "not checked");
+    terminal_print(stream, "  ", "built     yes");
+    print_checks(stream, json_object_get(wheel, "checks"), json_object_get(wheel, "check"));
 
     const char *unlisted = json_get_string(wheel, "unlisted");
     if (json_get_bool(wheel, "listed"))

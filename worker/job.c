@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "lib/base/log.h"
-#include "lib/driver/build.h"
 #include "lib/rpc/wire.h"
 #include "worker/execution.h"
 
@@ -80,18 +79,24 @@ void job_run_step(struct job *job, const Farm__RunStep *order)
     }
 }
 
+struct build_options job_build_options(const struct job *job, const struct spec *spec,
+                                       struct farm *farm)
+{
+    return (struct build_options){.spec = spec,
+                                  .home = job->home->driver,
+                                  .sandboxed = job->sandboxed,
+                                  .farm = farm,
+                                  .memo = job->home->memo,
+                                  .cancel = job->cancel};
+}
+
 static bool build(const struct job *job, const Farm__BuildRequest *request, struct farm *farm,
                   struct build_product *product, struct error *err)
 {
     if (!request)
         return error_set(err, ERROR_SYSTEM, "the order names no build");
     AUTO(spec) spec = {0};
-    struct build_options options = {.spec = &spec,
-                                    .home = job->home->driver,
-                                    .sandboxed = job->sandboxed,
-                                    .farm = farm,
-                                    .memo = job->home->memo,
-                                    .cancel = job->cancel};
+    struct build_options options = job_build_options(job, &spec, farm);
     AUTO_JSON *json = json_parse(request->spec_json, err);
     if (!json || !spec_from_json(json, &spec, err) ||
         !wire_digest_read(request->source, &options.source, err))
@@ -99,19 +104,32 @@ static bool build(const struct job *job, const Farm__BuildRequest *request, stru
     return build_run(&options, product, err);
 }
 
+struct farm *job_begin(struct job *job, const Farm__Lease *lease)
+{
+    struct error err;
+    struct farm *farm = client_farm_new(job->client, lease, &err);
+    if (!farm)
+        log_failure("cannot start build", lease->build, &err);
+    return farm;
+}
+
+void job_finish(struct job *job, struct farm *farm, const Farm__Lease *lease,
+                const struct error *failure, const struct build_product *product)
+{
+    struct error err;
+    if (!client_farm_finish(farm, failure, product->wheel_name, &product->wheel, &err))
+        log_failure("cannot finish build", lease->build, &err);
+    job->answered = true;
+}
+
 void job_drive(struct job *job, const Farm__Drive *order)
 {
-    struct error failure, err;
-    struct farm *farm = client_farm_new(job->client, order->lease, &err);
-    if (!farm) {
-        log_failure("cannot start build", order->lease->build, &err);
+    struct farm *farm = job_begin(job, order->lease);
+    if (!farm)
         return;
-    }
+    struct error failure;
     struct build_product product = {0};
     bool built = build(job, order->build, farm, &product, &failure);
-    if (!client_farm_finish(farm, built ? NULL : &failure, built ? product.wheel_name : NULL,
-                            &product.wheel, &err))
-        log_failure("cannot finish build", order->lease->build, &err);
-    job->answered = true;
+    job_finish(job, farm, order->lease, built ? NULL : &failure, &product);
     free(product.wheel_name);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/client/client.h"
+#include "lib/driver/build.h"
 #include "worker/home.h"
 
 struct job {
@@ -15,3 +16,10 @@ struct job {
 
 void job_run_step(struct job *job, const Farm__RunStep *order);
 void job_drive(struct job *job, const Farm__Drive *order);
+
+/* The parts of a job under a build's lease. job_begin() gives NULL if it cannot start. */
+struct farm *job_begin(struct job *job, const Farm__Lease *lease);
+struct build_options job_build_options(const struct job *job, const struct spec *spec,
+                                       struct farm *farm);
+void job_finish(struct job *job, struct farm *farm, const Farm__Lease *lease,
+                const struct error *failure, const struct build_product *product);

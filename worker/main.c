@@ -40,6 +40,11 @@ static bool run(struct options *options, struct error *err)
         return false;
     if (!options->name)
         options->name = default_name(&home);
+    if (!options->no_gpus && !gpus_find(&options->gpus, options->sandboxed, err))
+        return false;
+    if (!options->slots && !options->drivers && !options->gpus.count)
+        return error_set(err, ERROR_INVALID,
+                         "with no slots, no drivers and no GPU there is nothing to do");
     return worker_run(options, &home, err);
 }
 

@@ -21,6 +21,7 @@ const char OPTIONS_HELP[] =
     "  --drivers N              builds that it drives at once; default: 4\n"
     "  --copies SIZE            for blobs and environments in its home; default: half of the\n"
     "                           limit that `farmctl cache gc` last set here, else 10G\n"
+    "  --gpus all|none          those of CUDA_VISIBLE_DEVICES take checks; default: all\n"
     "  --sandbox bwrap|none     default: bwrap\n"
     "  --exit-with-coordinator  leave when the coordinator does, in place of joining again\n"
     "  --help, --version\n";
@@ -39,6 +40,7 @@ static const struct option LONG_OPTIONS[] = {
     {"memory", required_argument, NULL, 'm'},
     {"drivers", required_argument, NULL, 'd'},
     {"copies", required_argument, NULL, 'k'},
+    {"gpus", required_argument, NULL, 'g'},
     {"sandbox", required_argument, NULL, 'b'},
     {"exit-with-coordinator", no_argument, NULL, 'x'},
     {"help", no_argument, NULL, 'h'},
@@ -90,6 +92,10 @@ static bool take_option(struct options *options, int code, const char *value, st
         return parse_size("--copies", value, &options->copies_bytes, err);
     case 'd':
         return parse_count("--drivers", value, &options->drivers, err);
+    case 'g':
+        options->no_gpus = str_equal(value, "none");
+        return options->no_gpus || str_equal(value, "all") ||
+               error_set(err, ERROR_INVALID, "--gpus takes all or none, not '%s'", value);
     case 'b':
         options->sandboxed = str_equal(value, "bwrap");
         return options->sandboxed || str_equal(value, "none") ||
@@ -116,8 +122,7 @@ static bool take_options(struct options *options, int argc, char *const *argv, s
     }
     if (optind < argc)
         return error_set(err, ERROR_INVALID, "unexpected argument '%s'", argv[optind]);
-    return options->slots || options->drivers ||
-           error_set(err, ERROR_INVALID, "with no slots and no drivers there is nothing to do");
+    return true;
 }
 
 static char *default_coordinator(void)
@@ -143,4 +148,5 @@ void options_release(struct options *options)
 {
     free(options->coordinator);
     free(options->name);
+    gpus_release(&options->gpus);
 }

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "lib/base/error.h"
+#include "lib/driver/gpus.h"
 
 struct options {
     bool help, version;
@@ -13,6 +13,8 @@ struct options {
     uint64_t memory_bytes;
     uint64_t copies_bytes; /* 0: as copies_limit() says at the time */
     bool sandboxed, exit_with_coordinator;
+    bool no_gpus;
+    struct gpus gpus; /* filled in later, as `name` may be */
 };
 
 extern const char OPTIONS_HELP[];

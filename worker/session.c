@@ -7,6 +7,7 @@
 #include "lib/base/machine.h"
 #include "lib/base/version.h"
 #include "lib/client/copies.h"
+#include "worker/check.h"
 #include "worker/job.h"
 
 enum {
@@ -95,6 +96,9 @@ static void listen_for_orders(struct task *task)
     hello.memory_bytes = options->memory_bytes;
     hello.sandboxed = options->sandboxed;
     hello.drivers = options->drivers;
+    hello.checks = true;
+    AUTO(gpu_offer) offer = {0};
+    gpu_offer_add(&offer, &options->gpus, &hello);
 
     AUTO_PTR(stream) stream = stream_open(client_channel(session->client), &farm__farm__descriptor,
                                           "Join", &session->listening);
@@ -147,6 +151,8 @@ static void run_job(struct task *task)
     AUTO_CLOSE int hold = copies_hold(task->job.home->dir);
     if (task->order->order_case == FARM__ORDER__ORDER_DRIVE)
         job_drive(&task->job, task->order->drive);
+    else if (task->order->order_case == FARM__ORDER__ORDER_CHECK)
+        job_check(&task->job, task->session->owner->options, task->order->check);
     else
         job_run_step(&task->job, task->order->run_step);
 }
@@ -196,6 +202,11 @@ static bool obey(struct session *session, Farm__Order *order)
         if (!order->drive->lease)
             return false;
         start_job(session, order->drive->lease->id, order);
+        return true;
+    case FARM__ORDER__ORDER_CHECK:
+        if (!order->check->lease)
+            return false;
+        start_job(session, order->check->lease->id, order);
         return true;
     case FARM__ORDER__ORDER_REVOKE:
         cancel_job(session, order->revoke->lease);

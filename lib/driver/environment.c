@@ -96,7 +96,7 @@ static bool install(const struct build_job *job, const void *resolved, const cha
                     struct error *err)
 {
     struct farm *farm = job->options->farm;
-    farm->report(farm, "notice", json_pack("{ss}", "text", "installing the build requirements"));
+    farm->report(farm, "notice", json_pack("{ss}", "text", "installing Python packages"));
     return installer_install(job->spec, job->interpreter.executable, resolved, dir,
                              job->options->cancel, err) &&
            move_packages(dir, err) && compile_bytecode(job, dir, err);

@@ -59,7 +59,7 @@ static bool run_tool(const void *context, const char *dir, struct process *tool,
     return sandbox_run(job->options->sandboxed ? &sandbox : NULL, tool, err);
 }
 
-static void list_package_dirs(const struct build_job *job, struct strvec *dirs)
+void packing_list_package_dirs(const struct build_job *job, struct strvec *dirs)
 {
     if (job->environment) {
         strvec_take(dirs, path_join(job->environment, "site"));
@@ -90,7 +90,7 @@ static bool pack(const struct build_job *job, const struct backend_result *built
     const struct spec *spec = job->spec;
     AUTO(strvec) package_dirs = {0};
     AUTO(strvec) library_dirs = {0};
-    list_package_dirs(job, &package_dirs);
+    packing_list_package_dirs(job, &package_dirs);
     list_library_dirs(job, &library_dirs);
     struct pack_options options = {
         .cuda = job->toolkit.version,

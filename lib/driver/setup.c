@@ -1,6 +1,5 @@
 #include "lib/driver/setup.h"
 
-#include "lib/base/file.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/driver/backend.h"
@@ -8,6 +7,7 @@
 #include "lib/driver/installer.h"
 #include "lib/driver/lock.h"
 #include "lib/driver/manylinux.h"
+#include "lib/driver/pythons.h"
 #include "lib/driver/requirement.h"
 #include "lib/driver/toolkit_supply.h"
 #include "lib/recipe/combination.h"
@@ -121,23 +121,11 @@ static bool lock_like(struct build_job *job, struct error *err)
     return job->lock != NULL;
 }
 
-static bool find_interpreter(struct build_job *job, const char *version, struct error *err)
-{
-    struct cancel *cancel = job->options->cancel;
-    AUTO_FREE char *path = installer_find_python(version, cancel, err);
-    return path && interpreter_probe(job->helpers, path, cancel, &job->interpreter, err);
-}
-
-/* Searching takes a good part of a second where PATH holds version managers, so it comes second. */
 static bool find_locked_interpreter(struct build_job *job, struct error *err)
 {
     const char *path = json_get_string(job->lock, "executable");
     const char *version = json_get_string(job->lock, "python");
-    if (path && file_exists(path) &&
-        interpreter_probe(job->helpers, path, job->options->cancel, &job->interpreter, err) &&
-        str_equal(job->interpreter.version, version))
-        return true;
-    return find_interpreter(job, job->spec->python ? job->spec->python : version, err);
+    return pythons_try(job, path, version) || pythons_find(job, job->spec->python ?: version, err);
 }
 
 /* torch builds extensions one file at a time unless it finds ninja. */
@@ -186,7 +174,7 @@ static bool make_lock(struct build_job *job, struct error *err)
 {
     AUTO(strvec) requirements = {0};
     lock_list_requirements(job, &requirements);
-    if (!find_interpreter(job, job->spec->python, err) ||
+    if (!pythons_find(job, job->spec->python, err) ||
         !lock_requirements(job, &requirements, err))
         return false;
     size_t known = requirements.count;
@@ -212,6 +200,8 @@ bool setup_choose(struct build_job *job, struct error *err)
         !(job->spec->like ? lock_like(job, err) : lock_managed(job, err)) || !fit_tools(job, err))
         return false;
     lock_pin_supplies(job);
+    if (!job->spec->like)
+        pythons_note(job);
     return true;
 }
 

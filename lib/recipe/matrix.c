@@ -7,6 +7,7 @@
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/recipe/arch.h"
+#include "lib/recipe/check.h"
 #include "lib/recipe/combination.h"
 #include "lib/recipe/names.h"
 #include "lib/recipe/spec_fill.h"
@@ -79,8 +80,7 @@ static bool check_platform(const char *typed, struct error *err)
     return true;
 }
 
-/* Its symlinks stay: a virtual environment's interpreter is a link to another's. */
-static char *find_interpreter(const struct request_options *options, struct error *err)
+char *matrix_find_like(const struct request_options *options, struct error *err)
 {
     if (options->python || options->torch) {
         error_set(err, ERROR_INVALID, "--like cannot be combined with --%s",
@@ -118,7 +118,7 @@ static char *find_interpreter(const struct request_options *options, struct erro
 static bool read_options(const struct recipe *recipe, const struct request_options *options,
                          struct matrix *matrix, struct error *err)
 {
-    if (options->like && !(matrix->like = find_interpreter(options, err)))
+    if (options->like && !(matrix->like = matrix_find_like(options, err)))
         return false;
     if (options->label && !(matrix->label = label_parse(options->label, err)))
         return false;
@@ -186,6 +186,8 @@ bool matrix_expand(const struct recipe *recipe, const char *title,
         fill_cell(&matrix, cell, spec);
         spec_fill(spec, recipe, title, options, indexes);
         build->spec.manylinux = xstrdup(options->manylinux);
+        if (!check_fill(spec, recipe, options, err))
+            return false;
     }
     return check_any_works(request, err);
 }

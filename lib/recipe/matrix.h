@@ -9,3 +9,6 @@
 bool matrix_expand(const struct recipe *recipe, const char *title,
                    const struct request_options *options, const struct indexes *indexes,
                    struct request *request, struct error *err);
+
+/* The absolute path of --like. Its symlinks stay: an environment's interpreter links to another. */
+char *matrix_find_like(const struct request_options *options, struct error *err);

@@ -180,6 +180,22 @@ static bool check_arch(char **text, struct error *err)
     return arch_parse(*text, &list, err);
 }
 
+bool recipe_parse_seconds(const char *text, unsigned *seconds, struct error *err)
+{
+    const unsigned day = 24 * 60 * 60;
+    uint64_t number;
+    if (!str_to_u64(text, &number) || number < 1 || number > day)
+        return error_set(err, ERROR_INVALID, "'%.80s' is not a number of seconds from 1 to %u",
+                         text, day);
+    *seconds = (unsigned)number;
+    return true;
+}
+
+static bool check_seconds(char **text, struct error *err)
+{
+    return recipe_parse_seconds(*text, &(unsigned){0}, err);
+}
+
 #define AT(member) offsetof(struct recipe, member)
 
 static const struct key source_keys[] = {
@@ -191,6 +207,13 @@ static const struct key source_keys[] = {
 static const struct key dependency_keys[] = {
     {"replace", SHAPE_LIST, AT(replace), check_requirement},
     {"drop", SHAPE_LIST, AT(drop), check_name},
+    {0},
+};
+
+static const struct key check_keys[] = {
+    {"script", SHAPE_TEXT, AT(check_script), .is_path = true},
+    {"requires", SHAPE_LIST, AT(check_requires), check_requirement},
+    {"timeout", SHAPE_TEXT, AT(check_timeout), check_seconds},
     {0},
 };
 
@@ -212,6 +235,7 @@ static const struct key recipe_keys[] = {
     {"kernels", SHAPE_TEXT, AT(kernels), check_kernels},
     {"external", SHAPE_LIST, AT(external)},
     {"dependencies", SHAPE_SECTION, .keys = dependency_keys},
+    {"check", SHAPE_SECTION, .keys = check_keys},
     {0},
 };
 
@@ -371,6 +395,9 @@ bool recipe_load(const char *path, struct recipe *recipe, struct error *err)
         return error_set(err, ERROR_INVALID, "%s: the recipe is empty", path);
     if (!read_mapping(&reader, &top, root, err))
         return false;
+    AUTO_FREE char *beside = path_join(reader.dir, "check.py");
+    if (!recipe->check_script && file_exists(beside))
+        recipe->check_script = MOVE(beside);
     strvec_sort(&recipe->env);
     strvec_sort(&recipe->settings);
     const char *fault = source_fault(recipe);

@@ -20,6 +20,10 @@ struct recipe {
     char *kernels; /* "true" or "false" */
     struct strvec modules, external;
     struct strvec replace, drop; /* of the wheel's requirements */
+
+    char *check_script; /* a path; check.py beside the recipe, unless it names another */
+    char *check_timeout;
+    struct strvec check_requires;
 };
 
 /* Every error is ERROR_INVALID, and names the file. Release the recipe either way. */
@@ -28,6 +32,9 @@ void recipe_release(struct recipe *recipe);
 
 /* Sets `subdir`, which must lie within the source. */
 bool recipe_set_subdir(struct recipe *recipe, const char *text, struct error *err);
+
+/* A time limit, from a second to a day. */
+bool recipe_parse_seconds(const char *text, unsigned *seconds, struct error *err);
 
 /* "NAME-VERSION", or NULL if it has no name. */
 char *recipe_title(const struct recipe *recipe);

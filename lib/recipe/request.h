@@ -15,7 +15,8 @@ struct request_options {
     const char *what, *source, *profile;
     const char *python, *torch, *cuda, *platform, *arch;
     const char *like, *label, *torch_index, *manylinux;
-    bool refresh, debug_info;
+    const char *check, *check_timeout;
+    bool refresh, debug_info, no_check, require_gpu;
     unsigned verify;     /* a percentage */
     const char *out_dir; /* left out of a folder's snapshot if it lies within it */
     const char *home;    /* a folder for downloads and scratch; made if missing */

@@ -19,12 +19,14 @@ static const struct member texts[] = {
     {MEMBER(name)},  {MEMBER(subdir)},      {MEMBER(python)},    {MEMBER(torch)},
     {MEMBER(cuda)},  {MEMBER(label)},       {MEMBER(like)},      {MEMBER(cuda_home)},
     {MEMBER(index)}, {MEMBER(torch_index)}, {MEMBER(manylinux)}, {MEMBER(kernels)},
+{MEMBER(check_script)},
 };
 
 static const struct member lists[] = {
     {MEMBER(env)},      {MEMBER(requires)},      {MEMBER(settings)},
     {MEMBER(arch)},     {MEMBER(extra_indexes)}, {MEMBER(modules)},
     {MEMBER(external)}, {MEMBER(replace)},       {MEMBER(drop)},
+{MEMBER(check_requires)},
 };
 
 static void *member_of(const struct spec *spec, const struct member *member)
@@ -43,9 +45,9 @@ void spec_release(struct spec *spec)
 
 json_t *spec_to_json(const struct spec *spec)
 {
-    json_t *json = json_pack("{si sb sb sb si}", "format", SPEC_FORMAT, "refresh", spec->refresh,
+    json_t *json = json_pack("{si sb sb sb si sb sb si}", "format", SPEC_FORMAT, "refresh", spec->refresh,
                              "debug_info", spec->debug_info, "default_arch", spec->default_arch,
-                             "verify", (int)spec->verify);
+                             "verify", (int)spec->verify, "check", spec->check, "require_gpu", spec->require_gpu, "check_timeout", (int)spec->check_timeout);
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         const char *text = *(char **)member_of(spec, &texts[i]);
         if (text)
@@ -91,6 +93,9 @@ static bool read_members(const json_t *json, struct spec *spec, struct error *er
     spec->debug_info = json_get_bool(json, "debug_info");
     spec->default_arch = json_get_bool(json, "default_arch");
     spec->verify = (unsigned)json_get_int(json, "verify");
+    spec->check = json_get_bool(json, "check");
+    spec->require_gpu = json_get_bool(json, "require_gpu");
+    spec->check_timeout = (unsigned)json_get_int(json, "check_timeout");
     return true;
 }
 

@@ -29,6 +29,12 @@ struct spec {
     char *kernels;     /* "true" or "false"; NULL: as the source suggests */
     struct strvec modules, external, replace, drop;
 
+    /* For the wheel's check; see check.h. */
+    bool check, require_gpu;
+    char *check_script; /* its text */
+    struct strvec check_requires;
+    unsigned check_timeout; /* in seconds; 0: the default */
+
     /* Where things are found; not part of any key but through what is found there. */
     char *like;      /* an interpreter's absolute path, whose packages are used in place */
     char *cuda_home; /* the submitter's toolkit, tried first */

@@ -100,7 +100,7 @@ static bool edit_natives(struct audit *audit, struct error *err)
     return true;
 }
 
-bool audit_run(struct audit *audit, struct contents *contents, const char *tags,
+bool audit_read(struct audit *audit, struct contents *contents, const char *tags,
                const struct pack_options *options, struct error *err)
 {
     *audit = (struct audit){.options = options,
@@ -110,7 +110,13 @@ bool audit_run(struct audit *audit, struct contents *contents, const char *tags,
                             .removed = json_array(),
                             .warnings = json_array()};
     remove_bytecode(audit);
-    if (!read_members(audit, err) || !audit_modules(audit, err) || !audit_bundled(audit, err) ||
+    return read_members(audit, err);
+}
+
+bool audit_run(struct audit *audit, struct contents *contents, const char *tags,
+               const struct pack_options *options, struct error *err)
+{
+    if (!audit_read(audit, contents, tags, options, err) || !audit_modules(audit, err) || !audit_bundled(audit, err) ||
         !audit_kernels(audit, err) || !audit_symbols(audit, err) || !audit_tags(audit, err))
         return false;
     audit->uses_cuda |= !gpu_code_is_empty(&audit->gpu);

@@ -43,6 +43,10 @@ struct audit {
 /* `tags` are the backend's. Release the audit either way. */
 bool audit_run(struct audit *audit, struct contents *contents, const char *tags,
                const struct pack_options *options, struct error *err);
+
+/* Only its first step: reads the binaries, and changes none. */
+bool audit_read(struct audit *audit, struct contents *contents, const char *tags,
+                const struct pack_options *options, struct error *err);
 void audit_release(struct audit *audit);
 
 json_t *audit_report(const struct audit *audit);

@@ -53,6 +53,17 @@ static char *value_of(const char *field, const char *name)
     return str_trim(strvec_join(&lines, ""));
 }
 
+void metadata_list_requirements(const struct strbuf *text, struct strvec *requirements)
+{
+    AUTO(headers) headers = {0};
+    headers_parse(&headers, text);
+    for (size_t i = 0; i < headers.fields.count; i++) {
+        char *value = value_of(headers.fields.items[i], REQUIRES);
+        if (value)
+            strvec_take(requirements, value);
+    }
+}
+
 static bool is_separator(char c)
 {
     return c == '-' || c == '_' || c == '.';

@@ -10,100 +10,13 @@
 #include "lib/wheel/metadata.h"
 #include "lib/wheel/record.h"
 #include "lib/wheel/version.h"
+#include "lib/wheel/wheel.h"
 #include "lib/wheel/zip.h"
-
-struct wheel {
-    /* The file name is PROJECT-VERSION-[BUILD-]TAGS.whl; `build` is "" or ends in its dash. */
-    char *project, *version, *build, *tags;
-    char *stem;               /* of the .dist-info and .data folders */
-    struct contents contents; /* without RECORD, once that has been verified */
-    struct audit audit;
-};
-
-static void wheel_release(struct wheel *wheel)
-{
-    free(wheel->project);
-    free(wheel->version);
-    free(wheel->build);
-    free(wheel->tags);
-    free(wheel->stem);
-    audit_release(&wheel->audit);
-    contents_release(&wheel->contents);
-}
-
-static bool parse_file_name(struct wheel *wheel, const char *name, struct error *err)
-{
-    AUTO(strvec) parts = {0};
-    strvec_split(&parts, name, "-");
-    if (!str_ends(name, ".whl") || parts.count < 5 || parts.count > 6 || name[0] == '-' ||
-        strstr(name, "--") || str_ends(name, "-.whl"))
-        return error_set(err, ERROR_PACKAGE,
-                         "its name is not NAME-VERSION-PYTHON-ABI-PLATFORM.whl");
-    wheel->project = xstrdup(parts.items[0]);
-    wheel->build = parts.count == 6 ? str_format("%s-", parts.items[2]) : xstrdup("");
-    char **tags = parts.items + parts.count - 3;
-    wheel->tags = str_format("%s-%s-%.*s", tags[0], tags[1],
-                             (int)(strlen(tags[2]) - strlen(".whl")), tags[2]);
-    wheel->version = version_normalize(parts.items[1]);
-    return wheel->version || error_set(err, ERROR_PACKAGE, "%s is not a version", parts.items[1]);
-}
-
-static bool find_stem(struct wheel *wheel, struct error *err)
-{
-    for (size_t i = 0; i < wheel->contents.count; i++) {
-        const char *name = wheel->contents.members[i].name;
-        if (!is_in_dist_info(name))
-            continue;
-        AUTO_FREE char *stem = xstrndup(name, strcspn(name, "/") - strlen(DIST_INFO));
-        if (!wheel->stem)
-            wheel->stem = MOVE(stem);
-        else if (!str_equal(wheel->stem, stem))
-            return error_set(err, ERROR_PACKAGE, "it has more than one .dist-info folder");
-    }
-    return wheel->stem || error_set(err, ERROR_PACKAGE, "it has no .dist-info folder");
-}
-
-static char *info_name(const struct wheel *wheel, const char *name)
-{
-    return str_format("%s" DIST_INFO "/%s", wheel->stem, name);
-}
-
-static struct member *read_info(const struct wheel *wheel, const char *name, struct strbuf *text,
-                                struct error *err)
-{
-    AUTO_FREE char *full = info_name(wheel, name);
-    struct member *member = contents_find(&wheel->contents, full);
-    size_t limit = str_equal(name, "RECORD") ? WHEEL_MAX_RECORD : WHEEL_MAX_HEADERS;
-    if (member && member->digest.size <= limit)
-        return file_read(member->file, limit, text, err) ? member : NULL;
-    if (member)
-        error_set(err, ERROR_PACKAGE, "%s is past the limit of %zu MiB", full, limit >> 20);
-    else
-        error_set(err, ERROR_PACKAGE, "it has no %s", full);
-    return NULL;
-}
-
-static bool verify(struct wheel *wheel, struct error *err)
-{
-    AUTO(strbuf) record = {0};
-    AUTO(strbuf) unused = {0};
-    if (!find_stem(wheel, err) || !read_info(wheel, "WHEEL", &unused, err) ||
-        !read_info(wheel, "RECORD", &record, err))
-        return false;
-    /* A signature of the old RECORD would not fit the new one. */
-    static const char *const DROPPED[] = {"RECORD", "RECORD.jws", "RECORD.p7s"};
-    for (size_t i = 0; i < COUNT_OF(DROPPED); i++) {
-        AUTO_FREE char *name = info_name(wheel, DROPPED[i]);
-        contents_remove(&wheel->contents, name);
-    }
-    AUTO_FREE char *record_name = info_name(wheel, "RECORD");
-    return record_verify(&record, record_name, &wheel->contents, err);
-}
 
 static bool edit_metadata(struct wheel *wheel, const char *version, struct error *err)
 {
     AUTO(strbuf) text = {0};
-    struct member *member = read_info(wheel, "METADATA", &text, err);
+    struct member *member = wheel_read_info(wheel, "METADATA", &text, err);
     return member && metadata_edit(&wheel->audit, &text, wheel->version, version, err) &&
            member_write(member, &text, err);
 }
@@ -113,7 +26,7 @@ static bool retag(struct wheel *wheel, struct error *err)
     if (str_equal(wheel->tags, wheel->audit.tags))
         return true;
     AUTO(strbuf) text = {0};
-    struct member *member = read_info(wheel, "WHEEL", &text, err);
+    struct member *member = wheel_read_info(wheel, "WHEEL", &text, err);
     if (member)
         metadata_retag(&wheel->audit, &text);
     return member && member_write(member, &text, err);
@@ -172,7 +85,7 @@ static bool sort_and_record(struct wheel *wheel, struct error *err)
 {
     struct contents *contents = &wheel->contents;
     contents_sort(contents);
-    AUTO_FREE char *name = info_name(wheel, "RECORD");
+    AUTO_FREE char *name = wheel_info_name(wheel, "RECORD");
     AUTO(strbuf) text = {0};
     record_format(contents, name, &text);
     return member_write(contents_add(contents, name), &text, err) && check_names(contents, err);
@@ -204,11 +117,8 @@ static bool blame(const char *wheel, const char *fault, struct error *err)
 bool wheel_pack(const char *wheel, const char *out_dir, const struct pack_options *options,
                 struct pack_result *result, struct error *err)
 {
-    AUTO(wheel) input = {.contents.dir = dir_make_temp(out_dir, ".packing-", err)};
-    if (!input.contents.dir)
-        return false;
-    if (!parse_file_name(&input, path_base(wheel), err) ||
-        !zip_read(wheel, &input.contents, options->cancel, err) || !verify(&input, err))
+    AUTO(wheel) input = {0};
+    if (!wheel_open(&input, wheel, path_base(wheel), out_dir, options->cancel, err))
         return blame(wheel, "is not valid", err);
     if (!audit_run(&input.audit, &input.contents, input.tags, options, err))
         return blame(wheel, "fails its audit", err);

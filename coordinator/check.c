@@ -1,0 +1,316 @@
+#include "coordinator/check.h"
+
+#include "coordinator/check_place.h"
+#include "coordinator/check_verdict.h"
+#include "coordinator/delivery.h"
+#include "coordinator/message.h"
+#include "coordinator/work.h"
+#include "lib/base/clock.h"
+#include "lib/base/str.h"
+#include "lib/recipe/check.h"
+
+enum {
+    MOST_TURNS = 6
+};
+
+struct check {
+    struct build *build;
+    struct spec spec;
+    Farm__BuildResult *built;
+    const Farm__Wheel *wheel;
+    uint64_t driver;
+    struct verdict_key key;
+    json_t *earlier; /* a pass that may stand for this one */
+
+    bool waiting;
+    unsigned turns;
+    char *place, *worker; /* of the last turn */
+    bool on_gpu;
+    struct map refused;
+    char *refusal; /* the last */
+
+    struct work work;
+    struct change change;
+    json_t *result;
+};
+
+void check_free(struct check *check)
+{
+    if (!check)
+        return;
+    spec_release(&check->spec);
+    message_free(check->built);
+    json_decref(check->earlier);
+    json_decref(check->result);
+    map_release(&check->refused);
+    free(check->place);
+    free(check->worker);
+    free(check->refusal);
+    free(check);
+}
+
+static struct digest digest_of_method(const struct spec *spec, const json_t *environment)
+{
+    AUTO_JSON *method =
+        json_pack("[s? o o s? s? s? s?]", spec->check_script, json_strings(&spec->check_requires),
+                  json_strings(&spec->external), spec->python, spec->torch, spec->like,
+                  json_get_string(environment, "lock"));
+    AUTO_FREE char *text = json_canonical(method);
+    return digest_of(text, strlen(text));
+}
+
+static void wait_for_place(struct check *check)
+{
+    check->waiting = true;
+    check->build->co->builds_changed = true;
+}
+
+static bool find_earlier(struct work *work, struct error *err)
+{
+    struct check *check = CONTAINER_OF(work, struct check, work);
+    return verdict_find(check->build->co->database, &check->key, &check->earlier, err);
+}
+
+static void on_looked_up(struct work *work, const struct error *failure)
+{
+    (void)failure; /* it is a miss */
+    struct check *check = CONTAINER_OF(work, struct check, work);
+    wait_for_place(check);
+    build_unhold(check->build);
+}
+
+bool check_begin(struct build *build, const Farm__BuildResult *built)
+{
+    const Farm__BuildRequest *request = build->journal.request;
+    if (!request || (built ? built->n_wheels != 1 || !built->wheels[0]->digest : !request->wheel))
+        return false;
+    AUTO_JSON *json = json_loads(request->spec_json, 0, NULL);
+    struct spec spec = {0};
+    struct error ignored;
+    if (!spec_from_json(json, &spec, &ignored) || (built && !spec.check)) {
+        spec_release(&spec);
+        return false;
+    }
+    const json_t *environment = json_object_get(build->journal.report, "environment");
+    check_aim(&spec, environment, json_object_get(build->journal.report, "audit"));
+
+    struct check *check = build->check = NEW(struct check);
+    *check = (struct check){build, spec, message_copy(built), .refused = {.free_value = free}};
+    check->wheel = built ? check->built->wheels[0] : request->wheel;
+    check->driver = build->lease.worker ? build->lease.worker->id : 0;
+    check->key = (struct verdict_key){check->wheel->digest->hash, build->journal.scope,
+                                      digest_of_method(&spec, environment)};
+    if (built) {
+        build_hold(build);
+        build_dismiss_driver(build);
+        work_start(&build->co->loop, &check->work, find_earlier, on_looked_up);
+    } else {
+        wait_for_place(check);
+    }
+    return true;
+}
+
+static bool has_state(const json_t *result, const char *name, const char *state)
+{
+    return str_equal(json_get_string(result, name), state);
+}
+
+bool check_is_satisfied(const struct build *build, struct error *err)
+{
+    const struct check *check = build->check;
+    if (!check)
+        return true;
+    const char *name = check->wheel->name;
+    if (has_state(check->result, "imports", "failed"))
+        error_set(err, ERROR_PACKAGE, "%s cannot be imported", name);
+    else if (has_state(check->result, "kernels", "failed"))
+        error_set(err, ERROR_PACKAGE, "%s failed its check on %s", name,
+                  json_get_string(json_object_get(check->result, "gpu"), "name") ?: "a GPU");
+    else if (check->spec.require_gpu && !has_state(check->result, "kernels", "passed"))
+        error_set(err, ERROR_PACKAGE, "%s was not checked on a GPU, as --require-gpu asks", name);
+    else
+        return true;
+    error_cause(err, "%s", json_get_string(check->result, "reason") ?: "");
+    return error_hint(err, "`farmctl check %s` checks it again", id_key(build->journal.id).text);
+}
+
+static void hand_over(struct check *check)
+{
+    struct build *build = check->build;
+    if (check->built) {
+        delivery_start(build, NULL, check->built);
+        return;
+    }
+    struct error err;
+    const Reapi__Digest *digest = check->wheel->digest;
+    build_end(build, check_is_satisfied(build, &err) ? NULL : &err,
+              json_pack("[{sosssI}]", "name", json_text(check->wheel->name), "sha256", digest->hash,
+                        "size", (json_int_t)digest->size_bytes));
+}
+
+static bool store_verdict(struct change *change, struct sql *sql, struct error *err)
+{
+    struct check *check = CONTAINER_OF(change, struct check, change);
+    return verdict_store(sql, &check->key, check->result, err);
+}
+
+static void on_verdict_stored(struct change *change, const struct error *failure)
+{
+    (void)failure; /* the coordinator stops */
+    struct check *check = CONTAINER_OF(change, struct check, change);
+    struct build *build = check->build;
+    if (!build->outcome)
+        hand_over(check);
+    build_unhold(build);
+}
+
+/* Ends it with a result that no worker has just given, which is taken over. */
+static void settle(struct check *check, json_t *result, const char *reason)
+{
+    if (reason)
+        json_object_set_new(result, "reason", json_text(reason));
+    check->waiting = false;
+    check->result = result;
+    journal_add(&check->build->journal, "check", json_incref(result));
+    hand_over(check);
+}
+
+static void reuse_earlier(struct check *check, const char *reason)
+{
+    json_object_set_new(check->earlier, "cached", json_true());
+    settle(check, MOVE(check->earlier), reason);
+}
+
+void check_end_turn(struct build *build, const struct error *failure)
+{
+    struct check *check = build->check;
+    const json_t *result = json_object_get(build->journal.report, "check");
+    build_hold(build);
+    build_dismiss_driver(build);
+    if (!failure && result && !build->outcome) {
+        check->result = json_deep_copy(result);
+        check->change = (struct change){.write = store_verdict, .done = on_verdict_stored};
+        database_change(build->co->database, &check->change);
+        return;
+    }
+    free(check->refusal);
+    check->refusal = str_format("%s could not run the check: %s%s%s", check->worker,
+                                failure ? failure->message : "it sent no result",
+                                failure && failure->cause[0] ? ": " : "",
+                                failure ? failure->cause : "");
+    /* One that only lost its connection may have another turn when it is back. */
+    if (!failure || (failure->kind != ERROR_UNAVAILABLE && failure->kind != ERROR_CANCELLED))
+        map_put(&check->refused, check->place, xstrdup(check->refusal));
+    if (!build->outcome && !build->co->stopping) {
+        build_notice(build, check->refusal);
+        wait_for_place(check);
+    }
+    build_unhold(build);
+}
+
+static char *spec_text_for(const struct check *check, const struct worker *worker)
+{
+    AUTO_JSON *spec = spec_to_json(&check->spec);
+    if (!str_equal(worker->hello->machine, check->build->journal.request->machine))
+        json_object_del(spec, "like");
+    return json_canonical(spec);
+}
+
+static void start_turn(struct check *check, const struct check_place *place, const char *reason)
+{
+    struct build *build = check->build;
+    const char *worker = place->worker->hello->name;
+    check->waiting = false;
+    check->turns++;
+    check->on_gpu = place->gpu != NULL;
+    free(check->place);
+    free(check->worker);
+    check->place = xstrdup(check_place_name(place));
+    check->worker = xstrdup(worker);
+    lease_grant(build->co, &build->lease, place->worker);
+    build->started_ms = build->started_ms ?: clock_wall_ms();
+    journal_add(&build->journal, "check_started",
+                json_pack("{soso}", "worker", json_text(worker), "gpu",
+                          json_text(place->gpu ? place->gpu->name : NULL)));
+
+    AUTO_FREE char *spec = spec_text_for(check, place->worker);
+    Farm__Lease lease = FARM__LEASE__INIT;
+    lease.build = build->journal.id;
+    lease.id = build->lease.id;
+    Farm__Check message = FARM__CHECK__INIT;
+    message.lease = &lease;
+    message.wheel = (Farm__Wheel *)check->wheel;
+    message.spec_json = spec;
+    message.gpu = place->gpu ? place->gpu->uuid : "";
+    message.reason = (char *)reason;
+    Farm__Order order = FARM__ORDER__INIT;
+    order.order_case = FARM__ORDER__ORDER_CHECK;
+    order.check = &message;
+    call_write(place->worker->call, &order);
+}
+
+static char *why_no_kernels(const struct spec *spec, const struct strvec *why_not)
+{
+    if (!spec->check_script)
+        return xstrdup(spec->arch.count ? "there is no check.py beside a recipe, nor --check"
+                                        : "the wheel holds no GPU code, and has no check");
+    return why_not->count ? strvec_join(why_not, "; ") : xstrdup("the farm has no GPU worker");
+}
+
+static void give_up(struct check *check, const char *reason)
+{
+    settle(check, json_pack("{ssss}", "imports", "not checked", "kernels", "not checked"), reason);
+}
+
+static void place_on_cpu(struct check *check, const struct check_wish *wish, const char *reason)
+{
+    struct coordinator *co = check->build->co;
+    struct check_place place = check_place_on_cpu(co, wish);
+    if (check->earlier)
+        reuse_earlier(check, reason);
+    else if (place.worker)
+        start_turn(check, &place, reason);
+    else if (!place.coming && LIST_HEAD_OF(&co->workers, struct worker, link))
+        give_up(check, check->refusal ?: "no worker takes checks of this wheel");
+}
+
+static void place_check(struct check *check, struct map *busy)
+{
+    const struct spec *spec = &check->spec;
+    const struct journal *journal = &check->build->journal;
+    if (has_state(check->earlier, "kernels", "passed")) {
+        reuse_earlier(check, NULL);
+        return;
+    }
+    if (check->turns == MOST_TURNS) {
+        give_up(check, check->refusal);
+        return;
+    }
+    struct check_wish wish = {spec,          journal->request, scope_is_trusted(journal->scope),
+                              check->driver, &check->refused,  busy};
+    AUTO(strvec) why_not = {0};
+    struct check_place place = {0};
+    /* A module with GPU code may need the driver just to load. */
+    if (spec->check_script || (spec->arch.count && !check->earlier))
+        place = check_place_on_gpu(check->build->co, &wish, &why_not);
+    AUTO_FREE char *reason = why_no_kernels(spec, &why_not);
+    if (place.worker) {
+        map_put(busy, place.gpu->uuid, NULL);
+        start_turn(check, &place, spec->check_script ? "" : reason);
+    } else if (place.coming) {
+        build_notice(check->build, "waiting for a GPU that runs another check");
+    } else {
+        place_on_cpu(check, &wish, reason);
+    }
+}
+
+void checks_dispatch(struct coordinator *co)
+{
+    AUTO(map) busy = {0}; /* by UUID, since two workers on one machine see the same GPUs */
+    LIST_EACH (build, &co->builds, struct build, link)
+        if (build->check && build->check->on_gpu && build->lease.id)
+            map_put(&busy, build->check->place, NULL);
+    LIST_EACH (build, &co->builds, struct build, link)
+        if (build->check && build->check->waiting && !build->outcome)
+            place_check(build->check, &busy);
+}

@@ -1,0 +1,55 @@
+#include "coordinator/check_verdict.h"
+
+#include "lib/base/mem.h"
+#include "lib/base/str.h"
+
+static bool take_result(void *result, sqlite3_stmt *row)
+{
+    if (!sqlite3_column_int(row, 0))
+        *(json_t **)result = json_loads(sql_text(row, 1), 0, NULL);
+    return false;
+}
+
+bool verdict_find(struct database *database, const struct verdict_key *key, json_t **result,
+                  struct error *err)
+{
+    return database_read(
+        database,
+        "SELECT failed, result FROM checks"
+        " WHERE sha256 = ? AND scope IN (?, '" SCOPE_TRUSTED "') AND (key = ? OR failed)"
+        " ORDER BY failed DESC, gpu = '', rowid DESC",
+        SQL_VALUES(SQL_TEXT(key->sha256), SQL_TEXT(key->scope), SQL_TEXT(key->how.hex)),
+        take_result, result, err);
+}
+
+static bool is_known(const char *state)
+{
+    return str_equal(state, "passed") || str_equal(state, "failed");
+}
+
+bool verdict_store(struct sql *sql, const struct verdict_key *key, const json_t *result,
+                   struct error *err)
+{
+    const char *kernels = json_get_string(result, "kernels");
+    const char *state = is_known(kernels) ? kernels : json_get_string(result, "imports");
+    if (!is_known(state))
+        return true;
+    const char *gpu =
+        is_known(kernels) ? json_get_string(json_object_get(result, "gpu"), "name") : NULL;
+    AUTO_FREE char *text = json_canonical(result);
+    const struct sql_value values[] = {SQL_TEXT(key->sha256),
+                                       SQL_TEXT(key->scope),
+                                       SQL_TEXT(gpu ?: ""),
+                                       SQL_TEXT(key->how.hex),
+                                       SQL_INT(str_equal(state, "failed")),
+                                       SQL_TEXT(text)};
+    return sql_run(sql, "DELETE FROM checks WHERE sha256 = ? AND scope = ? AND gpu IN ('', ?)",
+                   values, err) &&
+           sql_run(sql, "INSERT INTO checks VALUES (?, ?, ?, ?, ?, ?)", values, err) &&
+           (!scope_is_trusted(key->scope) ||
+            sql_run(sql,
+                    "UPDATE wheels SET failed = now, listed_ms = iif(now, 0, listed_ms)"
+                    " FROM (SELECT " VERDICT_IS_FAILURE("?1") " AS now)"
+                                                              " WHERE entry ->> 'sha256' = ?1",
+                    values, err));
+}

@@ -1,0 +1,26 @@
+/*
+ * What checks have found: for each wheel and scope, the newest result on each model of GPU, and the
+ * newest that only imported it. A wheel counts as failed while a trusted one of those is a failure,
+ * so a pass on one GPU does not hide a failure on another.
+ */
+#pragma once
+
+#include "coordinator/database.h"
+#include "lib/base/json.h"
+
+/* A condition on the sha256 that follows it in parentheses. */
+#define VERDICT_IS_FAILURE(sha256) \
+    "EXISTS (SELECT 1 FROM checks WHERE sha256 = " sha256 " AND scope = 'trusted' AND failed)"
+
+struct verdict_key {
+    const char *sha256, *scope;
+    struct digest how; /* of the script and the environment */
+};
+
+/* Blocks. Gives the pass that went furthest; NULL if there is none, or a failure stands. */
+bool verdict_find(struct database *database, const struct verdict_key *key, json_t **result,
+                  struct error *err);
+
+/* `result` is a `check` event. A trusted failure takes the wheel out of the index. */
+bool verdict_store(struct sql *sql, const struct verdict_key *key, const json_t *result,
+                   struct error *err);

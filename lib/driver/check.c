@@ -1,0 +1,207 @@
+#include "lib/driver/check.h"
+
+#include "lib/base/clock.h"
+#include "lib/base/mem.h"
+#include "lib/base/str.h"
+#include "lib/driver/check_room.h"
+#include "lib/driver/check_setup.h"
+#include "lib/driver/limited.h"
+#include "lib/recipe/gpu.h"
+
+/* checker.py puts it before the line that holds its answer. */
+#define ANSWER_MARK "\nwheelfarm-answer: "
+
+enum {
+    DEFAULT_SECONDS = 600,
+    STATUS_SKIPPED = 77,
+    OUTPUT_BYTES = 6 << 10,
+};
+
+struct check {
+    const struct check_options *options;
+    struct build_job job;
+    struct inspection wheel;
+    struct check_setup setup;
+    struct check_room room;
+    int64_t deadline_ms;
+    json_t *result;
+};
+
+static void check_release(struct check *check)
+{
+    json_decref(check->result);
+    check_room_release(&check->room);
+    check_setup_release(&check->setup);
+    inspection_release(&check->wheel);
+    build_job_release(&check->job);
+}
+
+static unsigned seconds_of(const struct check *check)
+{
+    return check->job.spec->check_timeout ?: DEFAULT_SECONDS;
+}
+
+static void set_text(struct check *check, const char *name, const char *text)
+{
+    json_object_set_new(check->result, name, json_text(text));
+}
+
+/* Always true: the check has a result. */
+PRINTF(4, 5)
+static bool conclude(struct check *check, const char *stage, const char *state, const char *format,
+                     ...)
+{
+    va_list args;
+    va_start(args, format);
+    AUTO_FREE char *reason = str_vformat(format, args);
+    va_end(args);
+    set_text(check, stage, state);
+    set_text(check, "reason", reason);
+    return true;
+}
+
+static bool blame_wheel(struct check *check, const struct error *err)
+{
+    return err->kind == ERROR_PACKAGE &&
+           conclude(check, "imports", "failed", "it cannot be installed: %s", err->message);
+}
+
+static void keep_output(struct check *check, const struct strbuf *out)
+{
+    size_t skipped = out->length > OUTPUT_BYTES ? out->length - OUTPUT_BYTES : 0;
+    set_text(check, "output", strbuf_str(out) + skipped);
+}
+
+static bool run(struct check *check, const char *mode, const char *input, struct process *python,
+                bool *late, struct error *err)
+{
+    int64_t left_ms = check->deadline_ms - clock_steady_ms();
+    return check_room_run(&check->room, mode, input, left_ms > 0 ? left_ms : 1, python, late, err);
+}
+
+/* Cuts the answer off the output. */
+static json_t *take_answer(struct strbuf *out)
+{
+    const char *mark = NULL;
+    for (const char *at = strbuf_str(out); (at = strstr(at, ANSWER_MARK)); at++)
+        mark = at;
+    if (!mark)
+        return NULL;
+    json_t *answer = json_loads(mark + strlen(ANSWER_MARK), JSON_DISABLE_EOF_CHECK, NULL);
+    strbuf_set_length(out, (size_t)(mark - out->data));
+    return answer;
+}
+
+static bool run_script(struct check *check, struct error *err)
+{
+    const char *script = check->job.spec->check_script;
+    AUTO(process) python = {0};
+    bool late;
+    if (!run(check, "script", script, &python, &late, err))
+        return false;
+    set_text(check, "script", digest_of(script, strlen(script)).hex);
+    keep_output(check, &python.out);
+    AUTO_FREE char *words = limited_last_words(&python);
+    if (late)
+        return conclude(check, "kernels", "failed", "the script did not end within %u s",
+                        seconds_of(check));
+    if (python.status == STATUS_SKIPPED)
+        return conclude(check, "kernels", "not checked", "the script was skipped: %s", words);
+    if (python.status != 0)
+        return conclude(check, "kernels", "failed", "the script failed: %s", words);
+    set_text(check, "kernels", "passed");
+    return true;
+}
+
+static char *describe_task(const struct check *check, json_t *modules, bool runs_script)
+{
+    AUTO_JSON *task =
+        json_pack("{so sO so sb sb sb}", "project", json_text(check->wheel.wheel.project), "modules",
+                  modules, "external", json_strings(&check->job.spec->external), "torch",
+                  check->wheel.uses_torch, "gpu", check->options->device != NULL, "try_gpu",
+                  runs_script && check->setup.torch);
+    return json_canonical(task);
+}
+
+static bool import_and_run(struct check *check, json_t *modules, struct error *err)
+{
+    const struct check_options *options = check->options;
+    bool runs_script = options->device && check->job.spec->check_script && !options->reason[0];
+    AUTO_FREE char *task = describe_task(check, modules, runs_script);
+    AUTO(process) python = {0};
+    bool late;
+    check->deadline_ms = clock_steady_ms() + (int64_t)seconds_of(check) * 1000;
+    if (!run(check, "imports", task, &python, &late, err))
+        return false;
+    AUTO_JSON *answer = take_answer(&python.out);
+    AUTO_FREE char *words = limited_last_words(&python);
+    const char *state = json_get_string(answer, "state"), *why = json_get_string(answer, "reason");
+    const char *unfit = json_get_string(answer, "unfit");
+    if (late || str_equal(state, "failed"))
+        keep_output(check, &python.out);
+    if (late)
+        return conclude(check, "imports", "failed", "importing it took more than %u s",
+                        seconds_of(check));
+    if (!state || unfit)
+        return error_set(err, ERROR_SYSTEM, "its Python does not work: %s", unfit ?: words);
+
+    json_array_extend(json_object_get(check->result, "notes"), json_object_get(answer, "notes"));
+    if (!str_equal(state, "passed"))
+        return conclude(check, "imports", str_equal(state, "failed") ? "failed" : "not checked",
+                        "%s", why ?: "");
+    set_text(check, "imports", "passed");
+    return runs_script ? run_script(check, err)
+                       : conclude(check, "kernels", "not checked", "%s", options->reason);
+}
+
+static bool install_and_check(struct check *check, struct error *err)
+{
+    const struct check_options *options = check->options;
+    struct build_job *job = &check->job;
+    struct farm *farm = options->job.farm;
+    struct cancel *cancel = options->job.cancel;
+    if (options->device &&
+        !gpus_test(options->gpus, options->device, options->job.sandboxed, cancel, err))
+        return false;
+    AUTO_FREE char *path = farm->fetch(farm, &options->wheel, cancel, err);
+    if (!path)
+        return false;
+    if (!inspection_open(&check->wheel, path, options->wheel_name, job->scratch, cancel, err))
+        return blame_wheel(check, err);
+    if (!check_setup_make(job, &check->wheel, &check->setup, err))
+        return false;
+    set_text(check, "python", job->interpreter.version);
+    set_text(check, "torch", check->setup.torch);
+    AUTO_FREE char *note = str_format("its requirements cannot be had: %s", check->setup.lacking ?: "");
+    if (check->setup.lacking)
+        json_array_append_new(json_object_get(check->result, "notes"), json_text(note));
+
+    check_room_init(&check->room, job, options->gpus, options->device);
+    AUTO_JSON *modules = inspection_install(&check->wheel, job->interpreter.version,
+                                            &job->spec->modules, check->room.site, err);
+    if (!modules)
+        return blame_wheel(check, err);
+    return check_room_fill(&check->room, err) && import_and_run(check, modules, err);
+}
+
+static json_t *describe_gpu(const struct gpus *gpus, const struct gpu_device *device)
+{
+    if (!device)
+        return json_null();
+    AUTO_FREE char *arch = gpu_arch_text(device->capability);
+    AUTO_FREE char *cuda = gpu_cuda_text(gpus->cuda);
+    return json_pack("{so ss so ss}", "name", json_text(device->name), "arch", arch, "driver",
+                     json_text(gpus->driver[0] ? gpus->driver : NULL), "cuda", cuda);
+}
+
+json_t *check_run(const struct check_options *options, struct error *err)
+{
+    int64_t start_ms = clock_steady_ms();
+    AUTO(check) check = {options};
+    check.result = json_pack("{ss ss so s[]}", "imports", "not checked", "kernels", "not checked",
+                             "gpu", describe_gpu(options->gpus, options->device), "notes");
+    if (!build_job_init(&check.job, &options->job, err) || !install_and_check(&check, err))
+        return NULL;
+    json_object_set_new(check.result, "wall_ms", json_integer(clock_steady_ms() - start_ms));
+    return MOVE(check.result);
+}

@@ -1,0 +1,111 @@
+#include "lib/driver/check_setup.h"
+
+#include "lib/base/mem.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+#include "lib/driver/environment.h"
+#include "lib/driver/installer.h"
+#include "lib/driver/pythons.h"
+
+void check_setup_release(struct check_setup *setup)
+{
+    free(setup->torch);
+    free(setup->lacking);
+}
+
+static bool use_like(struct build_job *job, struct check_setup *setup, struct error *err)
+{
+    AUTO_JSON *packages = interpreter_probe_packages(job->helpers, job->spec->like, NULL,
+                                                     job->options->cancel, &job->interpreter, err);
+    setup->torch = xstrdup(json_get_string(json_object_get(packages, "torch"), "version"));
+    host_survey(&job->host, &job->interpreter, true, &job->toolkit, job->home);
+    return packages != NULL;
+}
+
+static bool install(struct build_job *job, const struct strvec *requirements, struct error *err)
+{
+    if (!requirements->count)
+        return true;
+    /* torch calls itself 2.11.0+cu130 also where its index says 2.11.0. */
+    struct spec spec = *job->spec;
+    AUTO_FREE char *torch =
+        spec.torch ? xstrndup(spec.torch, strcspn(spec.torch, spec.torch_index ? "" : "+")) : NULL;
+    spec.torch = torch;
+    AUTO_FREE char *resolved = installer_resolve(&spec, job->interpreter.executable, requirements,
+                                                 job->scratch, job->options->cancel, err);
+    return resolved && (!resolved[0] || (job->environment = environment_get(job, resolved, err)));
+}
+
+static bool is_for_extra(const char *requirement)
+{
+    const char *marker = strchr(requirement, ';');
+    return marker && strstr(marker, "extra");
+}
+
+static void list_requirements(const struct spec *spec, const struct inspection *wheel,
+                              struct strvec *torch, struct strvec *all)
+{
+    for (size_t i = 0; i < wheel->requirements.count; i++)
+        if (!is_for_extra(wheel->requirements.items[i]))
+            strvec_push(all, wheel->requirements.items[i]);
+    if (spec->check_script)
+        strvec_extend(all, &spec->check_requires);
+    if (wheel->torch)
+        strvec_pushf(torch, "torch==%s.*", wheel->torch);
+    else if (spec->torch || wheel->uses_torch)
+        strvec_push(torch, "torch");
+    strvec_extend(all, torch);
+}
+
+static bool use_own(struct build_job *job, const struct inspection *wheel,
+                    struct check_setup *setup, struct error *err)
+{
+    const char *version = job->spec->python;
+    if (!pythons_try_noted(job, version) && !pythons_find(job, version, err))
+        return false;
+    host_survey(&job->host, &job->interpreter, false, &job->toolkit, job->home);
+
+    AUTO(strvec) torch = {0}, all = {0};
+    list_requirements(job->spec, wheel, &torch, &all);
+    if (!install(job, &all, err)) {
+        if (err->kind == ERROR_CANCELLED)
+            return false;
+        setup->lacking = xstrdup(err->cause[0] ? err->cause : err->message);
+        if (all.count == torch.count || !install(job, &torch, err)) {
+            snprintf(err->message, sizeof(err->message), "the wheel's torch cannot be installed");
+            return false;
+        }
+    }
+    if (!job->environment)
+        return true;
+    AUTO_FREE char *site = path_join(job->environment, "site");
+    AUTO_JSON *found =
+        interpreter_probe_torch(job->helpers, &job->interpreter, site, job->options->cancel, err);
+    setup->torch = xstrdup(json_get_string(found, "version"));
+    return found != NULL;
+}
+
+/* With another Python or torch than its own, a good wheel would fail. */
+static bool check_fit(const struct build_job *job, const struct inspection *wheel,
+                      const char *torch, struct error *err)
+{
+    const char *built = job->spec->torch, *variant = built ? strchr(built, '+') : NULL;
+    const char *rest = torch && wheel->torch ? str_after(torch, wheel->torch) : NULL;
+    if (wheel->python && !str_equal(wheel->python, job->interpreter.version))
+        return error_set(err, ERROR_INVALID, "the wheel is for Python %s, not %s", wheel->python,
+                         job->interpreter.version);
+    if (wheel->uses_torch && !torch)
+        return error_set(err, ERROR_INVALID, "%s has no torch", job->interpreter.executable);
+    if (wheel->uses_torch &&
+        ((wheel->torch && (!rest || *rest != '.')) || (variant && !str_ends(torch, variant))))
+        return error_set(err, ERROR_INVALID, "the wheel is for torch %s, not %s",
+                         variant ? built : wheel->torch, torch);
+    return true;
+}
+
+bool check_setup_make(struct build_job *job, const struct inspection *wheel,
+                      struct check_setup *setup, struct error *err)
+{
+    return (job->spec->like ? use_like(job, setup, err) : use_own(job, wheel, setup, err)) &&
+           check_fit(job, wheel, setup->torch, err);
+}

@@ -1,0 +1,173 @@
+#include "lib/driver/gpus.h"
+
+#include <fnmatch.h>
+
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/mem.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+#include "lib/driver/limited.h"
+#include "lib/wheel/parallel.h"
+
+#define SEEN_DRIVER "/wf/driver"
+#define SEEN_PROGRAM "/wf/farm-gpu"
+
+enum {
+    STATUS_NO_DRIVER = 3,
+    LIMIT_SECONDS = 25, /* both of a worker's first questions fit into farmctl's wait for it */
+};
+
+static void device_release(struct gpu_device *device)
+{
+    free(device->uuid);
+    free(device->name);
+}
+
+void gpus_release(struct gpus *gpus)
+{
+    for (size_t i = 0; i < gpus->count; i++)
+        device_release(&gpus->devices[i]);
+    free(gpus->devices);
+    free(gpus->library_dir);
+    free(gpus->driver);
+    strvec_release(&gpus->faults);
+}
+
+/* Shows the files of `dir` that match, by their own names, in the folder `seen`. */
+static void show_matches(struct sandbox *sandbox, enum mount_kind kind, const char *dir,
+                         const char *pattern, const char *seen)
+{
+    AUTO(strvec) names = {0};
+    struct error ignored;
+    dir_list(dir, &names, &ignored);
+    for (size_t i = 0; i < names.count; i++) {
+        if (fnmatch(pattern, names.items[i], FNM_EXTMATCH) != 0)
+            continue;
+        AUTO_FREE char *path = path_join(dir, names.items[i]);
+        AUTO_FREE char *real = realpath(path, NULL);
+        AUTO_FREE char *place = path_join(seen, names.items[i]);
+        if (real)
+            sandbox_add(sandbox, kind, real, place);
+    }
+}
+
+void gpus_expose(const struct gpus *gpus, const struct gpu_device *device, struct sandbox *sandbox,
+                 struct strvec *env)
+{
+    env_set(env, "CUDA_VISIBLE_DEVICES", device->uuid);
+    env_set(env, "LD_LIBRARY_PATH", sandbox ? SEEN_DRIVER : getenv("LD_LIBRARY_PATH"));
+    if (!sandbox)
+        return;
+    /* Not the whole folder: it may be the system's, whose libraries must not hide torch's own. */
+    show_matches(sandbox, MOUNT_READ, gpus->library_dir, "lib@(cuda|nvidia-*).so*", SEEN_DRIVER);
+    show_matches(sandbox, MOUNT_DEVICE, "/dev", "nvidia*", "/dev");
+    sandbox_show(sandbox, "/sys");
+}
+
+static char *fault_of(const struct process *process, bool late)
+{
+    return late ? str_format("no answer within %d s", LIMIT_SECONDS) : limited_last_words(process);
+}
+
+bool gpus_test(const struct gpus *gpus, const struct gpu_device *device, bool sandboxed,
+               struct cancel *cancel, struct error *err)
+{
+    AUTO_FREE char *program = path_beside_program("farm-gpu");
+    AUTO(sandbox) sandbox = {0};
+    AUTO(strvec) env = {0};
+    sandbox_show_system(&sandbox);
+    sandbox_add(&sandbox, MOUNT_READ, program, SEEN_PROGRAM);
+    gpus_expose(gpus, device, sandboxed ? &sandbox : NULL, &env);
+    env_set(&env, "CUDA_CACHE_DISABLE", "1");
+    AUTO(process) test = {.env = &env, .cancel = cancel};
+    STRVEC_PUSH(&test.argv, sandboxed ? SEEN_PROGRAM : program, "test");
+    bool late;
+    if (!limited_run(sandboxed ? &sandbox : NULL, &test, LIMIT_SECONDS * 1000, &late, err))
+        return false;
+    if (!late && test.status == 0)
+        return true;
+    AUTO_FREE char *fault = fault_of(&test, late);
+    return error_set(err, ERROR_SYSTEM, "%s failed its self-test: %s", device->name, fault);
+}
+
+static void take_driver(struct gpus *gpus, const char *library, unsigned cuda)
+{
+    AUTO_FREE char *real = realpath(library, NULL);
+    const char *version = str_after(path_base(real ?: library), "libcuda.so.");
+    gpus->library_dir = path_dir(library);
+    gpus->driver = xstrdup(version && strchr(version, '.') ? version : "");
+    gpus->cuda = cuda;
+}
+
+/* Other lines are the driver's own remarks. */
+static void take_line(struct gpus *gpus, const char *line)
+{
+    AUTO(strvec) fields = {0};
+    strvec_split(&fields, line, "\t");
+    uint64_t number, bytes;
+    if (fields.count < 2 || !str_to_u64(fields.items[1], &number))
+        return;
+    if (fields.count == 2 && !gpus->library_dir)
+        take_driver(gpus, fields.items[0], (unsigned)number);
+    else if (fields.count == 4 && gpus->library_dir && str_to_u64(fields.items[2], &bytes))
+        *ARRAY_PUSH(gpus->devices, gpus->count) = (struct gpu_device){
+            xstrdup(fields.items[0]), xstrdup(fields.items[3]), (unsigned)number, bytes};
+}
+
+struct trial {
+    const struct gpus *gpus;
+    bool sandboxed;
+    struct error *faults; /* one for each device */
+};
+
+static bool try_device(void *context, size_t index, struct error *err)
+{
+    const struct trial *trial = context;
+    if (!gpus_test(trial->gpus, &trial->gpus->devices[index], trial->sandboxed, NULL, err))
+        trial->faults[index] = *err;
+    return true;
+}
+
+static void keep_sound_devices(struct gpus *gpus, bool sandboxed)
+{
+    AUTO_FREE struct error *faults = xcalloc(gpus->count, sizeof(*faults));
+    struct error unused;
+    parallel_for(gpus->count, try_device, &(struct trial){gpus, sandboxed, faults}, &unused);
+    size_t kept = 0;
+    for (size_t i = 0; i < gpus->count; i++) {
+        if (faults[i].kind == ERROR_NONE) {
+            log_info("%s (%s) passed its self-test", gpus->devices[i].name, gpus->devices[i].uuid);
+            gpus->devices[kept++] = gpus->devices[i];
+            continue;
+        }
+        strvec_pushf(&gpus->faults, "%s%s%s", faults[i].message, faults[i].cause[0] ? ": " : "",
+                     faults[i].cause);
+        device_release(&gpus->devices[i]);
+    }
+    gpus->count = kept;
+}
+
+/* Outside the sandbox, since the driver makes its device files when it is first used. */
+bool gpus_find(struct gpus *gpus, bool sandboxed, struct error *err)
+{
+    AUTO(process) list = {0};
+    strvec_take(&list.argv, path_beside_program("farm-gpu"));
+    strvec_push(&list.argv, "list");
+    bool late;
+    if (!limited_run(NULL, &list, LIMIT_SECONDS * 1000, &late, err))
+        return error_hint(err, "keep farm-gpu beside farm-worker, or start it with --gpus none");
+    if (late || (list.status != 0 && list.status != STATUS_NO_DRIVER)) {
+        AUTO_FREE char *fault = fault_of(&list, late);
+        strvec_pushf(&gpus->faults, "the GPU driver does not work: %s", fault);
+    } else if (list.status == 0) {
+        AUTO(strvec) lines = {0};
+        strvec_split(&lines, strbuf_str(&list.out), "\n");
+        for (size_t i = 0; i < lines.count; i++)
+            take_line(gpus, lines.items[i]);
+        keep_sound_devices(gpus, sandboxed);
+    }
+    for (size_t i = 0; i < gpus->faults.count; i++)
+        log_warning("%s", gpus->faults.items[i]);
+    return true;
+}

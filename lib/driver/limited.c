@@ -1,0 +1,68 @@
+#include "lib/driver/limited.h"
+
+#include "lib/base/mem.h"
+#include "lib/base/str.h"
+
+enum {
+    TAIL_BYTES = 32 << 10,
+    LINE_BYTES = 400,
+};
+
+struct alarm {
+    struct cancel cancel;
+    int64_t ms;
+    bool rang;
+};
+
+static void *wait_and_ring(void *context)
+{
+    struct alarm *alarm = context;
+    alarm->rang = cancel_sleep(&alarm->cancel, alarm->ms);
+    cancel_fire(&alarm->cancel);
+    return NULL;
+}
+
+static void keep_tail(void *context, const char *data, size_t length)
+{
+    struct strbuf *tail = context;
+    for (size_t i = 0; i < length; i++)
+        strbuf_add_char(tail, (char)(data[i] ?: ' '));
+    if (tail->length > 2 * TAIL_BYTES) {
+        memmove(tail->data, tail->data + tail->length - TAIL_BYTES, TAIL_BYTES);
+        strbuf_set_length(tail, TAIL_BYTES);
+    }
+}
+
+bool limited_run(const struct sandbox *sandbox, struct process *process, int64_t ms, bool *late,
+                 struct error *err)
+{
+    struct cancel *outer = process->cancel;
+    struct alarm alarm = {.ms = ms};
+    AUTO(cancel_hook) hook = {0};
+    cancel_hook_chain(outer, &hook, &alarm.cancel);
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, wait_and_ring, &alarm) != 0)
+        abort();
+
+    process->cancel = &alarm.cancel;
+    process->merge_output = true;
+    process->on_output = keep_tail;
+    process->context = &process->out;
+    bool ran = sandbox_run(sandbox, process, err);
+    process->cancel = outer;
+    cancel_fire(&alarm.cancel);
+    pthread_join(thread, NULL);
+    *late = !ran && alarm.rang && err->kind == ERROR_CANCELLED;
+    return ran || *late;
+}
+
+char *limited_last_words(const struct process *process)
+{
+    if (process->signal)
+        return str_format("it died of SIG%s", sigabbrev_np(process->signal) ?: "RT");
+    AUTO_FREE char *text = str_trim(xstrdup(strbuf_str(&process->out)));
+    if (!text[0])
+        return str_format("it ended with status %d", process->status);
+    const char *newline = strrchr(text, '\n');
+    return str_format("%.*s", LINE_BYTES, newline ? newline + 1 : text);
+}

@@ -1,0 +1,46 @@
+#include "lib/driver/pythons.h"
+
+#include <limits.h>
+
+#include "lib/base/file.h"
+#include "lib/base/mem.h"
+#include "lib/base/str.h"
+#include "lib/driver/installer.h"
+
+bool pythons_try(struct build_job *job, const char *path, const char *version)
+{
+    struct error ignored;
+    return path && file_exists(path) &&
+           interpreter_probe(job->helpers, path, job->options->cancel, &job->interpreter,
+                             &ignored) &&
+           str_equal(job->interpreter.version, version);
+}
+
+bool pythons_find(struct build_job *job, const char *version, struct error *err)
+{
+    struct cancel *cancel = job->options->cancel;
+    AUTO_FREE char *path = installer_find_python(version, cancel, err);
+    return path && interpreter_probe(job->helpers, path, cancel, &job->interpreter, err);
+}
+
+static char *note_path(const struct build_job *job, const char *version)
+{
+    return str_format("%s/python-%.*s", job->home, (int)strspn(version, "0123456789."), version);
+}
+
+void pythons_note(const struct build_job *job)
+{
+    AUTO_FREE char *path = note_path(job, job->interpreter.version);
+    const char *executable = job->interpreter.executable;
+    struct error ignored;
+    file_write(path, executable, strlen(executable), 0644, &ignored);
+}
+
+bool pythons_try_noted(struct build_job *job, const char *version)
+{
+    AUTO_FREE char *path = version ? note_path(job, version) : NULL;
+    AUTO(strbuf) noted = {0};
+    struct error ignored;
+    return path && file_read(path, PATH_MAX, &noted, &ignored) &&
+           pythons_try(job, strbuf_str(&noted), version);
+}

@@ -1,0 +1,103 @@
+#include "lib/wheel/inspection.h"
+
+#include <sys/stat.h>
+
+#include "lib/base/file.h"
+#include "lib/base/mem.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+#include "lib/wheel/library.h"
+#include "lib/wheel/metadata.h"
+#include "lib/wheel/steps.h"
+
+#define DIGITS "0123456789"
+
+static void read_binaries(struct inspection *inspection)
+{
+    struct audit *audit = &inspection->wheel.audit;
+    for (size_t i = 0; i < audit->count; i++) {
+        const struct binary *binary = &audit->natives[i]->binary;
+        gpu_code_merge(&audit->gpu, &binary->gpu);
+        for (size_t j = 0; j < binary->needed.count; j++) {
+            const char *major = str_after(binary->needed.items[j], "libcudart.so.");
+            inspection->uses_torch |= (library_origin(binary->needed.items[j]) & LIBRARY_TORCH) != 0;
+            if (major && !inspection->cuda)
+                inspection->cuda = xstrndup(major, strspn(major, DIGITS));
+        }
+    }
+    gpu_code_list(&audit->gpu, &inspection->arch);
+}
+
+/* As in x-1.0+cu130torch2.11cxx11abitrue-cp311-cp311-linux_x86_64.whl. */
+static void read_name(struct inspection *inspection)
+{
+    const char *abi = strstr(inspection->wheel.tags, "-cp3");
+    const char *local = strchr(inspection->wheel.version, '+') ?: "";
+    const char *torch = strstr(local, "torch"), *cuda = str_after(local, "+cu");
+    unsigned major, minor;
+    if (abi && sscanf(abi, "-cp3%2u", &minor) == 1) // NOLINT(cert-err34-c): the width bounds it
+        inspection->python = str_format("3.%u", minor);
+    if (torch && sscanf(torch, "torch%2u.%2u", &major, &minor) == 2) // NOLINT(cert-err34-c)
+        inspection->torch = str_format("%u.%u", major, minor);
+    if (cuda && strspn(cuda, DIGITS) == 3)
+        inspection->cuda = str_format("%.2s.%c", cuda, cuda[2]);
+}
+
+bool inspection_open(struct inspection *inspection, const char *path, const char *name,
+                     const char *scratch, struct cancel *cancel, struct error *err)
+{
+    *inspection = (struct inspection){.options.cancel = cancel};
+    struct wheel *wheel = &inspection->wheel;
+    AUTO(strbuf) metadata = {0};
+    if (!wheel_open(wheel, path, name, scratch, cancel, err) ||
+        !wheel_read_info(wheel, "METADATA", &metadata, err) ||
+        !audit_read(&wheel->audit, &wheel->contents, wheel->tags, &inspection->options, err))
+        return false;
+    metadata_list_requirements(&metadata, &inspection->requirements);
+    read_name(inspection);
+    read_binaries(inspection);
+    return true;
+}
+
+void inspection_release(struct inspection *inspection)
+{
+    wheel_release(&inspection->wheel);
+    strvec_release(&inspection->arch);
+    strvec_release(&inspection->requirements);
+    free(inspection->python);
+    free(inspection->torch);
+    free(inspection->cuda);
+}
+
+static bool install_member(const struct member *member, const char *site, struct error *err)
+{
+    const char *name = installed_path(member->name);
+    if (!name)
+        return true;
+    AUTO_FREE char *path = path_join(site, name);
+    AUTO_FREE char *dir = path_dir(path);
+    return dir_make(dir, err) &&
+           ((chmod(member->file, member->executable ? 0755 : 0644) == 0 &&
+             rename(member->file, path) == 0) ||
+            error_errno(err, "installing %s", name));
+}
+
+json_t *inspection_install(struct inspection *inspection, const char *python,
+                           const struct strvec *expected, const char *site, struct error *err)
+{
+    struct wheel *wheel = &inspection->wheel;
+    inspection->options.python = python;
+    inspection->options.modules = *expected;
+    if (!audit_modules(&wheel->audit, err) || !dir_make(site, err))
+        return NULL;
+    for (size_t i = 0; i < wheel->contents.count; i++)
+        if (!install_member(&wheel->contents.members[i], site, err))
+            return NULL;
+    json_t *modules = json_object();
+    for (size_t i = 0; i < wheel->audit.count; i++) {
+        const struct native *native = wheel->audit.natives[i];
+        if (native->entry)
+            json_object_set_new(modules, native->module, json_text(installed_path(native->name)));
+    }
+    return modules;
+}

@@ -1,0 +1,28 @@
+/* Any finished wheel, read for its check. */
+#pragma once
+
+#include "lib/wheel/wheel.h"
+
+struct inspection {
+    struct wheel wheel;
+    struct pack_options options;
+
+    struct strvec arch, requirements;
+    bool uses_torch;
+    /* What its name and binaries say of where it runs. Each may be NULL. */
+    char *python; /* "3.11", if it is for that one alone */
+    char *torch;  /* "2.11" */
+    char *cuda;   /* "13.0", or only "13" */
+};
+
+/* As wheel_open(). The inspection must not be moved afterwards. */
+bool inspection_open(struct inspection *inspection, const char *path, const char *name,
+                     const char *scratch, struct cancel *cancel, struct error *err);
+void inspection_release(struct inspection *inspection);
+
+/*
+ * Moves its files into the folder `site`, as an installer for this Python would, and gives its
+ * native modules: an object of their paths there, by dotted name. `expected` are modules in any case.
+ */
+json_t *inspection_install(struct inspection *inspection, const char *python,
+                           const struct strvec *expected, const char *site, struct error *err);

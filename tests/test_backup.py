@@ -1,0 +1,94 @@
+"""`farmctl backup`, and coordinators that start from what it wrote."""
+
+import json
+import shutil
+
+import pytest
+from cache_project import cache, compile_all, stop_daemons, write_source
+from gated_project import assert_ran_once
+from ready_project import failure
+
+from harness import write_files
+
+
+def backup(farm, folder):
+    return json.loads(farm.ctl("backup", "--json", folder).stdout)
+
+
+def test_a_backup_from_mid_build_finishes_that_build(farm, other_farm, gated):
+    farm.start_coordinator()
+    farm.start_worker()
+    child = gated.hold(farm)
+    folder = farm.root / "backup"
+    assert "state.db" in backup(farm, folder)["files"]
+    assert not any(path.stat().st_mode & 0o077 for path in [folder, folder / "state.db"])
+    gated.assert_unharmed(farm, child)
+
+    shutil.copytree(folder, other_farm.home / "coordinator")
+    other_farm.ctl("cache", "verify")
+    gated.report(other_farm, other_farm.spawn("farmctl", "watch", "--json", 1))
+    wheel = other_farm.work / other_farm.ctl("download", 1).stdout.strip()
+    assert wheel.read_bytes() == gated.wheel
+    assert_ran_once(other_farm, 1)
+
+
+def test_a_later_backup_takes_only_what_changed(farm, other_farm):
+    folder, home = farm.root / "backup", farm.home / "coordinator"
+    for name in ["old", "new"]:
+        write_source(farm.work, name, 2_000_000)
+    compile_all(farm, "old")
+    write_files(home, {"notes/gone": "1"})
+    first = backup(farm, folder)
+    assert (folder / "notes/gone").read_text() == "1"
+
+    (home / "notes/gone").unlink()
+    compile_all(farm, "new")
+    second = backup(farm, folder)
+    assert 2_000_000 < second["new_bytes"] < 3_000_000 < first["new_bytes"]
+    assert not (folder / "notes/gone").exists()
+    shutil.copytree(folder, other_farm.home / "coordinator")
+    assert compile_all(other_farm, "old", "new", cwd=farm.work) == []
+
+    cache(farm, "gc", "--to", 0)
+    backup(farm, folder)
+    assert not list(folder.glob("store/blobs/*/*"))
+
+
+def test_damage_on_either_side_is_not_kept(farm):
+    write_source(farm.work, "a", 2_000_000)
+    compile_all(farm, "a")
+    made, folder = (farm.work / "a.o").read_bytes(), farm.root / "backup"
+
+    def spoil(home):
+        (path,) = (p for p in home.glob("store/blobs/*/*") if p.stat().st_size == len(made))
+        path.chmod(0o644)
+        path.write_bytes(bytes(len(made)))
+        return path
+
+    backup(farm, folder)
+    copy = spoil(folder)
+    assert backup(farm, folder)["new_bytes"] == len(made)
+    assert copy.read_bytes() == made
+    spoil(farm.home / "coordinator")
+    report = backup(farm, farm.root / "second")
+    assert (report["left_out"], report["blobs"] > 0) == (1, True)
+
+
+@pytest.mark.parametrize("what", ["files", "file", "home", "another farm"])
+def test_nothing_else_is_overwritten(farm, what):
+    folder = farm.root / "backup"
+    if what == "files":
+        write_files(folder, {"state.db": "mine"})
+    elif what == "file":
+        folder.write_text("mine")
+    else:
+        backup(farm, folder)
+        stop_daemons(farm)
+        if what == "home":
+            assert farm.spawn("farm-coordinator", "--home", folder, "--idle-exit", 1).wait() == 0
+        else:
+            shutil.rmtree(farm.home / "coordinator")
+    kept = folder if what == "file" else folder / "state.db"
+    before = kept.read_bytes()
+    assert "name a new or empty folder" in failure(farm, 2, "backup", folder)
+    assert kept.read_bytes() == before

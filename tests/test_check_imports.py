@@ -1,0 +1,171 @@
+"""The part of a check that needs no GPU."""
+
+import json
+import random
+import sys
+
+import pytest
+from checking import check, script, states, wheel_of
+from native_project import MODULE, PYTHON, SUFFIX, TAGS, Maker
+from package_index import PackageIndex
+from ready_project import LIKE, failure, only_index
+
+
+
+@pytest.fixture
+def maker(shared_farm, tmp_path):
+    return Maker(shared_farm, tmp_path, sys.executable)
+
+
+def test_a_build_imports_its_wheel_once_and_says_why_no_kernel_ran(maker):
+    wheel = maker.build(maker.module())
+    assert wheel["checks"] == {"imports": "passed", "kernels": "not checked"}
+    assert wheel["check"]["reason"] == "the wheel holds no GPU code, and has no check"
+
+    (maker.folder / "check.py").write_text("raise SystemExit('it ran without a GPU')")
+    reports = [maker.farm.submit(*maker.command(), cwd=maker.folder) for _ in range(2)]
+    results = [report["wheels"][0]["check"] for report in reports]
+    assert [result["reason"] for result in results] == ["the farm has no GPU worker"] * 2
+    assert [result.get("cached") for result in results] == [None, True]
+    assert not maker.farm.events(reports[1]["id"], "check_started")
+
+    skipped = maker.farm.submit(*maker.command("--no-check"), cwd=maker.folder)
+    assert skipped["wheels"][0]["checks"] == {"imports": "not checked", "kernels": "not checked"}
+    text = failure(maker.farm, 1, "check", reports[0]["id"], "--require-gpu")
+    assert "was not checked on a GPU" in text
+    assert "cause: the farm has no GPU worker" in text
+
+
+def test_a_wheel_that_cannot_be_imported_fails_its_build_and_is_set_apart(maker):
+    maker.prepare({"pkg/__init__.py": b"from . import gone\n"})
+    done = maker.farm.ctl("submit", "--json", *maker.command(), cwd=maker.folder, check=False)
+    report = json.loads(done.stdout)
+    [wheel] = report["wheels"]
+    assert (done.returncode, report["state"], wheel["listed"]) == (1, "failed", False)
+    assert "imports   failed: import pkg: ImportError: cannot import name 'gone'" in done.stderr
+    assert wheel["path"] == f"dist/failed-{report['id']}/{wheel['name']}"
+    assert not list(maker.folder.glob("dist/*.whl"))
+    assert "it failed a check" in failure(maker.farm, 2, "publish", report["id"])
+
+
+CONSTRUCTOR = "__attribute__((constructor)) static void early(void) { %s }"
+
+
+@pytest.mark.parametrize(
+    ("source", "state", "reason"),
+    [
+        ("int gone(void); int f(void) { return gone(); }", "failed", "undefined symbol: gone"),
+        (CONSTRUCTOR % "__builtin_trap();", "failed", "import pkg.m: Illegal instruction"),
+        (CONSTRUCTOR % "void _exit(int); _exit(0);", "failed", "exit with status 0"),
+    ],
+)
+def test_a_module_that_does_not_load_fails(maker, source, state, reason):
+    wheel = wheel_of(maker.farm, maker.module(source), TAGS)
+    result = check(maker.farm, wheel, *LIKE, status=1)
+    assert states(result) == (state, "not checked")
+    assert reason in result["reason"]
+
+
+@pytest.mark.parametrize(
+    ("library", "state"), [("libcuda.so.1", "not checked"), ("libhelper.so.1", "failed")]
+)
+def test_only_nvidias_libraries_may_be_missing(maker, library, state):
+    maker.link("needed.so", "", f"-Wl,-soname,{library}9")
+    wheel = wheel_of(maker.farm, maker.module("", "needed.so"), TAGS)
+    result = check(maker.farm, wheel, *LIKE, status=int(state == "failed"))
+    assert result["imports"] == state
+    assert library in result["reason"]
+
+
+def test_modules_that_exclude_each_other_or_need_their_package_pass(maker):
+    """The first two abort if they meet. The third finds its library only by way of __init__."""
+    claim = "int getenv(char *), putenv(char *);" + CONSTRUCTOR % (
+        'if (getenv("CLAIMED")) __builtin_trap(); putenv("CLAIMED=1");'
+    )
+    rival = maker.link("rival.so", MODULE + claim, "-w")
+    helper = maker.link("libhelper.so", "", "-Wl,-soname,libhelper.so")
+    files = {f"pkg/{name}/m{SUFFIX}": rival for name in ["cpu", "cuda"]}
+    files |= maker.module("", "libhelper.so") | {"pkg/libhelper.so": helper}
+    files["pkg/__init__.py"] = "import ctypes; ctypes.CDLL(__path__[0] + '/libhelper.so')"
+    assert check(maker.farm, wheel_of(maker.farm, files, TAGS), *LIKE)["imports"] == "passed"
+
+
+def test_the_environment_holds_the_requirements_and_nothing_else(farm, tmp_path):
+    module = Maker(farm, tmp_path, None).module()
+    python = ("--python", "{}.{}".format(*sys.version_info))
+    with PackageIndex() as index:
+        index.add("helper", "2.0")
+        env = only_index(farm, index.url)
+
+        def checked(code, metadata, files=None):
+            files = (files or {}) | {"pkg/__init__.py": code}
+            return check(farm, wheel_of(farm, files, TAGS, metadata), *python, env=env)
+
+        wanted = "Requires-Dist: helper>=2\nRequires-Dist: other; extra == 'more'\n"
+        assert checked("import helper", wanted)["imports"] == "passed"
+        assert "other" not in index.requests
+
+        unclean = checked("import pip", "")
+        assert unclean["imports"] == "not checked"
+        assert "No module named 'pip'" in unclean["reason"]
+
+        partly = checked("import helper", "Requires-Dist: helper>=3\n", module)
+        assert partly["imports"] == "passed"
+        assert "its requirements cannot be had" in partly["notes"][0]
+        assert "No module named 'helper'" in partly["notes"][1]
+
+
+def test_a_check_has_no_network_token_or_worker_files(shared_farm):
+    code = f"""
+import os, socket
+assert [name for _, name in socket.if_nameindex()] == ["lo"]
+assert not [name for name in os.environ if name.startswith(("FARM", "WHEELFARM"))]
+assert not os.path.exists({str(shared_farm.home / "worker")!r})
+"""
+    wheel = wheel_of(shared_farm, {"pkg/__init__.py": code})
+    assert check(shared_farm, wheel, *LIKE)["imports"] == "passed"
+
+
+def test_an_import_that_hangs_or_floods_fails_alone(shared_farm):
+    wheel = wheel_of(shared_farm, {"pkg/__init__.py": "while True: print('x' * 999)"})
+    result = check(shared_farm, wheel, *LIKE, "--check-timeout", 1, status=1)
+    assert result["reason"] == "importing it took more than 1 s"
+    assert len(result["output"]) < 10_000
+    assert check(shared_farm, wheel_of(shared_farm, {}), *LIKE)["imports"] == "passed"
+
+
+def test_another_python_than_the_wheels_is_no_failure(shared_farm):
+    wheel = wheel_of(shared_farm, {}, TAGS.replace(PYTHON, "cp38"))
+    result = check(shared_farm, wheel, *LIKE)
+    assert result["imports"] == "not checked"
+    assert "the wheel is for Python 3.8" in result["reason"]
+
+
+def test_a_damaged_wheel_is_refused_before_it_is_sent(maker):
+    farm = maker.farm
+    wheel = wheel_of(farm, maker.module(), TAGS)
+    whole, draw = wheel.read_bytes(), random.Random(4)
+    for _ in range(6):
+        wheel.write_bytes(whole[: draw.randrange(len(whole))])
+        assert "is not a valid wheel" in failure(farm, 2, "check", wheel)
+    for files in [{"../escape.py": ""}, {f"pkg/m{SUFFIX}": maker.module()[f"pkg/m{SUFFIX}"][:900]}]:
+        assert "is not a valid wheel" in failure(farm, 2, "check", wheel_of(farm, files, TAGS))
+
+
+def test_bad_usage_is_named(shared_farm):
+    farm, wheel = shared_farm, wheel_of(shared_farm, {})
+    _, wide = script(farm, "")
+    wide.write_text("print()", encoding="utf-16")
+    for words, cause in [
+        (["check", "soon"], "neither a build's id nor a wheel"),
+        (["check", 99999], "there is no build 99999"),
+        (["check", "gone.whl"], "there is no file gone.whl"),
+        (["check", wheel_of(farm, {}, "cp311-cp311-win_amd64")], "which no worker runs"),
+        (["check", wheel, "--check", "gone.py"], "the check gone.py cannot be read"),
+        (["check", wheel, "--check", wide], "is not UTF-8 text"),
+        (["check", wheel, *script(farm, "")], "is empty"),
+        (["check", wheel, "--check-timeout", "10m"], "not a number of seconds"),
+        (["check", wheel, "--python", "3.11,3.12"], "takes one --python"),
+        (["submit", wheel.parent, "--no-check", "--require-gpu"], "cannot be combined"),
+    ]:
+        assert cause in failure(farm, 2, *words)

@@ -23,7 +23,7 @@ struct build {
     struct map notices;       /* those that were given */
 
     struct check *check; /* NULL until its wheel is to be checked */
-    json_t *outcome; /* the `finished` event, once it is known */
+    json_t *outcome;     /* the `finished` event, once it is known */
     unsigned holds;
 };
 

@@ -194,10 +194,10 @@ void check_end_turn(struct build *build, const struct error *failure)
         return;
     }
     free(check->refusal);
-    check->refusal = str_format("%s could not run the check: %s%s%s", check->worker,
-                                failure ? failure->message : "it sent no result",
-                                failure && failure->cause[0] ? ": " : "",
-                                failure ? failure->cause : "");
+    check->refusal =
+        str_format("%s could not run the check: %s%s%s", check->worker,
+                   failure ? failure->message : "it sent no result",
+                   failure && failure->cause[0] ? ": " : "", failure ? failure->cause : "");
     /* One that only lost its connection may have another turn when it is back. */
     if (!failure || (failure->kind != ERROR_UNAVAILABLE && failure->kind != ERROR_CANCELLED))
         map_put(&check->refused, check->place, xstrdup(check->refusal));

@@ -22,9 +22,9 @@ struct delivery {
     struct call *call;
     const Farm__BuildResult *result;
     struct error shortfall; /* of its check; ERROR_NONE if there is none */
-    json_t *report; /* a copy, for the pool */
-    json_t *wheels; /* as the `finished` event has them */
-    json_t *rows;   /* for each of those, what listing_add() takes, or only `unlisted` */
+    json_t *report;         /* a copy, for the pool */
+    json_t *wheels;         /* as the `finished` event has them */
+    json_t *rows;           /* for each of those, what listing_add() takes, or only `unlisted` */
 };
 
 static json_t *spec_of(const Farm__BuildRequest *request)
@@ -141,7 +141,8 @@ static json_t *describe(const struct delivery *delivery, const char *name,
     return json_pack("{sO so ss sb sb sb}", "entry", entry, "files", files, "source",
                      json_get_string(provenance, "content") ?: tree, "working",
                      !provenance || json_get_bool(provenance, "working"), "failed",
-                     report_has_failed_check(delivery->report), "unproven", delivery->shortfall.kind != ERROR_NONE);
+                     report_has_failed_check(delivery->report), "unproven",
+                     delivery->shortfall.kind != ERROR_NONE);
 }
 
 static bool check_wheels(struct work *work, struct error *err)
@@ -181,7 +182,8 @@ static void conclude(struct delivery *delivery, const struct error *failure)
             call_fail(delivery->call, failure);
     } else {
         build->finish_call = delivery->call;
-        build_end(build, delivery->shortfall.kind != ERROR_NONE ? &delivery->shortfall : NULL, MOVE(delivery->wheels));
+        build_end(build, delivery->shortfall.kind != ERROR_NONE ? &delivery->shortfall : NULL,
+                  MOVE(delivery->wheels));
     }
     json_decref(delivery->wheels);
     json_decref(delivery->rows);

@@ -47,7 +47,8 @@ static bool check_request(const Farm__BuildRequest *request, struct error *err)
                          request->name, SPEC_LIMIT);
     AUTO_JSON *spec = json_parse(request->spec_json, err);
     return (spec && cpu_from_name(request->cpu, &cpu, err) &&
-            (request->wheel ? check_wheel(request->wheel, spec, err) : wire_digest_read(request->source, &source, err))) ||
+            (request->wheel ? check_wheel(request->wheel, spec, err)
+                            : wire_digest_read(request->source, &source, err))) ||
            error_wrap(err, "build %s", request->name);
 }
 
@@ -149,7 +150,8 @@ static void handle_get_request(void *context, struct call *call, const void *req
 static json_t *parse_event(const Farm__Event *event, struct error *err)
 {
     static const char *const reserved[] = {"queued",       "started",       "finished",
-                                           "step_started", "step_finished", "step_stopped", "check_started"};
+                                           "step_started", "step_finished", "step_stopped",
+                                           "check_started"};
     bool allowed = event->type[0] && strlen(event->type) <= EVENT_TYPE_LIMIT;
     for (size_t i = 0; i < COUNT_OF(reserved); i++)
         allowed &= !str_equal(event->type, reserved[i]);

@@ -22,7 +22,7 @@ struct submission {
     struct following sent;
     const char *out;
     struct request request;
-    json_t *refusals; /* for each of the request's builds, a report; null if it is sent */
+    json_t *refusals;    /* for each of the request's builds, a report; null if it is sent */
     struct map received; /* the sha256 of each wheel in `out`, by name */
 };
 
@@ -170,8 +170,8 @@ static void wait_for_wheels(struct submission *submission, json_t *reports)
         json_t *report = followers[i].report;
         AUTO_FREE char *folder = folder_for(submission, report);
         struct error err = {0};
-        if (!wheels_download(submission->sent.connection.client, report, folder, submission->sent.interrupted,
-                             &err)) {
+        if (!wheels_download(submission->sent.connection.client, report, folder,
+                             submission->sent.interrupted, &err)) {
             error_hint(&err, "the wheel was built; `farmctl download %" PRIu64 "` tries again",
                        followers[i].build->id);
             report_set_failure(report, &err);

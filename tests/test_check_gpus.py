@@ -35,7 +35,9 @@ def gpu_farm(tmp_path_factory, two_gpus):
 
 def gpu_worker(farm, gpus, cuda=13000, *flags):
     name = f"box-{next(farm.serial)}"
-    return farm.start_worker(*flags, name=name, env=fake_driver(farm.root / f"{name}-lib", gpus, cuda))
+    return farm.start_worker(
+        *flags, name=name, env=fake_driver(farm.root / f"{name}-lib", gpus, cuda)
+    )
 
 
 def listed(farm):

@@ -11,7 +11,6 @@ from package_index import PackageIndex
 from ready_project import LIKE, failure, only_index
 
 
-
 @pytest.fixture
 def maker(shared_farm, tmp_path):
     return Maker(shared_farm, tmp_path, sys.executable)

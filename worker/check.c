@@ -60,6 +60,7 @@ void job_check(struct job *job, const struct options *options, const Farm__Check
     struct error failure;
     struct farm *farm = job_begin(job, order->lease);
     if (farm)
-        job_finish(job, farm, order->lease, check(job, options, order, farm, &failure) ? NULL : &failure,
+        job_finish(job, farm, order->lease,
+                   check(job, options, order, farm, &failure) ? NULL : &failure,
                    &(struct build_product){0});
 }

@@ -115,11 +115,10 @@ static bool run_script(struct check *check, struct error *err)
 
 static char *describe_task(const struct check *check, json_t *modules, bool runs_script)
 {
-    AUTO_JSON *task =
-        json_pack("{so sO so sb sb sb}", "project", json_text(check->wheel.wheel.project), "modules",
-                  modules, "external", json_strings(&check->job.spec->external), "torch",
-                  check->wheel.uses_torch, "gpu", check->options->device != NULL, "try_gpu",
-                  runs_script && check->setup.torch);
+    AUTO_JSON *task = json_pack(
+        "{so sO so sb sb sb}", "project", json_text(check->wheel.wheel.project), "modules", modules,
+        "external", json_strings(&check->job.spec->external), "torch", check->wheel.uses_torch,
+        "gpu", check->options->device != NULL, "try_gpu", runs_script && check->setup.torch);
     return json_canonical(task);
 }
 
@@ -172,7 +171,8 @@ static bool install_and_check(struct check *check, struct error *err)
         return false;
     set_text(check, "python", job->interpreter.version);
     set_text(check, "torch", check->setup.torch);
-    AUTO_FREE char *note = str_format("its requirements cannot be had: %s", check->setup.lacking ?: "");
+    AUTO_FREE char *note =
+        str_format("its requirements cannot be had: %s", check->setup.lacking ?: "");
     if (check->setup.lacking)
         json_array_append_new(json_object_get(check->result, "notes"), json_text(note));
 

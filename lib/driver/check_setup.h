@@ -8,8 +8,8 @@
 #include "lib/wheel/inspection.h"
 
 struct check_setup {
-    char *torch;        /* the version that is there, or NULL */
-    char *lacking;      /* if set, why the requirements other than torch are not there */
+    char *torch;   /* the version that is there, or NULL */
+    char *lacking; /* if set, why the requirements other than torch are not there */
 };
 
 void check_setup_release(struct check_setup *setup);

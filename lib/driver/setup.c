@@ -174,8 +174,7 @@ static bool make_lock(struct build_job *job, struct error *err)
 {
     AUTO(strvec) requirements = {0};
     lock_list_requirements(job, &requirements);
-    if (!pythons_find(job, job->spec->python, err) ||
-        !lock_requirements(job, &requirements, err))
+    if (!pythons_find(job, job->spec->python, err) || !lock_requirements(job, &requirements, err))
         return false;
     size_t known = requirements.count;
     return backend_list_requirements(job, &requirements, err) &&

@@ -16,17 +16,16 @@ struct member {
 #define MEMBER(name) #name, offsetof(struct spec, name)
 
 static const struct member texts[] = {
-    {MEMBER(name)},  {MEMBER(subdir)},      {MEMBER(python)},    {MEMBER(torch)},
-    {MEMBER(cuda)},  {MEMBER(label)},       {MEMBER(like)},      {MEMBER(cuda_home)},
-    {MEMBER(index)}, {MEMBER(torch_index)}, {MEMBER(manylinux)}, {MEMBER(kernels)},
-{MEMBER(check_script)},
+    {MEMBER(name)},         {MEMBER(subdir)},      {MEMBER(python)},    {MEMBER(torch)},
+    {MEMBER(cuda)},         {MEMBER(label)},       {MEMBER(like)},      {MEMBER(cuda_home)},
+    {MEMBER(index)},        {MEMBER(torch_index)}, {MEMBER(manylinux)}, {MEMBER(kernels)},
+    {MEMBER(check_script)},
 };
 
 static const struct member lists[] = {
-    {MEMBER(env)},      {MEMBER(requires)},      {MEMBER(settings)},
-    {MEMBER(arch)},     {MEMBER(extra_indexes)}, {MEMBER(modules)},
-    {MEMBER(external)}, {MEMBER(replace)},       {MEMBER(drop)},
-{MEMBER(check_requires)},
+    {MEMBER(env)},           {MEMBER(requires)},       {MEMBER(settings)}, {MEMBER(arch)},
+    {MEMBER(extra_indexes)}, {MEMBER(modules)},        {MEMBER(external)}, {MEMBER(replace)},
+    {MEMBER(drop)},          {MEMBER(check_requires)},
 };
 
 static void *member_of(const struct spec *spec, const struct member *member)
@@ -45,9 +44,10 @@ void spec_release(struct spec *spec)
 
 json_t *spec_to_json(const struct spec *spec)
 {
-    json_t *json = json_pack("{si sb sb sb si sb sb si}", "format", SPEC_FORMAT, "refresh", spec->refresh,
-                             "debug_info", spec->debug_info, "default_arch", spec->default_arch,
-                             "verify", (int)spec->verify, "check", spec->check, "require_gpu", spec->require_gpu, "check_timeout", (int)spec->check_timeout);
+    json_t *json = json_pack(
+        "{si sb sb sb si sb sb si}", "format", SPEC_FORMAT, "refresh", spec->refresh, "debug_info",
+        spec->debug_info, "default_arch", spec->default_arch, "verify", (int)spec->verify, "check",
+        spec->check, "require_gpu", spec->require_gpu, "check_timeout", (int)spec->check_timeout);
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         const char *text = *(char **)member_of(spec, &texts[i]);
         if (text)

@@ -101,7 +101,7 @@ static bool edit_natives(struct audit *audit, struct error *err)
 }
 
 bool audit_read(struct audit *audit, struct contents *contents, const char *tags,
-               const struct pack_options *options, struct error *err)
+                const struct pack_options *options, struct error *err)
 {
     *audit = (struct audit){.options = options,
                             .contents = contents,
@@ -116,8 +116,9 @@ bool audit_read(struct audit *audit, struct contents *contents, const char *tags
 bool audit_run(struct audit *audit, struct contents *contents, const char *tags,
                const struct pack_options *options, struct error *err)
 {
-    if (!audit_read(audit, contents, tags, options, err) || !audit_modules(audit, err) || !audit_bundled(audit, err) ||
-        !audit_kernels(audit, err) || !audit_symbols(audit, err) || !audit_tags(audit, err))
+    if (!audit_read(audit, contents, tags, options, err) || !audit_modules(audit, err) ||
+        !audit_bundled(audit, err) || !audit_kernels(audit, err) || !audit_symbols(audit, err) ||
+        !audit_tags(audit, err))
         return false;
     audit->uses_cuda |= !gpu_code_is_empty(&audit->gpu);
     return edit_natives(audit, err);

@@ -20,7 +20,8 @@ static void read_binaries(struct inspection *inspection)
         gpu_code_merge(&audit->gpu, &binary->gpu);
         for (size_t j = 0; j < binary->needed.count; j++) {
             const char *major = str_after(binary->needed.items[j], "libcudart.so.");
-            inspection->uses_torch |= (library_origin(binary->needed.items[j]) & LIBRARY_TORCH) != 0;
+            inspection->uses_torch |=
+                (library_origin(binary->needed.items[j]) & LIBRARY_TORCH) != 0;
             if (major && !inspection->cuda)
                 inspection->cuda = xstrndup(major, strspn(major, DIGITS));
         }
@@ -76,10 +77,9 @@ static bool install_member(const struct member *member, const char *site, struct
         return true;
     AUTO_FREE char *path = path_join(site, name);
     AUTO_FREE char *dir = path_dir(path);
-    return dir_make(dir, err) &&
-           ((chmod(member->file, member->executable ? 0755 : 0644) == 0 &&
-             rename(member->file, path) == 0) ||
-            error_errno(err, "installing %s", name));
+    return dir_make(dir, err) && ((chmod(member->file, member->executable ? 0755 : 0644) == 0 &&
+                                   rename(member->file, path) == 0) ||
+                                  error_errno(err, "installing %s", name));
 }
 
 json_t *inspection_install(struct inspection *inspection, const char *python,

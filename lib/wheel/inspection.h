@@ -22,7 +22,8 @@ void inspection_release(struct inspection *inspection);
 
 /*
  * Moves its files into the folder `site`, as an installer for this Python would, and gives its
- * native modules: an object of their paths there, by dotted name. `expected` are modules in any case.
+ * native modules: an object of their paths there, by dotted name. `expected` are modules in any
+ * case.
  */
 json_t *inspection_install(struct inspection *inspection, const char *python,
                            const struct strvec *expected, const char *site, struct error *err);

@@ -56,7 +56,7 @@ char *wheel_info_name(const struct wheel *wheel, const char *name)
 }
 
 struct member *wheel_read_info(const struct wheel *wheel, const char *name, struct strbuf *text,
-                                struct error *err)
+                               struct error *err)
 {
     AUTO_FREE char *full = wheel_info_name(wheel, name);
     struct member *member = contents_find(&wheel->contents, full);

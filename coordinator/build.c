@@ -12,11 +12,6 @@ enum {
     DRIVER_ATTEMPTS = 3
 };
 
-const char *scope_of_caller(void)
-{
-    return "trusted";
-}
-
 static void build_free(struct build *build)
 {
     struct coordinator *co = build->co;
@@ -108,20 +103,25 @@ static void on_client_gone(void *data)
 }
 
 struct build *build_new(struct coordinator *co, const char *name, const Farm__BuildRequest *request,
-                        struct call *run_call)
+                        const struct caller *submitter, struct call *run_call)
 {
     uint64_t id = ++co->last_build_id;
     struct journal journal = {
         .database = co->database,
         .id = id,
         .name = xstrdup(name),
-        .scope = xstrdup(scope_of_caller()),
+        .scope = xstrdup(submitter->scope),
         .request = message_copy(request),
         .created_ms = clock_wall_ms(),
         .report = report_new(id, name),
     };
     struct build *build = adopt(co, &journal);
     announce_queued(build);
+    if (!scope_is_trusted(submitter->scope)) {
+        json_object_set_new(build->journal.report, "untrusted", json_true());
+        build_notice(build,
+                     "the token is untrusted: the index lists nothing that this build makes");
+    }
     if (request) {
         enqueue(build);
     } else {
@@ -140,8 +140,12 @@ struct build *build_find(struct coordinator *co, uint64_t id)
 struct build *build_of_lease(struct coordinator *co, const Farm__Lease *lease, struct call *call)
 {
     struct build *build = lease ? build_find(co, lease->build) : NULL;
-    if (build && lease->id && build->lease.id == lease->id)
-        return build;
+    if (build && lease->id && build->lease.id == lease->id) {
+        const struct call *holder =
+            build->lease.worker ? build->lease.worker->call : build->run_call;
+        if (caller_equal(call_caller(call), call_caller(holder)))
+            return build;
+    }
     lease_refuse(call);
     return NULL;
 }
@@ -270,9 +274,13 @@ void builds_release(struct coordinator *co)
     map_release(&co->builds_by_id);
 }
 
-static bool could_drive(const struct worker *worker, const Farm__BuildRequest *request)
+/* Without a sandbox, untrusted code could read the worker's key. */
+static bool could_drive(const struct worker *worker, const struct journal *journal)
 {
-    return worker->hello->drivers && str_equal(worker->hello->cpu, request->cpu) &&
+    const Farm__BuildRequest *request = journal->request;
+    return worker->hello->drivers &&
+           (worker->hello->sandboxed || scope_is_trusted(journal->scope)) &&
+           str_equal(worker->hello->cpu, request->cpu) &&
            (!request->machine[0] || str_equal(worker->hello->machine, request->machine));
 }
 
@@ -310,8 +318,7 @@ void builds_dispatch(struct coordinator *co)
         LIST_EACH (worker, &co->workers, struct worker, link) {
             bool room = worker->driving < worker->hello->drivers;
             any_room |= room;
-            if (room && could_drive(worker, build->journal.request) &&
-                (!best || less_busy(worker, best)))
+            if (room && could_drive(worker, &build->journal) && (!best || less_busy(worker, best)))
                 best = worker;
         }
         if (!any_room)
@@ -327,11 +334,12 @@ void builds_explain_waits(struct coordinator *co)
         const Farm__BuildRequest *request = build->journal.request;
         bool served = false;
         LIST_EACH (worker, &co->workers, struct worker, link)
-            served |= could_drive(worker, request);
+            served |= could_drive(worker, &build->journal);
         if (served || uv_now(&co->loop) - build->queued_ms < PATIENCE_MS)
             continue;
         AUTO_FREE char *text =
-            str_format("waiting for an %s worker%s to drive the build", request->cpu,
+            str_format("waiting for an %s worker%s%s to drive the build", request->cpu,
+                       scope_is_trusted(build->journal.scope) ? "" : " with a sandbox",
                        request->machine[0] ? " on the submitter's machine" : "");
         build_notice(build, text);
     }

@@ -27,20 +27,17 @@ struct build {
     unsigned holds;
 };
 
-/* Whose records a call reads and writes. Whoever can reach the coordinator is trusted. */
-const char *scope_of_caller(void);
-
 /*
  * Queues a build, or if `request` is NULL, lets the client of `run_call` drive it. Its lease is
  * then held at once.
  */
 struct build *build_new(struct coordinator *co, const char *name, const Farm__BuildRequest *request,
-                        struct call *run_call);
+                        const struct caller *submitter, struct call *run_call);
 
 /* NULL unless it is unfinished. */
 struct build *build_find(struct coordinator *co, uint64_t id);
 
-/* The build whose lease this is. If it is not held, ends the call and returns NULL. */
+/* The build whose lease this is. If the caller does not hold it, ends the call and returns NULL. */
 struct build *build_of_lease(struct coordinator *co, const Farm__Lease *lease, struct call *call);
 
 /* The build does not finish between these two. */

@@ -49,6 +49,7 @@ static void on_tick(uv_timer_t *tick)
 {
     struct coordinator *co = tick->data;
     uint64_t elapsed_ms = uv_timer_get_repeat(tick);
+    access_tick(co, elapsed_ms);
     workers_expire(co, elapsed_ms);
     builds_explain_waits(co);
     plans_explain_waits(co);
@@ -116,9 +117,9 @@ static bool open_state(struct coordinator *co, struct error *err)
 
 static bool serve(struct coordinator *co, struct error *err)
 {
-    if (!web_start(co, err))
+    if (!access_open(co, err) || !web_start(co, err))
         return false;
-    co->server = server_new(&co->loop);
+    access_make_server(co);
     service_add(co);
     blobs_add_services(co);
 
@@ -132,6 +133,7 @@ static bool serve(struct coordinator *co, struct error *err)
             server_close(MOVE(co->server));
             return false;
         }
+        access_note_address(&co->access, address);
         strvec_take(&bound, address);
     }
     server_start(co->server);
@@ -161,6 +163,7 @@ static void init(struct coordinator *co)
 static void release(struct coordinator *co)
 {
     web_stop(&co->web);
+    access_release(&co->access);
     builds_release(co);
     if (co->database)
         database_close(co->database);

@@ -1,6 +1,7 @@
 /* What the parts of the coordinator share. All of it belongs to the loop's thread, unless noted. */
 #pragma once
 
+#include "coordinator/access.h"
 #include "coordinator/collector.h"
 #include "coordinator/database.h"
 #include "coordinator/history.h"
@@ -17,6 +18,7 @@ struct coordinator_options {
     const char *index;     /* its address, "none", or NULL */
     uint64_t idle_exit_ms; /* 0: never */
     uint64_t lease_ms;
+    struct access_options access;
 };
 
 struct coordinator {
@@ -44,6 +46,7 @@ struct coordinator {
 
     struct collector collector;
     struct web web;
+    struct access access;
 
     bool stopping;
     bool damaged; /* it stops because one of its databases is */

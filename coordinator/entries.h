@@ -1,4 +1,4 @@
-/* Records and step results as their owner handles them: listed, added and forgotten. */
+/* Trusted records and step results as their owner handles them: listed, added and forgotten. */
 #pragma once
 
 #include "lib/rpc/server.h"

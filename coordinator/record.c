@@ -118,7 +118,8 @@ static bool look_up(struct work *work, struct error *err)
     if (!database_read(
             errand->co->database,
             "SELECT " RECORD_COLUMNS " FROM records"
-            " WHERE scope = ? AND kind = ? AND key = ? AND " RECORD_IS_INTACT " ORDER BY id DESC",
+            " WHERE scope IN (?1, '" SCOPE_TRUSTED
+            "') AND kind = ?2 AND key = ?3 AND " RECORD_IS_INTACT " ORDER BY scope != ?1, id DESC",
             SQL_VALUES(SQL_TEXT(errand->scope), SQL_TEXT(errand->kind), SQL_TEXT(key.text)),
             take_record, found, err))
         return false;

@@ -1,4 +1,5 @@
-/* Drivers' claims that a key gives a value, kept apart by the trust scope of their builds. */
+/* Drivers' claims that a key gives a value, kept apart by the trust scope of their builds. A build
+ * finds those of its own scope, and then the trusted ones. */
 #pragma once
 
 #include "coordinator/coordinator.h"

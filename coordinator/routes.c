@@ -73,9 +73,11 @@ static bool redirect(struct answer *answer, const char *path)
     return true;
 }
 
-static bool answer_file(struct coordinator *co, const char *rest, struct answer *answer,
-                        struct error *err)
+static bool answer_file(struct coordinator *co, const char *path, const char *accept,
+                        struct answer *answer, struct error *err)
 {
+    (void)accept;
+    const char *rest = str_after(path, "/wheels/");
     const char *slash = strchr(rest, '/');
     if (!slash)
         return not_found(err);
@@ -109,11 +111,9 @@ static bool answer_page(struct coordinator *co, const char *index, const char *p
     return answer->body || not_found(err);
 }
 
-static bool route(struct coordinator *co, const char *path, const char *accept,
-                  struct answer *answer, struct error *err)
+static bool answer_simple(struct coordinator *co, const char *path, const char *accept,
+                          struct answer *answer, struct error *err)
 {
-    if (str_starts(path, "/wheels/"))
-        return answer_file(co, str_after(path, "/wheels/"), answer, err);
     AUTO(strvec) parts = {0};
     strvec_split(&parts, path, "/");
     if (!parts.count)
@@ -140,11 +140,29 @@ static bool route(struct coordinator *co, const char *path, const char *accept,
     return true;
 }
 
-void routes_answer(struct coordinator *co, const char *path, const char *accept,
-                   struct answer *answer)
+/* The first whose prefix a path has answers it. */
+static const struct route {
+    const char *prefix;
+    enum audience audience;
+    bool (*answer)(struct coordinator *co, const char *path, const char *accept,
+                   struct answer *answer, struct error *err);
+} ROUTES[] = {
+    {"/wheels/", FOR_READERS, answer_file},
+    {"", FOR_READERS, answer_simple},
+};
+
+void routes_answer(struct coordinator *co, const struct caller *caller, const char *path,
+                   const char *accept, struct answer *answer)
 {
     struct error err = {0};
-    if (route(co, path, accept, answer, &err))
+    const struct route *route = ROUTES;
+    while (!str_starts(path, route->prefix))
+        route++;
+    if (!caller_check(caller, route->audience, "the index", &err)) {
+        answer_refuse(answer, 403, err.message);
+        return;
+    }
+    if (route->answer(co, path, accept, answer, &err))
         return;
     if (err.kind != ERROR_NOT_FOUND)
         log_warning("index: %s%s%s", err.message, err.cause[0] ? ": " : "", err.cause);

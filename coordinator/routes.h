@@ -16,5 +16,5 @@ void answer_release(struct answer *answer);
 void answer_refuse(struct answer *answer, unsigned status, const char *text);
 
 /* Blocks, on any thread. `path` is decoded; `accept` is that header, or NULL. */
-void routes_answer(struct coordinator *co, const char *path, const char *accept,
-                   struct answer *answer);
+void routes_answer(struct coordinator *co, const struct caller *caller, const char *path,
+                   const char *accept, struct answer *answer);

@@ -67,7 +67,8 @@ static void handle_submit(void *context, struct call *call, const void *request)
     }
     AUTO_MESSAGE Farm__BuildList *reply = message_new(&farm__build_list__descriptor);
     for (size_t i = 0; i < submit->n_builds; i++) {
-        struct build *build = build_new(co, submit->builds[i]->name, submit->builds[i], NULL);
+        struct build *build =
+            build_new(co, submit->builds[i]->name, submit->builds[i], call_caller(call), NULL);
         Farm__Build *entry = message_new(&farm__build__descriptor);
         entry->id = build->journal.id;
         entry->name = xstrdup(build->journal.name);
@@ -104,7 +105,7 @@ static void handle_open_run(void *context, struct call *call, const void *reques
     const char *full_name = ((const Farm__RunRequest *)request)->name;
     /* It is a command line, of any length, and only for people. */
     AUTO_JSON *name = json_bytes(full_name, strnlen(full_name, BUILD_NAME_LIMIT));
-    struct build *build = build_new(co, json_string_value(name), NULL, call);
+    struct build *build = build_new(co, json_string_value(name), NULL, call_caller(call), call);
     struct opening *opening = NEW(struct opening);
     *opening = (struct opening){{.done = on_opened}, co, build->journal.id};
     database_change(co->database, &opening->change);
@@ -119,6 +120,13 @@ static void handle_cancel(void *context, struct call *call, const void *request)
         return;
     }
     struct build *build = build_find(co, id);
+    const struct caller *caller = call_caller(call);
+    if (build && !caller_is_in(caller, FOR_TRUSTED) &&
+        !str_equal(build->journal.scope, caller->scope)) {
+        call_refuse(call, GRPC_STATUS_PERMISSION_DENIED,
+                    "an untrusted token may cancel only its own builds");
+        return;
+    }
     if (build)
         build_cancel(build);
     database_acknowledge(co->database, call, NULL);
@@ -229,33 +237,33 @@ static void handle_finish(void *context, struct call *call, const void *request)
 }
 
 static const struct handler HANDLERS[] = {
-    {"GetInfo", handle_get_info},
-    {"Submit", handle_submit},
-    {"OpenRun", handle_open_run},
-    {"Watch", handle_watch},
-    {"ListBuilds", handle_list_builds},
-    {"Cancel", handle_cancel},
-    {"GetRequest", handle_get_request},
-    {"Hold", handle_hold},
-    {"GetCacheStats", handle_get_cache_stats},
-    {"Collect", handle_collect},
-    {"VerifyCache", handle_verify_cache},
-    {"Forget", handle_forget},
-    {"ListEntries", handle_list_entries},
-    {"AddEntries", handle_add_entries},
-    {"FindEarlier", handle_find_earlier},
-    {"OpenIndex", handle_open_index},
-    {"ListWheels", handle_list_wheels},
-    {"ChangeWheel", handle_change_wheel},
-    {"Report", handle_report},
-    {"RunPlan", handle_run_plan},
-    {"ClaimPlan", handle_claim_plan},
-    {"LookUp", handle_look_up},
-    {"Remember", handle_remember},
-    {"Finish", handle_finish},
-    {"Join", handle_join, .background = true},
-    {"Renew", handle_renew, .background = true},
-    {"CompleteStep", handle_complete_step},
+    {"GetInfo", handle_get_info, FOR_MEMBERS},
+    {"Submit", handle_submit, FOR_SUBMITTERS},
+    {"OpenRun", handle_open_run, FOR_SUBMITTERS},
+    {"Watch", handle_watch, FOR_READERS},
+    {"ListBuilds", handle_list_builds, FOR_READERS},
+    {"Cancel", handle_cancel, FOR_SUBMITTERS},
+    {"GetRequest", handle_get_request, FOR_SUBMITTERS},
+    {"Hold", handle_hold, FOR_DRIVERS},
+    {"GetCacheStats", handle_get_cache_stats, FOR_READERS},
+    {"Collect", handle_collect, FOR_ADMINS},
+    {"VerifyCache", handle_verify_cache, FOR_ADMINS},
+    {"Forget", handle_forget, FOR_TRUSTED},
+    {"ListEntries", handle_list_entries, FOR_TRUSTED},
+    {"AddEntries", handle_add_entries, FOR_ADMINS},
+    {"FindEarlier", handle_find_earlier, FOR_READERS},
+    {"OpenIndex", handle_open_index, FOR_READERS},
+    {"ListWheels", handle_list_wheels, FOR_READERS},
+    {"ChangeWheel", handle_change_wheel, FOR_TRUSTED},
+    {"Report", handle_report, FOR_DRIVERS},
+    {"RunPlan", handle_run_plan, FOR_DRIVERS},
+    {"ClaimPlan", handle_claim_plan, FOR_DRIVERS},
+    {"LookUp", handle_look_up, FOR_DRIVERS},
+    {"Remember", handle_remember, FOR_DRIVERS},
+    {"Finish", handle_finish, FOR_DRIVERS},
+    {"Join", handle_join, FOR_WORKERS, .background = true},
+    {"Renew", handle_renew, FOR_WORKERS, .background = true},
+    {"CompleteStep", handle_complete_step, FOR_WORKERS},
 };
 
 void service_add(struct coordinator *co)

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <microhttpd.h>
-#include <netinet/in.h>
+#include <netdb.h>
 #include <strings.h>
 #include <unistd.h>
 
@@ -19,7 +19,9 @@ enum {
     FIRST_PORT = 20000,
     PORT_COUNT = 10000,
     PORT_TRIES = 100,
-    CONNECTION_LIMIT = 256,
+    CONNECTION_LIMIT = 1024,
+    CONNECTIONS_PER_ADDRESS = 256,
+    HEADER_LIMIT = 32 << 10,
     SILENCE_LIMIT_S = 60,
 };
 
@@ -52,14 +54,35 @@ static struct MHD_Response *response_of(struct answer *answer)
     MHD_add_response_header(response, "Content-Type", answer->type);
     MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
     MHD_add_response_header(response, "Cache-Control",
-                            answer->file ? "max-age=31536000, immutable" : "no-cache");
+                            answer->file ? "private, max-age=31536000, immutable" : "no-cache");
     if (!answer->file)
         MHD_add_response_header(response, "Vary", "Accept");
     if (answer->location)
         MHD_add_response_header(response, "Location", answer->location);
+    if (answer->status == 401)
+        MHD_add_response_header(response, "WWW-Authenticate", "Basic realm=\"Wheelfarm\"");
     if (answer->status == 405)
         MHD_add_response_header(response, "Allow", "GET, HEAD");
     return response;
+}
+
+static bool admit(struct coordinator *co, struct MHD_Connection *connection, struct caller *caller,
+                  struct answer *answer)
+{
+    struct error err;
+    if (co->web.secure && !visit_identify(connection, &co->access.keyring, caller, &err)) {
+        AUTO_FREE char *text = str_format("%s; send one as the password", err.message);
+        answer_refuse(answer, 401, text);
+        return false;
+    }
+    /* A web page could point a name of its own at loopback, and read the wheels through that. */
+    const char *host = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Host");
+    if (!co->web.secure && host && !after_loopback(host)) {
+        answer_refuse(answer, 403, "address this index as 127.0.0.1, [::1] or localhost");
+        return false;
+    }
+    visit_begin_answer(&co->web.visits, connection, caller);
+    return true;
 }
 
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
@@ -78,16 +101,14 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     if (*body_length)
         return MHD_NO;
 
-    /* A web page could point a name of its own at loopback, and read the wheels through that. */
-    const char *host = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Host");
     AUTO(answer) answer = {0};
-    if (host && !after_loopback(host))
-        answer_refuse(&answer, 403, "address this index as 127.0.0.1, [::1] or localhost");
-    else if (!reads)
+    struct caller caller = LOCAL_CALLER;
+    bool admitted = admit(co, connection, &caller, &answer);
+    if (admitted && !reads)
         answer_refuse(&answer, 405, "this index can only be read");
-    else
-        routes_answer(co, path, MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Accept"),
-                      &answer);
+    else if (admitted)
+        routes_answer(co, &caller, path,
+                      MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Accept"), &answer);
     struct MHD_Response *response = response_of(&answer);
     enum MHD_Result result = MHD_queue_response(connection, answer.status, response);
     MHD_destroy_response(response);
@@ -97,54 +118,87 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 static void on_completed(void *context, struct MHD_Connection *connection, void **started,
                          enum MHD_RequestTerminationCode how)
 {
-    (void)connection, (void)how;
+    (void)how;
     struct web *web = context;
+    visit_end_answer(&web->visits, connection);
     web->was_used = true;
     if (MOVE(*started))
         web->requests--;
 }
 
-static int open_port(bool six, uint16_t port)
+static int open_port(const char *host, int port, struct error *err)
 {
-    struct sockaddr_in v4 = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
-    struct sockaddr_in6 v6 = {AF_INET6, htons(port), .sin6_addr = in6addr_loopback};
-    int fd = socket(six ? AF_INET6 : AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0 || (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
-                   bind(fd, six ? (void *)&v6 : (void *)&v4, six ? sizeof(v6) : sizeof(v4)) == 0 &&
-                   listen(fd, SOMAXCONN) == 0))
-        return fd;
-    int cause = errno;
-    close(fd);
-    errno = cause;
-    return -1;
+    struct addrinfo *found;
+    int status = getaddrinfo(host, id_key((uint64_t)port).text,
+                             &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+    if (status != 0) {
+        error_set(err, ERROR_SYSTEM, "%s: %s", host, gai_strerror(status));
+        return -1;
+    }
+    AUTO_CLOSE int fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    bool ok = (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
+               bind(fd, found->ai_addr, found->ai_addrlen) == 0 && listen(fd, SOMAXCONN) == 0) ||
+              error_errno(err, "port %d", port);
+    freeaddrinfo(found);
+    return ok ? MOVE_FD(fd) : -1;
+}
+
+/* Takes over `fd`. */
+static bool start_daemon(struct coordinator *co, int fd, struct error *err)
+{
+    struct web *web = &co->web;
+    char *const *pair = web->secure ? co->access.authority.pairs.items : (char *[2]){0};
+    struct MHD_OptionItem options[] = {
+        {MHD_OPTION_LISTEN_SOCKET, fd},
+        {MHD_OPTION_CONNECTION_LIMIT, CONNECTION_LIMIT},
+        {MHD_OPTION_PER_IP_CONNECTION_LIMIT, CONNECTIONS_PER_ADDRESS},
+        {MHD_OPTION_CONNECTION_MEMORY_LIMIT, HEADER_LIMIT},
+        {MHD_OPTION_CONNECTION_TIMEOUT, SILENCE_LIMIT_S},
+        {web->secure ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END, 0, pair[0]},
+        {MHD_OPTION_HTTPS_MEM_CERT, 0, pair[1]},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"},
+        {MHD_OPTION_END},
+    };
+    web->daemon = MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION |
+                                       MHD_USE_ITC | (web->secure ? MHD_USE_TLS : 0),
+                                   0, NULL, NULL, on_request, co, MHD_OPTION_NOTIFY_COMPLETED,
+                                   on_completed, web, MHD_OPTION_NOTIFY_CONNECTION, visits_notice,
+                                   &web->visits, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
+    return web->daemon || error_set(err, ERROR_SYSTEM, "the index's HTTP server cannot start");
 }
 
 static bool listen_on(struct coordinator *co, const char *address, struct error *err)
 {
-    const char *rest = after_loopback(address);
-    uint64_t port;
-    if (!rest || !rest[0] || !str_to_u64(rest + 1, &port) || !port || port > UINT16_MAX) {
+    struct web *web = &co->web;
+    const char *secure = str_after(address, "tls:");
+    int port = 0;
+    AUTO_FREE char *host = wire_host(secure ?: address, &port);
+    if (!host || !port || !(secure || after_loopback(address))) {
         error_set(err, ERROR_INVALID, "the index cannot be served on '%s'", address);
-        error_cause(err, "it is neither encrypted nor authenticated, so it stays on loopback");
-        return error_hint(err, "give 127.0.0.1, [::1] or localhost with a port, or none");
+        error_cause(
+            err, "without TLS it is neither encrypted nor authenticated, so it stays on loopback");
+        return error_hint(
+            err, "give tls:HOST:PORT, or 127.0.0.1, [::1] or localhost with a port, or none");
     }
-    bool six = address[0] == '[';
-    int fd = open_port(six, (uint16_t)port);
+    if (secure && !authority_open(&co->access.authority, err))
+        return false;
+    const char *bound = strcasecmp(host, "localhost") == 0 ? "127.0.0.1" : host;
+    int fd = open_port(bound, port, err);
     if (fd < 0) {
-        error_errno(err, "the index cannot be served on %s", address);
+        error_wrap(err, "the index cannot be served on %s", address);
         return error_hint(err, "free that port, or restart the coordinator with another in "
                                "FARM_INDEX or --index");
     }
-    co->web.daemon = MHD_start_daemon(
-        MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC, 0, NULL, NULL,
-        on_request, co, MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_NOTIFY_COMPLETED, on_completed,
-        &co->web, MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTION_LIMIT,
-        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)SILENCE_LIMIT_S, MHD_OPTION_END);
-    if (!co->web.daemon)
-        return error_set(err, ERROR_SYSTEM, "the index's HTTP server cannot start");
-    snprintf(co->web.url, sizeof(co->web.url), "http://%s:%d", six ? "[::1]" : "127.0.0.1",
-             (int)port);
-    log_info("serving the index at %s/simple/", co->web.url);
+    web->secure = secure;
+    if (!start_daemon(co, fd, err))
+        return false;
+    bool everywhere = str_equal(host, "0.0.0.0") || str_equal(host, "::");
+    const char *shown =
+        secure && (everywhere || co->options->access.public_name) ? co->access.host : bound;
+    snprintf(web->address, sizeof(web->address), "%s", address);
+    snprintf(web->url, sizeof(web->url), strchr(shown, ':') ? "%s://[%s]:%d" : "%s://%s:%d",
+             secure ? "https" : "http", shown, port);
+    log_info("serving the index at %s/simple/", web->url);
     return true;
 }
 
@@ -175,7 +229,7 @@ static bool serve(struct coordinator *co, bool asked, struct error *err)
         return true;
     if (!(given ? listen_on(co, given, err) : listen_anew(co, err)))
         return false;
-    const char *address = str_after(co->web.url, "http://");
+    const char *address = co->web.address;
     if (file_write(path, address, strlen(address), 0600, err))
         return true;
     web_stop(&co->web);
@@ -197,9 +251,34 @@ void web_stop(struct web *web)
         MHD_stop_daemon(MOVE(web->daemon));
 }
 
+void web_review(struct coordinator *co)
+{
+    visits_review(&co->web.visits, &co->access.keyring, co->options->access.patience_ms);
+}
+
+void web_take_certificate(struct coordinator *co)
+{
+    if (!co->web.secure)
+        return;
+    AUTO_FREE char *address = xstrdup(co->web.address);
+    struct error err;
+    web_stop(&co->web);
+    if (!listen_on(co, address, &err))
+        log_warning("%s", err.message);
+}
+
 bool web_take_use(struct web *web)
 {
     return atomic_exchange(&web->was_used, false) || web->requests;
+}
+
+/* On loopback, it would be open to every user of this machine. */
+static bool may_open(const struct call *call, struct error *err)
+{
+    if (call_caller(call)->role == ROLE_LOCAL)
+        return true;
+    error_set(err, ERROR_INVALID, "this coordinator serves no index");
+    return error_hint(err, "its operator can start it with --index tls:0.0.0.0:PORT");
 }
 
 void handle_open_index(void *context, struct call *call, const void *request)
@@ -209,7 +288,8 @@ void handle_open_index(void *context, struct call *call, const void *request)
     struct error err;
     error_set(&err, ERROR_INVALID, "this coordinator was told to serve no index");
     error_hint(&err, "restart it without `--index none` or FARM_INDEX=none");
-    bool ok = co->web.daemon || (!str_equal(co->options->index, "none") && serve(co, true, &err));
+    bool ok = co->web.daemon || (!str_equal(co->options->index, "none") && may_open(call, &err) &&
+                                 serve(co, true, &err));
     AUTO_JSON *report = json_pack("{ss}", "url", co->web.url);
     call_report(call, report, ok ? NULL : &err);
 }

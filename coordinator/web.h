@@ -1,11 +1,13 @@
 /*
- * The index's HTTP server, on loopback, with threads of its own. Unless it is given an address it
- * opens no port until somebody asks for one; that address is then kept, since lock files hold it.
+ * The index's HTTP server, on loopback or else with TLS and tokens, with threads of its own. Unless
+ * it is given an address it opens no port until somebody asks for one; that address is then kept,
+ * since lock files hold it.
  */
 #pragma once
 
 #include <stdatomic.h>
 
+#include "coordinator/visits.h"
 #include "lib/rpc/server.h"
 
 struct coordinator;
@@ -13,7 +15,10 @@ struct coordinator;
 /* {0} is not serving. */
 struct web {
     struct MHD_Daemon *daemon;
-    char url[64];
+    char address[300]; /* as the options spell it */
+    char url[300];
+    bool secure;
+    struct visits visits;
     atomic_int requests; /* under way */
     atomic_bool was_used;
 };
@@ -21,6 +26,12 @@ struct web {
 /* Only an address that the options give has to work now. */
 bool web_start(struct coordinator *co, struct error *err);
 void web_stop(struct web *web);
+
+/* Ends the connections that are overdue, or whose token has ended. */
+void web_review(struct coordinator *co);
+
+/* The authority has a new one. Downloads that are under way break off. */
+void web_take_certificate(struct coordinator *co);
 
 /* Whether there was a request since the last call, or is one now. */
 bool web_take_use(struct web *web);

@@ -22,3 +22,7 @@ int command_cache_verify(const struct options *options);
 int command_cache_forget(const struct options *options);
 int command_cache_export(const struct options *options);
 int command_cache_import(const struct options *options);
+int command_token_create(const struct options *options);
+int command_token_list(const struct options *options);
+int command_token_revoke(const struct options *options);
+int command_token_authority(const struct options *options);

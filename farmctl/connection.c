@@ -2,6 +2,7 @@
 
 #include "farmctl/daemon.h"
 #include "farmctl/terminal.h"
+#include "lib/access/token.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/machine.h"
@@ -22,6 +23,22 @@ struct embedded {
     uint32_t other_workers; /* those that had joined before we started ours */
 };
 
+/* It stands for FARM_TOKEN, which is no longer in the environment. */
+static struct token user_token;
+
+bool connection_take_token(struct error *err)
+{
+    AUTO_FREE char *line = token_take_variable();
+    if (!line)
+        return true;
+    if (!token_parse(&user_token, line, err))
+        return error_wrap(err, "FARM_TOKEN");
+    const char *address = getenv("FARM_COORDINATOR");
+    if (!address || !address[0])
+        setenv("FARM_COORDINATOR", user_token.address, 1);
+    return true;
+}
+
 void connection_release(struct connection *connection)
 {
     auto_message(&connection->info);
@@ -39,7 +56,7 @@ char *connection_client_path(const char *name)
 static bool dial(struct connection *connection, const char *address, struct error *err)
 {
     AUTO_FREE char *store = connection_client_path("store");
-    struct client *client = client_new(address, store, err);
+    struct client *client = client_new_as(address, &user_token.login, store, err);
     if (!client)
         return false;
     connection_release(connection);
@@ -67,7 +84,8 @@ static bool embedded_init(struct embedded *farm, const char *sandbox, struct err
     strvec_push(&farm->coordinator_args, "--idle-exit");
     strvec_pushf(&farm->coordinator_args, "%d", (int)seconds);
 
-    STRVEC_PUSH(&farm->worker_args, "--exit-with-coordinator", "--home");
+    STRVEC_PUSH(&farm->worker_args, "--exit-with-coordinator", "--coordinator", farm->address,
+                "--home");
     strvec_take(&farm->worker_args, path_join(farm->home, "worker"));
     if (sandbox)
         STRVEC_PUSH(&farm->worker_args, "--sandbox", sandbox);
@@ -143,8 +161,11 @@ bool connection_open(struct connection *connection, struct error *err)
         return open_embedded(connection, err);
     if (dial(connection, address, err))
         return true;
-    if (err->kind == ERROR_UNAVAILABLE || err->kind == ERROR_INVALID)
-        error_hint(err, "check FARM_COORDINATOR, or unset it to build on this machine");
+    if (user_token.id && err->kind == ERROR_UNAVAILABLE && !err->hint[0])
+        error_hint(err, "FARM_COORDINATOR=HOST:PORT replaces the address in FARM_TOKEN");
+    else if (!user_token.id && (err->kind == ERROR_UNAVAILABLE || err->kind == ERROR_INVALID))
+        error_hint(err, "check FARM_COORDINATOR, or unset it to build on this machine; a farm with "
+                        "TLS needs FARM_TOKEN");
     return false;
 }
 

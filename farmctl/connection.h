@@ -16,6 +16,9 @@ struct connection {
     bool embedded;
 };
 
+/* First of all, once: takes FARM_TOKEN, which then also stands in for FARM_COORDINATOR. */
+bool connection_take_token(struct error *err);
+
 void connection_release(struct connection *connection);
 
 /* May be called again; it then replaces the client. */

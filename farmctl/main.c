@@ -63,6 +63,16 @@ static const struct command COMMANDS[] = {
     {"cache import", "FILE", "Add an archive to the cache", command_cache_import, 1, 1, "--json"},
     {"backup", "DIR", "Copy the coordinator's home into a folder, while it runs", command_backup, 1,
      1, "--json", "DIR is new, empty, or an earlier backup, which is then brought up to date."},
+    {"token create", "", "Print a new token, as one line", command_token_create, 0, 0,
+     "--role --name --expires --json",
+     "A worker's is for `farm-worker --join`; the others are for FARM_TOKEN and the index."},
+    {"token list", "", "List the tokens, and the workers that joined", command_token_list, 0, 0,
+     "--json"},
+    {"token revoke", "NAME", "Lock a token or a worker out, at once", command_token_revoke, 1, 1,
+     "--json",
+     "NAME is an id, a name, or a token's line. A worker's token takes its workers with it."},
+    {"token authority", "", "Print the certificate that installers must trust",
+     command_token_authority, 0, 0, ""},
     {"recipes", "", "List the recipes", command_recipes, 0, 0, "--json"},
 };
 
@@ -72,10 +82,11 @@ static void print_overview(const char *group, FILE *stream)
     fprintf(stream, "usage: farmctl %sCOMMAND [FLAGS] ...\n\n", group);
     for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
         if (str_starts(COMMANDS[i].name, group))
-            fprintf(stream, "  %-13s %s\n", COMMANDS[i].name, COMMANDS[i].summary);
-    fputs("\n`farmctl COMMAND --help` lists a command's flags; `farmctl --version` the version.\n"
-          "FARM_COORDINATOR names the farm. Without it, farmctl starts one under FARM_HOME.\n",
-          stream);
+            fprintf(stream, "  %-15s %s\n", COMMANDS[i].name, COMMANDS[i].summary);
+    fputs(
+        "\n`farmctl COMMAND --help` lists a command's flags; `farmctl --version` the version.\n"
+        "FARM_TOKEN or FARM_COORDINATOR names the farm; else farmctl starts one under FARM_HOME.\n",
+        stream);
 }
 
 static void print_help(const struct command *command)
@@ -176,9 +187,11 @@ static void undo_odd_inheritance(void)
 int main(int argc, char **argv)
 {
     undo_odd_inheritance();
+    struct error err;
+    if (!connection_take_token(&err))
+        return terminal_fail(&err);
     int status = dispatch("", argv + (argc > 0));
     if (status == 0 && (fflush(stdout) != 0 || ferror(stdout))) {
-        struct error err;
         error_set(&err, ERROR_SYSTEM, "standard output could not be written");
         return terminal_fail(&err);
     }

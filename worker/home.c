@@ -66,6 +66,7 @@ bool home_init(struct home *home, const char *dir, struct error *err)
 
 void home_release(struct home *home)
 {
+    identity_release(&home->identity);
     if (home->memo)
         memo_free(home->memo);
     if (home->shelf)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/store/memo.h"
+#include "worker/identity.h"
 #include "worker/shelf.h"
 
 /* All paths are absolute, and pass through no symlink. {0} is empty. */
@@ -12,6 +13,7 @@ struct home {
     char *driver;  /* for build_run() */
     struct memo *memo;
     struct shelf *shelf; /* in `scratch` */
+    struct identity identity;
     int lock_fd;
 };
 

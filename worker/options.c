@@ -2,6 +2,7 @@
 
 #include <getopt.h>
 
+#include "lib/access/token.h"
 #include "lib/base/machine.h"
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
@@ -11,10 +12,12 @@ const char OPTIONS_HELP[] =
     "usage: farm-worker [OPTION]...\n"
     "Joins a Wheelfarm coordinator, runs its steps and drives its builds.\n"
     "\n"
-    "  --coordinator ADDRESS    unix:PATH or HOST:PORT; default: FARM_COORDINATOR, else\n"
-    "                           unix:FARM_HOME/coordinator/socket\n"
-    "  --home DIR               its store and scratch space; default: the first free one of\n"
-    "                           FARM_HOME/worker, worker-2, ...\n"
+    "  --join TOKEN             the line from `farmctl token create`; needed only once\n"
+    "  --coordinator ADDRESS    unix:PATH or HOST:PORT; default: the one that it has joined,\n"
+    "                           else FARM_COORDINATOR, else unix:FARM_HOME/coordinator/socket\n"
+    "  --home DIR               its store and scratch space; default: FARM_HOME/joined once\n"
+    "                           joined, else the first free one of FARM_HOME/worker, worker-2, "
+    "...\n"
     "  --name NAME              in events and logs; default: the host's and the home's name\n"
     "  --slots N                steps at once; default: one for each core\n"
     "  --memory SIZE            for all steps together, such as 16G; default: all there is\n"
@@ -34,6 +37,7 @@ enum {
 
 static const struct option LONG_OPTIONS[] = {
     {"coordinator", required_argument, NULL, 'c'},
+    {"join", required_argument, NULL, 'j'},
     {"home", required_argument, NULL, 'H'},
     {"name", required_argument, NULL, 'n'},
     {"slots", required_argument, NULL, 's'},
@@ -77,6 +81,10 @@ static bool take_option(struct options *options, int code, const char *value, st
     switch (code) {
     case 'c':
         return replace_text(&options->coordinator, value);
+    case 'j':
+        free(options->join);
+        options->join = secret_take(optarg);
+        return true;
     case 'H':
         options->home = value;
         return value[0] || error_set(err, ERROR_INVALID, "--home takes a folder");
@@ -120,24 +128,16 @@ static bool take_options(struct options *options, int argc, char *const *argv, s
         if (!take_option(options, code, optarg, err))
             return false;
     }
+    if (optind < argc && str_starts(argv[optind], TOKEN_PREFIX))
+        return error_set(err, ERROR_INVALID, "a token goes after --join");
     if (optind < argc)
         return error_set(err, ERROR_INVALID, "unexpected argument '%s'", argv[optind]);
     return true;
 }
 
-static char *default_coordinator(void)
-{
-    const char *chosen = getenv("FARM_COORDINATOR");
-    if (chosen && chosen[0])
-        return xstrdup(chosen);
-    AUTO_FREE char *farm_home = machine_farm_home();
-    return str_format("unix:%s/coordinator/socket", farm_home);
-}
-
 bool options_parse(struct options *options, int argc, char *const *argv, struct error *err)
 {
-    *options = (struct options){.coordinator = default_coordinator(),
-                                .slots = machine_cores(),
+    *options = (struct options){.slots = machine_cores(),
                                 .drivers = DEFAULT_DRIVERS,
                                 .memory_bytes = machine_memory(),
                                 .sandboxed = true};
@@ -149,4 +149,5 @@ void options_release(struct options *options)
     free(options->coordinator);
     free(options->name);
     gpus_release(&options->gpus);
+    free(options->join);
 }

@@ -7,8 +7,9 @@
 
 struct options {
     bool help, version;
-    char *coordinator, *name;
-    const char *home; /* NULL: the first free one under FARM_HOME */
+    char *coordinator, *name; /* NULL if not given, until the home is known */
+    char *join;               /* a token's line */
+    const char *home;         /* NULL: the first free one under FARM_HOME */
     unsigned slots, drivers;
     uint64_t memory_bytes;
     uint64_t copies_bytes; /* 0: as copies_limit() says at the time */
@@ -19,6 +20,7 @@ struct options {
 
 extern const char OPTIONS_HELP[];
 
-/* Fills in the defaults too, but for `name`. The arguments must outlive the options. */
+/* Fills in the defaults too, but for those that depend on the home. The arguments must outlive the
+ * options. */
 bool options_parse(struct options *options, int argc, char *const *argv, struct error *err);
 void options_release(struct options *options);

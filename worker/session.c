@@ -284,7 +284,8 @@ static void on_wake(uv_async_t *wake)
 
 struct session *session_start(uv_loop_t *loop, struct session_owner *owner, struct error *err)
 {
-    struct client *client = client_new(owner->options->coordinator, owner->home->store, err);
+    struct client *client = client_new_as(owner->options->coordinator, &owner->home->identity.login,
+                                          owner->home->store, err);
     if (!client)
         return NULL;
     struct session *session = NEW(struct session);

@@ -72,7 +72,8 @@ static void join(uv_timer_t *pause)
 {
     struct worker *worker = CONTAINER_OF(pause, struct worker, pause);
     struct error err;
-    worker->session = session_start(&worker->loop, &worker->owner, &err);
+    if (identity_check(&worker->owner.home->identity, &err))
+        worker->session = session_start(&worker->loop, &worker->owner, &err);
     if (worker->session)
         return;
     if (err.kind == ERROR_UNAVAILABLE) {

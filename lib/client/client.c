@@ -11,7 +11,13 @@ struct client {
 
 struct client *client_new(const char *address, const char *store_dir, struct error *err)
 {
-    AUTO_PTR(channel) channel = channel_new(address, err);
+    return client_new_as(address, NULL, store_dir, err);
+}
+
+struct client *client_new_as(const char *address, const struct login *login, const char *store_dir,
+                             struct error *err)
+{
+    AUTO_PTR(channel) channel = channel_new_as(address, login, err);
     struct store *store = channel ? store_open(store_dir, STORE_CACHE, err) : NULL;
     if (!store)
         return NULL;

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "lib/base/error.h"
+
 enum role {
     ROLE_READ = 1 << 0,
     ROLE_UNTRUSTED = 1 << 1, /* submits, but what it claims stays within its own scope */
@@ -13,6 +15,9 @@ enum role {
     ROLE_WORKER = 1 << 5,
     ROLE_LOCAL = 1 << 6, /* no credential, on a Unix socket or plain loopback: it may do all */
 };
+
+const char *role_name(enum role role);
+bool role_from_name(const char *name, enum role *role);
 
 /* The roles that a method or a route is served to. */
 enum audience {
@@ -42,6 +47,10 @@ static inline bool caller_is_in(const struct caller *caller, enum audience audie
 {
     return (unsigned)caller->role & (unsigned)audience;
 }
+
+/* The same, with an error that names `what` and those who may use it. */
+bool caller_check(const struct caller *caller, enum audience audience, const char *what,
+                  struct error *err);
 
 static inline bool caller_equal(const struct caller *a, const struct caller *b)
 {

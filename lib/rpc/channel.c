@@ -2,14 +2,16 @@
 
 #include <assert.h>
 #include <grpc/byte_buffer.h>
-#include <grpc/grpc_security.h>
 
 #include "lib/base/str.h"
+#include "lib/rpc/tls.h"
 #include "lib/rpc/wire.h"
 
 struct channel {
     grpc_channel *grpc;
     char *name;
+    char *authorization; /* that header, or NULL */
+    bool secure;
     struct wire_address address;
 };
 
@@ -50,18 +52,34 @@ static const struct {
 
 struct channel *channel_new(const char *address, struct error *err)
 {
+    return channel_new_as(address, NULL, err);
+}
+
+struct channel *channel_new_as(const char *address, const struct login *login, struct error *err)
+{
     AUTO_FREE struct channel *channel = NEW(struct channel);
     if (!wire_address_init(&channel->address, address, err))
         return NULL;
     channel->name = xstrdup(address);
 
-    grpc_arg args[COUNT_OF(SETTINGS)];
+    if (login && login->token)
+        channel->authorization = str_format("Bearer %s", login->token);
+
+    grpc_arg args[COUNT_OF(SETTINGS) + 1];
     for (size_t i = 0; i < COUNT_OF(SETTINGS); i++)
         args[i] = (grpc_arg){GRPC_ARG_INTEGER, SETTINGS[i].key, .value.integer = SETTINGS[i].value};
+    args[COUNT_OF(SETTINGS)] = (grpc_arg){GRPC_ARG_STRING, GRPC_SSL_TARGET_NAME_OVERRIDE_ARG,
+                                          .value.string = TLS_SERVER_NAME};
+    tls_quieten();
     grpc_init();
-    grpc_channel_credentials *credentials = grpc_insecure_credentials_create();
-    channel->grpc = grpc_channel_create(channel->address.target, credentials,
-                                        &(grpc_channel_args){COUNT_OF(args), args});
+    grpc_channel_credentials *credentials =
+        login && !str_starts(address, "unix:") ? tls_client_credentials(login) : NULL;
+    channel->secure = credentials != NULL;
+    if (!credentials)
+        credentials = grpc_insecure_credentials_create();
+    channel->grpc =
+        grpc_channel_create(channel->address.target, credentials,
+                            &(grpc_channel_args){COUNT_OF(SETTINGS) + channel->secure, args});
     grpc_channel_credentials_release(credentials);
     return MOVE(channel);
 }
@@ -72,6 +90,7 @@ void channel_free(struct channel *channel)
     grpc_shutdown();
     wire_address_release(&channel->address);
     free(channel->name);
+    free(channel->authorization);
     free(channel);
 }
 
@@ -114,8 +133,12 @@ static bool run_batch(struct stream *stream, struct batch batch)
     size_t count = 0;
     grpc_byte_buffer *request = batch.request ? wire_pack(batch.request) : NULL;
     grpc_slice details = grpc_empty_slice();
+    const char *authorization = stream->sent_headers ? NULL : stream->channel->authorization;
+    grpc_metadata header = {grpc_slice_from_static_string("authorization"),
+                            grpc_slice_from_copied_string(authorization ?: "")};
     if (!stream->sent_headers)
-        ops[count++] = (grpc_op){GRPC_OP_SEND_INITIAL_METADATA};
+        ops[count++] = (grpc_op){GRPC_OP_SEND_INITIAL_METADATA,
+                                 .data.send_initial_metadata = {authorization != NULL, &header}};
     if (request)
         ops[count++] = (grpc_op){GRPC_OP_SEND_MESSAGE, .data.send_message = {request}};
     if (batch.close)
@@ -142,6 +165,7 @@ static bool run_batch(struct stream *stream, struct batch batch)
             xstrndup((const char *)GRPC_SLICE_START_PTR(details), GRPC_SLICE_LENGTH(details));
     }
     grpc_slice_unref(details);
+    grpc_slice_unref(header.value);
     grpc_byte_buffer_destroy(request);
     return event.success;
 }
@@ -150,10 +174,13 @@ static bool check_status(const struct stream *stream, struct error *err)
 {
     if (wire_status_check(stream->code, stream->status_text, err))
         return true;
-    if (cancel_check(stream->cancel, err) && err->kind == ERROR_UNAVAILABLE && !err->cause[0] &&
-        !err->hint[0])
-        error_retitle(err, ERROR_UNAVAILABLE, "the coordinator at %s is unavailable",
-                      stream->channel->name);
+    if (!cancel_check(stream->cancel, err) || err->kind != ERROR_UNAVAILABLE || err->cause[0] ||
+        err->hint[0])
+        return false;
+    error_retitle(err, ERROR_UNAVAILABLE, "the coordinator at %s is unavailable",
+                  stream->channel->name);
+    if (stream->channel->secure && strcasestr(err->cause, "ssl handshake failed"))
+        error_hint(err, "what answers there has no TLS, or is not the farm that made the token");
     return false;
 }
 

@@ -1,7 +1,8 @@
 /*
  * The calling side of gRPC. Calls block, and any number of threads may share a channel. A status
- * becomes a struct error: INVALID_ARGUMENT is ERROR_INVALID, NOT_FOUND is ERROR_NOT_FOUND,
- * DATA_LOSS is ERROR_CORRUPT, UNAVAILABLE and CANCELLED likewise, the rest ERROR_SYSTEM.
+ * becomes a struct error: INVALID_ARGUMENT and a refused credential are ERROR_INVALID, NOT_FOUND is
+ * ERROR_NOT_FOUND, DATA_LOSS is ERROR_CORRUPT, UNAVAILABLE and CANCELLED likewise, the rest
+ * ERROR_SYSTEM.
  */
 #pragma once
 
@@ -20,9 +21,13 @@ void auto_message(void *slot);
 #define AUTO_MESSAGE __attribute__((cleanup(auto_message)))
 
 struct channel;
+struct login;
 
 /* "unix:PATH", with a path of any length, or "HOST:PORT". It connects on first use. */
 struct channel *channel_new(const char *address, struct error *err);
+
+/* The same with a login, which may be NULL. A Unix socket takes its token, and has no TLS. */
+struct channel *channel_new_as(const char *address, const struct login *login, struct error *err);
 void channel_free(struct channel *channel);
 DEFINE_AUTO_PTR(channel)
 

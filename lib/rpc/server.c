@@ -1,7 +1,7 @@
 #include "lib/rpc/server_private.h"
 
 #include <assert.h>
-#include <grpc/grpc_security.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -9,7 +9,13 @@
 #include "lib/base/map.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/rpc/tls.h"
 #include "lib/rpc/wire.h"
+
+enum {
+    LONGEST_REVIEW_MS = 1000,
+    BUFFER_LIMIT = 1 << 30, /* near this, gRPC slows senders down, and then cancels calls */
+};
 
 /* A standing request for the next incoming call. */
 struct acceptor {
@@ -27,6 +33,9 @@ struct server {
     struct wire_address *addresses;
     size_t address_count;
     struct acceptor acceptors[32];
+    struct tls_offer offer;
+    struct calls calls;
+    uv_timer_t review;
 
     size_t pending; /* acceptors, calls and the shutdown, as long as gRPC holds them */
     size_t foreground_calls;
@@ -45,6 +54,10 @@ static const struct {
     int value;
 } SETTINGS[] = {
     {GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, RPC_MESSAGE_LIMIT},
+    {GRPC_ARG_MAX_METADATA_SIZE, 8 << 10},
+    /* gRPC would inflate a message of any size before it looks at the limit. */
+    {GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0},
+    {GRPC_COMPRESSION_CHANNEL_ENABLED_ALGORITHMS_BITSET, 1 << GRPC_COMPRESS_NONE},
     {GRPC_ARG_ALLOW_REUSEPORT, 0}, /* or two servers would share a port silently */
     {GRPC_ARG_KEEPALIVE_TIME_MS, 30000},
     {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 60000},
@@ -52,6 +65,15 @@ static const struct {
     {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
     {GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5000},
 };
+
+void server_allow_all_files(void)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
 
 static void poll_queue(void *data)
 {
@@ -87,8 +109,15 @@ static void on_closed(uv_handle_t *handle)
         wire_address_release(&server->addresses[i]);
     free(server->addresses);
     map_release(&server->routes);
+    tls_offer_release(&server->offer);
+    admission_release(&server->calls.admission);
     pthread_mutex_destroy(&server->mutex);
     free(server);
+}
+
+static void on_review_closed(uv_handle_t *handle)
+{
+    uv_close((uv_handle_t *)&CONTAINER_OF(handle, struct server, review)->wake, on_closed);
 }
 
 static void on_wake(uv_async_t *wake)
@@ -98,25 +127,34 @@ static void on_wake(uv_async_t *wake)
         next = tag->next;
         tag->run(tag);
     }
-    if (!server->closing || server->pending)
+    if (!server->closing || server->pending || !server->core)
         return;
-    grpc_server_destroy(server->core);
+    grpc_server_destroy(MOVE(server->core));
     grpc_completion_queue_shutdown(server->queue);
     uv_thread_join(&server->thread);
     grpc_completion_queue_destroy(server->queue);
     grpc_shutdown();
-    uv_close((uv_handle_t *)wake, on_closed);
+    uv_close((uv_handle_t *)&server->review, on_review_closed);
 }
 
-struct server *server_new(uv_loop_t *loop)
+struct server *server_new(uv_loop_t *loop, const struct server_guard *guard)
 {
-    grpc_arg args[COUNT_OF(SETTINGS)];
+    grpc_arg args[COUNT_OF(SETTINGS) + 1];
     for (size_t i = 0; i < COUNT_OF(SETTINGS); i++)
         args[i] = (grpc_arg){GRPC_ARG_INTEGER, SETTINGS[i].key, .value.integer = SETTINGS[i].value};
+    tls_quieten();
     grpc_init();
+    grpc_resource_quota *quota = grpc_resource_quota_create("server");
+    grpc_resource_quota_resize(quota, BUFFER_LIMIT);
+    args[COUNT_OF(SETTINGS)] =
+        (grpc_arg){GRPC_ARG_POINTER, GRPC_ARG_RESOURCE_QUOTA,
+                   .value.pointer = {quota, grpc_resource_quota_arg_vtable()}};
 
     struct server *server = NEW(struct server);
     server->core = grpc_server_create(&(grpc_channel_args){COUNT_OF(args), args}, NULL);
+    grpc_resource_quota_unref(quota);
+    server->calls = (struct calls){server, loop, {*guard}};
+    uv_timer_init(loop, &server->review);
     server->queue = grpc_completion_queue_create_for_next(NULL);
     grpc_server_register_completion_queue(server->core, server->queue, NULL);
     server->routes.free_value = free;
@@ -135,12 +173,18 @@ void server_add_service(struct server *server, const ProtobufCServiceDescriptor 
     for (size_t i = 0; i < count; i++) {
         const ProtobufCMethodDescriptor *method =
             protobuf_c_service_descriptor_get_method_by_name(service, handlers[i].method);
-        assert(method);
+        assert(method && handlers[i].audience);
         struct route *route = NEW(struct route);
         *route = (struct route){method->input, &handlers[i], context};
         AUTO_FREE char *path = str_format("/%s/%s", service->name, method->name);
         map_put(&server->routes, path, route);
     }
+}
+
+void server_set_certificates(struct server *server, const char *authority,
+                             const struct strvec *pairs)
+{
+    tls_offer_set(&server->offer, authority, pairs);
 }
 
 /* The address with its host as a number, or NULL if other machines could reach it. */
@@ -174,12 +218,14 @@ static bool socket_is_live(const struct wire_address *address, const char *given
 
 char *server_listen(struct server *server, const char *address, struct error *err)
 {
-    AUTO_FREE char *local = local_address(address);
-    if (!local) {
+    const char *secure = str_after(address, "tls:");
+    AUTO_FREE char *local = secure ? xstrdup(secure) : local_address(address);
+    if (!local || (secure && str_starts(secure, "unix:"))) {
         error_set(err, ERROR_INVALID, "refusing to listen on '%s'", address);
-        error_cause(err, "connections are neither encrypted nor authenticated, so only this "
-                         "machine may make them");
-        error_hint(err, "use 127.0.0.1:PORT, [::1]:PORT, localhost:PORT or unix:PATH");
+        error_cause(err, "without TLS, connections are neither encrypted nor authenticated, so "
+                         "only this machine may make them");
+        error_hint(err,
+                   "use tls:HOST:PORT, or 127.0.0.1:PORT, [::1]:PORT, localhost:PORT or unix:PATH");
         return NULL;
     }
     struct wire_address *bound = ARRAY_PUSH(server->addresses, server->address_count);
@@ -193,7 +239,8 @@ char *server_listen(struct server *server, const char *address, struct error *er
 
     int port = 0;
     if (!path || !socket_is_live(bound, path)) {
-        grpc_server_credentials *credentials = grpc_insecure_server_credentials_create();
+        grpc_server_credentials *credentials = secure ? tls_server_credentials(&server->offer)
+                                                      : grpc_insecure_server_credentials_create();
         port = grpc_server_add_http2_port(server->core, bound->target, credentials);
         grpc_server_credentials_release(credentials);
     }
@@ -205,7 +252,9 @@ char *server_listen(struct server *server, const char *address, struct error *er
     if (path)
         return MOVE(local);
     *strrchr(local, ':') = '\0';
-    return str_format("%s:%d", local, port);
+    if (secure)
+        doorman_watch(&server->calls.admission.doorman, port);
+    return str_format("%s%s:%d", secure ? "tls:" : "", local, port);
 }
 
 static void accept_next(struct acceptor *acceptor)
@@ -236,11 +285,11 @@ static void on_accepted(struct tag *tag)
             xstrndup((const char *)GRPC_SLICE_START_PTR(method), GRPC_SLICE_LENGTH(method));
         const struct route *route = map_get(&server->routes, path);
         server->pending++;
-        server->foreground_calls += is_foreground(route);
         if (server->closing)
             grpc_call_cancel_with_status(acceptor->handle, GRPC_STATUS_UNAVAILABLE,
                                          "the server is stopping", NULL);
-        call_begin(server, acceptor->handle, route);
+        if (call_begin(&server->calls, acceptor->handle, &acceptor->metadata, route))
+            server->foreground_calls += is_foreground(route);
     }
     grpc_call_details_destroy(&acceptor->details);
     grpc_metadata_array_destroy(&acceptor->metadata);
@@ -258,8 +307,24 @@ void server_call_ended(struct server *server, const struct route *route)
         uv_async_send(&server->wake);
 }
 
+void server_review(struct server *server)
+{
+    calls_review(&server->calls);
+}
+
+static void on_review(uv_timer_t *timer)
+{
+    struct calls *calls = &CONTAINER_OF(timer, struct server, review)->calls;
+    calls_review(calls);
+    doorman_round(&calls->admission.doorman, uv_now(timer->loop),
+                  calls->admission.guard.patience_ms);
+}
+
 void server_start(struct server *server)
 {
+    uint64_t period_ms = server->calls.admission.guard.patience_ms / 4;
+    period_ms = period_ms < LONGEST_REVIEW_MS ? period_ms : LONGEST_REVIEW_MS;
+    uv_timer_start(&server->review, on_review, period_ms, period_ms);
     grpc_server_start(server->core);
     uv_update_time(server->wake.loop);
     server->last_call_ms = uv_now(server->wake.loop);

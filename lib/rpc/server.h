@@ -7,6 +7,7 @@
 #include <grpc/status.h>
 #include <uv.h>
 
+#include "lib/base/strvec.h"
 #include "lib/rpc/caller.h"
 #include "lib/rpc/channel.h"
 
@@ -19,21 +20,47 @@ struct call;
 struct handler {
     const char *method; /* as the .proto file spells it */
     void (*run)(void *context, struct call *call, const void *request);
-    enum audience audience;
-    bool background; /* such calls do not keep the server from being idle */
+    enum audience audience; /* required */
+    bool background;        /* such calls do not keep the server from being idle */
 };
 
 struct server;
 
-struct server *server_new(uv_loop_t *loop);
+/* Raises the limit on open files as far as this user may: every connection is one. */
+void server_allow_all_files(void);
+
+/* How a server tells who may come in. */
+struct server_guard {
+    /* `certified` is the name in a certificate that was verified. Either may be NULL. */
+    bool (*identify)(void *context, const char *token, const char *certified, struct caller *caller,
+                     struct error *err);
+    /* Whether a credential that was accepted is still good. */
+    bool (*confirm)(void *context, const struct caller *caller, struct error *err);
+    void *context;
+    /* For a connection to show a credential. A request may take MESSAGE_PATIENCE times as long. */
+    uint64_t patience_ms;
+};
+
+enum {
+    MESSAGE_PATIENCE = 6
+};
+
+struct server *server_new(uv_loop_t *loop, const struct server_guard *guard);
+
+/* As tls_offer_set(). Before the first TLS port, and at any time after it. */
+void server_set_certificates(struct server *server, const char *authority,
+                             const struct strvec *pairs);
+
+/* Cancels the calls whose credential is no longer good. It also happens every second. */
+void server_review(struct server *server);
 
 /* Before server_start(). The table must outlive the server; other methods are UNIMPLEMENTED. */
 void server_add_service(struct server *server, const ProtobufCServiceDescriptor *service,
                         const struct handler *handlers, size_t count, void *context);
 
 /*
- * Before server_start(). Takes "unix:PATH", or 127.0.0.1, [::1] or localhost with a port, where 0
- * picks one. Returns the address to dial.
+ * Before server_start(). Takes "unix:PATH", "tls:HOST:PORT", or 127.0.0.1, [::1] or localhost with
+ * a port. Port 0 picks one. Returns the address in the same form, with the port that it got.
  */
 char *server_listen(struct server *server, const char *address, struct error *err);
 

@@ -1,6 +1,7 @@
 #include "lib/rpc/server_private.h"
 
 #include <assert.h>
+#include <grpc/byte_buffer.h>
 
 #include "lib/base/str.h"
 #include "lib/rpc/wire.h"
@@ -12,10 +13,11 @@ struct reply {
 
 /* Freed once it was ended and its last operation has come back. */
 struct call {
-    struct server *server;
+    struct calls *calls;
+    struct call *next, **link;
     const struct route *route;
     grpc_call *handle;
-    struct caller caller;
+    struct pass pass;
     struct call_hooks hooks;
     void *data;
 
@@ -23,6 +25,8 @@ struct call {
     struct tag closed, received, sent;
     int was_cancelled; /* gRPC's to write */
     bool gone, handled, ended;
+    bool dismissed;    /* we have cancelled it, and take no more of its requests */
+    uint64_t asked_ms; /* since when it waits for a request; 0 if it does not */
 
     grpc_byte_buffer *incoming;
     ProtobufCMessage *request;
@@ -57,7 +61,11 @@ static void operation_ended(struct call *call)
     assert(!call->replies);
     protobuf_c_message_free_unpacked(call->request, NULL);
     grpc_call_unref(call->handle);
-    server_call_ended(call->server, call->route);
+    *call->link = call->next;
+    if (call->next)
+        call->next->link = call->link;
+    admission_end(&call->calls->admission, &call->pass);
+    server_call_ended(call->calls->server, call->route);
     free(call->text);
     free(call);
 }
@@ -119,17 +127,28 @@ static void on_call_closed(struct tag *tag)
     operation_ended(call);
 }
 
+static void dismiss(struct call *call, grpc_status_code code, const struct error *why)
+{
+    AUTO_FREE char *text = wire_status_text(why);
+    call->dismissed = true;
+    grpc_call_cancel_with_status(call->handle, code, text, NULL);
+}
+
 static void on_received(struct tag *tag)
 {
     struct call *call = CONTAINER_OF(tag, struct call, received);
     struct error err;
-    call->request = wire_unpack(call->route->request_type, call->incoming, &err);
+    call->asked_ms = 0;
+    if (call->incoming && !pass_hold(&call->pass, grpc_byte_buffer_length(call->incoming), &err))
+        dismiss(call, GRPC_STATUS_RESOURCE_EXHAUSTED, &err);
+    if (!call->dismissed)
+        call->request = wire_unpack(call->route->request_type, call->incoming, &err);
     grpc_byte_buffer_destroy(MOVE(call->incoming));
 
     if (call->handled) {
         if (!call->ended && call->hooks.received)
             call->hooks.received(call->data, call->request);
-    } else if (call->gone) {
+    } else if (call->gone || call->dismissed) {
         call_refuse(call, GRPC_STATUS_CANCELLED, "cancelled");
     } else if (!call->request) {
         call_fail(call, &err);
@@ -140,31 +159,62 @@ static void on_received(struct tag *tag)
     operation_ended(call);
 }
 
-void call_begin(struct server *server, grpc_call *handle, const struct route *route)
+bool call_begin(struct calls *calls, grpc_call *handle, const grpc_metadata_array *metadata,
+                const struct route *route)
 {
     struct call *call = NEW(struct call);
     *call = (struct call){
-        .server = server,
-        .route = route,
+        .calls = calls,
+        .next = calls->first,
+        .link = &calls->first,
         .handle = handle,
-        .caller = LOCAL_CALLER,
         .closed.run = on_call_closed,
         .received.run = on_received,
         .sent.run = on_sent,
         .replies_tail = &call->replies,
     };
+    if (calls->first)
+        calls->first->link = &call->next;
+    calls->first = call;
     grpc_op op = {.op = GRPC_OP_RECV_CLOSE_ON_SERVER,
                   .data.recv_close_on_server.cancelled = &call->was_cancelled};
     start(call, &op, 1, &call->closed);
-    if (route)
-        call_read(call);
-    else
-        call_refuse(call, GRPC_STATUS_UNIMPLEMENTED, "this server has no such method");
+
+    struct error err;
+    grpc_status_code code = admission_decide(&calls->admission, handle, metadata,
+                                             route ? route->handler : NULL, &call->pass, &err);
+    if (code != GRPC_STATUS_OK) {
+        AUTO_FREE char *text = wire_status_text(&err);
+        call_refuse(call, code, "%s", text);
+        return false;
+    }
+    call->route = route;
+    call_read(call);
+    return true;
+}
+
+void calls_review(struct calls *calls)
+{
+    const struct server_guard *guard = &calls->admission.guard;
+    uint64_t limit_ms = MESSAGE_PATIENCE * guard->patience_ms;
+    for (struct call *call = calls->first; call; call = call->next) {
+        const struct caller *caller = &call->pass.caller;
+        struct error err;
+        if (!call->route || call->dismissed)
+            continue;
+        if (caller->role != ROLE_LOCAL && !guard->confirm(guard->context, caller, &err)) {
+            dismiss(call, GRPC_STATUS_UNAUTHENTICATED, &err);
+        } else if (call->asked_ms && uv_now(calls->loop) - call->asked_ms > limit_ms) {
+            error_set(&err, ERROR_UNAVAILABLE, "the request did not arrive within %.1f s",
+                      (double)limit_ms / 1000);
+            dismiss(call, GRPC_STATUS_UNAVAILABLE, &err);
+        }
+    }
 }
 
 const struct caller *call_caller(const struct call *call)
 {
-    return &call->caller;
+    return &call->pass.caller;
 }
 
 void call_set_hooks(struct call *call, const struct call_hooks *hooks, void *data)
@@ -176,6 +226,7 @@ void call_set_hooks(struct call *call, const struct call_hooks *hooks, void *dat
 void call_read(struct call *call)
 {
     protobuf_c_message_free_unpacked(MOVE(call->request), NULL);
+    call->asked_ms = uv_now(call->calls->loop);
     grpc_op op = {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &call->incoming};
     start(call, &op, 1, &call->received);
 }

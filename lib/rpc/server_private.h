@@ -3,7 +3,7 @@
 
 #include <grpc/grpc.h>
 
-#include "lib/rpc/server.h"
+#include "lib/rpc/admission.h"
 
 /* What gRPC gives back when an operation has ended. `run` is then called on the loop. */
 struct tag {
@@ -18,8 +18,23 @@ struct route {
     void *context;
 };
 
-/* Takes over `handle`. `route` is NULL for an unknown method. */
-void call_begin(struct server *server, grpc_call *handle, const struct route *route);
+/* A server's open calls, and the way in for new ones. */
+struct calls {
+    struct server *server;
+    uv_loop_t *loop;
+    struct admission admission;
+    struct call *first;
+};
 
-/* Each call_begin() is answered by one of these, once gRPC has let go of the call. */
+/* Takes over `handle`. `route` is NULL for an unknown method. True if the call is admitted. */
+bool call_begin(struct calls *calls, grpc_call *handle, const grpc_metadata_array *metadata,
+                const struct route *route);
+
+/* Cancels those whose credential has ended, or whose client has been silent for too long. */
+void calls_review(struct calls *calls);
+
+/*
+ * Each call_begin() is answered by one of these, once gRPC has let go of the call. `route` is NULL
+ * if it was not admitted.
+ */
 void server_call_ended(struct server *server, const struct route *route);

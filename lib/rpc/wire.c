@@ -82,7 +82,8 @@ bool wire_status_check(grpc_status_code code, const char *text, struct error *er
 {
     if (code == GRPC_STATUS_OK)
         return true;
-    enum error_kind kind = ERROR_SYSTEM;
+    bool refused = code == GRPC_STATUS_UNAUTHENTICATED || code == GRPC_STATUS_PERMISSION_DENIED;
+    enum error_kind kind = refused ? ERROR_INVALID : ERROR_SYSTEM;
     for (size_t i = 0; i < COUNT_OF(STATUSES); i++)
         if (STATUSES[i].code == code)
             kind = STATUSES[i].kind;
@@ -183,24 +184,27 @@ bool wire_address_init_pinned(struct wire_address *address, const char *path, st
     return true;
 }
 
-static bool is_host_and_port(const char *text)
+char *wire_host(const char *text, int *port)
 {
     const char *colon = strrchr(text, ':');
-    uint64_t port;
-    if (!colon || colon == text || !str_to_u64(colon + 1, &port) || port > UINT16_MAX)
-        return false;
+    uint64_t number;
+    if (!colon || colon == text || !str_to_u64(colon + 1, &number) || number > UINT16_MAX)
+        return NULL;
     bool bracketed = text[0] == '[' && colon[-1] == ']';
     for (const char *c = text + bracketed; c < colon - bracketed; c++)
         if (!isalnum((unsigned char)*c) && !strchr(bracketed ? ":." : "._-", *c))
-            return false;
-    return true;
+            return NULL;
+    *port = (int)number;
+    return xstrndup(text + bracketed, (size_t)(colon - bracketed - (text + bracketed)));
 }
 
 bool wire_address_init(struct wire_address *address, const char *text, struct error *err)
 {
     *address = (struct wire_address){0};
     const char *path = str_after(text, "unix:");
-    if (path ? !path[0] : !is_host_and_port(text)) {
+    int port;
+    AUTO_FREE char *host = wire_host(text, &port);
+    if (path ? !path[0] : !host) {
         error_set(err, ERROR_INVALID, "'%s' is not an address", text);
         return error_hint(err, "write unix:PATH or HOST:PORT");
     }

@@ -36,6 +36,9 @@ Farm__Failure wire_failure(const struct error *err);
 /* Returns false, as error_set() does. */
 bool wire_failure_read(const Farm__Failure *message, struct error *err);
 
+/* The parts of "HOST:PORT", the host without its brackets. NULL for any other text. */
+char *wire_host(const char *text, int *port);
+
 /*
  * An address in the form that gRPC dials or binds. A socket's path holds only 107 bytes, so a
  * longer one is reached through a descriptor of its folder; keep this until gRPC is done with it.

@@ -1,0 +1,38 @@
+/*
+ * A token's line: wf1_ID_SECRET_PIN_HOST_PORT. PIN is the authority's public key, and an IPv6 HOST
+ * has '~' for ':', so that the line needs no quoting in a shell, a URL or a netrc file. Its first
+ * three parts are the proof, which is all that a coordinator reads.
+ */
+#pragma once
+
+#include "lib/base/digest.h"
+#include "lib/rpc/tls.h"
+
+#define TOKEN_PREFIX "wf1_"
+
+enum {
+    TOKEN_ID_BYTES = 6,
+    TOKEN_SECRET_BYTES = 16,
+};
+
+/* {0} is empty. */
+struct token {
+    char *id, *address;
+    struct login login;
+};
+
+/* White space and a byte order mark around it are ignored. The error never repeats the line. */
+bool token_parse(struct token *token, const char *line, struct error *err);
+void token_release(struct token *token);
+
+/* `host` has no brackets. */
+char *token_line(const char *id, const char *secret, const char *pin, const char *host, int port);
+
+/* The id in a line or a proof, and the hash of its secret. NULL if it is neither. */
+char *token_proof(const char *text, struct digest *hash);
+
+/* A copy of a secret in this process's arguments or variables, where it is overwritten. */
+char *secret_take(char *text);
+
+/* Takes FARM_TOKEN out of the environment, so that no child gets it. NULL if it is empty. */
+char *token_take_variable(void);

@@ -1,0 +1,107 @@
+#include "lib/rpc/admission.h"
+
+#include <strings.h>
+
+#include "lib/base/str.h"
+#include "lib/rpc/tls.h"
+
+#define BEARER "Bearer "
+#define BUSY_HINT "wait for its other calls to end, or give each job a token of its own"
+
+struct load {
+    size_t calls, bytes;
+};
+
+void admission_release(struct admission *admission)
+{
+    doorman_release(&admission->doorman);
+    map_release(&admission->loads);
+}
+
+static char *token_in(const grpc_metadata_array *metadata)
+{
+    for (size_t i = 0; i < metadata->count; i++) {
+        const grpc_metadata *entry = &metadata->metadata[i];
+        if (grpc_slice_str_cmp(entry->key, "authorization") != 0)
+            continue;
+        AUTO_FREE char *value = xstrndup((const char *)GRPC_SLICE_START_PTR(entry->value),
+                                         GRPC_SLICE_LENGTH(entry->value));
+        return xstrdup(strncasecmp(value, BEARER, strlen(BEARER)) ? "" : value + strlen(BEARER));
+    }
+    return NULL;
+}
+
+static bool identify(struct admission *admission, grpc_call *call,
+                     const grpc_metadata_array *metadata, struct caller *caller, struct error *err)
+{
+    AUTO_FREE char *certified = NULL;
+    AUTO_FREE char *token = token_in(metadata);
+    bool secure = tls_of_call(call, &certified);
+    if (!secure && !token) {
+        *caller = LOCAL_CALLER;
+        return true;
+    }
+    if (!admission->guard.identify(admission->guard.context, token, certified, caller, err))
+        return false;
+    if (secure)
+        doorman_welcome(&admission->doorman, call, caller);
+    return true;
+}
+
+static bool take_room(struct admission *admission, struct pass *pass, struct error *err)
+{
+    if (caller_is_in(&pass->caller, FOR_WORKERS))
+        return true;
+    struct load *load = map_get(&admission->loads, pass->caller.id);
+    if (!load)
+        map_put(&admission->loads, pass->caller.id, load = NEW(struct load));
+    if (load->calls == CALLS_PER_CREDENTIAL) {
+        error_set(err, ERROR_SYSTEM, "a token may have at most %d calls open",
+                  CALLS_PER_CREDENTIAL);
+        return error_hint(err, BUSY_HINT);
+    }
+    load->calls++;
+    pass->load = load;
+    return true;
+}
+
+grpc_status_code admission_decide(struct admission *admission, grpc_call *call,
+                                  const grpc_metadata_array *metadata,
+                                  const struct handler *handler, struct pass *pass,
+                                  struct error *err)
+{
+    if (!identify(admission, call, metadata, &pass->caller, err))
+        return GRPC_STATUS_UNAUTHENTICATED;
+    if (!handler) {
+        error_set(err, ERROR_INVALID, "this server has no such method");
+        return GRPC_STATUS_UNIMPLEMENTED;
+    }
+    if (!caller_check(&pass->caller, handler->audience, handler->method, err))
+        return GRPC_STATUS_PERMISSION_DENIED;
+    return take_room(admission, pass, err) ? GRPC_STATUS_OK : GRPC_STATUS_RESOURCE_EXHAUSTED;
+}
+
+bool pass_hold(struct pass *pass, size_t bytes, struct error *err)
+{
+    if (!pass->load)
+        return true;
+    pass->load->bytes -= pass->bytes;
+    bool fits = pass->load->bytes + bytes <= BYTES_PER_CREDENTIAL;
+    pass->bytes = fits ? bytes : 0;
+    pass->load->bytes += pass->bytes;
+    if (fits)
+        return true;
+    error_set(err, ERROR_SYSTEM, "a token's open calls may hold at most %d MiB",
+              BYTES_PER_CREDENTIAL >> 20);
+    return error_hint(err, BUSY_HINT);
+}
+
+void admission_end(struct admission *admission, struct pass *pass)
+{
+    struct load *load = MOVE(pass->load);
+    if (!load)
+        return;
+    load->bytes -= pass->bytes;
+    if (--load->calls == 0)
+        free(map_remove(&admission->loads, pass->caller.id));
+}

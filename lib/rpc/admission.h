@@ -1,0 +1,37 @@
+/* Decides whether a call is served: who makes it, whether they may, and how much they hold. */
+#pragma once
+
+#include "lib/rpc/doorman.h"
+#include "lib/rpc/server.h"
+
+/* What one user's credential may have under way. Workers and local callers have no such limit. */
+enum {
+    CALLS_PER_CREDENTIAL = 4096,
+    BYTES_PER_CREDENTIAL = 256 << 20,
+};
+
+struct admission {
+    struct server_guard guard;
+    struct doorman doorman;
+    struct map loads; /* by credential */
+};
+
+/* An admitted call's share of its credential's load. {0} has none. */
+struct pass {
+    struct caller caller;
+    struct load *load;
+    size_t bytes;
+};
+
+void admission_release(struct admission *admission);
+
+/* GRPC_STATUS_OK, or the code to refuse it with. `handler` is NULL for an unknown method. */
+grpc_status_code admission_decide(struct admission *admission, grpc_call *call,
+                                  const grpc_metadata_array *metadata,
+                                  const struct handler *handler, struct pass *pass,
+                                  struct error *err);
+
+/* The call now holds a request of this size. False if that is too much. */
+bool pass_hold(struct pass *pass, size_t bytes, struct error *err);
+
+void admission_end(struct admission *admission, struct pass *pass);

@@ -1,0 +1,30 @@
+/*
+ * Bounds the connections on a server's TLS ports. gRPC accepts every one and has no hook to refuse
+ * any, so the doorman looks through the process's sockets now and then, and shuts the excess down.
+ * A connection is a stranger's until one of its calls has shown a credential. {0} is empty.
+ */
+#pragma once
+
+#include <grpc/grpc.h>
+
+#include "lib/base/map.h"
+#include "lib/rpc/caller.h"
+
+enum {
+    STRANGERS_PER_ADDRESS = 64,
+    STRANGERS_IN_ALL = 1024,
+    CONNECTIONS_PER_CREDENTIAL = 512,
+};
+
+struct doorman {
+    int *ports;
+    size_t port_count;
+    struct map guests; /* by "HOST:PORT" */
+};
+
+void doorman_release(struct doorman *doorman);
+void doorman_watch(struct doorman *doorman, int port);
+void doorman_welcome(struct doorman *doorman, grpc_call *call, const struct caller *caller);
+
+/* A stranger stays for one round in any case, and for `patience_ms` if there is room. */
+void doorman_round(struct doorman *doorman, uint64_t now_ms, uint64_t patience_ms);

@@ -8,6 +8,7 @@
 #include "lib/driver/lock.h"
 #include "lib/driver/requirement.h"
 #include "lib/driver/supply.h"
+#include "lib/recipe/indexes.h"
 
 #define WHEEL_HOME "nvidia/cu13"
 
@@ -33,17 +34,29 @@ static const char *const conda_libraries[] = {"libcublas-dev",
 /* Not conda's own C++ runtime: a link that is given the toolkit's lib/ would take it. */
 #define CONDA_KEPT "@(cuda-*|libcu*|libnv*)"
 
-/* The toolkit has nothing to do with the build's torch, or with its index. */
-static struct spec indexes_of(const struct spec *spec)
+/*
+ * The toolkit has nothing to do with the build's torch, or with its index. Its nvcc also runs
+ * outside the sandbox, so an untrusted build gets it from the worker's own indexes, which go into
+ * `own`.
+ */
+static bool choose_indexes(const struct spec *spec, struct indexes *own, struct spec *chosen,
+                           struct error *err)
 {
-    return (struct spec){
-        .index = spec->index, .extra_indexes = spec->extra_indexes, .refresh = spec->refresh};
+    if (spec->untrusted && !indexes_load(own, err))
+        return false;
+    *chosen = (struct spec){.index = spec->untrusted ? own->main : spec->index,
+                            .extra_indexes = spec->untrusted ? own->extras : spec->extra_indexes,
+                            .refresh = spec->refresh};
+    return true;
 }
 
 static char *resolve_wheels(const struct build_job *job, const struct strvec *wanted,
                             struct error *err)
 {
-    struct spec spec = indexes_of(job->spec);
+    AUTO(indexes) own = {0};
+    struct spec spec;
+    if (!choose_indexes(job->spec, &own, &spec, err))
+        return NULL;
     return installer_resolve(&spec, job->interpreter.executable, wanted, job->scratch,
                              job->options->cancel, err);
 }
@@ -68,7 +81,10 @@ static bool link_libraries(const char *home, struct error *err)
 static bool install_wheels(const struct build_job *job, const char *pins, const char *dir,
                            struct error *err)
 {
-    struct spec spec = indexes_of(job->spec);
+    AUTO(indexes) own = {0};
+    struct spec spec;
+    if (!choose_indexes(job->spec, &own, &spec, err))
+        return false;
     AUTO_FREE char *home = path_join(dir, WHEEL_HOME);
     return installer_unpack(&spec, job->interpreter.executable, pins, dir, job->options->cancel,
                             err) &&

@@ -90,6 +90,7 @@ static bool read_members(const json_t *json, struct spec *spec, struct error *er
         json_get_strings(json, lists[i].name, member_of(spec, &lists[i]));
     }
     spec->refresh = json_get_bool(json, "refresh");
+    spec->untrusted = json_get_bool(json, "untrusted");
     spec->debug_info = json_get_bool(json, "debug_info");
     spec->default_arch = json_get_bool(json, "default_arch");
     spec->verify = (unsigned)json_get_int(json, "verify");

@@ -22,6 +22,7 @@ struct spec {
     char *manylinux;    /* "2_28": build for that glibc; NULL: for the driver's */
     bool debug_info;    /* keep the binaries' symbols in a file beside the wheel */
     bool refresh;       /* resolve the environment again */
+    bool untrusted;     /* the coordinator says so of its submitter */
     unsigned verify;    /* the percentage of hits to compile again */
 
     /* For the audit; all but the first are the recipe's keys of these names. */

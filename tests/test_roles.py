@@ -17,7 +17,7 @@ TABLE = [
     (READERS | WORKERS, "GetInfo GetAuthority GetCapabilities"),
     (READERS | WORKERS, "FindMissingBlobs BatchReadBlobs Read"),
     (READERS, "Watch ListBuilds GetCacheStats FindEarlier OpenIndex ListWheels"),
-    (SUBMITTERS, "Submit OpenRun Cancel"),
+    (SUBMITTERS, "Submit OpenRun Cancel GetRequest"),
     (SUBMITTERS | WORKERS, "BatchUpdateBlobs Write QueryWriteStatus Hold"),
     (SUBMITTERS | WORKERS, "Report RunPlan ClaimPlan LookUp Remember Finish"),
     (TRUSTED, "Forget ListEntries ChangeWheel"),

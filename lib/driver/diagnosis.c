@@ -51,8 +51,8 @@ static const struct diagnosis {
     {"setuptools-scm was unable to detect version", false, "it takes its version from git",
      "build a git checkout or an sdist, or set SETUPTOOLS_SCM_PRETEND_VERSION in the recipe's "
      "`env`"},
-    {"No space left on device", true, "the worker's disk is full",
-     "free some space, or move FARM_HOME to a larger disk"},
+    {"No space left on device|Disk quota exceeded|^farm-trace: error: cannot write the trace", true,
+     "the worker's disk is full", "free some space, or move FARM_HOME to a larger disk"},
 };
 
 static const char *last_match(const struct strvec *lines, const char *pattern)

@@ -8,6 +8,8 @@
 enum {
     WORKER_NAME_LIMIT = 256,
     WORKER_SLOT_LIMIT = 65536,
+    WORKER_GPU_LIMIT = 256,
+    HELLO_LIMIT = 64 << 10,
 };
 
 static const struct {
@@ -178,6 +180,11 @@ static bool check_hello(const Farm__WorkerHello *hello, enum cpu_type *cpu, stru
     if (hello->slots > WORKER_SLOT_LIMIT)
         return error_set(err, ERROR_INVALID, "a worker may have at most %d slots",
                          WORKER_SLOT_LIMIT);
+    if (hello->n_gpus > WORKER_GPU_LIMIT ||
+        farm__worker_hello__get_packed_size(hello) > HELLO_LIMIT)
+        return error_set(err, ERROR_INVALID,
+                         "a worker may have %d GPUs, and describe itself in %d bytes",
+                         WORKER_GPU_LIMIT, HELLO_LIMIT);
     return cpu_from_name(hello->cpu, cpu, err);
 }
 
@@ -246,6 +253,19 @@ void handle_renew(void *context, struct call *call, const void *request)
     call_conclude(call, NULL, NULL);
 }
 
+static void add_capabilities(Farm__Info *info, const Farm__WorkerHello *hello)
+{
+    for (size_t i = 0; i < hello->n_gpus; i++) {
+        size_t at = 0;
+        while (at < info->n_gpu_capabilities &&
+               info->gpu_capabilities[at] != hello->gpus[i]->capability)
+            at++;
+        if (at == info->n_gpu_capabilities)
+            *ARRAY_PUSH(info->gpu_capabilities, info->n_gpu_capabilities) =
+                hello->gpus[i]->capability;
+    }
+}
+
 void handle_get_info(void *context, struct call *call, const void *request)
 {
     (void)request;
@@ -253,9 +273,11 @@ void handle_get_info(void *context, struct call *call, const void *request)
     Farm__Info info = FARM__INFO__INIT;
     info.version = WHEELFARM_VERSION;
     LIST_EACH (worker, &co->workers, struct worker, link) {
+        add_capabilities(&info, worker->hello);
         info.workers++;
         info.slots += worker->node.slots;
         info.sandboxed_slots += worker->node.sandboxed ? worker->node.slots : 0;
     }
     call_reply(call, &info);
+    free(info.gpu_capabilities);
 }

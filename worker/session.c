@@ -5,6 +5,7 @@
 #include "lib/base/lock.h"
 #include "lib/base/log.h"
 #include "lib/base/machine.h"
+#include "lib/base/path.h"
 #include "lib/base/version.h"
 #include "lib/client/copies.h"
 #include "worker/check.h"
@@ -82,6 +83,17 @@ static void task_free(struct task *task)
     free(task);
 }
 
+static bool has_compiler(void)
+{
+    static const char *const NAMES[] = {"cc", "gcc", "c++", "g++"};
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
+        AUTO_FREE char *path = path_search(NAMES[i], getenv("PATH"));
+        if (path)
+            return true;
+    }
+    return false;
+}
+
 static void listen_for_orders(struct task *task)
 {
     struct session *session = task->session;
@@ -96,6 +108,7 @@ static void listen_for_orders(struct task *task)
     hello.memory_bytes = options->memory_bytes;
     hello.sandboxed = options->sandboxed;
     hello.drivers = options->drivers;
+    hello.lacks_compiler = !has_compiler();
     hello.checks = true;
     AUTO(gpu_offer) offer = {0};
     gpu_offer_add(&offer, &options->gpus, &hello);

@@ -12,6 +12,7 @@
 #include "coordinator/query.h"
 #include "coordinator/record.h"
 #include "coordinator/stats.h"
+#include "coordinator/untrusted.h"
 #include "coordinator/watch.h"
 #include "lib/base/str.h"
 #include "lib/index/entry.h"
@@ -60,7 +61,8 @@ static void handle_submit(void *context, struct call *call, const void *request)
     bool ok = (submit->n_builds >= 1 && submit->n_builds <= SUBMIT_LIMIT) ||
               error_set(&err, ERROR_INVALID, "a submit must hold 1 to %d builds", SUBMIT_LIMIT);
     for (size_t i = 0; ok && i < submit->n_builds; i++)
-        ok = check_request(submit->builds[i], &err);
+        ok = check_request(submit->builds[i], &err) &&
+             (caller_is_in(call_caller(call), FOR_TRUSTED) || untrusted_confine(submit->builds[i], &err));
     if (!ok) {
         call_fail(call, &err);
         return;
@@ -155,7 +157,7 @@ static void handle_get_request(void *context, struct call *call, const void *req
     query_start(context, call, request, read_request, NULL);
 }
 
-static json_t *parse_event(const Farm__Event *event, struct error *err)
+static json_t *parse_event(const Farm__Event *event, const struct caller *caller, struct error *err)
 {
     static const char *const reserved[] = {"queued",       "started",       "finished",
                                            "step_started", "step_finished", "step_stopped",
@@ -163,6 +165,7 @@ static json_t *parse_event(const Farm__Event *event, struct error *err)
     bool allowed = event->type[0] && strlen(event->type) <= EVENT_TYPE_LIMIT;
     for (size_t i = 0; i < COUNT_OF(reserved); i++)
         allowed &= !str_equal(event->type, reserved[i]);
+    allowed &= caller->role != ROLE_UNTRUSTED || !str_equal(event->type, "check");
     if (!allowed) {
         error_set(err, ERROR_INVALID, "a driver may not report a '%s' event", event->type);
         return NULL;
@@ -187,7 +190,7 @@ static void handle_report(void *context, struct call *call, const void *request)
     AUTO_JSON *parsed = json_array();
     for (size_t i = 0; i < report->n_events; i++) {
         struct error err;
-        json_t *data = parse_event(report->events[i], &err);
+        json_t *data = parse_event(report->events[i], call_caller(call), &err);
         if (!data) {
             call_fail(call, &err);
             return;

@@ -1,8 +1,12 @@
 """A coordinator that serves gRPC and its index with TLS, on loopback."""
 
+import http.client
 import socket
+import ssl
 
 from raw_grpc import Connection
+
+from harness import TIMEOUT
 
 
 def free_port():
@@ -46,3 +50,22 @@ class SecureFarm:
     def connect(self, token=None, worker=None):
         identity = worker and self.farm.root / worker / "identity"
         return Connection(self.port, self.authority, token, identity)
+
+    def browse(self, authority=None):
+        context = ssl.create_default_context(cafile=authority or self.authority)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return http.client.HTTPSConnection(
+            "127.0.0.1", self.index_port, timeout=TIMEOUT, context=context
+        )
+
+    def get(self, path, token=None, method="GET", authority=None, **headers):
+        """The response, with its `body`."""
+        link = self.browse(authority)
+        try:
+            bearer = {"Authorization": f"Bearer {token}"} if token else {}
+            link.request(method, path, headers=bearer | headers)
+            response = link.getresponse()
+            response.body = response.read()
+            return response
+        finally:
+            link.close()

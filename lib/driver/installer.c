@@ -10,6 +10,7 @@
 #include "lib/driver/requirement.h"
 #include "lib/recipe/combination.h"
 #include "lib/recipe/indexes.h"
+#include "lib/recipe/url.h"
 
 /* Of uv's own variables, those that say where and how to fetch, and not what. */
 static const char *const kept_variables[] = {
@@ -120,6 +121,12 @@ static bool installer_run(struct installer *uv, const char *title, struct error 
     const char *said = strbuf_str(&uv->process.err);
     snprintf(err->message, sizeof(err->message), "%s", title);
     restate_cause(err);
+    url_scrub(err->cause);
+    if (strstr(said, "401 Unauthorized") || strstr(said, "lack of valid authentication")) {
+        err->kind = ERROR_INVALID;
+        error_cause(err, "an index has refused the worker: %s", err->cause);
+        return error_hint(err, "your own credentials never reach a worker: give it some for that index, in its ~/.netrc or uv settings");
+    }
     if (strstr(said, "no usable wheels") || strstr(said, "building from source is disabled")) {
         err->kind = ERROR_INVALID;
         return error_hint(err, "a build requirement has no wheel, and its own build would run "

@@ -1,7 +1,9 @@
 #include "lib/rpc/tls.h"
 
 #include <grpc/support/log.h>
+#include <stdatomic.h>
 
+#include "lib/base/clock.h"
 #include "lib/base/lock.h"
 #include "lib/base/log.h"
 #include "lib/base/mem.h"
@@ -109,8 +111,11 @@ bool tls_of_call(grpc_call *call, char **name)
 
 static void on_log(gpr_log_func_args *line)
 {
-    if (getenv("GRPC_VERBOSITY") ||
-        !(strstr(line->file, "/tsi/") || strstr(line->file, "/security/")))
+    static _Atomic int64_t last_second;
+    int64_t second = clock_steady_ms() / 1000;
+    bool handshake = strstr(line->file, "/tsi/") || strstr(line->file, "/security/");
+    if (getenv("GRPC_VERBOSITY") || strcasestr(line->message, "assertion") ||
+        (!handshake && atomic_exchange(&last_second, second) != second))
         log_warning("gRPC: %s", line->message);
 }
 

@@ -45,5 +45,5 @@ grpc_server_credentials *tls_server_credentials(struct tls_offer *offer);
 /* False without TLS. Sets `name` to that of the client's certificate, if it showed one. */
 bool tls_of_call(grpc_call *call, char **name);
 
-/* Drops gRPC's own lines about failed handshakes, with which any stranger could fill a log. */
+/* Or any stranger could fill a log: gRPC gets a line a second, and none about failed handshakes. */
 void tls_quieten(void);

@@ -187,3 +187,11 @@ def test_no_build_or_step_reaches_the_workers_key(secure):
             return unpack(unpack(result[1])[1]).get(4, 0)
 
         assert [run("/bin/sh", "-c", f"test -e {path}") for path in ["/usr", key]] == [0, 1]
+
+
+def test_an_untrusted_index_supplies_no_toolkit(secure):
+    with PackageIndex() as theirs:
+        pull = secure.user(secure.token("untrusted")) | {"UV_DEFAULT_INDEX": theirs.url}
+        args = ["submit", "--cuda", "13.9", recipe(secure.farm, "supplied")]
+        assert "cannot be had" in failure(secure.farm, 2, *args, env=pull)
+    assert "cuda-toolkit" in secure.index.requests and "cuda-toolkit" not in theirs.requests

@@ -6,6 +6,7 @@
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/base/version.h"
+#include "lib/rpc/accept.h"
 #include "lib/rpc/wire.h"
 
 enum {
@@ -145,6 +146,7 @@ int main(int argc, char **argv)
 {
     signal(SIGPIPE, SIG_IGN);
     server_allow_all_files();
+    accept_guard();
     /* The pool's threads mostly wait for the disk, and a short job must not queue behind them. */
     setenv("UV_THREADPOOL_SIZE", "16", 0);
 

@@ -62,7 +62,8 @@ static void handle_submit(void *context, struct call *call, const void *request)
               error_set(&err, ERROR_INVALID, "a submit must hold 1 to %d builds", SUBMIT_LIMIT);
     for (size_t i = 0; ok && i < submit->n_builds; i++)
         ok = check_request(submit->builds[i], &err) &&
-             (caller_is_in(call_caller(call), FOR_TRUSTED) || untrusted_confine(submit->builds[i], &err));
+             (caller_is_in(call_caller(call), FOR_TRUSTED) ||
+              untrusted_confine(submit->builds[i], &err));
     if (!ok) {
         call_fail(call, &err);
         return;

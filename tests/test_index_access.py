@@ -88,7 +88,7 @@ def test_pip_and_uv_install_with_a_token(secure, tmp_path, way):
         assert installers.pip_value("thing", "--index-url", url, "thing")[0] == "7"
 
     secure.farm.ctl("token", "revoke", token)
-    with pytest.raises(AssertionError, match="401|Unauthorized|authentication"):
+    with pytest.raises(AssertionError, match=r"401|Unauthorized|authentication"):
         installers.run(BIN / "uv", "sync", "--reinstall", "--no-cache")
 
 

@@ -74,9 +74,11 @@ def test_a_token_opens_only_the_farm_that_made_it(farm, other_farm):
     assert parts[2] not in refusal(farm, read, status=2)
 
     theirs.join("stranger")
-    with pytest.raises((ssl.SSLError, ConnectionError)):
-        with ours.connect(worker=other_farm.root / "stranger") as link:
-            link.call("GetInfo").status()
+    with (
+        pytest.raises((ssl.SSLError, ConnectionError)),
+        ours.connect(worker=other_farm.root / "stranger") as link,
+    ):
+        link.call("GetInfo").status()
 
 
 def test_a_certificate_is_renewed_while_the_worker_runs_and_expires_when_it_does_not(farm):

@@ -27,7 +27,9 @@ def secure(tmp_path_factory):
 def still_builds(secure, name):
     folder = write_files(secure.farm.work / name, {"a.c": f"int {name};\n"})
     user = secure.user(secure.token("submit"))
-    return secure.farm.run("gcc -c a.c", folder, user, flags=["--require-farm"]).report["steps"]["ran"]
+    return secure.farm.run("gcc -c a.c", folder, user, flags=["--require-farm"]).report["steps"][
+        "ran"
+    ]
 
 
 def is_closed(connection):
@@ -130,3 +132,31 @@ def test_silent_and_slow_clients_are_dropped_and_members_stay(farm):
         for call in stalled:
             assert call.status() == UNAVAILABLE and "within 6.0 s" in call.text
         assert member.call("GetInfo").status() == OK and held.code is None
+
+
+def test_a_flood_cannot_use_up_the_descriptors(farm):
+    farm.launcher = ["prlimit", "--nofile=256"]
+    secure = SecureFarm(farm)
+    farm.launcher = []
+    secure.join("box")
+    with secure.connect(secure.token("submit")) as member, contextlib.ExitStack() as stack:
+        assert member.call("GetInfo").status() == OK
+        flood = [dial(stack, secure.port) for _ in range(400)]
+        wait_until(lambda: sum(map(is_closed, flood)) >= 400 - 64, "the excess to be dropped")
+        assert member.call("GetInfo").status() == OK
+    assert still_builds(secure, "descriptors")
+
+
+def test_a_member_stays_on_ipv6(farm):
+    with socket.socket(socket.AF_INET6) as probe:
+        try:
+            probe.bind(("::1", 0))
+        except OSError:
+            pytest.skip("there is no IPv6 on loopback")
+        port = probe.getsockname()[1]
+    farm.start_coordinator("--listen", f"tls:[::1]:{port}", "--patience-ms", "1000")
+    farm.start_worker("--join", farm.ctl("token", "create").stdout, name="box")
+    with socket.create_connection(("::1", port)) as stranger:
+        wait_until(lambda: is_closed(stranger), "the stranger to be dropped")
+    assert "left" not in (farm.root / "coordinator.log").read_text()
+    assert farm.info()["workers"] == 1

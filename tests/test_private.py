@@ -131,7 +131,9 @@ def test_a_private_build_requirement_needs_the_workers_own_password(secure, user
     assert "your own credentials never reach a worker" in json.loads(done.stdout)["error"]["hint"]
 
     user.index.login = "farm:another-word"
-    netrc = write_files(user.folder, {"netrc": "machine 127.0.0.1 login farm password another-word"})
+    netrc = write_files(
+        user.folder, {"netrc": "machine 127.0.0.1 login farm password another-word"}
+    )
     secure.worker.terminate()
     secure.worker.wait()
     secure.join("own", env={"NETRC": netrc / "netrc"})

@@ -85,9 +85,8 @@ def test_a_lease_serves_only_its_holder(secure):
         secure.connect(worker="box") as impostor,
     ):
         lease = open_run(holder)
-        requests = {"RunPlan": {1: {1: lease}}} | dict.fromkeys(
-            ["Report", "ClaimPlan", "LookUp", "Remember", "Finish"], {1: lease}
-        )
+        methods = ["Report", "ClaimPlan", "LookUp", "Remember", "Finish"]
+        requests = {"RunPlan": {1: {1: lease}}} | {method: {1: lease} for method in methods}
         for thief in (admin, pull, worker):
             assert {thief.call(*call).status() for call in requests.items()} == {PRECONDITION}
         assert pull.call("Cancel", {1: lease[1]}).status() == DENIED

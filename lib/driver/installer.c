@@ -125,7 +125,8 @@ static bool installer_run(struct installer *uv, const char *title, struct error 
     if (strstr(said, "401 Unauthorized") || strstr(said, "lack of valid authentication")) {
         err->kind = ERROR_INVALID;
         error_cause(err, "an index has refused the worker: %s", err->cause);
-        return error_hint(err, "your own credentials never reach a worker: give it some for that index, in its ~/.netrc or uv settings");
+        return error_hint(err, "your own credentials never reach a worker: give it some for that "
+                               "index, in its ~/.netrc or uv settings");
     }
     if (strstr(said, "no usable wheels") || strstr(said, "building from source is disabled")) {
         err->kind = ERROR_INVALID;

@@ -109,8 +109,10 @@ bool clone_load(const struct shelf *shelf, const char *url, const char *ref, boo
         return false;
     AUTO_FREE char *shown = url_public(url);
     url_scrub(err->message);
-    if (strstr(err->message, "Authentication failed") || strstr(err->message, "could not read Username") ||
+    if (strstr(err->message, "Authentication failed") ||
+        strstr(err->message, "could not read Username") ||
         strstr(err->message, "Permission denied (publickey"))
-        error_hint(err, "git cannot ask here: set up a credential helper, ~/.netrc or an SSH agent");
+        error_hint(err,
+                   "git cannot ask here: set up a credential helper, ~/.netrc or an SSH agent");
     return error_retitle(err, ERROR_INVALID, "cannot get %s of %s", ref, shown);
 }

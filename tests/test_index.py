@@ -13,6 +13,7 @@ import pytest
 from cache_project import query
 from ready_project import failure, finish, read_until
 from releases import JSON, Installers, build, folder, get, publish, recipe, sha256
+from test_upgrade import rewind
 
 from harness import ROOT, TIMEOUT, ended_within, send_signal, wait_until
 
@@ -282,6 +283,7 @@ def test_a_home_from_before_the_index_is_converted(farm):
     before = build(farm, project)
     stop_coordinator(farm)
     database = farm.home / "coordinator/state.db"
+    rewind(database, 3, "'epoch', 'blob_bytes'")
     query(database, "DROP TABLE wheels")
     query(database, "PRAGMA user_version = 2")
     assert "submit it again" in failure(farm, 2, "publish", before["build"])

@@ -247,3 +247,21 @@ bool channel_is_local(const struct channel *channel)
 {
     return str_starts(channel->name, "unix:");
 }
+
+void channel_await(struct channel *channel, int64_t ms)
+{
+    gpr_timespec deadline =
+        gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_millis(ms, GPR_TIMESPAN));
+    grpc_completion_queue *queue = grpc_completion_queue_create_for_pluck(NULL);
+    for (bool changed = true; changed;) {
+        grpc_connectivity_state state = grpc_channel_check_connectivity_state(channel->grpc, 1);
+        if (state == GRPC_CHANNEL_READY)
+            break;
+        grpc_channel_watch_connectivity_state(channel->grpc, state, deadline, queue, channel);
+        changed =
+            grpc_completion_queue_pluck(queue, channel, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL)
+                .success;
+    }
+    grpc_completion_queue_shutdown(queue);
+    grpc_completion_queue_destroy(queue);
+}

@@ -54,3 +54,9 @@ DEFINE_AUTO_PTR(stream)
 
 /* Whether it dials a Unix socket. */
 bool channel_is_local(const struct channel *channel);
+
+/*
+ * Waits until it is connected, for `ms` at most. After a failure, calls end at once, and gRPC gives
+ * a new connection attention only every 5 s unless some thread waits like this.
+ */
+void channel_await(struct channel *channel, int64_t ms);

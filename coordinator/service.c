@@ -141,12 +141,13 @@ static bool take_request(void *query, sqlite3_stmt *row)
     return false;
 }
 
+/* Not an untrusted one for a trusted caller, who would submit its script and settings as theirs. */
 static bool read_request(struct query *query, struct error *err)
 {
     uint64_t id = ((const Farm__BuildId *)query->request)->id;
     return database_read(query->co->database,
                          "SELECT request FROM builds WHERE id = ?1 AND request NOT NULL"
-                         " AND ?2 IN (scope, '" SCOPE_TRUSTED "')",
+                         " AND scope = ?2",
                          SQL_VALUES(SQL_INT(id), SQL_TEXT(call_caller(query->call)->scope)),
                          take_request, query, err) &&
            (query->reply ||

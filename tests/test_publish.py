@@ -101,7 +101,7 @@ def test_the_manifest(shared_farm, wheel, tmp_path):
     assert "pytest" in manifest["lock"]["distributions"]
     assert manifest["toolchain"]["compilers"]
     assert manifest["audit"] == wheel["audit"]
-    assert manifest["checks"] == {"imports": "not checked", "kernels": "not checked"}
+    assert manifest["checks"] == {"imports": "passed", "kernels": "not checked"}
 
 
 def test_a_folder_is_resumed_and_never_overwritten(shared_farm, wheel, tmp_path):

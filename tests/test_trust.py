@@ -130,6 +130,7 @@ def test_an_untrusted_wheel_never_touches_the_index(secure):
     report = farm.submit(evil, env=pull)
     assert "untrusted" in report["wheels"][0]["unlisted"]
     failure(farm, 2, "publish", report["id"], env=main)
+    assert "no build" in failure(farm, 2, "check", report["id"], env=main)
     failure(farm, 2, "yank", first["id"], env=pull)
     assert listed() == [("good", first["id"])]
     assert not farm.submit(evil, env=main)["cached"]

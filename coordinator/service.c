@@ -2,6 +2,7 @@
 
 #include "coordinator/build.h"
 #include "coordinator/check.h"
+#include "coordinator/crew.h"
 #include "coordinator/delivery.h"
 #include "coordinator/earlier.h"
 #include "coordinator/entries.h"
@@ -161,9 +162,9 @@ static void handle_get_request(void *context, struct call *call, const void *req
 
 static json_t *parse_event(const Farm__Event *event, const struct caller *caller, struct error *err)
 {
-    static const char *const reserved[] = {"queued",       "started",       "finished",
-                                           "step_started", "step_finished", "step_stopped",
-                                           "check_started"};
+    static const char *const reserved[] = {"queued",        "started",       "finished",
+                                           "step_started",  "step_finished", "step_stopped",
+                                           "check_started", "step_doubled"};
     bool allowed = event->type[0] && strlen(event->type) <= EVENT_TYPE_LIMIT;
     for (size_t i = 0; i < COUNT_OF(reserved); i++)
         allowed &= !str_equal(event->type, reserved[i]);
@@ -260,6 +261,8 @@ static const struct handler HANDLERS[] = {
     {"OpenIndex", handle_open_index, FOR_READERS},
     {"ListWheels", handle_list_wheels, FOR_READERS},
     {"ChangeWheel", handle_change_wheel, FOR_TRUSTED},
+    {"ListWorkers", handle_list_workers, FOR_READERS},
+    {"ChangeWorker", handle_change_worker, FOR_ADMINS},
     {"Report", handle_report, FOR_DRIVERS},
     {"RunPlan", handle_run_plan, FOR_DRIVERS},
     {"ClaimPlan", handle_claim_plan, FOR_DRIVERS},

@@ -138,6 +138,8 @@ def test_another_python_than_the_wheels_is_no_failure(shared_farm):
     result = check(shared_farm, wheel, *LIKE)
     assert result["imports"] == "not checked"
     assert "the wheel is for Python 3.8" in result["reason"]
+    result = check(shared_farm, wheel, "--like", "false")
+    assert "is not a working Python interpreter" in result["reason"]
 
 
 def test_a_damaged_wheel_is_refused_before_it_is_sent(maker):

@@ -17,9 +17,11 @@ static bool use_like(struct build_job *job, struct check_setup *setup, struct er
 {
     AUTO_JSON *packages = interpreter_probe_packages(job->helpers, job->spec->like, NULL,
                                                      job->options->cancel, &job->interpreter, err);
+    if (!packages)
+        return false;
     setup->torch = xstrdup(json_get_string(json_object_get(packages, "torch"), "version"));
     host_survey(&job->host, &job->interpreter, true, &job->toolkit, job->home);
-    return packages != NULL;
+    return true;
 }
 
 static bool install(struct build_job *job, const struct strvec *requirements, struct error *err)

@@ -135,6 +135,10 @@ static void print_result(const struct publication *publication, bool as_json)
     if (!publication->target && publication->connection.embedded)
         terminal_print(stderr, "note: ",
                        "the embedded farm leaves when idle; `farmctl index --serve` keeps it");
+    if (!publication->target && str_starts(publication->url, "https:"))
+        terminal_print(stderr, "note: ",
+                       "installers need a token as their password, and may need the certificate "
+                       "that `farmctl token authority` prints");
 }
 
 int command_publish(const struct options *options)

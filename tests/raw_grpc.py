@@ -116,7 +116,7 @@ class Call:
 class Connection(contextlib.AbstractContextManager):
     """With TLS if given the authority's file. `identity` is that folder of a worker's home."""
 
-    def __init__(self, port, authority=None, token=None, identity=None):
+    def __init__(self, port, authority=None, token=None, identity=None, window=1 << 30):
         self.socket = socket.create_connection(("127.0.0.1", port), TIMEOUT)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if authority:
@@ -130,7 +130,7 @@ class Connection(contextlib.AbstractContextManager):
         self.token, self.calls = token, {}
         self.window = self.first_window = 65535
         self.socket.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
-        self.put(SETTINGS, 0, 0, struct.pack(">HIHI", 1, 0, 4, 1 << 30))
+        self.put(SETTINGS, 0, 0, struct.pack(">HIHI", 1, 0, 4, window))
         self.put(WINDOW, 0, 0, struct.pack(">I", 1 << 30))
 
     def __exit__(self, *_):

@@ -71,6 +71,8 @@ def test_pip_and_uv_install_with_a_token(secure, tmp_path, way):
     token = secure.token("read")
     root = json.loads(secure.farm.ctl("index", "--json", env=secure.user(token)).stdout)["url"]
     url = f"{root}/simple/any/"
+    published = secure.farm.ctl("publish", secure.wheel["build"])
+    assert url in published.stdout and "need a token" in published.stderr
     installers = Installers(tmp_path)
     installers.env = {k: v for k, v in installers.env.items() if not k.endswith("_CA_BUNDLE")}
     installers.env |= {"SSL_CERT_FILE": str(secure.authority), "PIP_CERT": str(secure.authority)}

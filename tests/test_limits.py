@@ -8,7 +8,8 @@ import ssl
 import struct
 
 import pytest
-from raw_grpc import EXHAUSTED, INVALID, OK, UNAVAILABLE, UNIMPLEMENTED
+from raw_grpc import EXHAUSTED, INVALID, OK, UNAVAILABLE, UNIMPLEMENTED, Connection
+from releases import sha256
 from secure_farm import SecureFarm
 
 from harness import TIMEOUT, Farm, wait_until, write_files
@@ -92,11 +93,23 @@ def test_one_token_holds_only_so_many_calls_and_bytes(secure):
         assert call.status() == EXHAUSTED and "4096 calls" in call.text
         assert still_builds(secure, "calls")
     with secure.connect(secure.token("untrusted")) as link:
-        request = {1: bytes((4 << 20) - 5)}
-        assert all(link.call("Hold", request).reply() is not None for _ in range(64))
+        request = {1: bytes((4 << 20) - 5)}  # the reply is as large
+        assert all(link.call("Hold", request).reply() is not None for _ in range(63))
         call = link.call("Hold", request)
         assert call.status() == EXHAUSTED and "256 MiB" in call.text
         assert still_builds(secure, "bytes")
+
+
+def test_replies_that_nobody_reads_count_too(secure):
+    blob = bytes(3 << 20)
+    digest = {1: sha256(blob), 2: len(blob)}
+    with secure.connect(secure.token("submit")) as link:
+        assert link.call("BatchUpdateBlobs", {2: {1: digest, 2: blob}}).status() == OK
+    with Connection(secure.port, secure.authority, secure.token("read"), window=0) as deaf:
+        calls = [deaf.call("BatchReadBlobs", {2: digest}) for _ in range(100)]
+        while sum(call.code is not None for call in calls) < 100 - 256 // 3:
+            deaf.take_frame()
+        assert {call.code for call in calls} == {None, EXHAUSTED}
 
 
 @pytest.mark.parametrize(("port", "limit"), [("port", 64), ("index_port", 256)])

@@ -8,6 +8,7 @@
 
 struct reply {
     grpc_byte_buffer *bytes;
+    size_t size; /* gRPC empties the buffer when it takes it */
     struct reply *next;
 };
 
@@ -30,6 +31,7 @@ struct call {
 
     grpc_byte_buffer *incoming;
     ProtobufCMessage *request;
+    size_t request_bytes, reply_bytes;
 
     struct reply *replies, **replies_tail; /* while `sending`, the first may be on its way */
     bool sending, sending_reply, sent_metadata, sent_status;
@@ -44,12 +46,29 @@ static void start(struct call *call, const grpc_op *ops, size_t count, struct ta
         abort();
 }
 
+static void dismiss(struct call *call, grpc_status_code code, const struct error *why)
+{
+    AUTO_FREE char *text = wire_status_text(why);
+    call->dismissed = true;
+    grpc_call_cancel_with_status(call->handle, code, text, NULL);
+}
+
+/* Replies count too, since a client that reads none leaves them all with us. */
+static void weigh(struct call *call)
+{
+    struct error err;
+    if (!call->dismissed && !pass_hold(&call->pass, call->request_bytes + call->reply_bytes, &err))
+        dismiss(call, GRPC_STATUS_RESOURCE_EXHAUSTED, &err);
+}
+
 static void drop_reply(struct call *call)
 {
     struct reply *reply = call->replies;
     call->replies = reply->next;
     if (!call->replies)
         call->replies_tail = &call->replies;
+    call->reply_bytes -= reply->size;
+    weigh(call);
     grpc_byte_buffer_destroy(reply->bytes);
     free(reply);
 }
@@ -127,20 +146,13 @@ static void on_call_closed(struct tag *tag)
     operation_ended(call);
 }
 
-static void dismiss(struct call *call, grpc_status_code code, const struct error *why)
-{
-    AUTO_FREE char *text = wire_status_text(why);
-    call->dismissed = true;
-    grpc_call_cancel_with_status(call->handle, code, text, NULL);
-}
-
 static void on_received(struct tag *tag)
 {
     struct call *call = CONTAINER_OF(tag, struct call, received);
     struct error err;
     call->asked_ms = 0;
-    if (call->incoming && !pass_hold(&call->pass, grpc_byte_buffer_length(call->incoming), &err))
-        dismiss(call, GRPC_STATUS_RESOURCE_EXHAUSTED, &err);
+    call->request_bytes = call->incoming ? grpc_byte_buffer_length(call->incoming) : 0;
+    weigh(call);
     if (!call->dismissed)
         call->request = wire_unpack(call->route->request_type, call->incoming, &err);
     grpc_byte_buffer_destroy(MOVE(call->incoming));
@@ -236,6 +248,9 @@ static void queue_reply(struct call *call, const void *message)
     assert(!call->ended);
     struct reply *reply = NEW(struct reply);
     reply->bytes = wire_pack(message);
+    reply->size = grpc_byte_buffer_length(reply->bytes);
+    call->reply_bytes += reply->size;
+    weigh(call);
     *call->replies_tail = reply;
     call->replies_tail = &reply->next;
 }

@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <getopt.h>
 #include <signal.h>
 
@@ -144,6 +145,9 @@ static bool parse(int argc, char **argv, struct coordinator_options *options, co
 
 int main(int argc, char **argv)
 {
+    /* A long queue takes a sixth less with few arenas, and with large tables given back. */
+    mallopt(M_ARENA_MAX, 2);
+    mallopt(M_MMAP_THRESHOLD, 4 << 20);
     signal(SIGPIPE, SIG_IGN);
     server_allow_all_files();
     accept_guard();

@@ -6,6 +6,7 @@
 #include "farmctl/commands.h"
 #include "farmctl/connection.h"
 #include "farmctl/terminal.h"
+#include "farmctl/workers.h"
 #include "lib/base/str.h"
 #include "lib/base/version.h"
 #include "lib/client/copies.h"
@@ -73,6 +74,13 @@ static const struct command COMMANDS[] = {
      "NAME is an id, a name, or a token's line. A worker's token takes its workers with it."},
     {"token authority", "", "Print the certificate that installers must trust",
      command_token_authority, 0, 0, ""},
+    {"workers", "", "List the workers", command_workers, 0, 0, "--json",
+     "`farmctl workers drain|remove|resume NAME` changes one."},
+    {"workers drain", "NAME", "Let a worker end its work, and give it no more",
+     command_workers_drain, 1, 1, "--json"},
+    {"workers remove", "NAME", "Send a worker away at once, and refuse its name",
+     command_workers_remove, 1, 1, "--json"},
+    {"workers resume", "NAME", "Undo a drain or a removal", command_workers_resume, 1, 1, "--json"},
     {"recipes", "", "List the recipes", command_recipes, 0, 0, "--json"},
 };
 
@@ -162,10 +170,11 @@ static int dispatch(const char *group, char *const *words)
         puts("farmctl " WHEELFARM_VERSION);
         return 0;
     }
-    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
+    AUTO_FREE char *prefix = str_format("%s ", name);
+    bool has_verb = is_group(prefix) && words[1] && words[1][0] != '-';
+    for (size_t i = 0; !has_verb && i < COUNT_OF(COMMANDS); i++)
         if (str_equal(name, COMMANDS[i].name))
             return run_command(&COMMANDS[i], words + 1);
-    AUTO_FREE char *prefix = str_format("%s ", name);
     if (is_group(prefix))
         return dispatch(prefix, words + 1);
 

@@ -9,6 +9,7 @@
 #include "lib/base/version.h"
 #include "lib/rpc/server.h"
 #include "lib/sandbox/sandbox.h"
+#include "worker/limits.h"
 #include "worker/worker.h"
 
 static void prepare_process(void)
@@ -65,12 +66,16 @@ static bool run(struct options *options, struct error *err)
         return true;
     }
     prepare_process();
+    if (!limits_leave_cores(options->left_cores, err))
+        return false;
     AUTO(home) home = {0};
     AUTO_FREE char *dir = chosen_home(options);
     if (!home_init(&home, dir, err) || (options->sandboxed && !sandbox_probe(err)))
         return false;
     if (!options->name)
         options->name = default_name(&home);
+    if (options->sandboxed && options->slots)
+        options->cgroup = limits_make_cgroup(options->memory_bytes);
     if (!options->no_gpus && !gpus_find(&options->gpus, options->sandboxed, err))
         return false;
     if (!options->slots && !options->drivers && !options->gpus.count)

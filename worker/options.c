@@ -21,6 +21,8 @@ const char OPTIONS_HELP[] =
     "  --name NAME              in events and logs; default: the host's and the home's name\n"
     "  --slots N                steps at once; default: one for each core\n"
     "  --memory SIZE            for all steps together, such as 16G; default: all there is\n"
+    "  --leave-cores N          cores that it keeps off, for the machine's other work\n"
+    "  --leave-memory SIZE      memory that it leaves, likewise\n"
     "  --drivers N              builds that it drives at once; default: 4\n"
     "  --copies SIZE            for blobs and environments in its home; default: half of the\n"
     "                           limit that `farmctl cache gc` last set here, else 10G\n"
@@ -42,6 +44,8 @@ static const struct option LONG_OPTIONS[] = {
     {"name", required_argument, NULL, 'n'},
     {"slots", required_argument, NULL, 's'},
     {"memory", required_argument, NULL, 'm'},
+    {"leave-cores", required_argument, NULL, 'S'},
+    {"leave-memory", required_argument, NULL, 'M'},
     {"drivers", required_argument, NULL, 'd'},
     {"copies", required_argument, NULL, 'k'},
     {"gpus", required_argument, NULL, 'g'},
@@ -96,6 +100,10 @@ static bool take_option(struct options *options, int code, const char *value, st
         return parse_count("--slots", value, &options->slots, err);
     case 'm':
         return parse_size("--memory", value, &options->memory_bytes, err);
+    case 'S':
+        return parse_count("--leave-cores", value, &options->left_cores, err);
+    case 'M':
+        return parse_size("--leave-memory", value, &options->left_bytes, err);
     case 'k':
         return parse_size("--copies", value, &options->copies_bytes, err);
     case 'd':
@@ -116,6 +124,22 @@ static bool take_option(struct options *options, int code, const char *value, st
     }
 }
 
+static bool leave_room(struct options *options, struct error *err)
+{
+    unsigned cores = machine_cores();
+    uint64_t bytes = machine_memory();
+    if (options->left_cores >= cores)
+        return error_set(err, ERROR_INVALID, "--leave-cores leaves nothing of %u cores", cores);
+    if (options->left_bytes >= bytes)
+        return error_set(err, ERROR_INVALID, "--leave-memory leaves nothing of %s",
+                         size_text(bytes).text);
+    if (options->left_cores && options->slots > cores - options->left_cores)
+        options->slots = cores - options->left_cores;
+    if (options->left_bytes && options->memory_bytes > bytes - options->left_bytes)
+        options->memory_bytes = bytes - options->left_bytes;
+    return true;
+}
+
 static bool take_options(struct options *options, int argc, char *const *argv, struct error *err)
 {
     optind = 0;
@@ -132,6 +156,8 @@ static bool take_options(struct options *options, int argc, char *const *argv, s
         return error_set(err, ERROR_INVALID, "a token goes after --join");
     if (optind < argc)
         return error_set(err, ERROR_INVALID, "unexpected argument '%s'", argv[optind]);
+    if (!leave_room(options, err))
+        return false;
     return true;
 }
 
@@ -148,6 +174,7 @@ void options_release(struct options *options)
 {
     free(options->coordinator);
     free(options->name);
+    free(options->cgroup);
     gpus_release(&options->gpus);
     free(options->join);
 }

@@ -12,6 +12,9 @@ struct options {
     const char *home;         /* NULL: the first free one under FARM_HOME */
     unsigned slots, drivers;
     uint64_t memory_bytes;
+    unsigned left_cores; /* these two are taken off the two above already */
+    uint64_t left_bytes;
+    char *cgroup;          /* that limits the steps, or NULL; main() makes it */
     uint64_t copies_bytes; /* 0: as copies_limit() says at the time */
     bool sandboxed, exit_with_coordinator;
     bool no_gpus;

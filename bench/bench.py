@@ -1,12 +1,13 @@
 """Builds one package with Wheelfarm, plain pip, ccache and sccache, and compares their times.
-`./dev bench calls` times single compiler calls instead, and `./dev bench pack` the packing of a
-large wheel.
+Other benchmarks, each with its own --help: `./dev bench calls`, `pack`, `throughput`, `replay`,
+`failover` and `spread`.
 
 Exit status: 0 if every case finished or met the time limit; 1 if one failed or has a warning;
 2 for bad usage.
 """
 
 import argparse
+import functools
 import itertools
 import multiprocessing
 import re
@@ -20,10 +21,15 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
+from types import ModuleType
 
 import calls
 import environment
+import failover
 import pack
+import replay
+import spread
+import throughput
 from builders import BUILDERS, Job
 from chain import CASES, Chain, Result, chains_of, run_chain
 from packages import HOME, PACKAGES, ROOT, BenchError, download_sdist, read_recipe, unpack_sdist
@@ -60,9 +66,26 @@ def interpreter(text: str) -> Path:
     return Path(path).absolute()
 
 
+def add_programs_option(add: Callable[..., object]) -> None:
+    add("--programs", type=Path, default=ROOT / "build/bin", help="the folder of farmctl")
+
+
 def add_common_options(add: Callable[..., object]) -> None:
     add("--python", type=interpreter, help="with pip, ninja and torch; default: one made with uv")
-    add("--programs", type=Path, default=ROOT / "build/bin", help="the folder of farmctl")
+    add_programs_option(add)
+
+
+def add_job_options(add: Callable[..., object]) -> None:
+    add("--package", choices=PACKAGES, default="torch-scatter-2.1.2", help="default: %(default)s")
+    add("--arch", type=arch_list, default="8.0;9.0;12.0", help="default: %(default)s")
+    add("--sdist", type=Path, help="the package's sdist; default: download it")
+    add_common_options(add)
+    add(
+        "--out",
+        type=Path,
+        help="for results, logs and wheels; earlier results there join the table;"
+        " default: a new folder under build/bench",
+    )
 
 
 def parse_calls_arguments() -> argparse.Namespace:
@@ -77,28 +100,21 @@ def parse_calls_arguments() -> argparse.Namespace:
     return options
 
 
-def parse_pack_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="./dev bench pack", description=pack.__doc__)
-    pack.add_options(parser.add_argument)
-    add_common_options(parser.add_argument)
+def parse_mode_arguments(
+    mode: ModuleType, add_shared: Callable[[Callable[..., object]], None]
+) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog=f"./dev bench {mode.__name__}", description=mode.__doc__)
+    mode.add_options(parser.add_argument)
+    add_shared(parser.add_argument)
     return parser.parse_args(sys.argv[2:])
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     add = parser.add_argument
-    add("--package", choices=PACKAGES, default="torch-scatter-2.1.2", help="default: %(default)s")
-    add("--arch", type=arch_list, default="8.0;9.0;12.0", help="default: %(default)s")
+    add_job_options(add)
     add("--tools", type=some_of(BUILDERS), default=",".join(BUILDERS), help="of %(default)s")
     add("--cases", type=some_of(CASES), default=",".join(CASES), help="of %(default)s")
-    add("--sdist", type=Path, help="the package's sdist; default: download it")
-    add_common_options(add)
-    add(
-        "--out",
-        type=Path,
-        help="for results, logs and wheels; earlier results there join the table;"
-        " default: a new folder under build/bench",
-    )
     add(
         "--side-by-side",
         action="store_true",
@@ -113,12 +129,12 @@ def parse_arguments() -> argparse.Namespace:
     return options
 
 
-def make_job(options: argparse.Namespace, scratch: Path) -> Job:
+def make_job(options: argparse.Namespace, tools: list[str], scratch: Path) -> Job:
     package = PACKAGES[options.package]
     recipe = read_recipe(package)
     python = options.python or environment.make_python(package)
     env = environment.common_variables(python, options.programs)
-    environment.need_peers(options.tools, env)
+    environment.need_peers(tools, env)
 
     source = package.folder or scratch / "source"
     if not package.folder:
@@ -189,7 +205,7 @@ def run_groups(
 
 def run(options: argparse.Namespace, scratch: Path) -> int:
     deadline = None if options.time_limit is None else time.monotonic() + options.time_limit
-    job = make_job(options, scratch)
+    job = make_job(options, options.tools, scratch)
     sharing = set(options.tools) - {"wheelfarm"} if options.side_by_side else set()
     chains = [c for tool in options.tools for c in chains_of(tool, options.cases, tool in sharing)]
     report = make_report(options, job, chains)
@@ -204,8 +220,19 @@ def run(options: argparse.Namespace, scratch: Path) -> int:
     return int(any(problem_of(r) for r in report.results if r.tool in options.tools))
 
 
+def run_spread(options: argparse.Namespace, scratch: Path) -> int:
+    return spread.run(options, make_job(options, [], scratch), scratch)
+
+
 def main() -> int:
-    modes = {"calls": (parse_calls_arguments, calls.run), "pack": (parse_pack_arguments, pack.run)}
+    modes: dict[str, tuple[Callable[[], argparse.Namespace], Callable[..., int]]] = {
+        "calls": (parse_calls_arguments, calls.run),
+        "pack": (functools.partial(parse_mode_arguments, pack, add_common_options), pack.run),
+        "spread": (functools.partial(parse_mode_arguments, spread, add_job_options), run_spread),
+    }
+    for mode in (throughput, replay, failover):
+        parse_mode = functools.partial(parse_mode_arguments, mode, add_programs_option)
+        modes[mode.__name__] = (parse_mode, mode.run)
     parse, measure = modes.get("".join(sys.argv[1:2]), (parse_arguments, run))
     options = parse()
     signal.signal(signal.SIGTERM, signal.default_int_handler)

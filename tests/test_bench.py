@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -147,3 +148,43 @@ def test_packing(farm):
     done = run_script(farm, *options, "1", "--python", python)
     assert done.returncode == 0, done.stderr
     assert "\n| 1 MB | 0 MB | " in done.stdout
+
+
+def run_mode(farm, *args, status=0):
+    done = run_script(farm, *args, "--programs", BIN)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def test_throughput(farm):
+    table = run_mode(farm, "throughput", "--thousands=1", "--workers=1", "--runs=1").stdout
+    assert all(f"\n| {steps} | " in table for steps in ["100", "10 times 100", "1,000"])
+
+
+def test_a_real_builds_log_is_replayed(farm):
+    write_files(farm.work, {"k.cu": "__global__ void k(int *p) { *p = 7; }\n"})
+    build = farm.run("nvcc -arch=sm_90 -c k.cu").report["id"]
+    steps = {event["data"]["tool"]: event["data"] for event in farm.events(build, "step_finished")}
+    assert steps["cicc"]["step"] in steps["ptxas"]["links"]
+    log = farm.work / "log"
+    log.write_text("\ufeff" + farm.ctl("logs", "--json", build).stdout, newline="\r\n")
+    assert run_mode(farm, "replay", "--workers=2", log).stdout.count("%") == 16
+    log.write_text("{}\n")
+    assert "farmctl logs --json" in run_mode(farm, "replay", log, status=1).stderr
+
+
+slow = pytest.mark.skipif("FARM_TEST_BENCH" not in os.environ, reason="FARM_TEST_BENCH is not set")
+
+
+@slow
+def test_failover(farm):
+    table = run_mode(farm, "failover", "--runs=1").stdout
+    assert "| killed (SIGKILL) | " in table and "| frozen (SIGSTOP) | " in table
+
+
+@slow
+def test_spread(farm):
+    options = ["--package=sample", "--arch=8.0", "--python", sys.executable, "--out", farm.work]
+    done = run_mode(farm, "spread", *options, "--workers=2", "--cores=1")
+    assert "| 2 of 1, TLS | " in done.stdout and "The wheels are equal" in done.stdout
+    assert "need more than" in run_mode(farm, "spread", *options, "--cores=9999", status=1).stderr

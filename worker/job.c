@@ -54,6 +54,7 @@ static void send_result(struct job *job, Farm__StepCompletion completion,
 void job_run_step(struct job *job, const Farm__RunStep *order)
 {
     AUTO(execution) execution = {job->client, job->home->shelf, job->sandboxed, job->cancel};
+    execution.cgroup = job->cgroup;
     struct digest action;
     struct error err;
     bool ran = wire_digest_read(order->action, &action, &err) &&

@@ -11,6 +11,7 @@ struct job {
     bool sandboxed;
     uint64_t worker;
     struct cancel *cancel;
+    const char *cgroup;   /* for its steps, or NULL */
     atomic_bool answered; /* its lease needs no more renewing, though it may still be clearing up */
 };
 

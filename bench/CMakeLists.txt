@@ -1,0 +1,6 @@
+# The benchmark's own programs. They are not installed.
+add_executable(bench-load load.c)
+target_link_libraries(bench-load PRIVATE farm_client)
+add_executable(bench-replay replay.c)
+target_link_libraries(bench-replay PRIVATE farm_simulation)
+add_dependencies(programs bench-load bench-replay)

@@ -57,7 +57,7 @@ def test_a_token_opens_only_the_farm_that_made_it(farm, other_farm):
     join, read = ours.token("worker"), ours.token("read")
     elsewhere = f"127.0.0.1:{theirs.port}"
     said = refusal(farm, "--join", join, "--coordinator", elsewhere)
-    assert "not the farm that made the token" in said and said.startswith("error: ")
+    assert "not the farm that made the token" in said and "gRPC:" not in said
     env = ours.user(read) | {"FARM_COORDINATOR": elsewhere}
     assert "not the farm that made the token" in failure(farm, 3, "status", env=env)
     env = {"FARM_COORDINATOR": f"127.0.0.1:{ours.port}"}

@@ -167,7 +167,7 @@ def test_a_member_stays_on_ipv6(farm):
         except OSError:
             pytest.skip("there is no IPv6 on loopback")
         port = probe.getsockname()[1]
-    farm.start_coordinator("--listen", f"tls:[::1]:{port}", "--patience-ms", "1000")
+    farm.start_coordinator("--listen", f"tls:[::1]:{port}", "--patience-ms", "2000")
     farm.start_worker("--join", farm.ctl("token", "create").stdout, name="box")
     with socket.create_connection(("::1", port)) as stranger:
         wait_until(lambda: is_closed(stranger), "the stranger to be dropped")

@@ -135,3 +135,33 @@ def test_a_depfile_names_what_line_directives_do(shared_farm, tmp_path, options)
     write_files(tmp_path, {"t.cu": source})
     call = compare(shared_farm, f"nvcc -arch=sm_80 -w -ptx t.cu {options}", tmp_path, "steps")
     assert sorted(call.outcome.files) == ["t.d", "t.ptx"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "text", "shared"),
+    [
+        ("-lineinfo", "", True),
+        ("-lineinfo", '#line 7 "elsewhere.cu"\n', False),
+        ("-lineinfo -I.", "#include <near.h>\n", False),
+        ("-G", "", False),
+    ],
+)
+def test_folders_share_line_info_that_does_not_name_them(
+    shared_farm, tmp_path, flags, text, shared
+):
+    source = write_files(tmp_path, {"k.cu": text + "__global__ void k(int *x) { *x = 1; }\n"})
+    near = {"near.h": "__global__ void near(int *x) { *x = 2; }\n"}
+    command = f"nvcc -arch=sm_80 {flags} -fatbin {source}/k.cu -o k.fatbin -I{tmp_path}/"
+    calls = [
+        compare(shared_farm, command + name, write_files(tmp_path / name, near), "steps")
+        for name in ["temp-311", "temp-312"]
+    ]
+    assert ("cicc" not in calls[1].ran, "ptxas" not in calls[1].ran) == (shared, shared)
+
+
+@pytest.mark.parametrize(
+    ("options", "route"),
+    [("-cubin -G", "whole"), ("-ptx -G", "steps"), ("-cubin -lineinfo", "steps")],
+)
+def test_an_output_that_holds_its_own_name_has_the_callers(shared_farm, folder, options, route):
+    compare(shared_farm, f"nvcc -arch=sm_80 {options} k.cu -o named", folder, route)

@@ -34,11 +34,17 @@ const char *stage_value(const struct stage *stage, const char *option)
 
 bool stage_records_folder(const struct stage *stage)
 {
-    static const char *const options[] = {"-g", "-generate-line-info", "-lto", "-olto"};
-    for (size_t i = 0; stage->kind == STAGE_CICC && i < COUNT_OF(options); i++)
+    static const char *const options[] = {"-g", "--device-debug", "-lto", "-olto"};
+    bool is_device_tool = stage->kind == STAGE_CICC || stage->kind == STAGE_PTXAS;
+    for (size_t i = 0; is_device_tool && i < COUNT_OF(options); i++)
         if (strvec_contains(&stage->words, options[i]))
             return true;
     return false;
+}
+
+bool stage_records_lines(const struct stage *stage)
+{
+    return stage->kind == STAGE_CICC && strvec_contains(&stage->words, "-generate-line-info");
 }
 
 static char *find_arch(const struct stage *stage)

@@ -39,8 +39,11 @@ void dryrun_release(struct dryrun *dryrun);
 /* The name under which reports count a stage. */
 const char *stage_tool(const struct stage *stage);
 
-/* Whether what this stage makes holds the working folder: line info and LTO code do. */
+/* Whether what this stage makes holds the working folder: debug info and LTO code do. */
 bool stage_records_folder(const struct stage *stage);
+
+/* Whether it holds its sources' paths, which the working folder completes if they are relative. */
+bool stage_records_lines(const struct stage *stage);
 
 /* The word after an option, or NULL. */
 const char *stage_value(const struct stage *stage, const char *option);

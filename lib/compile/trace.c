@@ -134,7 +134,11 @@ static void compare(struct reading *reading, const struct record *record,
 
 static void absorb_path(struct reading *reading, const struct record *record)
 {
-    AUTO_FREE char *found = follow(reading, record->path);
+    struct trace *trace = reading->trace;
+    const char *within = trace->strange_cwd ? path_within(record->path, trace->strange_cwd) : NULL;
+    if (within && within[0] && !str_equal(within, ".") && !trace->undeclared)
+        trace->undeclared = xstrdup(within);
+    AUTO_FREE char *found = within ? NULL : follow(reading, record->path);
     if (!found || view_is_kernel_path(reading->view, found) || str_equal(found, "/"))
         return;
     compare(reading, record, observed_get(reading->observed, found));

@@ -15,6 +15,10 @@ enum {
 
 /* What a trace says besides its findings. {0} is empty. */
 struct trace {
+    /* May be set first: a step's working folder that is not the build's. All in it is undeclared.
+     */
+    const char *strange_cwd;
+
     struct strvec written; /* paths that pass through no symlink, but perhaps in their last part */
     struct strvec variables; /* asked for, and not set */
     struct strvec library_dirs;

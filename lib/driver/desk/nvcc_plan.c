@@ -3,6 +3,7 @@
 #include "lib/base/file.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/compile/markers.h"
 
 #define LIBDEVICE_VARIABLE "NVVMIR_LIBRARY_DIR"
 #define LIBDEVICE_DIR "toolchain/nvvm/libdevice"
@@ -29,11 +30,14 @@ struct planner {
     const struct nvcc_passes *passes;
     struct blob_list blobs;
     struct root *ptxas_root;
+    bool lines_are_absolute;
+    struct map named_files; /* if so, all that line info can name */
 };
 
 static void planner_release(struct planner *planner)
 {
     blob_list_release(&planner->blobs);
+    map_release(&planner->named_files);
 }
 
 void nvcc_plan_release(struct nvcc_plan *plan)
@@ -137,9 +141,17 @@ static bool place_anywhere(struct planner *planner, const struct stage *stage, s
            (err->kind == ERROR_INVALID && compile_run_whole(compile, WHOLE_NO_TREE));
 }
 
+/* Unlike all that the preprocessor saw, these leave out include folders that gave no file. */
+static void observe_named_files(const struct planner *planner, struct observed *sources)
+{
+    struct error ignored; /* the step then wants what it was not given */
+    MAP_EACH (entry, &planner->named_files)
+        free(observed_follow(sources, &planner->compile->view, entry->key, &ignored));
+}
+
 /*
- * With line info, cicc records the working folder, and ptxas the size and mtime of every source
- * that the code names. The host compiler quotes the sources in its messages.
+ * With line info, cicc records each source's full path, and ptxas the size and mtime of every
+ * source that the code names. The host compiler quotes the sources in its messages.
  */
 static bool declare_root(struct planner *planner, const struct stage *stage, struct root *root,
                          struct error *err)
@@ -155,7 +167,9 @@ static bool declare_root(struct planner *planner, const struct stage *stage, str
 
     AUTO(tree) unused = {0};
     AUTO(observed) sources = {0};
-    if (stage->kind != STAGE_CICC)
+    if (stage->kind == STAGE_PTXAS && root->nowhere)
+        observe_named_files(planner, &sources);
+    else if (stage->kind != STAGE_CICC)
         observed_merge(&sources, &passes->sources, &compile->view, NULL);
     else if (!add_libdevice(planner, &toolchain.observed, &unused))
         return compile_run_whole(compile, WHOLE_UNKNOWN_PLAN);
@@ -175,6 +189,7 @@ static bool place_in_root(struct planner *planner, size_t index, const struct tr
     planned->root = stage->kind == STAGE_PTXAS ? planner->ptxas_root : NULL;
     if (!planned->root) {
         planned->root = &planned->own_root;
+        planned->root->nowhere = planner->lines_are_absolute && stage->kind != STAGE_HOST;
         if (!declare_root(planner, stage, planned->root, err) ||
             !root_encode(planned->root, planner->compile, extra, &planner->blobs, err))
             return false;
@@ -190,8 +205,12 @@ static bool add_step(struct planner *planner, size_t index, struct error *err)
     const struct stage *stage = &planner->passes->dryrun.stages[index];
     struct nvcc_plan *plan = planner->plan;
     struct compile *compile = planner->compile;
+    /* A step writes its result under a fixed name. */
+    if (stage->kind == STAGE_PTXAS && stage_records_folder(stage) &&
+        strvec_contains(&plan->files.stages[index].outputs, KEEP_RESULT))
+        return compile_run_whole(compile, "a cubin with debug info holds its own name");
     bool rooted =
-        stage->kind == STAGE_HOST || stage_records_folder(stage) ||
+        stage->kind == STAGE_HOST || stage_records_folder(stage) || stage_records_lines(stage) ||
         (compile->command.line_info && (stage->kind == STAGE_CICC || stage->kind == STAGE_PTXAS));
     if (rooted && !compile->shop->farm->sandboxed)
         return stage->kind == STAGE_HOST || compile_run_whole(compile, WHOLE_NO_SANDBOX);
@@ -219,6 +238,38 @@ static bool add_step(struct planner *planner, size_t index, struct error *err)
     return true;
 }
 
+static bool has_absolute_markers(struct planner *planner, const struct stage_io *io)
+{
+    for (size_t i = 0; i < io->input_count; i++) {
+        if (planner->passes->dryrun.stages[io->inputs[i].maker].kind != STAGE_PREPROCESS)
+            continue;
+        AUTO_FREE char *path =
+            shop_plain_file(planner->compile->dir, path_base(io->inputs[i].path));
+        AUTO(strbuf) text = {0};
+        struct error ignored;
+        if (!path || !file_read(path, SIZE_MAX / 2, &text, &ignored) ||
+            !markers_list_absolute(&text, &planner->named_files))
+            return false;
+    }
+    return true;
+}
+
+/* Line info needs the working folder only to complete relative names; debug info always has it. */
+static bool lines_are_absolute(struct planner *planner)
+{
+    const struct nvcc_passes *passes = planner->passes;
+    if (!planner->compile->command.line_info)
+        return false;
+    for (size_t i = 0; i < passes->reached; i++) {
+        const struct stage *stage = &passes->dryrun.stages[i];
+        if (stage_records_folder(stage) ||
+            (stage->kind == STAGE_CICC &&
+             !has_absolute_markers(planner, &planner->plan->files.stages[i])))
+            return false;
+    }
+    return true;
+}
+
 bool nvcc_plan_make(struct nvcc_plan *plan, struct compile *compile,
                     const struct nvcc_passes *passes, bool guess, struct error *err)
 {
@@ -227,6 +278,7 @@ bool nvcc_plan_make(struct nvcc_plan *plan, struct compile *compile,
     plan->stages = xcalloc(plan->files.count, sizeof(*plan->stages));
 
     AUTO(planner) planner = {plan, compile, passes};
+    planner.lines_are_absolute = lines_are_absolute(&planner);
     for (size_t i = 0; i < passes->reached && compile->command.route == ROUTE_STEPS; i++)
         if (passes->dryrun.stages[i].kind >= STAGE_CUDAFE && !add_step(&planner, i, err))
             return false;

@@ -8,12 +8,18 @@
 #define STEP_TRACE KEEP_DIR "/.trace"
 #define STEP_TRACER "/.wheelfarm-trace.so"
 #define STEP_TMP "/.wheelfarm-tmp"
+#define STEP_NOWHERE "/.wheelfarm-cwd"
 
 void root_release(struct root *root)
 {
     observed_release(&root->declared);
     strvec_release(&root->env);
     *root = (struct root){0};
+}
+
+static const char *cwd_of(const struct root *root, const struct compile *compile)
+{
+    return root->nowhere ? STEP_NOWHERE : compile->real_cwd;
 }
 
 static struct digest digest_of_toolchain(const struct toolchain *toolchain)
@@ -30,9 +36,9 @@ static void set_variables(struct root *root, const struct compile *compile,
     const char *given = env_get(&root->env, "LD_LIBRARY_PATH");
     AUTO_FREE char *found = strvec_join(&toolchain->library_dirs, ":");
     AUTO_FREE char *libraries = given && given[0] ? str_format("%s:%s", given, found) : MOVE(found);
-    AUTO_FREE char *log = path_join(compile->real_cwd, STEP_TRACE);
+    AUTO_FREE char *log = path_join(cwd_of(root, compile), STEP_TRACE);
     env_set(&root->env, "LD_LIBRARY_PATH", libraries);
-    env_set(&root->env, "PWD", compile->cwd);
+    env_set(&root->env, "PWD", root->nowhere ? STEP_NOWHERE : compile->cwd);
     env_set(&root->env, "TMPDIR", STEP_TMP);
     env_set(&root->env, "LD_PRELOAD", STEP_TRACER);
     env_set(&root->env, TRACE_FILE_VARIABLE, log);
@@ -43,8 +49,10 @@ void root_declare(struct root *root, struct compile *compile, const struct toolc
                   const struct observed *inputs, const struct strvec *env)
 {
     struct error ignored;
-    AUTO_FREE char *cwd = observed_follow(&root->declared, &compile->view, compile->cwd, &ignored);
-    if (!str_equal(cwd, compile->real_cwd) ||
+    AUTO_FREE char *cwd =
+        root->nowhere ? NULL
+                      : observed_follow(&root->declared, &compile->view, compile->cwd, &ignored);
+    if ((!root->nowhere && !str_equal(cwd, compile->real_cwd)) ||
         !observed_merge(&root->declared, &toolchain->observed, &compile->view, NULL) ||
         (inputs && !observed_merge(&root->declared, inputs, &compile->view, NULL)))
         compile_pass_through(compile, REASON_CHANGED);
@@ -74,7 +82,7 @@ bool root_encode(struct root *root, struct compile *compile, const struct tree *
     tree_add_file(&tree, &STEP_TRACER[1], &shop->tracer_digest, true, shop->tracer);
     for (size_t i = 0; extra && i < extra->count; i++) {
         const struct tree_entry *entry = &extra->entries[i];
-        AUTO_FREE char *path = path_join(compile->real_cwd, entry->path);
+        AUTO_FREE char *path = path_join(cwd_of(root, compile), entry->path);
         tree_add_file(&tree, path + 1, &entry->digest, entry->executable, entry->source);
     }
     return tree_encode(&tree, blobs, &root->tree, err) ||
@@ -84,7 +92,7 @@ bool root_encode(struct root *root, struct compile *compile, const struct tree *
 void root_enter(const struct root *root, const struct compile *compile, struct step *step)
 {
     step->rooted = true;
-    step->cwd = xstrdup(compile->real_cwd + 1);
+    step->cwd = xstrdup(cwd_of(root, compile) + 1);
     step->input_root = root->tree;
     step->toolchain = root->toolchain;
     strvec_extend(&step->env, &root->env);
@@ -110,12 +118,12 @@ bool root_check(const struct root *root, struct compile *compile, const struct s
     if (digest && !compile_read_blob(compile, digest, &log, err))
         return false;
 
-    AUTO_FREE char *keep = path_join(compile->real_cwd, KEEP_DIR);
+    AUTO_FREE char *keep = path_join(cwd_of(root, compile), KEEP_DIR);
     AUTO_FREE char *spelled_keep = path_join(compile->cwd, KEEP_DIR);
     const char *const ignored[] = {keep, spelled_keep, STEP_TMP, STEP_TRACER, NULL};
     AUTO(observed) wanted = {0};
     observed_merge(&wanted, &root->declared, &compile->view, NULL);
-    AUTO(trace) trace = {0};
+    AUTO(trace) trace = {.strange_cwd = root->nowhere ? STEP_NOWHERE : NULL};
     trace_absorb(&trace, &log, TRACE_OF_STEP, &compile->view, ignored, &wanted);
     compile_note_variables(compile, &trace.variables);
 

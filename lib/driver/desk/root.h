@@ -7,6 +7,11 @@
 #include "lib/driver/desk/toolchain.h"
 
 struct root {
+    /*
+     * Set first, for a tool that should not need the working folder. It then gets one with a fixed
+     * name, so that compiles in any folder share the step; root_check() sees if it looked in there.
+     */
+    bool nowhere;
     struct observed declared;
     struct strvec env;
     struct digest tree, toolchain;

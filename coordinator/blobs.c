@@ -124,6 +124,8 @@ static bool read_blobs(struct query *query, struct error *err)
         response->status = status_new(found ? NULL : err);
         if (found)
             give_bytes(response, &bytes, may_compress);
+        else
+            collector_note_failed_read(query->co, err);
         *ARRAY_PUSH(reply->responses, reply->n_responses) = response;
     }
     return true;

@@ -8,10 +8,6 @@
 #include "lib/base/log.h"
 #include "lib/base/str.h"
 
-enum {
-    DRIVER_ATTEMPTS = 3
-};
-
 static void build_free(struct build *build)
 {
     struct coordinator *co = build->co;
@@ -22,6 +18,7 @@ static void build_free(struct build *build)
     map_release(&build->plans);
     map_release(&build->claims);
     map_release(&build->notices);
+    map_release(&build->setbacks.unfit);
     json_decref(build->outcome);
     free(build);
 }
@@ -77,7 +74,8 @@ static void dequeue(struct build *build)
 static void start(struct build *build, struct worker *worker)
 {
     lease_grant(build->co, &build->lease, worker);
-    build->started_ms = clock_wall_ms();
+    build->started_ms = build->started_ms ?: clock_wall_ms();
+    build->setbacks.lost_blobs = build->co->collector.lost_blobs;
     journal_add(&build->journal, "started",
                 json_pack("{so}", "worker", json_text(worker ? worker->hello->name : NULL)));
 }
@@ -251,6 +249,7 @@ void build_cancel(struct build *build)
 static void restore(void *co, struct journal *journal)
 {
     struct build *build = adopt(co, journal);
+    build->started_ms = journal->started_ms;
     if (journal->cancelled) {
         build_cancel(build);
     } else if (!journal->request) {
@@ -275,10 +274,11 @@ void builds_release(struct coordinator *co)
 }
 
 /* Without a sandbox, untrusted code could read the worker's key. */
-static bool could_drive(const struct worker *worker, const struct journal *journal)
+bool build_could_drive(const struct build *build, const struct worker *worker)
 {
+    const struct journal *journal = &build->journal;
     const Farm__BuildRequest *request = journal->request;
-    return worker->hello->drivers &&
+    return worker->hello->drivers && worker_takes_work(worker) &&
            (worker->hello->sandboxed || scope_is_trusted(journal->scope)) &&
            str_equal(worker->hello->cpu, request->cpu) &&
            (!request->machine[0] || str_equal(worker->hello->machine, request->machine));
@@ -315,10 +315,16 @@ void builds_dispatch(struct coordinator *co)
     LIST_EACH (build, &co->queued_builds, struct build, queue_link) {
         struct worker *best = NULL;
         bool any_room = false;
+        int needed = 0;
         LIST_EACH (worker, &co->workers, struct worker, link) {
             bool room = worker->driving < worker->hello->drivers;
             any_room |= room;
-            if (room && could_drive(worker, &build->journal) && (!best || less_busy(worker, best)))
+            int fitness = build_could_drive(build, worker) ? setback_fitness(build, worker) : -1;
+            if (fitness > needed) {
+                needed = fitness;
+                best = NULL;
+            }
+            if (room && fitness == needed && (!best || less_busy(worker, best)))
                 best = worker;
         }
         if (!any_room)
@@ -330,11 +336,12 @@ void builds_dispatch(struct coordinator *co)
 
 void builds_explain_waits(struct coordinator *co)
 {
+    co->builds_changed = true; /* time alone changes which workers take work */
     LIST_EACH (build, &co->queued_builds, struct build, queue_link) {
         const Farm__BuildRequest *request = build->journal.request;
         bool served = false;
         LIST_EACH (worker, &co->workers, struct worker, link)
-            served |= could_drive(worker, &build->journal);
+            served |= build_could_drive(build, worker);
         if (served || uv_now(&co->loop) - build->queued_ms < PATIENCE_MS)
             continue;
         AUTO_FREE char *text =

@@ -5,7 +5,12 @@
 #pragma once
 
 #include "coordinator/journal.h"
+#include "coordinator/setback.h"
 #include "coordinator/worker.h"
+
+enum {
+    DRIVER_ATTEMPTS = 3
+};
 
 struct build {
     struct coordinator *co;
@@ -13,8 +18,9 @@ struct build {
     struct link link, queue_link;
     bool queued;
     uint64_t queued_ms;
-    int64_t started_ms; /* by the wall clock; 0 until it has had a driver */
+    int64_t started_ms; /* by the wall clock, when it first had a driver; or 0 */
     unsigned lost_drivers;
+    struct setbacks setbacks;
 
     struct lease lease;
     struct call *run_call;    /* the OpenRun stream of a client that drives it */
@@ -61,6 +67,9 @@ void build_cancel(struct build *build);
 /* Takes up the builds that the last coordinator left unfinished. */
 bool builds_restore(struct coordinator *co, struct error *err);
 void builds_release(struct coordinator *co);
+
+/* Now, or once it has room. */
+bool build_could_drive(const struct build *build, const struct worker *worker);
 
 /* Gives queued builds to workers. */
 void builds_dispatch(struct coordinator *co);

@@ -43,6 +43,11 @@ struct round {
     json_int_t collected, damaged;
 };
 
+void collector_note_failed_read(struct coordinator *co, const struct error *failure)
+{
+    co->collector.lost_blobs += failure->kind == ERROR_NOT_FOUND || failure->kind == ERROR_CORRUPT;
+}
+
 void collector_hold(struct coordinator *co, struct hold *hold)
 {
     list_append(&co->collector.holds, &hold->link);

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "coordinator/list.h"
 #include "lib/rpc/server.h"
 
@@ -16,6 +18,7 @@ struct collector {
     bool busy;
     bool due; /* the size should be looked at, even if no blob was added */
     uint64_t quiet_ms;
+    atomic_uint lost_blobs; /* reads that found a blob damaged or gone; any thread */
 };
 
 /* Between these two calls, nothing that was used since that time is collected. */
@@ -26,6 +29,9 @@ struct hold {
 
 void collector_hold(struct coordinator *co, struct hold *hold);
 void collector_unhold(struct coordinator *co, struct hold *hold);
+
+/* Any thread. A caller's read of a blob has failed so. */
+void collector_note_failed_read(struct coordinator *co, const struct error *failure);
 
 void collector_tick(struct coordinator *co, uint64_t elapsed_ms);
 

@@ -158,6 +158,7 @@ static bool load_row(void *context, sqlite3_stmt *row)
         .created_ms = sqlite3_column_int64(row, 5),
         .report = json_loads(sql_text(row, 6), 0, NULL),
         .sequence = (uint64_t)sqlite3_column_int64(row, 7),
+        .started_ms = sqlite3_column_int64(row, 8),
         .stored = true,
     };
     if (!json_is_object(journal.report)) {
@@ -182,7 +183,9 @@ bool journals_load(struct database *database, void (*found)(void *context, struc
                             load_last_id, &loader, err) &&
               database_read(database,
                             "SELECT id, name, scope, request, cancelled, created_ms, report,"
-                            "  (SELECT max(sequence) FROM events WHERE build = builds.id)"
+                            "  (SELECT max(sequence) FROM events WHERE build = builds.id),"
+                            "  (SELECT time_ms FROM events WHERE build = builds.id"
+                            "    AND type = 'started' ORDER BY sequence LIMIT 1)"
                             " FROM builds WHERE finished_ms = 0 ORDER BY id",
                             NULL, load_row, &loader, err);
     *last_id = loader.last_id;

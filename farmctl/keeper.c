@@ -13,8 +13,10 @@ static bool replace(struct keeper *keeper, const char *daemon)
     terminal_print(stderr, "note: ", "the embedded %s is gone; starting another", daemon);
     AUTO(connection) again = {.needs_worker = true, keeper->connection->sandbox, &keeper->stop};
     struct error err = {0};
-    if (connection_open(&again, &err))
+    if (connection_open(&again, &err)) {
+        channel_await(client_channel(keeper->connection->client), 2 * PERIOD_MS);
         return true;
+    }
     if (!cancel_fired(&keeper->stop))
         terminal_error(stderr, "", &err);
     return false;

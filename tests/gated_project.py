@@ -8,7 +8,7 @@ from pathlib import Path
 from native_project import MODULE, SUFFIX, TAGS, empty_python
 from ready_project import PYPROJECT, finish
 
-from harness import Farm, send_signal, wait_until, write_files
+from harness import TIMEOUT, Farm, send_signal, wait_until, write_files
 
 GATE = "sleep 876"
 TASK = f"""
@@ -81,7 +81,7 @@ class Gated:
 
     def report(self, farm, child, status=0):
         """Lets the build run to its end."""
-        wait_until(lambda: open_gates(farm) or child.poll() is not None, "the end", pause=0.05)
+        wait_until(lambda: open_gates(farm) or child.poll() is not None, "the end", TIMEOUT, 0.05)
         out, child.messages = finish(child, status)
         report = json.loads(out)
         for wheel in report["wheels"]:

@@ -1,14 +1,17 @@
 """`farmctl backup`, and coordinators that start from what it wrote."""
 
 import json
+import random
 import shutil
 
 import pytest
 from cache_project import cache, compile_all, stop_daemons, write_source
 from gated_project import assert_ran_once
-from ready_project import failure
+from ready_project import failure, project
+from relay import Relay
+from secure_farm import SecureFarm
 
-from harness import write_files
+from harness import wait_until, write_files
 
 
 def backup(farm, folder):
@@ -30,6 +33,47 @@ def test_a_backup_from_mid_build_finishes_that_build(farm, other_farm, gated):
     wheel = other_farm.work / other_farm.ctl("download", 1).stdout.strip()
     assert wheel.read_bytes() == gated.wheel
     assert_ran_once(other_farm, 1)
+
+
+def test_workers_and_tokens_outlast_the_loss_of_the_home(farm):
+    secure = SecureFarm(farm)
+    secure.join("box")
+    user, revoked = secure.token("submit"), secure.token("admin")
+    farm.ctl("token", "revoke", revoked)
+    folder, home = farm.root / "backup", farm.home / "coordinator"
+    failure(farm, 2, "backup", folder, env=secure.user(user))
+    assert not list(folder.iterdir())
+    farm.ctl("backup", folder, env=secure.user(secure.token("admin")))
+
+    secure.coordinator.kill()
+    secure.coordinator.wait()
+    shutil.rmtree(home)
+    shutil.copytree(folder, home)
+    secure.restart()
+    wait_until(lambda: farm.info()["workers"], "the worker to come back")
+    write_source(farm.work, "a")
+    assert farm.run("cc -c a.c", env=secure.user(user)).report["steps"]["ran"] == {"g++": 1}
+    failure(farm, 2, "status", env=secure.user(revoked))
+
+
+def test_an_interrupted_backup_leaves_the_earlier_one(farm, other_farm):
+    farm.start_coordinator()
+    folder = farm.root / "backup"
+    farm.ctl("run", "true")
+    backup(farm, folder)
+    source = project(farm)
+    (source / "noise").write_bytes(random.Random(1).randbytes(6 << 20))
+    farm.ctl("submit", "--detach", source)
+    with Relay(farm.port) as relay:
+        relay.at("down", 3 << 20, relay.flowing.clear)
+        child = farm.spawn("farmctl", "backup", folder, env={"FARM_COORDINATOR": relay.address})
+        wait_until(lambda: not relay.flowing.is_set(), "the backup to be half done")
+        assert "another backup" in failure(farm, 2, "backup", folder)
+        child.kill()
+        child.wait()
+    shutil.copytree(folder, other_farm.home / "coordinator")
+    assert [build["id"] for build in other_farm.info()["builds"]] == [1]
+    assert backup(farm, folder)["new_bytes"] >= 6 << 20
 
 
 def test_a_later_backup_takes_only_what_changed(farm, other_farm):

@@ -11,6 +11,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from gated_project import workers_of
 
 from harness import BIN, needs_nvcc, write_files
 
@@ -68,7 +69,7 @@ def start_bare_worker(farm, root, *flags):
     launcher += ["/proc", "--bind", farm.root, farm.root, "--setenv", "PATH", "/usr/bin:/bin"]
     launcher += ["--unsetenv", "CUDA_HOME", "--die-with-parent"]
     before = farm.info()["workers"]
-    args = ["--home", farm.root / "bare", "--name", "bare", *flags]
+    args = ["--home", farm.root / "bare", "--name", "bare", "--gpus", "none", *flags]
     farm.start_daemon(
         f"{PROGRAMS}/farm-worker",
         "bare",
@@ -95,3 +96,12 @@ def test_host_and_device_steps_give_the_same_bytes(farm, other_farm, root):
     assert report["steps"] == usual["steps"]
     assert {"g++", "cudafe++", "cicc", "ptxas"} <= set(report["steps"]["ran"])
     assert not any("whole" in event["data"] for event in farm.events(1, "compile"))
+
+
+def test_a_build_is_driven_where_there_is_a_compiler(farm, gated, root):
+    farm.start_coordinator()
+    start_bare_worker(farm, root)
+    farm.start_worker("--slots", 0, name="driver")
+    gated.assert_unharmed(farm, gated.submit(farm))
+    assert workers_of(farm, "started") == ["driver"]
+    assert workers_of(farm, "step_finished") == ["bare", "bare"]

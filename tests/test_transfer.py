@@ -51,6 +51,7 @@ def test_a_source_and_a_wheel_go_on_where_they_stopped(farm, relay, maker, fault
     def across_a_fault(direction, store, *args):
         relay.at(direction, 20 * MIB, relay.flowing.clear)
         child = farm.spawn("farmctl", *args, env=through(relay))
+        wait_until(lambda: not relay.flowing.is_set(), "the relay to stall")
         wait_until(
             lambda: any(path.stat().st_size >= 18 * MIB for path in store.glob("partial/*")),
             "most of the blob to arrive",

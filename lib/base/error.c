@@ -35,8 +35,13 @@ bool error_errno(struct error *err, const char *format, ...)
     error_set(err, number == ENOENT ? ERROR_NOT_FOUND : ERROR_SYSTEM, "%s: %s", text,
               strerror(number));
     if (number == ENOSPC || number == EDQUOT)
-        error_hint(err, "free some space on that disk, or move FARM_HOME to a larger one");
+        error_hint(err, FREE_SOME_SPACE " on that disk, or move FARM_HOME to a larger one");
     return false;
+}
+
+bool error_is_full_disk(const struct error *err)
+{
+    return str_starts(err->hint, FREE_SOME_SPACE);
 }
 
 bool error_wrap(struct error *err, const char *format, ...)

@@ -42,6 +42,11 @@ bool error_retitle(struct error *err, enum error_kind kind, const char *format, 
 bool error_cause(struct error *err, const char *format, ...) PRINTF(2, 3);
 bool error_hint(struct error *err, const char *format, ...) PRINTF(2, 3);
 
+/* Every hint about a full disk starts so, which is how one is known after it has crossed the wire.
+ */
+#define FREE_SOME_SPACE "free some space"
+bool error_is_full_disk(const struct error *err);
+
 void error_print(const struct error *err, FILE *stream);
 
 /* 1 for the package's failure, 2 for bad usage, 3 for the farm's failure. */

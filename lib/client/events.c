@@ -65,7 +65,7 @@ bool events_read(struct event_reader *reader, struct client *client, struct erro
     if (!reader->snapshot && !patience_read_limit(&patience.limit_ms, err))
         return false;
     while (!read_stream(reader, client, &patience, err)) {
-        if (!patience_wait(&patience, reader->impatient, err))
+        if (!patience_wait(&patience, client_channel(client), reader->impatient, err))
             return false;
         if (patience.failures == 1 && reader->link_changed)
             reader->link_changed(reader->context, err);

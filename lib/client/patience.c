@@ -7,8 +7,8 @@
 
 enum {
     DEFAULT_SECONDS = 600, /* enough for the coordinator's machine to reboot */
-    PAUSE_STEP_MS = 50,
-    LONGEST_PAUSE_MS = 1000,
+    PAUSE_MS = 100,
+    AWAIT_MS = 500,       /* an interrupt waits this long */
     CONNECTED_MS = 60000, /* no attempt to connect takes this long */
 };
 
@@ -30,13 +30,16 @@ bool error_is_disconnection(const struct error *err, const struct cancel *cancel
            !cancel_fired(cancel);
 }
 
-bool patience_wait(struct patience *patience, struct cancel *cancel, const struct error *err)
+bool patience_wait(struct patience *patience, struct channel *channel, struct cancel *cancel,
+                   const struct error *err)
 {
     int64_t now = clock_steady_ms();
     if (patience->failures++ == 0 || now - patience->last_ms > CONNECTED_MS)
         patience->first_ms = now;
     patience->last_ms = now;
-    int64_t pause_ms = (int64_t)patience->failures * PAUSE_STEP_MS;
-    return error_is_disconnection(err, cancel) && now - patience->first_ms < patience->limit_ms &&
-           cancel_sleep(cancel, pause_ms < LONGEST_PAUSE_MS ? pause_ms : LONGEST_PAUSE_MS);
+    if (!error_is_disconnection(err, cancel) || now - patience->first_ms >= patience->limit_ms ||
+        !cancel_sleep(cancel, PAUSE_MS))
+        return false;
+    channel_await(channel, AWAIT_MS);
+    return true;
 }

@@ -1,7 +1,7 @@
 /* Trying again while the coordinator cannot be reached. Set `limit_ms`; 0 never tries again. */
 #pragma once
 
-#include "lib/base/cancel.h"
+#include "lib/rpc/channel.h"
 
 struct patience {
     int64_t limit_ms;
@@ -17,4 +17,5 @@ bool patience_read_limit(int64_t *limit_ms, struct error *err);
 bool error_is_disconnection(const struct error *err, const struct cancel *cancel);
 
 /* After a failure: pauses, and returns true if the call should be made again. */
-bool patience_wait(struct patience *patience, struct cancel *cancel, const struct error *err);
+bool patience_wait(struct patience *patience, struct channel *channel, struct cancel *cancel,
+                   const struct error *err);

@@ -69,7 +69,7 @@ static bool persist(const struct carrier *carrier, struct route *route, const st
             (!count || (settle_coding(route, cancel, err) &&
                         carry(carrier, route, blobs, count, cancel, err))))
             return true;
-    } while (patience_wait(&patience, cancel, err));
+    } while (patience_wait(&patience, route->channel, cancel, err));
     return false;
 }
 

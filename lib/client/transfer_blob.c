@@ -129,20 +129,22 @@ bool send_stream(const struct route *route, const struct blob *blob, struct canc
 static bool fetch_from(const struct route *route, const struct blob *blob, uint64_t offset,
                        struct cancel *cancel, struct error *err)
 {
-    AUTO_PTR(upload) upload = upload_resume(route->store, "", &blob->digest, offset, err);
-    if (!upload)
-        return false;
-    AUTO(expander) expander = {upload_take, upload};
     AUTO_FREE char *name = resource_name(route, "", blob);
     Bytestream__ReadRequest request = BYTESTREAM__READ_REQUEST__INIT;
     request.resource_name = name;
     request.read_offset = (int64_t)offset;
     AUTO_PTR(stream) stream = stream_open(route->channel, BYTE_STREAM, "Read", cancel);
     stream_send(stream, &request.base, true);
-    for (;;) {
-        AUTO_MESSAGE Bytestream__ReadResponse *piece = stream_receive(stream, err);
-        if (!piece)
-            break;
+    AUTO_MESSAGE Bytestream__ReadResponse *piece = stream_receive(stream, err);
+    if (!piece && err->kind != ERROR_NONE)
+        return false;
+
+    /* Only now, so that a try without a connection copies nothing. */
+    AUTO_PTR(upload) upload = upload_resume(route->store, "", &blob->digest, offset, err);
+    if (!upload)
+        return false;
+    AUTO(expander) expander = {upload_take, upload};
+    for (; piece; auto_message(&piece), piece = stream_receive(stream, err)) {
         const ProtobufCBinaryData *data = &piece->data;
         if (route->coding == CODING_ZSTD
                 ? !expander_add(&expander, data->data, data->len, blob->digest.size, err)

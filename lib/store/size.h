@@ -4,8 +4,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "lib/base/error.h"
+
 #define DEFAULT_CACHE_LIMIT (UINT64_C(20) << 30)
-#define FULL_DISK_HINT "free some space on that disk, for example with `farmctl cache gc --to SIZE`"
+#define FULL_DISK_HINT \
+    FREE_SOME_SPACE " on that disk, for example with `farmctl cache gc --to SIZE`"
 
 /* "0", or a whole number with K, M, G or T, which are powers of 1024. At most INT64_MAX. */
 bool size_parse(const char *text, uint64_t *bytes);

@@ -1,16 +1,27 @@
 """Damage to each thing that is stored, and a full disk."""
 
+import hashlib
 import os
 import re
 import shutil
+import time
 from pathlib import Path
 
 import pytest
-from cache_project import cache, compile_all, disk_usage, query, reasons, stop_daemons, write_source
+from cache_project import (
+    cache,
+    compile_all,
+    disk_usage,
+    last_steps,
+    query,
+    reasons,
+    stop_daemons,
+    write_source,
+)
 from hosts import fill_disk, tmpfs
 from ready_project import LIKE, failure, project
 
-from harness import wait_until
+from harness import slow, wait_until
 
 
 def flip(path):
@@ -90,6 +101,19 @@ def test_damage_is_never_served_and_is_mended(farm, what):
     write_source(farm.work, "new")
     assert compile_all(farm, "big", "small", "new") == [*lost, "new"]
     assert compile_all(farm, "big", "small", "new") == []
+
+
+@slow
+def test_copies_that_rot_under_a_running_worker_are_fetched_again(farm):
+    for name in ["old", "new"]:
+        write_source(farm.work, name)
+    compile_all(farm, "old")
+    DAMAGE["the worker's copies"][0](farm.home)
+    time.sleep(10)  # for which a check holds
+    assert compile_all(farm, "new") == ["new"]
+    assert last_steps(farm)["ran"] == {"g++": 1}
+    compiler = max(farm.home.glob("worker/store/blobs/*/*.x"), key=lambda path: path.stat().st_size)
+    assert hashlib.sha256(compiler.read_bytes()).hexdigest() == compiler.stem
 
 
 def test_a_memo_with_wrong_digests_is_not_believed(farm):

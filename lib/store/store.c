@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/lock.h"
 #include "lib/base/path.h"
@@ -14,6 +15,14 @@
 
 enum {
     MAX_CHECKED = 1 << 18, /* about 50 MB; past it, files are checked again */
+    /* Tools read a copy in place, where nothing else would notice rot. Steps that start together
+     * share a check. */
+    COPY_TRUSTED_MS = 10000,
+};
+
+struct check {
+    ino_t inode; /* whose bytes were right; 0 for a row */
+    int64_t time_ms;
 };
 
 struct store *store_open(const char *dir, enum store_mode mode, struct error *err)
@@ -83,8 +92,8 @@ bool store_has(struct store *store, const struct digest *digest)
 
 static void note_checked(struct store *store, const char *path, ino_t inode)
 {
-    ino_t *value = NEW(ino_t);
-    *value = inode;
+    struct check *value = NEW(struct check);
+    *value = (struct check){inode, clock_steady_ms()};
     LOCK(&store->mutex);
     if (store->checked.count >= MAX_CHECKED)
         map_release(&store->checked);
@@ -95,8 +104,9 @@ static void note_checked(struct store *store, const char *path, ino_t inode)
 static bool was_checked(struct store *store, const char *path, const struct stat *st)
 {
     LOCK(&store->mutex);
-    const ino_t *inode = map_get(&store->checked, path_base(path));
-    return inode && *inode == st->st_ino && st->st_mtime == STORE_MTIME;
+    const struct check *check = map_get(&store->checked, path_base(path));
+    return check && check->inode == st->st_ino && st->st_mtime == STORE_MTIME &&
+           (store->mode == STORE_DURABLE || clock_steady_ms() - check->time_ms < COPY_TRUSTED_MS);
 }
 
 static bool row_was_checked(struct store *store, const struct digest *digest)

@@ -36,7 +36,10 @@ bool store_has(struct store *store, const struct digest *digest);
 bool store_read(struct store *store, const struct digest *digest, struct strbuf *out,
                 struct error *err);
 
-/* The blob's own file, which nobody may write to. A process checks each file once. */
+/*
+ * The blob's own file, which nobody may write to. A process checks each file once; in a cache,
+ * again after 10 s.
+ */
 char *store_locate(struct store *store, const struct digest *digest, bool executable,
                    struct error *err);
 

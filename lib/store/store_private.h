@@ -15,7 +15,7 @@ struct store {
     struct layout layout;
     atomic_ulong next_temp;
     pthread_mutex_t mutex;
-    struct map checked; /* a blob's file name, to the ino_t whose bytes were right; 0 for a row */
+    struct map checked; /* a blob's file name, to its last check */
 
     pthread_mutex_t uses_mutex;
     struct map uses; /* see store_take_uses() */

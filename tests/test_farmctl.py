@@ -155,7 +155,8 @@ def test_a_matrix_gives_the_worst_status_and_every_wheel(farm):
         for version in ["2.1.0", "2.2.0", "2.3.0"]:
             index.add_torch(version)
         for version in ["2.1.0", "2.3.0"]:
-            (folder / version).write_bytes(make_wheel("ready", "1.0", {"ready.py": version})[1])
+            files = {"ready.py": f"# {version}"}
+            (folder / version).write_bytes(make_wheel("ready", "1.0", files)[1])
         args = ["submit", "--json", folder, "--torch", "2.1.0,2.2.0,2.3.0"]
         done = farm.ctl(*args, env=only_index(farm, index.url), check=False)
     report = json.loads(done.stdout)

@@ -50,6 +50,10 @@ def test_a_wheel_for_another_gpu_is_not_checked(capability, farm, sample):
 def test_a_recipes_wheel_passes(farm, recipe):
     if not (python := os.environ.get("FARM_TEST_TORCH")):
         pytest.skip("FARM_TEST_TORCH names no Python that has torch")
-    build = farm.ctl("submit", "--detach", recipe, "--like", python).stdout.strip()
+    flags = ["--like", python]
+    if sdists := os.environ.get("FARM_TEST_SDISTS"):
+        name, _, version = recipe.rpartition("-")
+        flags += ["--source", f"{sdists}/{name.replace('-', '_')}-{version}.tar.gz"]
+    build = farm.ctl("submit", "--detach", recipe, *flags).stdout.strip()
     assert farm.spawn("farmctl", "watch", build, stderr=None).wait() == 0
     assert states(check(farm, build, "--require-gpu")) == ("passed", "passed")

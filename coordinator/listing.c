@@ -119,7 +119,9 @@ bool listing_file(struct database *database, const char *tag, const char *path,
 
 /* A later build that made the same bytes takes the row over, so the report is asked too. */
 static const char SELECTED[] =
-    "SELECT json_set(" ENTRY ", '$.id', id, '$.source', source, '$.files', json(files))"
+    "SELECT json_set(" ENTRY ", '$.id', id, '$.source', source, '$.files', json(files),"
+    "  '$.check', json((SELECT result FROM checks WHERE sha256 = entry ->> 'sha256'"
+    "   AND scope = '" SCOPE_TRUSTED "' ORDER BY failed DESC, gpu = '', rowid DESC)))"
     " FROM wheels WHERE name = ?2 OR build = ?1 OR entry ->> 'sha256' IN"
     "  (SELECT value ->> 'sha256' FROM builds,"
     "   json_each(iif(json_valid(report), report, '{}'), '$.wheels') WHERE builds.id = ?1)"

@@ -4,15 +4,13 @@
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
 #include "lib/base/version.h"
+#include "lib/index/entry.h"
 #include "lib/recipe/url.h"
 
 /* The members of a spec that change nothing in a wheel, or are paths on the submitter's machine. */
 static const char *const NO_SETTINGS[] = {
     "format", "name",  "provenance",   "refresh",        "verify",        "cuda_home",
     "like",   "check", "check_script", "check_requires", "check_timeout", "require_gpu"};
-
-/* The members of a check's result that are about the farm, and not about the wheel. */
-static const char *const OF_ONE_RUN[] = {"worker", "output", "wall_ms", "cached"};
 
 static const char *const SECRET_WORDS[] = {"token", "secret", "passw", "key", "credential", "auth"};
 
@@ -60,22 +58,19 @@ static void scrub_urls(json_t *value)
 
 char *manifest_text(const json_t *entry, json_t *spec, const json_t *report, const json_t *audit)
 {
-    AUTO_JSON *shared = json_pack(
-        "{si ss sO sO? sO? sO? sO? sO? sO? sO? so sO?}", "format", 1, "wheelfarm",
-        WHEELFARM_VERSION, "wheel", entry, "recipe", json_object_get(spec, "name"), "source",
-        json_object_get(spec, "provenance"), "settings", spec, "environment",
-        json_object_get(report, "environment"), "lock", json_object_get(audit, "lock"), "toolchain",
-        json_object_get(audit, "toolchain"), "audit", json_object_get(report, "audit"), "checks",
-        report_checks(report), "check", json_object_get(report, "check"));
+    AUTO_JSON *shared =
+        json_pack("{si ss sO sO? sO? sO? sO? sO? sO? sO? so}", "format", 1, "wheelfarm",
+                  WHEELFARM_VERSION, "wheel", entry, "recipe", json_object_get(spec, "name"),
+                  "source", json_object_get(spec, "provenance"), "settings", spec, "environment",
+                  json_object_get(report, "environment"), "lock", json_object_get(audit, "lock"),
+                  "toolchain", json_object_get(audit, "toolchain"), "audit",
+                  json_object_get(report, "audit"), "checks", report_checks(report));
     AUTO_JSON *manifest = json_deep_copy(shared);
     json_t *settings = json_object_get(manifest, "settings");
     for (size_t i = 0; i < COUNT_OF(NO_SETTINGS); i++)
         json_object_del(settings, NO_SETTINGS[i]);
-    for (size_t i = 0; i < COUNT_OF(OF_ONE_RUN); i++)
-        json_object_del(json_object_get(manifest, "check"), OF_ONE_RUN[i]);
     withhold_secrets(json_object_get(settings, "env"));
     withhold_secrets(json_object_get(settings, "settings"));
     scrub_urls(manifest);
-    AUTO_FREE char *text = json_dumps(manifest, JSON_INDENT(2) | JSON_SORT_KEYS);
-    return str_format("%s\n", text);
+    return entry_manifest_text(manifest, json_object_get(report, "check"));
 }

@@ -125,6 +125,21 @@ json_t *entry_read(const char *name, const struct digest *digest, const char *pa
                      index, "tag", tag);
 }
 
+char *entry_manifest_text(json_t *manifest, const json_t *check)
+{
+    /* The others are about the farm, or are whatever the package printed. */
+    static const char *const kept[] = {"imports", "kernels", "gpu", "python", "torch", "script"};
+    if (json_is_object(check)) {
+        json_t *result = json_object();
+        for (size_t i = 0; i < COUNT_OF(kept); i++)
+            json_object_set(result, kept[i], json_object_get(check, kept[i]));
+        json_object_set_new(manifest, "check", result);
+        json_object_update_existing(json_object_get(manifest, "checks"), result);
+    }
+    AUTO_FREE char *text = json_dumps(manifest, JSON_INDENT(2) | JSON_SORT_KEYS);
+    return str_format("%s\n", text);
+}
+
 bool entry_fits(const json_t *entry, const char *index)
 {
     const char *own = json_get_string(entry, "index") ?: "";

@@ -24,6 +24,9 @@
 json_t *entry_read(const char *name, const struct digest *digest, const char *path,
                    const json_t *environment, struct strbuf *metadata, struct error *err);
 
+/* A manifest as its file holds it, with this result of a check, if any. The caller frees it. */
+char *entry_manifest_text(json_t *manifest, const json_t *check);
+
 /* A wheel also belongs to the indexes that only add what it does not need. */
 bool entry_fits(const json_t *entry, const char *index);
 

@@ -250,6 +250,7 @@ static void restore(void *co, struct journal *journal)
 {
     struct build *build = adopt(co, journal);
     build->started_ms = journal->started_ms;
+    build->restored_ms = uv_now(&build->co->loop);
     if (journal->cancelled) {
         build_cancel(build);
     } else if (!journal->request) {

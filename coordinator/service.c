@@ -227,11 +227,7 @@ static void handle_finish(void *context, struct call *call, const void *request)
             delivery_start(build, call, result);
         return;
     }
-    if (err.kind == ERROR_CANCELLED && build->lease.worker && !build->outcome) {
-        /* Nobody asked for that, so the worker is leaving. */
-        error_set(&err, ERROR_UNAVAILABLE, "worker %s gave it up",
-                  build->lease.worker->hello->name);
-        build_lose_driver(build, &err);
+    if (setback_absorb(build, &err)) {
         database_acknowledge(build->co->database, call, NULL);
         return;
     }

@@ -55,7 +55,22 @@ static bool choose(struct publication *publication, const char *text, struct err
     return wheels != NULL;
 }
 
-static bool pack(const struct connection *connection, struct shipment *shipment, struct error *err)
+/* The wheel may have been checked since its manifest was made. */
+static bool add_manifest(struct shipment *shipment, const char *stored, const char *scratch,
+                         struct error *err)
+{
+    AUTO_JSON *manifest = json_load_file(stored, 0, NULL);
+    if (!manifest)
+        return error_set(err, ERROR_SYSTEM, "the coordinator sent a bad manifest");
+    AUTO_FREE char *text = entry_manifest_text(manifest, json_object_get(shipment->entry, "check"));
+    AUTO_FREE char *path = path_join(scratch, MANIFEST_NAME);
+    struct digest digest = digest_of(text, strlen(text));
+    shipment_add(shipment, MANIFEST_NAME, path, &digest);
+    return file_write(path, text, strlen(text), 0644, err);
+}
+
+static bool pack(const struct connection *connection, struct shipment *shipment,
+                 const char *scratch, struct error *err)
 {
     size_t i;
     json_t *file;
@@ -69,7 +84,10 @@ static bool pack(const struct connection *connection, struct shipment *shipment,
             client_locate(connection->client, &digest, false, connection->cancel, err);
         if (!local)
             return error_wrap(err, "fetching %s", name);
-        shipment_add(shipment, name, local, &digest);
+        if (!str_equal(name, MANIFEST_NAME))
+            shipment_add(shipment, name, local, &digest);
+        else if (!add_manifest(shipment, local, scratch, err))
+            return false;
     }
     return shipment->count || error_set(err, ERROR_SYSTEM, "the coordinator sent no files");
 }
@@ -80,7 +98,7 @@ static bool ship(struct publication *publication, json_t *wheel, struct error *e
     AUTO(shipment) shipment = {wheel, json_get_string(wheel, "source")};
     AUTO_FREE char *home = connection_client_path(".");
     AUTO_TEMP_DIR char *scratch = dir_make_temp(home, "publish-", err);
-    if (!scratch || !pack(&publication->connection, &shipment, err) ||
+    if (!scratch || !pack(&publication->connection, &shipment, scratch, err) ||
         !shipment_send(&shipment, publication->target, scratch, err))
         return error_wrap(err, "publishing %s", name);
     json_object_set_new(wheel, "sent", json_integer((json_int_t)shipment.sent));

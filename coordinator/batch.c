@@ -2,7 +2,7 @@
 
 /* It bounds how long the loop is busy with one batch's ends. */
 enum {
-    BATCH_LIMIT = 4096
+    BATCH_LIMIT = 2048
 };
 
 static bool run_batch(struct work *work, struct error *err)

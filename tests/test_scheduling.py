@@ -66,6 +66,8 @@ def test_a_drained_worker_ends_its_step_and_stays_drained_across_restarts(farm):
     farm.start_coordinator(port=farm.port)
     after = {"old": ("drained", True), "new": ("ready", True)}
     wait_until(lambda: states(farm) == after, "both to join again")
+    built = farm.submit(project(farm), *LIKE)
+    assert farm.events(built["id"], "started")[0]["data"]["worker"] == "new"
     farm.ctl("workers", "resume", "old")
     assert states(farm)["old"] == ("ready", True)
 

@@ -1,6 +1,6 @@
 """Builds one package with Wheelfarm, plain pip, ccache and sccache, and compares their times.
 Other benchmarks, each with its own --help: `./dev bench calls`, `pack`, `throughput`, `replay`,
-`failover` and `spread`.
+`failover`, `spread` and `pythons`.
 
 Exit status: 0 if every case finished or met the time limit; 1 if one failed or has a warning;
 2 for bad usage.
@@ -27,6 +27,7 @@ import calls
 import environment
 import failover
 import pack
+import pythons
 import replay
 import spread
 import throughput
@@ -230,7 +231,7 @@ def main() -> int:
         "pack": (functools.partial(parse_mode_arguments, pack, add_common_options), pack.run),
         "spread": (functools.partial(parse_mode_arguments, spread, add_job_options), run_spread),
     }
-    for mode in (throughput, replay, failover):
+    for mode in (throughput, replay, failover, pythons):
         parse_mode = functools.partial(parse_mode_arguments, mode, add_programs_option)
         modes[mode.__name__] = (parse_mode, mode.run)
     parse, measure = modes.get("".join(sys.argv[1:2]), (parse_arguments, run))

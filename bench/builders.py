@@ -203,7 +203,7 @@ class Wheelfarm(Builder):
     def command(self, wheels: Path) -> list[str]:
         package = self.job.package
         what = [str(self.copy)] if package.folder else [package.name, "--source", str(self.copy)]
-        choices = ["--like", str(self.job.python), "--arch", self.job.arch]
+        choices = ["--like", str(self.job.python), "--arch", self.job.arch, "--no-check"]
         return ["farmctl", "submit", *what, *choices, "--out", str(wheels), "--json"]
 
     def tally(self, log: Path) -> Tally:

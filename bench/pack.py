@@ -89,7 +89,7 @@ def run(options: argparse.Namespace, scratch: Path) -> int:
 
     processes.become_subreaper()
     try:
-        command = ["farmctl", "submit", project, "--like", python, "--arch", "8.0"]
+        command = ["farmctl", "submit", project, "--like", python, "--arch", "8.0", "--no-check"]
         with subprocess.Popen(command, env=env, cwd=scratch, stdout=2) as submit:
             samples = watch(submit, home)
         if submit.returncode:

@@ -27,7 +27,8 @@ struct check {
     char *place, *worker; /* of the last turn */
     bool on_gpu;
     struct map refused;
-    char *refusal; /* the last */
+    char *refusal;    /* the last */
+    uint64_t lost_ms; /* when it last lost a GPU worker, which may be back soon; or 0 */
 
     struct work work;
     struct change change;
@@ -97,6 +98,7 @@ bool check_begin(struct build *build, const Farm__BuildResult *built)
     struct check *check = build->check = NEW(struct check);
     *check = (struct check){build, spec, message_copy(built), .refused = {.free_value = free}};
     check->wheel = built ? check->built->wheels[0] : request->wheel;
+    check->lost_ms = build->restored_ms;
     check->driver = build->lease.worker ? build->lease.worker->id : 0;
     check->key = (struct verdict_key){check->wheel->digest->hash, build->journal.scope,
                                       digest_of_method(&spec, environment)};
@@ -201,6 +203,8 @@ void check_end_turn(struct build *build, const struct error *failure)
     /* One that only lost its connection may have another turn when it is back. */
     if (!failure || (failure->kind != ERROR_UNAVAILABLE && failure->kind != ERROR_CANCELLED))
         map_put(&check->refused, check->place, xstrdup(check->refusal));
+    else if (check->on_gpu)
+        check->lost_ms = uv_now(&build->co->loop);
     if (!build->outcome && !build->co->stopping) {
         build_notice(build, check->refusal);
         wait_for_place(check);
@@ -270,8 +274,16 @@ static void place_on_cpu(struct check *check, const struct check_wish *wish, con
         reuse_earlier(check, reason);
     else if (place.worker)
         start_turn(check, &place, reason);
-    else if (!place.coming && LIST_HEAD_OF(&co->workers, struct worker, link))
+    else if (!place.coming && !place.resting && LIST_HEAD_OF(&co->workers, struct worker, link))
         give_up(check, check->refusal ?: "no worker takes checks of this wheel");
+    else if (place.resting)
+        build_notice(check->build, "waiting for a worker that takes work, to check the wheel");
+}
+
+static bool expects_return(const struct check *check)
+{
+    const struct coordinator *co = check->build->co;
+    return check->lost_ms && uv_now(&co->loop) - check->lost_ms < co->options->lease_ms;
 }
 
 static void place_check(struct check *check, struct map *busy)
@@ -293,12 +305,16 @@ static void place_check(struct check *check, struct map *busy)
     /* A module with GPU code may need the driver just to load. */
     if (spec->check_script || (spec->arch.count && !check->earlier))
         place = check_place_on_gpu(check->build->co, &wish, &why_not);
+    if (check->lost_ms && check->refusal && !strvec_contains(&why_not, check->refusal))
+        strvec_push(&why_not, check->refusal);
     AUTO_FREE char *reason = why_no_kernels(spec, &why_not);
     if (place.worker) {
         map_put(busy, place.gpu->uuid, NULL);
         start_turn(check, &place, spec->check_script ? "" : reason);
     } else if (place.coming) {
         build_notice(check->build, "waiting for a GPU that runs another check");
+    } else if (spec->check_script && expects_return(check)) {
+        build_notice(check->build, "waiting for GPU workers to join again");
     } else {
         place_on_cpu(check, &wish, reason);
     }

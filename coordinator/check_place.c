@@ -14,9 +14,14 @@ const char *check_place_name(const struct check_place *place)
 
 static bool is_fit(const struct worker *worker, const struct check_wish *wish)
 {
-    return worker->hello->checks && worker_takes_work(worker) &&
-           str_equal(worker->hello->cpu, wish->request->cpu) &&
+    return worker->hello->checks && str_equal(worker->hello->cpu, wish->request->cpu) &&
            (wish->trusted || worker->hello->sandboxed);
+}
+
+/* A worker that is being drained still finishes the build that it has. */
+static bool is_willing(const struct worker *worker, const struct check_wish *wish)
+{
+    return worker_takes_work(worker) || worker->id == wish->driver;
 }
 
 /* The nearer to where it was built, the less there is to install. */
@@ -49,6 +54,11 @@ struct check_place check_place_on_gpu(struct coordinator *co, const struct check
     LIST_EACH (worker, &co->workers, struct worker, link) {
         if (!is_fit(worker, wish))
             continue;
+        if (!is_willing(worker, wish)) {
+            if (worker->hello->n_gpus)
+                add_reason(why_not, "a GPU worker is drained or set aside");
+            continue;
+        }
         for (size_t i = 0; i < worker->hello->n_gpu_faults; i++)
             add_reason(why_not, worker->hello->gpu_faults[i]);
         for (size_t i = 0; i < worker->hello->n_gpus; i++) {
@@ -73,8 +83,12 @@ struct check_place check_place_on_cpu(struct coordinator *co, const struct check
     LIST_EACH (worker, &co->workers, struct worker, link) {
         const Farm__WorkerHello *hello = worker->hello;
         unsigned room = hello->drivers ?: hello->n_gpus > 0;
-        if (room && is_fit(worker, wish) && !map_has(wish->refused, hello->name))
+        if (!room || !is_fit(worker, wish) || map_has(wish->refused, hello->name))
+            continue;
+        if (is_willing(worker, wish))
             offer(&best, (struct check_place){worker}, worker->driving < room, wish);
+        else
+            best.resting = true;
     }
     return best;
 }

@@ -17,7 +17,8 @@ struct check_wish {
 struct check_place {
     struct worker *worker; /* NULL if there is none now */
     const Farm__Gpu *gpu;
-    bool coming; /* a place that would do is busy */
+    bool coming;  /* a place that would do is busy */
+    bool resting; /* a worker that would do for the imports takes no work */
 };
 
 /* Adds to `why_not` what is wrong with each GPU that will not do. */

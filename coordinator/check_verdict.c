@@ -16,8 +16,8 @@ bool verdict_find(struct database *database, const struct verdict_key *key, json
     return database_read(
         database,
         "SELECT failed, result FROM checks"
-        " WHERE sha256 = ? AND scope IN (?, '" SCOPE_TRUSTED "') AND (key = ? OR failed)"
-        " ORDER BY failed DESC, gpu = '', rowid DESC",
+        " WHERE sha256 = ? AND scope IN (?, '" SCOPE_TRUSTED
+        "') AND (key = ? OR failed)" VERDICT_MOST_TELLING_FIRST,
         SQL_VALUES(SQL_TEXT(key->sha256), SQL_TEXT(key->scope), SQL_TEXT(key->how.hex)),
         take_result, result, err);
 }
@@ -27,6 +27,16 @@ static bool is_known(const char *state)
     return str_equal(state, "passed") || str_equal(state, "failed");
 }
 
+static bool follow_in_index(struct sql *sql, const char *sha256, struct error *err)
+{
+    return sql_run(sql,
+                   "UPDATE wheels SET failed = now, listed_ms = iif(now, 0, listed_ms) FROM"
+                   " (SELECT max(failed) AS now FROM checks WHERE sha256 = ?1 AND scope = ?2)"
+                   " WHERE entry ->> 'sha256' = ?1",
+                   SQL_VALUES(SQL_TEXT(sha256), SQL_TEXT(SCOPE_TRUSTED)), err);
+}
+
+/* Imports that pass say nothing of kernels, and so do not replace what is known of those. */
 bool verdict_store(struct sql *sql, const struct verdict_key *key, const json_t *result,
                    struct error *err)
 {
@@ -34,8 +44,7 @@ bool verdict_store(struct sql *sql, const struct verdict_key *key, const json_t 
     const char *state = is_known(kernels) ? kernels : json_get_string(result, "imports");
     if (!is_known(state))
         return true;
-    const char *gpu =
-        is_known(kernels) ? json_get_string(json_object_get(result, "gpu"), "name") : NULL;
+    const char *gpu = json_get_string(json_object_get(result, "gpu"), "name");
     AUTO_FREE char *text = json_canonical(result);
     const struct sql_value values[] = {SQL_TEXT(key->sha256),
                                        SQL_TEXT(key->scope),
@@ -43,13 +52,24 @@ bool verdict_store(struct sql *sql, const struct verdict_key *key, const json_t 
                                        SQL_TEXT(key->how.hex),
                                        SQL_INT(str_equal(state, "failed")),
                                        SQL_TEXT(text)};
-    return sql_run(sql, "DELETE FROM checks WHERE sha256 = ? AND scope = ? AND gpu IN ('', ?)",
+    return sql_run(sql,
+                   "DELETE FROM checks WHERE sha256 = ?1 AND scope = ?2 AND gpu IN ('', ?3) AND"
+                   " (?5 OR ?6 ->> 'kernels' = 'passed' OR result ->> 'kernels' = 'not checked')",
                    values, err) &&
-           sql_run(sql, "INSERT INTO checks VALUES (?, ?, ?, ?, ?, ?)", values, err) &&
-           (!scope_is_trusted(key->scope) ||
-            sql_run(sql,
-                    "UPDATE wheels SET failed = now, listed_ms = iif(now, 0, listed_ms)"
-                    " FROM (SELECT " VERDICT_IS_FAILURE("?1") " AS now)"
-                                                              " WHERE entry ->> 'sha256' = ?1",
-                    values, err));
+           sql_run(sql, "INSERT OR IGNORE INTO checks VALUES (?, ?, ?, ?, ?, ?)", values, err) &&
+           (!scope_is_trusted(key->scope) || follow_in_index(sql, key->sha256, err));
+}
+
+static bool take_failure(void *into, sqlite3_stmt *row)
+{
+    json_object_set_new(into, "failure", json_text(sql_text(row, 0)));
+    return false;
+}
+
+bool verdict_explain_failure(struct sql *sql, const char *sha256, json_t *into, struct error *err)
+{
+    return sql_each(sql,
+                    "SELECT iif(gpu = '', '', 'on ' || gpu || ', ') || (result ->> 'reason')"
+                    " FROM checks WHERE sha256 = ? AND scope = ? AND failed",
+                    SQL_VALUES(SQL_TEXT(sha256), SQL_TEXT(SCOPE_TRUSTED)), take_failure, into, err);
 }

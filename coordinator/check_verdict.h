@@ -1,6 +1,6 @@
 /*
  * What checks have found: for each wheel and scope, the newest result on each model of GPU, and the
- * newest that only imported it. A wheel counts as failed while a trusted one of those is a failure,
+ * newest without one. A wheel counts as failed while a trusted one of those is a failure,
  * so a pass on one GPU does not hide a failure on another.
  */
 #pragma once
@@ -8,9 +8,8 @@
 #include "coordinator/database.h"
 #include "lib/base/json.h"
 
-/* A condition on the sha256 that follows it in parentheses. */
-#define VERDICT_IS_FAILURE(sha256) \
-    "EXISTS (SELECT 1 FROM checks WHERE sha256 = " sha256 " AND scope = 'trusted' AND failed)"
+#define VERDICT_MOST_TELLING_FIRST \
+    " ORDER BY failed DESC, result ->> 'kernels' = 'passed' DESC, rowid DESC"
 
 struct verdict_key {
     const char *sha256, *scope;
@@ -24,3 +23,6 @@ bool verdict_find(struct database *database, const struct verdict_key *key, json
 /* `result` is a `check` event. A trusted failure takes the wheel out of the index. */
 bool verdict_store(struct sql *sql, const struct verdict_key *key, const json_t *result,
                    struct error *err);
+
+/* If the wheel counts as failed, says where and why in the member `failure` of `into`. */
+bool verdict_explain_failure(struct sql *sql, const char *sha256, json_t *into, struct error *err);

@@ -199,6 +199,16 @@ static void drop_if_cancelled(struct change *change)
         json_array_clear(delivery->rows);
 }
 
+static void note_earlier_failure(struct delivery *delivery, const json_t *entry, const char *why)
+{
+    struct error *err = &delivery->shortfall;
+    if (!why || err->kind != ERROR_NONE)
+        return;
+    error_set(err, ERROR_PACKAGE, "%s failed an earlier check", json_get_string(entry, "name"));
+    error_cause(err, "%s", why);
+    error_hint(err, "mend it, or let `farmctl check` pass it where it failed");
+}
+
 static bool write_rows(struct change *change, struct sql *sql, struct error *err)
 {
     struct delivery *delivery = CONTAINER_OF(change, struct delivery, change);
@@ -208,6 +218,7 @@ static bool write_rows(struct change *change, struct sql *sql, struct error *err
         const json_t *entry = json_object_get(row, "entry");
         if (entry && !listing_add(sql, delivery->build->journal.id, row, err))
             return false;
+        note_earlier_failure(delivery, entry, json_get_string(row, "failure"));
         const char *unlisted = json_get_string(row, "unlisted");
         json_object_update_new(
             json_array_get(delivery->wheels, i),

@@ -60,11 +60,11 @@ bool listing_add(struct sql *sql, uint64_t build, json_t *wheel, struct error *e
     AUTO_FREE char *entry = json_canonical(json_object_get(wheel, "entry"));
     AUTO_FREE char *files = json_canonical(json_object_get(wheel, "files"));
     const char *sha256 = json_get_string(json_object_get(wheel, "entry"), "sha256");
-    int64_t id = 0, listed = 0, failed = 0;
-    if (!sql_number(sql, "SELECT ? OR " VERDICT_IS_FAILURE("?"),
-                    SQL_VALUES(SQL_INT(json_get_bool(wheel, "failed")), SQL_TEXT(sha256)), &failed,
-                    err) ||
-        !sql_number(sql,
+    if (!verdict_explain_failure(sql, sha256, wheel, err))
+        return false;
+    bool failed = json_get_bool(wheel, "failed") || json_object_get(wheel, "failure");
+    int64_t id = 0, listed = 0;
+    if (!sql_number(sql,
                     "INSERT INTO wheels (build, tag, name, project, source, entry, files, failed)"
                     " VALUES (?1, ?2 ->> 'tag', ?2 ->> 'name', ?2 ->> 'project', ?3, ?2, ?4, ?5)"
                     " ON CONFLICT (tag, name) DO UPDATE SET build = ?1, failed = failed OR ?5,"
@@ -121,7 +121,7 @@ bool listing_file(struct database *database, const char *tag, const char *path,
 static const char SELECTED[] =
     "SELECT json_set(" ENTRY ", '$.id', id, '$.source', source, '$.files', json(files),"
     "  '$.check', json((SELECT result FROM checks WHERE sha256 = entry ->> 'sha256'"
-    "   AND scope = '" SCOPE_TRUSTED "' ORDER BY failed DESC, gpu = '', rowid DESC)))"
+    "   AND scope = '" SCOPE_TRUSTED "'" VERDICT_MOST_TELLING_FIRST ")))"
     " FROM wheels WHERE name = ?2 OR build = ?1 OR entry ->> 'sha256' IN"
     "  (SELECT value ->> 'sha256' FROM builds,"
     "   json_each(iif(json_valid(report), report, '{}'), '$.wheels') WHERE builds.id = ?1)"

@@ -10,7 +10,8 @@
 
 /*
  * Within a change. `wheel` holds `entry`, `files`, `source` (a hash), and the flags `working`,
- * `failed` and `unproven`. Sets its `unlisted` to the reason if it is not listed.
+ * `failed` and `unproven`. Sets its `unlisted` to the reason if it is not listed, and its `failure`
+ * as verdict_explain_failure() does.
  */
 bool listing_add(struct sql *sql, uint64_t build, json_t *wheel, struct error *err);
 

@@ -12,13 +12,14 @@ PURE = "py3-none-any"
 
 
 def wheel_of(farm, files, tags=PURE, metadata="", version="1.0"):
-    """The path of a wheel of pkg. `files` maps names to text or bytes."""
+    """The path of a wheel of pkg. `files` maps names to text, bytes, or None for no file."""
     info = {
         "METADATA": f"Metadata-Version: 2.1\nName: pkg\nVersion: {version}\n{metadata}",
         "WHEEL": f"Wheel-Version: 1.0\nTag: {tags}\n",
     }
     members = {"pkg/__init__.py": ""} | files
     members |= {f"pkg-{version}.dist-info/{name}": text for name, text in info.items()}
+    members = {name: data for name, data in members.items() if data is not None}
     folder = farm.work / f"wheel-{next(farm.serial)}"
     folder.mkdir()
     path = folder / f"pkg-{version}-{tags}.whl"
@@ -26,16 +27,20 @@ def wheel_of(farm, files, tags=PURE, metadata="", version="1.0"):
     return path
 
 
-def kernel_wheel(farm, code, cuda="cu130"):
-    """A wheel whose module holds real GPU code, such as "sm_80" or "compute_90"."""
+def kernel_module(farm, code):
+    """A module that holds real GPU code, such as "sm_80" or "compute_90"."""
     number = code.partition("_")[2]
     folder = write_files(farm.work / code, {"k.cu": "__global__ void k() {}\n", "m.c": MODULE})
     run("nvcc", "-fatbin", f"-gencode=arch=compute_{number},code={code}", "k.cu", cwd=folder)
     holder = '.section .nv_fatbin, "a"\n.incbin "k.fatbin"\n.section .note.GNU-stack, ""\n'
     write_files(folder, {"k.s": holder})
     run("cc", "-shared", "-fPIC", "m.c", "k.s", "-o", "m.so", cwd=folder)
-    files = {f"pkg/m{SUFFIX}": (folder / "m.so").read_bytes()}
-    return wheel_of(farm, files, TAGS, version=f"1.0+{cuda}")
+    return (folder / "m.so").read_bytes()
+
+
+def kernel_wheel(farm, *codes):
+    files = {f"pkg/{code}/m{SUFFIX}": kernel_module(farm, code) for code in codes}
+    return wheel_of(farm, files, TAGS, version="1.0+cu130")
 
 
 def script(farm, text):

@@ -6,10 +6,10 @@ import sys
 
 import pytest
 from checking import check, fake_driver, kernel_wheel, script, states, wheel_of
-from native_project import Maker, run
-from ready_project import LIKE, failure, read_until
+from native_project import Maker, empty_python, run, site_of
+from ready_project import LIKE, failure, finish, holding_submit, read_until
 
-from harness import ROOT, SAMPLE, Farm, needs_nvcc, wait_until
+from harness import ROOT, SAMPLE, Farm, needs_nvcc, wait_until, write_files
 
 pytestmark = needs_nvcc
 PASSED = ("passed", "passed")
@@ -82,6 +82,7 @@ def test_a_wheel_for_other_gpus_is_only_imported(gpu_farm):
     [
         ("assert 1 == 2, 'sum is wrong'", "failed", "AssertionError: sum is wrong"),
         ("import os; os.abort()", "failed", "it died of SIGABRT"),
+        ("import os; os.kill(os.getpid(), 9)", "not checked", "killed, most likely for memory"),
         ("import pkg.gone", "failed", "No module named 'pkg.gone'"),
         ("print('needs two GPUs'); exit(77)", "not checked", "skipped: needs two GPUs"),
         ("import rare_reference", "not checked", "needs the module rare_reference"),
@@ -92,6 +93,22 @@ def test_how_a_script_ends_is_the_result(gpu_farm, code, state, reason):
     result = check(gpu_farm, *flags, status=int(state == "failed"))
     assert states(result) == ("passed", state)
     assert reason in result["reason"]
+
+
+@pytest.mark.parametrize(("other", "state"), [("sm_90", "not checked"), ("sm_100", "failed")])
+def test_a_missing_kernel_is_excused_only_in_a_binary_for_other_gpus(gpu_farm, other, state):
+    flags = [kernel_wheel(gpu_farm, "compute_90", other), *LIKE]
+    flags += script(gpu_farm, "exit('no kernel image is available')")
+    assert check(gpu_farm, *flags, status=int(state == "failed"))["kernels"] == state
+
+
+def test_a_torch_that_hangs_is_not_the_wheels_fault(gpu_farm, tmp_path):
+    python = empty_python(tmp_path / "like")
+    write_files(site_of(python) / "torch", {"__init__.py": HANG, "version.py": "__version__ = '2'"})
+    flags = ["--like", python, *script(gpu_farm, "pass"), "--check-timeout", 2]
+    result = check(gpu_farm, wheel_of(gpu_farm, {}), *flags)
+    assert states(result) == ("passed", "not checked")
+    assert "torch did not start within 2 s" in result["reason"]
 
 
 def test_a_script_saved_on_windows_runs(gpu_farm):
@@ -147,18 +164,22 @@ def test_a_gpu_that_breaks_later_is_not_the_wheels_fault(farm):
 
 @pytest.mark.parametrize("victim", ["worker", "coordinator"])
 def test_a_check_outlives_its_worker_and_the_coordinator(farm, two_gpus, victim):
-    daemons = {"coordinator": farm.start_coordinator(), "worker": farm.start_worker(env=two_gpus)}
+    patient = ("--lease-ms", 100_000)
+    daemons = {"coordinator": farm.start_coordinator(*patient)}
+    daemons["worker"] = farm.start_worker(env=two_gpus)
+    farm.start_worker("--gpus", "none")
     wheel = wheel_of(farm, {})
     build = farm.ctl("check", "--detach", wheel, *LIKE, *script(farm, HANG)).stdout.strip()
     wait_until(lambda: farm.events(build, "check_started"), "the check")
     daemons[victim].send_signal(signal.SIGKILL)
     daemons[victim].wait()
     if victim == "worker":
-        wait_until(lambda: not farm.info()["workers"], "the worker to be missed")
+        wait_until(lambda: farm.info()["workers"] == 1, "the worker to be missed")
         farm.start_worker(env=two_gpus)
     else:
-        farm.start_coordinator(port=farm.port)
+        farm.start_coordinator(*patient, port=farm.port)
     wait_until(lambda: len(farm.events(build, "check_started")) == 2, "its second turn")
+    assert farm.events(build, "check_started")[1]["data"]["gpu"] == "Old"
     farm.ctl("cancel", build)
     assert farm.ctl("watch", build, check=False).returncode == 130
 
@@ -179,6 +200,9 @@ def test_the_index_follows_the_newest_result_on_each_gpu(farm, tmp_path):
 
     first.terminate()
     wait_until(lambda: farm.info()["workers"] == 1, "the worker to leave")
+    again = farm.submit(*maker.command(), cwd=tmp_path, check=False)
+    assert again["error"]["cause"].startswith("on First, the script failed")
+    assert again["wheels"][0]["checks"]["imports"] == "passed"
     second = gpu_worker(farm, {"Second": 90})
     assert states(check(farm, build, *script(farm, "pass"))) == PASSED
     assert "it failed a check" in failure(farm, 2, "publish", build)
@@ -189,3 +213,18 @@ def test_the_index_follows_the_newest_result_on_each_gpu(farm, tmp_path):
     assert states(check(farm, build, *script(farm, "pass"))) == PASSED
     farm.ctl("publish", build)
     assert listed(farm) == [sha256]
+
+    farm.ctl("publish", build, tmp_path / "site")
+    manifest = json.loads(next(tmp_path.glob("site/wheels/*/manifest.json")).read_text())
+    assert (states(manifest["checks"]), manifest["check"]["gpu"]["name"]) == (PASSED, "First")
+
+
+def test_a_worker_that_is_being_drained_still_checks_its_build(farm):
+    farm.start_coordinator()
+    farm.start_worker(name="leaving")
+    child = holding_submit(farm, "echo holding; while [ ! -e /wf/src/go ]; do sleep 0.05; done")
+    farm.ctl("workers", "drain", "leaving")
+    for source in farm.root.glob("leaving/driver/builds/*/*/src"):
+        (source / "go").touch()
+    [wheel] = json.loads(finish(child, 0)[0])["wheels"]
+    assert wheel["checks"]["imports"] == "passed"

@@ -6,9 +6,11 @@ import sys
 
 import pytest
 from checking import check, script, states, wheel_of
-from native_project import MODULE, PYTHON, SUFFIX, TAGS, Maker
+from native_project import MODULE, PYTHON, SUFFIX, TAGS, Maker, empty_python, site_of
 from package_index import PackageIndex
 from ready_project import LIKE, failure, only_index
+
+from harness import write_files
 
 
 @pytest.fixture
@@ -66,7 +68,7 @@ def test_a_module_that_does_not_load_fails(maker, source, state, reason):
 
 
 @pytest.mark.parametrize(
-    ("library", "state"), [("libcuda.so.1", "not checked"), ("libhelper.so.1", "failed")]
+    ("library", "state"), [("libcuda.so.1", "not checked"), ("libcustom.so.1", "failed")]
 )
 def test_only_nvidias_libraries_may_be_missing(maker, library, state):
     maker.link("needed.so", "", f"-Wl,-soname,{library}9")
@@ -87,6 +89,39 @@ def test_modules_that_exclude_each_other_or_need_their_package_pass(maker):
     files |= maker.module("", "libhelper.so") | {"pkg/libhelper.so": helper}
     files["pkg/__init__.py"] = "import ctypes; ctypes.CDLL(__path__[0] + '/libhelper.so')"
     assert check(maker.farm, wheel_of(maker.farm, files, TAGS), *LIKE)["imports"] == "passed"
+
+
+def test_only_a_library_without_an_entry_need_not_be_a_module(maker):
+    misnamed = wheel_of(maker.farm, {f"pkg/_C{SUFFIX}": maker.link("m.so", MODULE)}, TAGS)
+    assert "PyInit__C" in check(maker.farm, misnamed, *LIKE, status=1)["reason"]
+    plain = maker.build({"pkg/ops.so": maker.link("ops.so", "")}, recipe={"modules": "pkg.ops"})
+    assert plain["checks"]["imports"] == "passed"
+
+
+WRAPPED = "try: import rare\nexcept ImportError: raise ImportError('install rare')"
+
+
+@pytest.mark.parametrize(
+    ("code", "state"),
+    [
+        ("def broken(:", "failed"),
+        ("import pkg.part.gone", "failed"),
+        ("import pkg.sibling", "not checked"),
+        (WRAPPED, "not checked"),
+        ("import os; os.kill(os.getpid(), 9)", "not checked"),
+    ],
+)
+def test_whose_fault_it_is_in_a_namespace_package(shared_farm, code, state):
+    wheel = wheel_of(shared_farm, {"pkg/__init__.py": None, "pkg/part/__init__.py": code})
+    assert check(shared_farm, wheel, *LIKE, status=int(state == "failed"))["imports"] == state
+
+
+def test_an_installed_version_does_not_stand_in_for_what_the_wheel_lacks(shared_farm, tmp_path):
+    python = empty_python(tmp_path / "like")
+    old = {"pkg_cuda.py": "", "pkg-0.9.dist-info/RECORD": "pkg_cuda.py,,\n"}
+    write_files(site_of(python), old | {"pkg-0.9.dist-info/METADATA": "Name: pkg\n"})
+    wheel = wheel_of(shared_farm, {"pkg/__init__.py": "import pkg_cuda"})
+    assert "pkg_cuda" in check(shared_farm, wheel, "--like", python, status=1)["reason"]
 
 
 def test_the_environment_holds_the_requirements_and_nothing_else(farm, tmp_path):
@@ -138,6 +173,8 @@ def test_another_python_than_the_wheels_is_no_failure(shared_farm):
     result = check(shared_farm, wheel, *LIKE)
     assert result["imports"] == "not checked"
     assert "the wheel is for Python 3.8" in result["reason"]
+    newer = wheel_of(shared_farm, {}, metadata="Requires-Python: >=3.99\n")
+    assert "for Python 3.99 or later" in check(shared_farm, newer, *LIKE)["reason"]
     result = check(shared_farm, wheel, "--like", "false")
     assert "is not a working Python interpreter" in result["reason"]
 

@@ -143,6 +143,8 @@ def test_a_depfile_names_what_line_directives_do(shared_farm, tmp_path, options)
         ("-lineinfo", "", True),
         ("-lineinfo", '#line 7 "elsewhere.cu"\n', False),
         ("-lineinfo -I.", "#include <near.h>\n", False),
+        ("-lineinfo", '#line 1 "<command-line>"\n', False),
+        ("-lineinfo -Xcompiler -P", "", False),
         ("-G", "", False),
     ],
 )

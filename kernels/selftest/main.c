@@ -14,6 +14,7 @@
 
 enum {
     STATUS_NO_DRIVER = 3,
+    STATUS_NO_GPU = 4,
     CUDA_NO_DEVICE = 100,
     CUDA_STUB_LIBRARY = 34,
     CAPABILITY_MAJOR = 75,
@@ -68,7 +69,9 @@ static void require(void *library, const char *name, int error)
     const char *text = NULL;
     FUNCTION(cuGetErrorString)(error, &text);
     fprintf(stderr, "%s: %s (%d)\n", name, text ?: "unknown error", error);
-    exit(error == CUDA_NO_DEVICE || error == CUDA_STUB_LIBRARY ? STATUS_NO_DRIVER : 1);
+    exit(error == CUDA_NO_DEVICE      ? STATUS_NO_GPU
+         : error == CUDA_STUB_LIBRARY ? STATUS_NO_DRIVER
+                                      : 1);
 }
 
 static void describe(void *library, int ordinal)

@@ -4,5 +4,5 @@
 #include "lib/base/map.h"
 #include "lib/base/strbuf.h"
 
-/* Adds the files that they name as keys. False if a name is not a plainly spelled absolute path. */
+/* Adds the absolute paths that they name as keys. False if any text is under no such name. */
 bool markers_list_absolute(const struct strbuf *preprocessed, struct map *files);

@@ -1,5 +1,7 @@
 #include "lib/driver/check.h"
 
+#include <signal.h>
+
 #include "lib/base/clock.h"
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
@@ -10,6 +12,8 @@
 
 /* checker.py puts it before the line that holds its answer. */
 #define ANSWER_MARK "\nwheelfarm-answer: "
+/* And this is the last that it prints while it has run none of the wheel's code. */
+#define TORCH_MARK "starting torch\n"
 
 enum {
     DEFAULT_SECONDS = 600,
@@ -92,6 +96,21 @@ static json_t *take_answer(struct strbuf *out)
     return answer;
 }
 
+/* A binary whose GPU code will not run on the check's GPU, though another's does; or NULL. */
+static const char *binary_for_other_gpus(const struct check *check)
+{
+    const struct audit *audit = &check->wheel.wheel.audit;
+    const struct gpu gpu = {"", check->options->device->capability};
+    for (size_t i = 0; i < audit->count; i++) {
+        AUTO(strvec) arch = {0};
+        struct error ignored;
+        gpu_code_list(&audit->natives[i]->binary.gpu, &arch);
+        if (!gpu_runs(&gpu, &arch, NULL, &ignored))
+            return audit->natives[i]->name;
+    }
+    return NULL;
+}
+
 static bool run_script(struct check *check, struct error *err)
 {
     const char *script = check->job.spec->check_script;
@@ -105,6 +124,12 @@ static bool run_script(struct check *check, struct error *err)
     if (late)
         return conclude(check, "kernels", "failed", "the script did not end within %u s",
                         seconds_of(check));
+    if (python.signal == SIGKILL)
+        return error_set(err, ERROR_SYSTEM, "the script was killed, most likely for memory");
+    const char *other = binary_for_other_gpus(check);
+    if (python.status != 0 && other && strstr(strbuf_str(&python.out), "no kernel image"))
+        return error_set(err, ERROR_SYSTEM, "%s has no code for %s", other,
+                         check->options->device->name);
     if (python.status == STATUS_SKIPPED)
         return conclude(check, "kernels", "not checked", "the script was skipped: %s", words);
     if (python.status != 0)
@@ -115,10 +140,10 @@ static bool run_script(struct check *check, struct error *err)
 
 static char *describe_task(const struct check *check, json_t *modules, bool runs_script)
 {
-    AUTO_JSON *task = json_pack(
-        "{so sO so sb sb sb}", "project", json_text(check->wheel.wheel.project), "modules", modules,
-        "external", json_strings(&check->job.spec->external), "torch", check->wheel.uses_torch,
-        "gpu", check->options->device != NULL, "try_gpu", runs_script && check->setup.torch);
+    AUTO_JSON *task =
+        json_pack("{sO so sb sb sb}", "modules", modules, "external",
+                  json_strings(&check->job.spec->external), "torch", check->wheel.uses_torch, "gpu",
+                  check->options->device != NULL, "try_gpu", runs_script && check->setup.torch);
     return json_canonical(task);
 }
 
@@ -138,11 +163,13 @@ static bool import_and_run(struct check *check, json_t *modules, struct error *e
     const char *unfit = json_get_string(answer, "unfit");
     if (late || str_equal(state, "failed"))
         keep_output(check, &python.out);
+    if (late && str_ends(strbuf_str(&python.out), TORCH_MARK))
+        return error_set(err, ERROR_SYSTEM, "torch did not start within %u s", seconds_of(check));
     if (late)
         return conclude(check, "imports", "failed", "importing it took more than %u s",
                         seconds_of(check));
     if (!state || unfit)
-        return error_set(err, ERROR_SYSTEM, "its Python does not work: %s", unfit ?: words);
+        return error_set(err, ERROR_SYSTEM, "%s", unfit ?: words);
 
     json_array_extend(json_object_get(check->result, "notes"), json_object_get(answer, "notes"));
     if (!str_equal(state, "passed"))

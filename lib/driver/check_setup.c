@@ -63,7 +63,9 @@ static bool use_own(struct build_job *job, const struct inspection *wheel,
                     struct check_setup *setup, struct error *err)
 {
     const char *version = job->spec->python;
-    if (!pythons_try_noted(job, version) && !pythons_find(job, version, err))
+    AUTO_FREE char *newer =
+        wheel->oldest_python ? str_format(">=3.%u", wheel->oldest_python) : NULL;
+    if (!pythons_try_noted(job, version) && !pythons_find(job, version ?: newer, err))
         return false;
     host_survey(&job->host, &job->interpreter, false, &job->toolkit, job->home);
 
@@ -96,6 +98,9 @@ static bool check_fit(const struct build_job *job, const struct inspection *whee
     if (wheel->python && !str_equal(wheel->python, job->interpreter.version))
         return error_set(err, ERROR_INVALID, "the wheel is for Python %s, not %s", wheel->python,
                          job->interpreter.version);
+    if (strtoul(str_after(job->interpreter.version, "3.") ?: "", NULL, 10) < wheel->oldest_python)
+        return error_set(err, ERROR_INVALID, "the wheel is for Python 3.%u or later, not %s",
+                         wheel->oldest_python, job->interpreter.version);
     if (wheel->uses_torch && !torch)
         return error_set(err, ERROR_INVALID, "%s has no torch", job->interpreter.executable);
     if (wheel->uses_torch &&

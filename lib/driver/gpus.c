@@ -15,6 +15,7 @@
 
 enum {
     STATUS_NO_DRIVER = 3,
+    STATUS_NO_GPU = 4,
     LIMIT_SECONDS = 25, /* both of a worker's first questions fit into farmctl's wait for it */
 };
 
@@ -157,7 +158,8 @@ bool gpus_find(struct gpus *gpus, bool sandboxed, struct error *err)
     bool late;
     if (!limited_run(NULL, &list, LIMIT_SECONDS * 1000, &late, err))
         return error_hint(err, "keep farm-gpu beside farm-worker, or start it with --gpus none");
-    if (late || (list.status != 0 && list.status != STATUS_NO_DRIVER)) {
+    bool expected = list.status != STATUS_NO_DRIVER || file_exists("/dev/nvidiactl");
+    if (late || (list.status != 0 && list.status != STATUS_NO_GPU && expected)) {
         AUTO_FREE char *fault = fault_of(&list, late);
         strvec_pushf(&gpus->faults, "the GPU driver does not work: %s", fault);
     } else if (list.status == 0) {

@@ -29,19 +29,38 @@ static void read_binaries(struct inspection *inspection)
     gpu_code_list(&audit->gpu, &inspection->arch);
 }
 
-/* As in x-1.0+cu130torch2.11cxx11abitrue-cp311-cp311-linux_x86_64.whl. */
+/* The number of at most two digits after the first `mark` in the text, or 0. */
+static unsigned number_after(const char *text, const char *mark)
+{
+    const char *at = strstr(text, mark);
+    AUTO_FREE char *digits = at ? xstrndup(at + strlen(mark), 2) : NULL;
+    return digits ? (unsigned)strtoul(digits, NULL, 10) : 0;
+}
+
+/* Our local versions read "+cu130torch2.11cxx11abitrue"; PyTorch Geometric's, "+pt211cu130". */
 static void read_name(struct inspection *inspection)
 {
-    const char *abi = strstr(inspection->wheel.tags, "-cp3");
+    const char *tags = inspection->wheel.tags;
     const char *local = strchr(inspection->wheel.version, '+') ?: "";
-    const char *torch = strstr(local, "torch"), *cuda = str_after(local, "+cu");
-    unsigned major, minor;
-    if (abi && sscanf(abi, "-cp3%2u", &minor) == 1) // NOLINT(cert-err34-c): the width bounds it
-        inspection->python = str_format("3.%u", minor);
-    if (torch && sscanf(torch, "torch%2u.%2u", &major, &minor) == 2) // NOLINT(cert-err34-c)
-        inspection->torch = str_format("%u.%u", major, minor);
-    if (cuda && strspn(cuda, DIGITS) == 3)
-        inspection->cuda = str_format("%.2s.%c", cuda, cuda[2]);
+    unsigned python = number_after(tags, "-cp3");
+    unsigned torch = number_after(local, "torch2.") ?: number_after(local, "+pt2");
+    inspection->python = python ? str_format("3.%u", python) : NULL;
+    inspection->oldest_python = strstr(tags, "-abi3-") ? number_after(tags, "cp3") : 0;
+    inspection->torch = torch ? str_format("2.%u", torch) : NULL;
+    for (const char *cu = local; !inspection->cuda && (cu = strstr(cu + !!*cu, "cu"));)
+        if (strspn(cu + 2, DIGITS) == 3)
+            inspection->cuda = str_format("%.2s.%c", cu + 2, cu[4]);
+}
+
+static void read_metadata(struct inspection *inspection, const struct strbuf *text)
+{
+    AUTO(strvec) pythons = {0};
+    metadata_list(text, "Requires-Dist", &inspection->requirements);
+    metadata_list(text, "Requires-Python", &pythons);
+    const char *wanted = pythons.count ? pythons.items[0] : "";
+    unsigned oldest = number_after(wanted, ">=3.") ?: number_after(wanted, ">= 3.");
+    if (oldest > inspection->oldest_python)
+        inspection->oldest_python = oldest;
 }
 
 bool inspection_open(struct inspection *inspection, const char *path, const char *name,
@@ -54,8 +73,8 @@ bool inspection_open(struct inspection *inspection, const char *path, const char
         !wheel_read_info(wheel, "METADATA", &metadata, err) ||
         !audit_read(&wheel->audit, &wheel->contents, wheel->tags, &inspection->options, err))
         return false;
-    metadata_list_requirements(&metadata, &inspection->requirements);
     read_name(inspection);
+    read_metadata(inspection, &metadata);
     read_binaries(inspection);
     return true;
 }
@@ -97,7 +116,9 @@ json_t *inspection_install(struct inspection *inspection, const char *python,
     for (size_t i = 0; i < wheel->audit.count; i++) {
         const struct native *native = wheel->audit.natives[i];
         if (native->entry)
-            json_object_set_new(modules, native->module, json_text(installed_path(native->name)));
+            json_object_set_new(modules, native->module,
+                                json_pack("{sosb}", "path", json_text(installed_path(native->name)),
+                                          "for_python", native->binary.python_module));
     }
     return modules;
 }

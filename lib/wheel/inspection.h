@@ -9,6 +9,7 @@ struct inspection {
 
     struct strvec arch, requirements;
     bool uses_torch;
+    unsigned oldest_python; /* N for 3.N; 0 if it does not say */
     /* What its name and binaries say of where it runs. Each may be NULL. */
     char *python; /* "3.11", if it is for that one alone */
     char *torch;  /* "2.11" */
@@ -22,8 +23,8 @@ void inspection_release(struct inspection *inspection);
 
 /*
  * Moves its files into the folder `site`, as an installer for this Python would, and gives its
- * native modules: an object of their paths there, by dotted name. `expected` are modules in any
- * case.
+ * native modules by dotted name: each one's `path` there, and `for_python`, which is false of a
+ * library that is only to be loaded. `expected` are modules in any case.
  */
 json_t *inspection_install(struct inspection *inspection, const char *python,
                            const struct strvec *expected, const char *site, struct error *err);

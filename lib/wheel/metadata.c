@@ -53,14 +53,14 @@ static char *value_of(const char *field, const char *name)
     return str_trim(strvec_join(&lines, ""));
 }
 
-void metadata_list_requirements(const struct strbuf *text, struct strvec *requirements)
+void metadata_list(const struct strbuf *text, const char *name, struct strvec *values)
 {
     AUTO(headers) headers = {0};
     headers_parse(&headers, text);
     for (size_t i = 0; i < headers.fields.count; i++) {
-        char *value = value_of(headers.fields.items[i], REQUIRES);
+        char *value = value_of(headers.fields.items[i], name);
         if (value)
-            strvec_take(requirements, value);
+            strvec_take(values, value);
     }
 }
 

@@ -10,8 +10,8 @@ bool requirement_is_for(const char *requirement, const char *name);
 bool metadata_edit(struct audit *audit, struct strbuf *text, const char *built, const char *version,
                    struct error *err);
 
-/* Adds the requirements that METADATA lists, with their markers. */
-void metadata_list_requirements(const struct strbuf *text, struct strvec *requirements);
+/* Adds the values of the fields of this name. */
+void metadata_list(const struct strbuf *text, const char *name, struct strvec *values);
 
 /* Makes WHEEL list the audit's tags. */
 void metadata_retag(const struct audit *audit, struct strbuf *text);

@@ -9,9 +9,12 @@ those for the CPU and for CUDA do that register the same torch operators.
 
 from __future__ import annotations
 
+import contextlib
 import fnmatch
 import importlib
+import importlib.metadata
 import importlib.util
+import io
 import json
 import os
 import re
@@ -24,10 +27,12 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 SITE = os.environ["PYTHONPATH"]
 ANSWER_MARK = "\nwheelfarm-answer: "
+TORCH_MARK = "starting torch"
 SKIPPED = 77
 MOST_NOTES = 10
 MOST_TEXT = 400
@@ -38,16 +43,30 @@ STRAYS |= {"examples", "scripts", "setup", "test", "testing", "tests", "tools"}
 # What a good wheel says on a machine that lacks something.
 NO_GPU = re.compile(r"(NVIDIA|CUDA) driver|[Nn]o CUDA|CUDA-capable|active drivers|CUDA is not avai")
 NOT_FOUND = re.compile(r"([^\s:]+): cannot open shared object|undefined symbol: ([^\s,]+)")
-NVIDIAS_LIBRARY = re.compile(r"lib(cu|nv|nccl|npp)")
+NVIDIAS_LIBRARY = re.compile(
+    r"lib(cuda\.|cu(dart|blas|dnn|fft|file|pti|rand|solver|sparse)|nccl|npp"
+    r"|nv(idia-|rtc|JitLink|jpeg|shmem|ToolsExt|fatbin|vm))"
+)
 OLD_SYSTEM = re.compile(r"version `(GLIBC|GLIBCXX|CXXABI)_[\d.]+' not found")
-# These come after the library was loaded whole. It is one that only registers torch operators.
-NO_ENTRY = re.compile(r"does not define module export|failed without raising an exception")
+NO_ENTRY = "does not define module export function"
+EMPTY_ENTRY = "failed without raising an exception"  # as some torch libraries' is
 
 
 @dataclass
 class Fault:
     text: str
     missing: str | None = None  # the module that was not found, if that is the fault
+
+
+class Killed(Exception):
+    """By the system, which has run out of memory."""
+
+
+def missing_module(error: BaseException | None) -> str | None:
+    """Also if the package has put it into words of its own."""
+    while isinstance(error, ImportError) and not isinstance(error, ModuleNotFoundError):
+        error = error.__cause__ or error.__context__
+    return error.name if isinstance(error, ModuleNotFoundError) else None
 
 
 def attempt(action: Callable[[], object]) -> Fault | None:
@@ -58,8 +77,7 @@ def attempt(action: Callable[[], object]) -> Fault | None:
                 action()
             except BaseException as error:
                 traceback.print_exc()
-                missing = error.name if isinstance(error, ModuleNotFoundError) else None
-                fault = [f"{type(error).__name__}: {error}"[:MOST_TEXT], missing]
+                fault = [f"{type(error).__name__}: {error}"[:MOST_TEXT], missing_module(error)]
             json.dump(fault, note)
             note.flush()
             os._exit(0)
@@ -67,47 +85,78 @@ def attempt(action: Callable[[], object]) -> Fault | None:
         note.seek(0)
         if text := note.read():
             return Fault(*fields) if (fields := json.loads(text)) else None
+    if status == -signal.SIGKILL:
+        raise Killed
     return Fault(signal.strsignal(-status) or "" if status < 0 else f"exit with status {status}")
 
 
-def load(name: str, path: str, *, by_package: bool) -> None:
+def load(name: str, module: dict[str, Any], *, by_package: bool) -> None:
+    path = os.path.join(SITE, module["path"])
     try:
         if by_package:
             importlib.import_module(name)
         elif (spec := importlib.util.spec_from_file_location(name, path)) and spec.loader:
-            sys.modules[name] = module = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(module)
+            sys.modules[name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(sys.modules[name])
         else:
             raise ImportError(f"this Python does not import {os.path.basename(path)}")
-    except (ImportError, SystemError) as error:
-        if "torch" not in sys.modules or not NO_ENTRY.search(str(error)):
+    except ImportError as error:
+        if module["for_python"] or error.name != name or NO_ENTRY not in str(error):
+            raise
+    except SystemError as error:
+        if "torch" not in sys.modules or EMPTY_ENTRY not in str(error):
             raise
 
 
-def try_module(name: str, path: str) -> Fault | None:
+def try_module(name: str, module: dict[str, Any]) -> Fault | None:
     """Alone, which needs none of the package's requirements; else as its package prepares it."""
-    path = os.path.join(SITE, path)
-    alone = attempt(partial(load, name, path, by_package=False))
-    return alone and attempt(partial(load, name, path, by_package=True))
+    alone = attempt(partial(load, name, module, by_package=False))
+    fault = alone and attempt(partial(load, name, module, by_package=True))
+    if alone and fault and fault.missing and not alone.missing:
+        fault.text += f"; alone: {alone.text}"
+    return fault
 
 
-def own_names() -> set[str]:
-    names = set()
-    for entry in os.scandir(SITE):
-        if not entry.is_symlink() and (entry.is_dir() or entry.name.endswith((".py", ".so"))):
-            names.add(entry.name if entry.is_dir() else entry.name.partition(".")[0])
-    return set(filter(str.isidentifier, names))
+def importable(folder: Path) -> list[str]:
+    """Its packages and modules; of a namespace package, those within."""
+    names = []
+    for path in sorted(folder.iterdir()):
+        name = path.name if path.is_dir() else path.name.partition(".")[0]
+        if path.is_symlink() or not name.isidentifier():
+            continue
+        if path.suffix in (".py", ".so") or any(path.glob("__init__.*")):
+            names.append(name)
+        elif path.is_dir():
+            names += [f"{name}.{inner}" for inner in importable(path)]
+    return names
 
 
-def packages(project: str, modules: dict[str, str]) -> list[str]:
-    names = own_names() - set(modules)
-    roots = {name.partition(".")[0] for name in modules}
-    main = {name for name in names if name in roots or name.lower() == project.lower()}
-    return sorted(main or {name for name in names - STRAYS if not name.startswith("_")})
+def project() -> str:
+    return next(Path(SITE).glob("*.dist-info")).name.partition("-")[0]
+
+
+def hide_installed_copy() -> None:
+    """What the wheel lacks must not come from another version of it."""
+    own = {name.partition(".")[0] for name in importable(Path(SITE))}
+    for other in importlib.metadata.distributions(name=project()):
+        for file in other.files or []:
+            name = file.parts[0].partition(".")[0]
+            whole = file.name == "__init__.py" if len(file.parts) == 2 else len(file.parts) == 1
+            if whole and name.isidentifier() and name not in own:
+                sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+
+
+def packages(modules: dict[str, Any]) -> list[str]:
+    names = [name for name in importable(Path(SITE)) if name not in modules]
+    wanted = {name.partition(".")[0] for name in modules} | {project().lower()}
+    main = [name for name in names if name.partition(".")[0].lower() in wanted]
+    return main or [n for n in names if n.partition(".")[0] not in STRAYS and n[0] != "_"]
 
 
 def is_foreign(module: str | None) -> bool:
-    return module is not None and module.partition(".")[0] not in own_names()
+    if module is None or sys.modules.get(module.partition(".")[0], "") is None:
+        return False
+    return not any(f"{module}.".startswith(f"{name}.") for name in importable(Path(SITE)))
 
 
 def is_machines(fault: Fault, task: dict[str, Any]) -> bool:
@@ -129,13 +178,16 @@ def use_gpu() -> None:
 
 def try_imports(task: dict[str, Any]) -> dict[str, object]:
     if task["torch"] or task["try_gpu"]:
-        importlib.import_module("torch")  # once, for every child
-    if task["try_gpu"] and (fault := attempt(use_gpu)):
-        return {"unfit": f"torch cannot use the GPU: {fault.text}"}
+        print(TORCH_MARK)
+        with contextlib.redirect_stderr(io.StringIO()):
+            importlib.import_module("torch")  # once, for every child
+            if task["try_gpu"] and (fault := attempt(use_gpu)):
+                return {"unfit": f"torch cannot use the GPU: {fault.text}"}
+        print("torch has started")
 
     modules = task["modules"]
-    faults = {name: try_module(name, path) for name, path in modules.items()}
-    for name in packages(task["project"], modules):
+    faults = {name: try_module(name, module) for name, module in modules.items()}
+    for name in packages(modules):
         faults[name] = attempt(partial(importlib.import_module, name))
 
     lines = {name: f"import {name}: {fault.text}" for name, fault in faults.items() if fault}
@@ -168,10 +220,15 @@ def main(mode: str) -> None:
     sys.path[:] = [path for path in sys.path if path != os.path.dirname(__file__)]
     site.setquit()
     site.addsitedir(SITE)
+    hide_installed_copy()
     if mode == "script":
         run_script()
-    else:
-        print(ANSWER_MARK + json.dumps(try_imports(json.load(sys.stdin))))
+        return
+    try:
+        answer = try_imports(json.load(sys.stdin))
+    except Killed:
+        answer = {"unfit": "an import was killed, most likely for memory"}
+    print(ANSWER_MARK + json.dumps(answer))
 
 
 if __name__ == "__main__":

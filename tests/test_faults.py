@@ -146,7 +146,7 @@ def test_a_late_result_is_refused(farm, gated):
     assert workers_of(farm, "step_finished") == ["heir", "heir"]
 
 
-@pytest.mark.parametrize("crash", [pytest.param(None, marks=slow), "worker", "coordinator"])
+@pytest.mark.parametrize("crash", [None, pytest.param("worker", marks=slow), "coordinator"])
 def test_collection_takes_nothing_from_a_build(farm, gated, crash):
     coordinator = farm.start_coordinator()
     worker = farm.start_worker()
@@ -215,7 +215,9 @@ def test_a_damaged_source_is_a_clear_error(farm, gated):
     gated.assert_unharmed(farm, gated.submit(farm))
 
 
-@pytest.mark.parametrize("spare", [0, 10 << 20], ids=["full", "nearly-full"])
+@pytest.mark.parametrize(
+    "spare", [0, pytest.param(10 << 20, marks=slow)], ids=["full", "nearly-full"]
+)
 def test_the_coordinators_disk_fills_up(farm, gated, spare):
     with tmpfs(farm, farm.home / "coordinator") as (disk, launcher):
         coordinator = farm.start_coordinator(launcher=launcher)

@@ -21,7 +21,8 @@ struct step {
     struct graft *graft; /* while it is grafting */
     size_t unknown_links;
     size_t *dependents, dependent_count; /* one for each link to this step */
-    Farm__StepResult *result;
+    Farm__StepResult *result;            /* only if it has dependents, until the reply */
+    ProtobufCBinaryData packed_result;   /* otherwise, which takes a third of the room */
 };
 
 struct plan {
@@ -74,8 +75,13 @@ static void reply(struct plan *plan)
     Farm__PlanResult result = FARM__PLAN_RESULT__INIT;
     result.n_steps = plan->request->n_steps;
     AUTO_FREE Farm__StepResult **steps = xcalloc(result.n_steps, sizeof(Farm__StepResult *));
-    for (size_t i = 0; i < result.n_steps; i++)
-        steps[i] = plan->steps[i].result ? plan->steps[i].result : &not_ended;
+    for (size_t i = 0; i < result.n_steps; i++) {
+        struct step *step = &plan->steps[i];
+        if (step->packed_result.data)
+            step->result =
+                farm__step_result__unpack(NULL, step->packed_result.len, step->packed_result.data);
+        steps[i] = step->result ?: &not_ended;
+    }
     result.steps = steps;
     call_conclude(plan->call, &result, plan->failure);
 }
@@ -93,6 +99,7 @@ static void settle(struct plan *plan)
     reply(plan);
     for (size_t i = 0; i < count; i++) {
         free(plan->steps[i].dependents);
+        free(plan->steps[i].packed_result.data);
         message_free(plan->steps[i].result);
     }
     free(plan->steps);
@@ -238,13 +245,24 @@ static void start_step(struct step *step)
     work_start(&plan->co->loop, &graft->work, make_action, on_action_made);
 }
 
+static void keep_result(struct step *step, const Farm__StepResult *result)
+{
+    if (step->dependent_count) {
+        step->result = message_copy(result);
+        return;
+    }
+    step->packed_result.data = xmalloc(farm__step_result__get_packed_size(result));
+    step->packed_result.len = farm__step_result__pack(result, step->packed_result.data);
+}
+
 static void on_step_ended(struct waiter *waiter, const Farm__StepResult *result,
                           const struct error *failure)
 {
     struct step *step = CONTAINER_OF(waiter, struct step, waiter);
     struct plan *plan = step->plan;
     close_step(step);
-    step->result = message_copy(result);
+    if (result)
+        keep_result(step, result);
     if (!result) {
         struct error err = *failure;
         error_wrap(&err, "compiling %s", plan->request->source);

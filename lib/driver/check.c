@@ -198,10 +198,7 @@ static bool install_and_check(struct check *check, struct error *err)
         return false;
     set_text(check, "python", job->interpreter.version);
     set_text(check, "torch", check->setup.torch);
-    AUTO_FREE char *note =
-        str_format("its requirements cannot be had: %s", check->setup.lacking ?: "");
-    if (check->setup.lacking)
-        json_array_append_new(json_object_get(check->result, "notes"), json_text(note));
+    json_object_set_new(check->result, "notes", json_strings(&check->setup.notes));
 
     check_room_init(&check->room, job, options->gpus, options->device);
     AUTO_JSON *modules = inspection_install(&check->wheel, job->interpreter.version,

@@ -6,11 +6,12 @@
 #include "lib/driver/environment.h"
 #include "lib/driver/installer.h"
 #include "lib/driver/pythons.h"
+#include "lib/driver/requirement.h"
 
 void check_setup_release(struct check_setup *setup)
 {
     free(setup->torch);
-    free(setup->lacking);
+    strvec_release(&setup->notes);
 }
 
 static bool use_like(struct build_job *job, struct check_setup *setup, struct error *err)
@@ -74,7 +75,8 @@ static bool use_own(struct build_job *job, const struct inspection *wheel,
     if (!install(job, &all, err)) {
         if (err->kind == ERROR_CANCELLED)
             return false;
-        setup->lacking = xstrdup(err->cause[0] ? err->cause : err->message);
+        strvec_pushf(&setup->notes, "its requirements cannot be had: %s",
+                     err->cause[0] ? err->cause : err->message);
         if (all.count == torch.count || !install(job, &torch, err)) {
             snprintf(err->message, sizeof(err->message), "the wheel's torch cannot be installed");
             return false;
@@ -86,6 +88,10 @@ static bool use_own(struct build_job *job, const struct inspection *wheel,
     AUTO_JSON *found =
         interpreter_probe_torch(job->helpers, &job->interpreter, site, job->options->cancel, err);
     setup->torch = xstrdup(json_get_string(found, "version"));
+    if (setup->torch && wheel->uses_torch && !job->spec->torch &&
+        !requirements_name(&wheel->requirements, "torch") && !wheel->torch)
+        strvec_pushf(&setup->notes, "it names no torch, so it got %s; --torch chooses",
+                     setup->torch);
     return found != NULL;
 }
 

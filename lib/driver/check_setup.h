@@ -8,8 +8,8 @@
 #include "lib/wheel/inspection.h"
 
 struct check_setup {
-    char *torch;   /* the version that is there, or NULL */
-    char *lacking; /* if set, why the requirements other than torch are not there */
+    char *torch;         /* the version that is there, or NULL */
+    struct strvec notes; /* where it is not as the wheel wants it, or may not be */
 };
 
 void check_setup_release(struct check_setup *setup);

@@ -159,6 +159,7 @@ def test_folders_share_line_info_that_does_not_name_them(
         for name in ["temp-311", "temp-312"]
     ]
     assert ("cicc" not in calls[1].ran, "ptxas" not in calls[1].ran) == (shared, shared)
+    assert (calls[1].report["saved_ms"] > 0) == bool(calls[1].report["steps"]["cached"])
 
 
 @pytest.mark.parametrize(

@@ -115,6 +115,7 @@ bool compile_take_step(struct compile *compile, const struct step *step, struct 
     if (!result->ended)
         return error_set(err, ERROR_SYSTEM, "the coordinator dropped a %s step", step->tool);
     outcome->work_ms += result->wall_ms;
+    outcome->spared_ms += result->cached ? result->wall_ms : 0;
     outcome_note_status(outcome, result->status, step->tool, step->arch);
     return compile_read_blob(compile, &result->out, &outcome->out, err) &&
            compile_read_blob(compile, &result->err, &outcome->err, err);

@@ -19,6 +19,7 @@ struct outcome {
     bool in_place; /* the compiler has written the products itself */
     bool cached;
     int64_t work_ms;                 /* what it takes to make, on one core */
+    int64_t spared_ms;               /* the part of that which cached steps stood for */
     char *failed_tool, *failed_arch; /* either may be NULL */
 };
 

@@ -144,7 +144,6 @@ def test_a_depfile_names_what_line_directives_do(shared_farm, tmp_path, options)
         ("-lineinfo", '#line 7 "elsewhere.cu"\n', False),
         ("-lineinfo -I.", "#include <near.h>\n", False),
         ("-lineinfo", '#line 1 "<command-line>"\n', False),
-        ("-lineinfo -Xcompiler -P", "", False),
         ("-G", "", False),
     ],
 )
@@ -164,7 +163,14 @@ def test_folders_share_line_info_that_does_not_name_them(
 
 @pytest.mark.parametrize(
     ("options", "route"),
-    [("-cubin -G", "whole"), ("-ptx -G", "steps"), ("-cubin -lineinfo", "steps")],
+    [
+        ("-cubin -G", "whole"),
+        ("-ptx -G", "steps"),
+        ("-cubin -lineinfo", "steps"),
+        ("-ptx -w -lineinfo -Xcompiler -P", "steps"),
+    ],
 )
-def test_an_output_that_holds_its_own_name_has_the_callers(shared_farm, folder, options, route):
+def test_an_output_that_holds_its_name_or_folder_has_the_callers(
+    shared_farm, folder, options, route
+):
     compare(shared_farm, f"nvcc -arch=sm_80 {options} k.cu -o named", folder, route)

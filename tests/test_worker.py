@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 from cache_project import cache
+from ready_project import read_until
 
 from harness import (
     TIMEOUT,
@@ -94,12 +95,12 @@ def test_bad_usage(farm, args, named):
 def test_one_worker_to_a_home(farm):
     stale = write_files(farm.home / "worker/steps/old", {"root/a": "left by a crash"})
     first = farm.spawn("farm-worker")
-    assert "trying again" in first.stderr.readline()
+    read_until(first, "trying again")
     assert lock_holder(farm.home / "worker") == first.pid
     assert not stale.exists()
 
     second = farm.spawn("farm-worker")
-    assert "trying again" in second.stderr.readline()
+    read_until(second, "trying again")
     assert lock_holder(farm.home / "worker-2") == second.pid
 
     refused = run_worker(farm, "--home", farm.home / "worker")

@@ -2,6 +2,7 @@
 
 #include "coordinator/build.h"
 #include "coordinator/message.h"
+#include "coordinator/untrusted.h"
 #include "coordinator/work.h"
 #include "lib/base/clock.h"
 #include "lib/base/path.h"
@@ -274,6 +275,11 @@ void handle_remember(void *context, struct call *call, const void *request)
                                        record ? record->key : NULL);
     if (!errand)
         return;
+    struct error err;
+    if (call_caller(call)->role == ROLE_UNTRUSTED && !untrusted_may_claim(errand->kind, &err)) {
+        errand_end(errand, &err);
+        return;
+    }
     errand->record = record;
     work_start(&errand->co->loop, &errand->work, check_record, on_record_checked);
 }

@@ -2,6 +2,7 @@
 
 #include "lib/base/json.h"
 #include "lib/base/mem.h"
+#include "lib/base/str.h"
 
 static bool is_version(const char *text)
 {
@@ -23,4 +24,10 @@ bool untrusted_confine(Farm__BuildRequest *request, struct error *err)
     free(request->spec_json);
     request->spec_json = json_canonical(spec);
     return true;
+}
+
+bool untrusted_may_claim(const char *kind, struct error *err)
+{
+    return str_equal(kind, "compile") ||
+           error_set(err, ERROR_INVALID, "an untrusted token may record only compiles");
 }

@@ -49,9 +49,20 @@ def test_compiles_flow_only_from_trusted_to_untrusted(secure, tmp_path):
     assert "untrusted" not in report
 
 
-@pytest.mark.parametrize("kind", ["compile", "build", "lock"])
-def test_a_forged_record_is_found_only_by_its_author(secure, kind):
-    key = {1: sha256(kind.encode()), 2: 1}
+@pytest.mark.parametrize("kind", ["build", "lock", "new"])
+def test_an_untrusted_token_records_only_compiles(secure, kind):
+    """A lock names programs that a driver starts outside the sandbox."""
+    record = {1: kind, 2: {1: sha256(b"key"), 2: 3}, 5: '{"executable": "/bin/true"}'}
+    for role, status in [("untrusted", INVALID), ("submit", OK)]:
+        with secure.connect(secure.token(role)) as link:
+            lease = open_run(link)
+            assert link.call("Remember", {1: lease, 2: record}).status() == status
+            found = link.call("LookUp", {1: lease, 2: kind, 3: record[2]}).reply()
+            assert bool(found) == (status == OK)
+
+
+def test_a_forged_record_is_found_only_by_its_author(secure):
+    kind, key = "compile", {1: sha256(b"forged"), 2: 1}
     with (
         secure.connect(secure.token("submit")) as main,
         secure.connect(secure.token("untrusted")) as pull,

@@ -8,6 +8,7 @@
 #include "proto/access.pb-c.h"
 
 static const uint64_t LONGEST_LIFETIME_S = 100ULL * 365 * 24 * 3600;
+static const int64_t EXPIRED_KEPT_MS = 24LL * 3600 * 1000;
 
 static Farm__Credential *message_of(const struct credential *credential)
 {
@@ -29,6 +30,25 @@ static bool check_tls(const struct access *access, struct error *err)
     return error_hint(err, "start farm-coordinator with --listen tls:0.0.0.0:7070");
 }
 
+/* A worker's token stays, for its workers. Another stays a while, so that it is called expired. */
+static bool is_forgettable(const struct credential *credential)
+{
+    enum role role = credential->caller.role;
+    return credential->expires_ms && role != ROLE_JOINER &&
+           credential->expires_ms + (role == ROLE_WORKER ? 0 : EXPIRED_KEPT_MS) < clock_wall_ms();
+}
+
+/* Or the workers and CI jobs that come and go would fill the keyring. */
+static bool forget_expired(struct keyring *keyring, struct error *err)
+{
+    size_t count;
+    AUTO_FREE struct credential *all = keyring_list(keyring, &count);
+    for (size_t i = 0; i < count; i++)
+        if (is_forgettable(&all[i]) && !keyring_remove(keyring, all[i].caller.id, err))
+            return false;
+    return true;
+}
+
 static bool create_token(struct access *access, const Farm__TokenRequest *request,
                          Farm__NewToken *reply, struct error *err)
 {
@@ -40,7 +60,7 @@ static bool create_token(struct access *access, const Farm__TokenRequest *reques
     if (request->lifetime_s > LONGEST_LIFETIME_S)
         return error_set(err, ERROR_INVALID, "a token that expires may last 100 years at most");
     struct credential token;
-    if (!check_tls(access, err) ||
+    if (!check_tls(access, err) || !forget_expired(&access->keyring, err) ||
         !keyring_draft(&access->keyring, &token, role, request->name, err))
         return false;
     AUTO_FREE char *secret = random_hex(TOKEN_SECRET_BYTES);
@@ -133,18 +153,6 @@ static void handle_get_authority(void *context, struct call *call, const void *r
     call_conclude(call, &reply, check_tls(&co->access, &err) ? NULL : &err);
 }
 
-/* Or workers that come and go would fill the keyring. */
-static bool forget_expired_workers(struct keyring *keyring, struct error *err)
-{
-    size_t count;
-    AUTO_FREE struct credential *all = keyring_list(keyring, &count);
-    for (size_t i = 0; i < count; i++)
-        if (all[i].caller.role == ROLE_WORKER && all[i].expires_ms < clock_wall_ms() &&
-            !keyring_remove(keyring, all[i].caller.id, err))
-            return false;
-    return true;
-}
-
 static bool worker_of(struct keyring *keyring, const struct caller *caller, const char *name,
                       struct credential *worker, struct error *err)
 {
@@ -155,8 +163,7 @@ static bool worker_of(struct keyring *keyring, const struct caller *caller, cons
         *worker = *own;
         return true;
     }
-    if (!forget_expired_workers(keyring, err) ||
-        !keyring_draft(keyring, worker, ROLE_WORKER, name, err))
+    if (!forget_expired(keyring, err) || !keyring_draft(keyring, worker, ROLE_WORKER, name, err))
         return false;
     memcpy(worker->parent, caller->id, sizeof(worker->parent));
     log_info("admitting %s as %s, by the token %s", name, worker->caller.id, caller->id);

@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "lib/access/token.h"
 #include "lib/base/clock.h"
 #include "lib/base/lock.h"
 #include "lib/base/str.h"
@@ -50,7 +51,8 @@ bool visit_identify(struct MHD_Connection *connection, struct keyring *keyring,
                     struct caller *caller, struct error *err)
 {
     AUTO_FREE char *token = token_of(connection);
-    return keyring_identify(keyring, token ? str_trim(token) : NULL, NULL, caller, err);
+    AUTO_FREE char *line = token ? token_unwrap(token) : NULL;
+    return keyring_identify(keyring, line, NULL, caller, err);
 }
 
 static struct visit *visit_of(struct MHD_Connection *connection)

@@ -145,10 +145,12 @@ static int run_command(const struct command *command, char *const *words)
         error_hint(&err, "see `farmctl %s --help`", command->name);
         return terminal_fail(&err);
     }
-    if (!options.help)
-        return run_holding_copies(command, &options);
-    print_help(command);
-    return 0;
+    if (options.help) {
+        print_help(command);
+        return 0;
+    }
+    return connection_take_token(&err) ? run_holding_copies(command, &options)
+                                       : terminal_fail(&err);
 }
 
 static bool is_group(const char *prefix)
@@ -196,11 +198,9 @@ static void undo_odd_inheritance(void)
 int main(int argc, char **argv)
 {
     undo_odd_inheritance();
-    struct error err;
-    if (!connection_take_token(&err))
-        return terminal_fail(&err);
     int status = dispatch("", argv + (argc > 0));
     if (status == 0 && (fflush(stdout) != 0 || ferror(stdout))) {
+        struct error err;
         error_set(&err, ERROR_SYSTEM, "standard output could not be written");
         return terminal_fail(&err);
     }

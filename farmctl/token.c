@@ -120,7 +120,8 @@ int command_token_list(const struct options *options)
 int command_token_revoke(const struct options *options)
 {
     struct digest hash;
-    AUTO_FREE char *id = token_proof(options->operands.items[0], &hash);
+    AUTO_FREE char *line = token_unwrap(options->operands.items[0]);
+    AUTO_FREE char *id = token_proof(line, &hash);
     Farm__CredentialName request = FARM__CREDENTIAL_NAME__INIT;
     request.name = id ?: options->operands.items[0];
     return print_credentials(options, "RevokeCredential", &request.base);

@@ -1,5 +1,6 @@
 """Tokens, and workers that join with them over TLS."""
 
+import base64
 import json
 import ssl
 import subprocess
@@ -161,3 +162,37 @@ def test_bad_input_and_damaged_files_admit_nobody(farm):
     assert (access / "authority.key").read_text() == "damaged"
     for args in [("--public-name", "a b"), ("--tls-cert", "x"), ("--listen", "tls:unix:x")]:
         finish(farm.spawn("farm-coordinator", "--home", farm.root / "new", *args), 2)
+
+
+def test_a_line_works_as_pasted_and_no_error_repeats_its_secret(farm):
+    secure = SecureFarm(farm)
+    for wrapping in ['"{}"', " '{}'\r\n", "\ufeff{}\t"]:
+        line = secure.token("read")
+        pasted = wrapping.format(line)
+        farm.ctl("status", env=secure.user(pasted))
+        basic = base64.b64encode(f"token:{pasted}".encode()).decode()
+        assert secure.get("/simple/", Authorization=f"Basic {basic}").status == 200
+        farm.ctl("token", "revoke", pasted)
+    assert credentials(farm) == []
+
+    said = [
+        refusal(farm, "--coordinator", line, status=2),
+        refusal(farm, f"--jion={line}", status=2),
+    ]
+    assert all("wf1_" in text and line.split("_")[2] not in text for text in said)
+    for args in [["--version"], ["token", "create", "--help"]]:
+        farm.ctl(*args, env=secure.user("broken"))
+
+
+def test_tokens_that_expired_long_ago_make_room(farm):
+    secure = SecureFarm(farm)
+    hours = {("untrusted", "old"): 25, ("untrusted", "recent"): 1, ("worker", "rack"): 25}
+    for (role, name), age in hours.items():
+        line = secure.token(role, "--name", name)
+        path = farm.home / "coordinator/access/credentials" / line.split("_")[1]
+        stored = json.loads(path.read_text())
+        path.write_text(json.dumps(stored | {"expires_ms": stored["created_ms"] - age * 3600_000}))
+    secure.token("read", "--name", "lasting")
+    secure.restart()
+    secure.token("read", "--name", "new")
+    assert [one["name"] for one in credentials(farm)] == ["recent", "rack", "lasting", "new"]

@@ -90,6 +90,7 @@ int main(int argc, char **argv)
     struct error err;
     if (options_parse(&options, argc, argv, &err) && run(&options, &err))
         return 0;
+    token_hide(err.message);
     error_print(&err, stderr);
     return error_exit_status(&err);
 }

@@ -156,9 +156,7 @@ static bool take_options(struct options *options, int argc, char *const *argv, s
         return error_set(err, ERROR_INVALID, "a token goes after --join");
     if (optind < argc)
         return error_set(err, ERROR_INVALID, "unexpected argument '%s'", argv[optind]);
-    if (!leave_room(options, err))
-        return false;
-    return true;
+    return leave_room(options, err);
 }
 
 bool options_parse(struct options *options, int argc, char *const *argv, struct error *err)

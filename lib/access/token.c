@@ -54,9 +54,30 @@ static bool parse(struct token *token, char *text)
     return true;
 }
 
+char *token_unwrap(const char *pasted)
+{
+    static const char wrapping[] = " \t\r\n\"'";
+    const char *text = str_after(pasted, "\xEF\xBB\xBF") ?: pasted;
+    text += strspn(text, wrapping);
+    size_t length = strlen(text);
+    while (length && strchr(wrapping, text[length - 1]))
+        length--;
+    return xstrndup(text, length);
+}
+
+void token_hide(char *text)
+{
+    while ((text = strstr(text, TOKEN_PREFIX))) {
+        text += strlen(TOKEN_PREFIX);
+        text += hex_length(text);
+        if (*text == '_')
+            memset(text + 1, 'x', hex_length(text + 1));
+    }
+}
+
 bool token_parse(struct token *token, const char *line, struct error *err)
 {
-    AUTO_FREE char *text = str_trim(xstrdup(str_after(line, "\xEF\xBB\xBF") ?: line));
+    AUTO_FREE char *text = token_unwrap(line);
     if (parse(token, text))
         return true;
     error_set(err, ERROR_INVALID, "that is not a whole token");

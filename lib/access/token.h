@@ -21,7 +21,13 @@ struct token {
     struct login login;
 };
 
-/* White space and a byte order mark around it are ignored. The error never repeats the line. */
+/* A copy without the white space, quotes and byte order mark that pasting leaves around a line. */
+char *token_unwrap(const char *pasted);
+
+/* Overwrites the secrets in a message, which may repeat a line that was given in a wrong place. */
+void token_hide(char *text);
+
+/* It unwraps the line. The error never repeats it. */
 bool token_parse(struct token *token, const char *line, struct error *err);
 void token_release(struct token *token);
 

@@ -7,6 +7,7 @@
 #include "lib/rpc/accept.h"
 
 #include <limits.h>
+#include <stdbool.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "coordinator/message.h"
+#include "coordinator/survey.h"
 #include "coordinator/work.h"
 #include "lib/base/file.h"
 #include "lib/base/path.h"
@@ -62,6 +63,14 @@ static int open_snapshot(struct store *store, const char *path, uint64_t size, s
     return fd;
 }
 
+/* Links are followed only at the top, so that none can make a circle. */
+static bool is_folder_to_take(const char *real, bool at_top)
+{
+    struct stat st;
+    AUTO_FREE char *note = path_join(real, "backup.json");
+    return (at_top ? stat : lstat)(real, &st) == 0 && S_ISDIR(st.st_mode) && !file_exists(note);
+}
+
 static bool open_files(struct backup *backup, const char *folder, struct error *err)
 {
     AUTO_FREE char *dir = path_join(backup->co->options->home, folder);
@@ -72,9 +81,9 @@ static bool open_files(struct backup *backup, const char *folder, struct error *
         AUTO_FREE char *path = str_format("%s%s%s", folder, *folder ? "/" : "", names.items[i]);
         AUTO_FREE char *real = path_join(dir, names.items[i]);
         struct stat st;
-        if (is_left_out(path) || lstat(real, &st) != 0)
+        if (is_left_out(path))
             continue;
-        if (S_ISDIR(st.st_mode) && !open_files(backup, path, err))
+        if (is_folder_to_take(real, !*folder) && !open_files(backup, path, err))
             return false;
         if (stat(real, &st) != 0 || !S_ISREG(st.st_mode))
             continue;
@@ -94,6 +103,20 @@ static bool take_identity(void *context, sqlite3_stmt *row)
     return false;
 }
 
+/* Also those that a row names and the store has lost: an earlier backup may hold the last copy. */
+static bool list_blobs(struct backup *backup, struct error *err)
+{
+    AUTO(survey) survey = {0};
+    if (!survey_take(&survey, backup->co, &(struct blob_list){0}, err))
+        return false;
+    MAP_EACH (entry, &survey.blobs) {
+        const struct stored_blob *blob = entry->value;
+        if (blob->stored || blob->holders)
+            ARRAY_PUSH(backup->blobs.items, backup->blobs.count)->digest = blob->digest;
+    }
+    return true;
+}
+
 /* Rows come before blobs: a row is written after its blobs, so none lacks a new one. */
 static bool take_snapshot(struct backup *backup, struct error *err)
 {
@@ -101,7 +124,7 @@ static bool take_snapshot(struct backup *backup, struct error *err)
     return database_read(co->database,
                          "SELECT printf('%016x', max(value)) FROM counters WHERE name = 'identity'",
                          NULL, take_identity, backup, err) &&
-           open_files(backup, "", err) && store_list(co->store, &backup->blobs, err);
+           open_files(backup, "", err) && list_blobs(backup, err);
 }
 
 static bool fill_piece(struct work *work, struct error *err)

@@ -15,6 +15,7 @@
 #include "farmctl/terminal.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/machine.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/client/transfer.h"
@@ -58,6 +59,18 @@ static bool refuse_folder(const struct backup *backup, const char *why, struct e
     error_set(err, ERROR_INVALID, "%s cannot take this backup", backup->dir);
     error_cause(err, "%s", why);
     return error_hint(err, "name a new or empty folder");
+}
+
+/* With the wrong user or variables, the embedded farm would start, and its emptiness be saved. */
+static bool check_farm_exists(struct error *err)
+{
+    AUTO_FREE char *home = machine_farm_home();
+    AUTO_FREE char *state = path_join(home, "coordinator/state.db");
+    const char *address = getenv("FARM_COORDINATOR");
+    if ((address && address[0]) || file_exists(state))
+        return true;
+    error_set(err, ERROR_INVALID, "there is no farm to back up in %s", home);
+    return error_hint(err, "name yours with FARM_TOKEN, FARM_COORDINATOR or FARM_HOME");
 }
 
 static bool claim_folder(struct backup *backup, struct error *err)
@@ -154,7 +167,7 @@ static bool is_lost(const struct error *err)
     return err->kind == ERROR_NOT_FOUND || err->kind == ERROR_CORRUPT;
 }
 
-/* A blob that the coordinator has lost is left out. Its entries miss, there and here. */
+/* A blob that neither side has whole is left out. Its entries miss, there and here. */
 static bool fetch(struct backup *backup, const struct blob *blobs, size_t count, struct error *err)
 {
     const struct blob *share[SHARE_BLOBS];
@@ -226,7 +239,7 @@ static bool drop_old_blobs(struct backup *backup, struct error *err)
 static bool backup_run(struct backup *backup, struct error *err)
 {
     int64_t time_ms = clock_wall_ms();
-    if (!claim_folder(backup, err) ||
+    if (!check_farm_exists(err) || !claim_folder(backup, err) ||
         !connection_begin(&backup->connection, open_stream, backup, err) ||
         !open_store(backup, err))
         return false;

@@ -1,5 +1,6 @@
 """`farmctl backup`, and coordinators that start from what it wrote."""
 
+import hashlib
 import json
 import random
 import shutil
@@ -69,6 +70,9 @@ def test_an_interrupted_backup_leaves_the_earlier_one(farm, other_farm):
         child = farm.spawn("farmctl", "backup", folder, env={"FARM_COORDINATOR": relay.address})
         wait_until(lambda: not relay.flowing.is_set(), "the backup to be half done")
         assert "another backup" in failure(farm, 2, "backup", folder)
+        farm.ctl("cancel", 2)
+        cache(farm, "gc", "--to", 0)
+        assert [p for p in farm.home.glob("coordinator/store/blobs/*/*") if p.stat().st_size >> 22]
         child.kill()
         child.wait()
     shutil.copytree(folder, other_farm.home / "coordinator")
@@ -118,9 +122,42 @@ def test_damage_on_either_side_is_not_kept(farm):
     assert (report["left_out"], report["blobs"] > 0) == (1, True)
 
 
+@pytest.mark.parametrize("loss", ["removed", "cut short"])
+def test_what_the_coordinator_has_lost_stays_in_the_backup(farm, loss):
+    farm.start_coordinator()
+    farm.start_worker()
+    write_source(farm.work, "a", 2_000_000)
+    compile_all(farm, "a")
+    made, folder = (farm.work / "a.o").read_bytes(), farm.root / "backup"
+    backup(farm, folder)
+    name = f"store/blobs/*/{hashlib.sha256(made).hexdigest()}"
+    (path,) = (farm.home / "coordinator").glob(name)
+    path.unlink()
+    if loss == "cut short":
+        path.write_bytes(made[:1_500_000])
+    backup(farm, folder)
+    assert [path.read_bytes() for path in folder.glob(name)] == [made]
+
+
+def test_a_linked_folder_is_taken_and_a_backup_within_the_home_is_not(farm):
+    home = farm.home / "coordinator"
+    home.mkdir(parents=True)
+    (home / "linked").symlink_to(write_files(farm.root / "elsewhere", {"key": "1"}))
+    farm.start_coordinator()
+    files = backup(farm, home / "backup")["files"]
+    assert "linked/key" in files
+    assert backup(farm, home / "backup")["files"] == files
+
+
+def test_no_empty_farm_is_made_to_be_backed_up(farm):
+    assert "there is no farm" in failure(farm, 2, "backup", farm.root / "backup")
+    assert not (farm.root / "backup").exists()
+
+
 @pytest.mark.parametrize("what", ["files", "file", "home", "another farm"])
 def test_nothing_else_is_overwritten(farm, what):
     folder = farm.root / "backup"
+    farm.ctl("status")
     if what == "files":
         write_files(folder, {"state.db": "mine"})
     elif what == "file":
@@ -132,6 +169,7 @@ def test_nothing_else_is_overwritten(farm, what):
             assert farm.spawn("farm-coordinator", "--home", folder, "--idle-exit", 1).wait() == 0
         else:
             shutil.rmtree(farm.home / "coordinator")
+            farm.ctl("status")
     kept = folder if what == "file" else folder / "state.db"
     before = kept.read_bytes()
     assert "name a new or empty folder" in failure(farm, 2, "backup", folder)

@@ -70,8 +70,9 @@ class Gated:
         finally:
             farm.stop()
 
-    def submit(self, farm, **options):
-        return farm.spawn("farmctl", "submit", "--json", "-v", *self.words, **options)
+    def submit(self, farm, check=False, **options):
+        flags = ["--json", "-v"] + ["--no-check"] * (not check)
+        return farm.spawn("farmctl", "submit", *flags, *self.words, **options)
 
     def hold(self, farm, **options):
         """Submits, and returns farmctl once the first compile has ended."""

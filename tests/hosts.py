@@ -23,6 +23,7 @@ def namespace(kind, what, command, **options):
     words = ["unshare", "-Ur", kind, *map(str, command)]
     with subprocess.Popen(words, text=True, **pipes, **options) as holder:
         if (said := holder.stdout.readline()) != "ready\n":
+            holder.stdin.close()  # or one that only warned would wait for ever
             pytest.skip(f"no {what} can be made in a user namespace: {said}{holder.stdout.read()}")
         enter = [shutil.which("nsenter"), "-t", holder.pid, "-U", kind, "--preserve-credentials"]
         yield holder.pid, enter
@@ -67,7 +68,7 @@ class Line:
     NEAR, FAR = "192.0.2.1", "192.0.2.2"
 
     def __init__(self):
-        self.delay = self.loss = self.dropped = self.carried = 0
+        self.delay = self.loss = self.dropped = 0
         self.stack = contextlib.ExitStack()
         self.ended = threading.Event()
 
@@ -85,17 +86,19 @@ class Line:
 
     def carry(self, source, sink):
         dice, queue = random.Random(source < sink), collections.deque()
+        owed = 0  # of a packet; chance alone might drop none of a short exchange
         while not self.ended.is_set():
             wait = max(0, queue[0][0] - time.monotonic()) if queue else 0.1
             if select.select([source], [], [], wait)[0]:
                 packet = os.read(source, 65536)
-                if dice.random() < self.loss:
+                owed += self.loss * dice.uniform(0, 2)
+                if self.loss == 1 or (self.loss and owed >= 1):
+                    owed = 0
                     self.dropped += 1
                 else:
                     queue.append((time.monotonic() + self.delay, packet))
             while queue and queue[0][0] <= time.monotonic():
                 os.write(sink, queue.popleft()[1])
-                self.carried += 1
 
     def __enter__(self):
         with contextlib.ExitStack() as self.stack:

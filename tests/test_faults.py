@@ -1,5 +1,6 @@
 """Crashes, full disks, damage and collection in mid-build. test_network.py has the rest."""
 
+import hashlib
 import os
 import shutil
 import signal
@@ -12,7 +13,7 @@ from hosts import fill_disk, tmpfs
 from ready_project import finish, read_until
 from relay import Relay
 
-from harness import ended_within, send_signal, slow, wait_until
+from harness import ended_within, send_signal, slow, wait_until, write_files
 
 
 def start_split(farm, *flags):
@@ -67,7 +68,7 @@ def test_the_drivers_worker_is_killed(farm, gated):
 def test_the_coordinator_restarts_and_watchers_miss_nothing(farm, gated, how):
     coordinator = farm.start_coordinator()
     farm.start_worker()
-    child = gated.hold(farm)
+    child = gated.hold(farm, check=True)
     watcher = farm.spawn("farmctl", "watch", "-v", 1)
     shown = read_until(watcher, "| holding")
     coordinator.send_signal(how)
@@ -156,13 +157,21 @@ def test_collection_takes_nothing_from_a_build(farm, gated, crash):
     if crash == "coordinator":
         kill(coordinator)
         farm.start_coordinator(port=farm.port)
+    unused = "no build has asked for this" * 10000
+    name = hashlib.sha256(unused.encode()).hexdigest()
+    blobs = write_files(farm.home / "coordinator/store/blobs" / name[:2], {name: unused})
     cache(farm, "gc", "--to", 0)
+    assert not (blobs / name).exists()
     if crash:
         heir = farm.start_worker()
         heir.send_signal(signal.SIGSTOP)
         cache(farm, "gc", "--to", 0)
         heir.send_signal(signal.SIGCONT)
     gated.assert_unharmed(farm, child)
+
+
+def is_intact(blob):
+    return blob.exists() and hashlib.sha256(blob.read_bytes()).hexdigest() == blob.stem
 
 
 def damage_copies(store):
@@ -174,14 +183,16 @@ def damage_copies(store):
             first = file.read(1)[0]
             file.seek(0)
             file.write(bytes([first ^ 1]))
+    return paths
 
 
 def test_a_workers_blobs_are_damaged(farm, gated):
     farm.start_coordinator()
     farm.start_worker(name="rotten")
     child = gated.hold(farm)
-    damage_copies(farm.root / "rotten/store")
+    damaged = damage_copies(farm.root / "rotten/store")
     gated.assert_unharmed(farm, child)
+    assert any(map(is_intact, damaged))
 
 
 def test_the_coordinators_inputs_are_damaged(farm, gated):
@@ -198,6 +209,7 @@ def test_the_coordinators_inputs_are_damaged(farm, gated):
     os.utime(compiler, ns=(stat.st_atime_ns, stat.st_mtime_ns))
     start_runner(farm, "second")
     gated.assert_unharmed(farm, child)
+    assert is_intact(compiler)
 
 
 def test_a_damaged_source_is_a_clear_error(farm, gated):

@@ -46,7 +46,7 @@ def test_blobs_are_compressed_and_sent_once(farm, relay, maker):
         assert 0 < len(second.seen["down"]) < sum(map(len, sources.values())) / 5
 
 
-@pytest.mark.parametrize("fault", ["cut", "kill"])
+@pytest.mark.parametrize("fault", ["cut", "kill", "kill the coordinator"])
 def test_a_source_and_a_wheel_go_on_where_they_stopped(farm, relay, maker, fault):
     def across_a_fault(direction, store, *args):
         relay.at(direction, 20 * MIB, relay.flowing.clear)
@@ -58,6 +58,11 @@ def test_a_source_and_a_wheel_go_on_where_they_stopped(farm, relay, maker, fault
         )
         if fault == "kill":
             child.kill()
+        elif fault == "kill the coordinator":
+            (coordinator,) = (c for c in farm.children if c.pid == farm.daemon_pid("coordinator"))
+            coordinator.kill()
+            coordinator.wait()
+            farm.start_coordinator(port=farm.port)
         relay.cut()
         relay.flowing.set()
         if fault == "kill":

@@ -181,6 +181,7 @@ static void release(struct coordinator *co)
     map_release(&co->workers_by_id);
     map_release(&co->leases_by_id);
     map_release(&co->jobs);
+    map_release(&co->untrusted_jobs);
 }
 
 static bool run_once(const struct coordinator_options *options, bool *damaged, struct error *err)

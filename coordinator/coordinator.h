@@ -40,7 +40,7 @@ struct coordinator {
     uint64_t last_build_id;
     bool builds_changed; /* a queued build may have a driver now */
 
-    struct map jobs; /* by action digest */
+    struct map jobs, untrusted_jobs; /* by action digest */
     struct lookups lookups;
     uint64_t arrivals;
 

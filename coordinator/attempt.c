@@ -116,7 +116,8 @@ static void on_committed(struct change *change, const struct error *failure)
 {
     AUTO_PTR(attempt) attempt = CONTAINER_OF(change, struct attempt, change);
     struct job *job = attempt->job;
-    scheduler_approve(&job->co->scheduler, &job->task);
+    if (attempt->completion->result->exit_code == 0)
+        scheduler_approve(&job->co->scheduler, &job->task);
     job_conclude(job, attempt, failure);
     call_conclude(attempt->call, NULL, failure);
 }

@@ -17,14 +17,19 @@ static void report(struct fixture *f, struct duty duty, uint64_t peak_bytes, cha
     assert_ok(f, tell(f, f->sender, "CompleteStep", &completion.base));
 }
 
-static void assert_worker(struct fixture *f, size_t index, const char *name, const char *value)
+static json_t *describe_worker(struct fixture *f, size_t index)
 {
     Farm__Nothing nothing = FARM__NOTHING__INIT;
     AUTO_MESSAGE Farm__CacheReport *reply =
         client_call(f->sender, "ListWorkers", &nothing.base, NULL, &f->err);
     assert_ok(f, reply);
     AUTO_JSON *list = json_parse(reply->json, &f->err);
-    const json_t *worker = json_array_get(json_object_get(list, "workers"), index);
+    return json_incref(json_array_get(json_object_get(list, "workers"), index));
+}
+
+static void assert_worker(struct fixture *f, size_t index, const char *name, const char *value)
+{
+    AUTO_JSON *worker = describe_worker(f, index);
     assert_string_equal(json_get_string(worker, name), value);
 }
 
@@ -96,6 +101,20 @@ static void a_step_follows_its_input(void **state)
     finish_build(f, &build);
 }
 
+static void a_tools_error_clears_no_fault(void **state)
+{
+    struct fixture *f = *state;
+    struct build build = open_build(f);
+    AUTO(actor) worker = join(f, 1);
+    AUTO(sent) sent = send_step(f, &build, "a");
+    report(f, take_step(f, &worker, "a"), 0, "its disk is full");
+    assert_ok(f, complete(f, take_step(f, &worker, "a"), 1, "a"));
+    assert_int_equal(await_plan(f, &sent)->status, 1);
+    AUTO_JSON *described = describe_worker(f, 0);
+    assert_int_equal(json_get_int(described, "faults"), 1);
+    finish_build(f, &build);
+}
+
 static void a_worker_that_keeps_failing_is_set_aside_also_when_it_joins_again(void **state)
 {
     struct fixture *f = *state;
@@ -149,6 +168,7 @@ int main(void)
         TEST(what_a_step_took_is_known_after_a_restart),
         TEST(a_small_build_does_not_wait_behind_a_large_one),
         TEST(a_step_follows_its_input),
+        TEST(a_tools_error_clears_no_fault),
         TEST(a_worker_that_keeps_failing_is_set_aside_also_when_it_joins_again),
         TEST(of_a_doubled_step_only_the_first_result_commits),
     };

@@ -7,9 +7,15 @@ struct waiter *job_first_waiter(const struct job *job)
     return LIST_HEAD_OF(&job->waiters, struct waiter, link);
 }
 
+/* A job has the needs that its first waiter stated, so no trusted one joins an untrusted one's. */
+static struct map *jobs_like(struct coordinator *co, const struct task *task)
+{
+    return task->untrusted ? &co->untrusted_jobs : &co->jobs;
+}
+
 static void job_free(struct job *job)
 {
-    map_remove(&job->co->jobs, job->lookup.action.hex);
+    map_remove(jobs_like(job->co, &job->task), job->lookup.action.hex);
     scheduler_remove(&job->co->scheduler, &job->task);
     message_free(job->lookup.found);
     free(job);
@@ -114,7 +120,7 @@ static struct job *job_new(const struct waiter *waiter, const struct task *task,
     *job = (struct job){co, .task = *task, .lookup = {*action, on_looked_up}, .busy = true};
     job->task.expected = true;
     scheduler_add(&co->scheduler, &job->task);
-    map_put(&co->jobs, action->hex, job);
+    map_put(jobs_like(co, task), action->hex, job);
     lookup_start(co, &job->lookup, blobs);
     return job;
 }
@@ -122,7 +128,7 @@ static struct job *job_new(const struct waiter *waiter, const struct task *task,
 void job_wait(struct waiter *waiter, const struct task *task, const struct digest *action,
               const struct blob_list *blobs)
 {
-    struct job *job = map_get(&waiter->build->co->jobs, action->hex);
+    struct job *job = map_get(jobs_like(waiter->build->co, task), action->hex);
     waiter->job = job ? job : job_new(waiter, task, action, blobs);
     list_append(&waiter->job->waiters, &waiter->link);
     job_promote(waiter);

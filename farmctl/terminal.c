@@ -1,5 +1,6 @@
 #include "farmctl/terminal.h"
 
+#include "lib/access/token.h"
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
 #include "lib/base/strbuf.h"
@@ -67,6 +68,7 @@ void terminal_error(FILE *stream, const char *prefix, const struct error *err)
         abort();
     error_print(err, memory);
     fclose(memory);
+    token_hide(text);
     terminal_print(stream, prefix, "%s", text);
 }
 

@@ -102,10 +102,24 @@ static bool install(const struct build_job *job, const void *resolved, const cha
            move_packages(dir, err) && compile_bytecode(job, dir, err);
 }
 
+/*
+ * A pin has the hashes of all its release's files, and the index says which is for this machine.
+ * So what an untrusted build installs serves only untrusted builds with the same indexes.
+ */
+static char *describe_origin(const struct spec *spec)
+{
+    if (!spec->untrusted)
+        return xstrdup("");
+    AUTO_JSON *indexes =
+        json_pack("[s?s?o]", spec->index, spec->torch_index, json_strings(&spec->extra_indexes));
+    return json_canonical(indexes);
+}
+
 char *environment_get(const struct build_job *job, const char *resolved, struct error *err)
 {
+    AUTO_FREE char *origin = describe_origin(job->spec);
     AUTO_FREE char *identity =
-        str_format("%d\n%s\n%s\n%s", LAYOUT_VERSION, job->interpreter.executable,
+        str_format("%s%d\n%s\n%s\n%s", origin, LAYOUT_VERSION, job->interpreter.executable,
                    job->interpreter.release, resolved);
     return depot_get(job, "environments", identity, install, resolved, err);
 }

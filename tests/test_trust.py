@@ -4,9 +4,9 @@ import json
 import platform
 
 import pytest
-from package_index import PackageIndex
+from package_index import PackageIndex, make_wheel
 from raw_grpc import DENIED, INVALID, OK, PRECONDITION, pack, unpack
-from ready_project import LIKE, failure, only_index, project, read_until, state_of
+from ready_project import LIKE, PYPROJECT, failure, only_index, project, read_until, state_of
 from releases import recipe, sha256
 from secure_farm import SecureFarm
 
@@ -28,6 +28,18 @@ def secure(tmp_path_factory):
 def open_run(link):
     """The lease, as a message."""
     return link.call("OpenRun", {1: "test"}).reply()
+
+
+def run_step(link, *words):
+    """The call of a plan with this one step."""
+    command = b"".join(pack({1: word}) for word in words)
+    isa = {1: "ISA", 2: "x86-64" if platform.machine() == "x86_64" else "arm-a64"}
+    step = {1: "t", 3: command, 4: {1: sha256(b"")}, 5: {1: isa}}
+    return link.call("RunPlan", {1: {1: open_run(link), 2: 1}, 4: step})
+
+
+def exit_code(call):
+    return unpack(unpack(call.reply()[1])[1]).get(4, 0)
 
 
 def test_compiles_flow_only_from_trusted_to_untrusted(secure, tmp_path):
@@ -169,6 +181,15 @@ def test_an_untrusted_build_waits_for_a_sandbox(farm):
     farm.ctl("cancel", 1, env=pull)
     wait_until(lambda: state_of(farm, 1) == "cancelled", "the cancel")
 
+    with (
+        secure.connect(pull["FARM_TOKEN"]) as first,
+        secure.connect(secure.token("submit")) as main,
+    ):
+        waiting = run_step(first, "/bin/true")
+        assert first.call("GetInfo").status() == OK
+        assert exit_code(run_step(main, "/bin/true")) == 0  # the same step, but not held up
+        assert waiting.code is None
+
 
 def test_no_build_or_step_reaches_the_workers_key(secure):
     farm = secure.farm
@@ -189,15 +210,8 @@ def test_no_build_or_step_reaches_the_workers_key(secure):
     assert "PRIVATE KEY" not in log and "wf1_" not in log
 
     with secure.connect(secure.token("untrusted")) as link:
-
-        def run(*words):
-            command = b"".join(pack({1: word}) for word in words)
-            isa = {1: "ISA", 2: "x86-64" if platform.machine() == "x86_64" else "arm-a64"}
-            step = {1: "t", 3: command, 4: {1: sha256(b"")}, 5: {1: isa}}
-            result = link.call("RunPlan", {1: {1: open_run(link), 2: 1}, 4: step}).reply()
-            return unpack(unpack(result[1])[1]).get(4, 0)
-
-        assert [run("/bin/sh", "-c", f"test -e {path}") for path in ["/usr", key]] == [0, 1]
+        steps = [run_step(link, "/bin/sh", "-c", f"test -e {path}") for path in ["/usr", key]]
+        assert list(map(exit_code, steps)) == [0, 1]
 
 
 def test_an_untrusted_index_supplies_no_toolkit(secure):
@@ -206,3 +220,23 @@ def test_an_untrusted_index_supplies_no_toolkit(secure):
         args = ["submit", "--cuda", "13.9", recipe(secure.farm, "supplied")]
         assert "cannot be had" in failure(secure.farm, 2, *args, env=pull)
     assert "cuda-toolkit" in secure.index.requests and "cuda-toolkit" not in theirs.requests
+
+
+def test_an_untrusted_index_shapes_nobody_elses_environment(secure):
+    """It offers the right two files under each other's names, which gives the same pins."""
+    farm = secure.farm
+    names = ["tool-1.0-py3-none-any.whl", "tool-1.0-cp39-cp39-win_amd64.whl"]
+    wheels = [make_wheel("tool", "1.0", {"tool.py": text})[1] for text in ["right", "wrong"]]
+    secure.index.files |= dict(zip(names, wheels, strict=True))
+
+    def expect(text, role, index):
+        folder = project(farm, f"grep {text} /wf/site/tool.py", "needs")
+        write_files(folder, {"pyproject.toml": PYPROJECT.replace("[]", '["tool"]')})
+        user = secure.user(secure.token(role)) | {"UV_DEFAULT_INDEX": index.url}
+        farm.submit("--no-check", folder, env=user)
+
+    with PackageIndex() as theirs:
+        theirs.files = dict(zip(names, reversed(wheels), strict=True))
+        expect("wrong", "untrusted", theirs)
+    expect("right", "untrusted", secure.index)
+    expect("right", "submit", secure.index)

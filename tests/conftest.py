@@ -17,8 +17,22 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def farm_in_new_folder(tmp_path_factory):
-    farm = Farm(tmp_path_factory.mktemp("farm"))
+@pytest.fixture(scope="module", autouse=True)
+def tidy(request, tmp_path_factory):
+    """Empties the folders of a file's tests if all passed. Each farm holds copies of compilers, and
+    a whole run's would take 20 GB. The folders stay, so that no later test gets the same path."""
+    base, failed = tmp_path_factory.getbasetemp(), request.session.testsfailed
+    earlier = set(base.iterdir())
+    yield
+    if request.session.testsfailed == failed:
+        for folder in set(base.iterdir()) - earlier:
+            if not folder.name.startswith("session-") and not folder.is_symlink():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir(exist_ok=True)
+
+
+def farm_in_new_folder(tmp_path_factory, name="farm"):
+    farm = Farm(tmp_path_factory.mktemp(name))
     yield farm
     farm.stop()
 
@@ -38,12 +52,12 @@ def other_farm(tmp_path_factory):
 @pytest.fixture(scope="session")
 def shared_farm(tmp_path_factory):
     """One farm for all tests that need no empty cache. Give each its own `cwd`."""
-    yield from farm_in_new_folder(tmp_path_factory)
+    yield from farm_in_new_folder(tmp_path_factory, "session-farm")
 
 
 @pytest.fixture(scope="session")
 def gated(tmp_path_factory):
-    return Gated(tmp_path_factory.mktemp("gated"))
+    return Gated(tmp_path_factory.mktemp("session-gated"))
 
 
 @pytest.fixture

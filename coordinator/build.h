@@ -19,7 +19,7 @@ struct build {
     bool queued;
     uint64_t queued_ms;
     uint64_t restored_ms; /* when this coordinator took it over from the last; else 0 */
-    int64_t started_ms; /* by the wall clock, when it first had a driver; or 0 */
+    int64_t started_ms;   /* by the wall clock, when it first had a driver; or 0 */
     unsigned lost_drivers;
     struct setbacks setbacks;
 

@@ -1,5 +1,5 @@
-#include <malloc.h>
 #include <getopt.h>
+#include <malloc.h>
 #include <signal.h>
 
 #include "coordinator/coordinator.h"

@@ -31,7 +31,7 @@ grpc_status_code admission_decide(struct admission *admission, grpc_call *call,
                                   const struct handler *handler, struct pass *pass,
                                   struct error *err);
 
-/* The call now holds this much, in its request and its unsent replies. False if that is too much. */
+/* The call now holds this much, in its request and unsent replies. False if that is too much. */
 bool pass_hold(struct pass *pass, size_t bytes, struct error *err);
 
 void admission_end(struct admission *admission, struct pass *pass);

@@ -56,9 +56,8 @@ static int spawn(pid_t *pid, const struct strvec *argv, const struct strvec *env
     return result;
 }
 
-bool child_run(const struct strvec *argv, const struct strvec *env,
-               const struct interrupt *interrupt, struct cancel *stop, int *status,
-               struct error *err)
+bool child_run(const struct strvec *argv, const struct strvec *env, struct interrupt *interrupt,
+               struct cancel *stop, int *status, struct error *err)
 {
     struct child child = {.interrupt = interrupt};
     int failure = spawn(&child.pid, argv, env);
@@ -77,6 +76,7 @@ bool child_run(const struct strvec *argv, const struct strvec *env,
         abort();
     cancel_hook_release(&hook);
     waitpid(child.pid, NULL, 0);
+    interrupt_catch_up(interrupt);
     *status = end.si_code == CLD_EXITED ? end.si_status : 128 + end.si_status;
     return true;
 }

@@ -9,6 +9,5 @@
  * if it could not start. When `stop` fires, it gets the signal that `interrupt` saw, or else
  * SIGTERM. Once it has started, our own limit on descriptors is raised.
  */
-bool child_run(const struct strvec *argv, const struct strvec *env,
-               const struct interrupt *interrupt, struct cancel *stop, int *status,
-               struct error *err);
+bool child_run(const struct strvec *argv, const struct strvec *env, struct interrupt *interrupt,
+               struct cancel *stop, int *status, struct error *err);

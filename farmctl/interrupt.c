@@ -14,6 +14,17 @@ static sigset_t stop_signals(void)
     return signals;
 }
 
+static void take(struct interrupt *interrupt, const siginfo_t *info)
+{
+    if (!interrupt->signal) {
+        interrupt->from_terminal = info->si_code == SI_KERNEL;
+        interrupt->signal = info->si_signo;
+        cancel_fire(&interrupt->cancel);
+    } else if (info->si_signo == SIGINT) {
+        _exit(STATUS_CANCELLED);
+    }
+}
+
 static void *wait_for_signals(void *context)
 {
     struct interrupt *interrupt = context;
@@ -24,13 +35,7 @@ static void *wait_for_signals(void *context)
             continue;
         if (info.si_code == SI_QUEUE && info.si_pid == getpid())
             return NULL;
-        if (!interrupt->signal) {
-            interrupt->from_terminal = info.si_code == SI_KERNEL;
-            interrupt->signal = info.si_signo;
-            cancel_fire(&interrupt->cancel);
-        } else if (info.si_signo == SIGINT) {
-            _exit(STATUS_CANCELLED);
-        }
+        take(interrupt, &info);
     }
 }
 
@@ -50,4 +55,14 @@ void interrupt_release(struct interrupt *interrupt)
         return;
     pthread_sigqueue(interrupt->thread, SIGINT, (union sigval){0});
     pthread_join(interrupt->thread, NULL);
+}
+
+void interrupt_catch_up(struct interrupt *interrupt)
+{
+    interrupt_release(interrupt);
+    sigset_t signals = stop_signals();
+    siginfo_t info;
+    if (sigtimedwait(&signals, &info, &(struct timespec){0}) > 0)
+        take(interrupt, &info);
+    interrupt_start(interrupt);
 }

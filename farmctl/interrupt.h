@@ -14,5 +14,11 @@ struct interrupt {
 /* On a zeroed struct, before the process has any other thread. SIGPIPE is ignored from then on. */
 void interrupt_start(struct interrupt *interrupt);
 
+/*
+ * Afterwards `signal` tells of any that had come before this call. A child that shares our terminal
+ * may have ended on Ctrl-C sooner than our thread woke up.
+ */
+void interrupt_catch_up(struct interrupt *interrupt);
+
 /* The signals stay blocked, since the process is about to end. */
 void interrupt_release(struct interrupt *interrupt);

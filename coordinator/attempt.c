@@ -38,7 +38,7 @@ static void explain_giving_up(const struct attempt *attempt, const struct error 
     }
     error_set(err, ERROR_SYSTEM, "%s could not be run in %u attempts", attempt->tool,
               attempt->job->task.failures);
-    error_cause(err, "%s%s%s", why->message, why->cause[0] ? ": " : "", why->cause);
+    error_cause(err, "%s", error_line(why).text);
     error_hint(err, "%s", why->hint);
 }
 
@@ -179,7 +179,7 @@ static void take_failure(struct coordinator *co, const struct attempt *attempt)
                        completion->killed ? MISHAP_KILLED : MISHAP_FAILED, completion->peak_bytes);
     if (health->strikes > before.strikes) {
         free(worker->last_fault);
-        worker->last_fault = str_format("%s%s%s", why.message, why.cause[0] ? ": " : "", why.cause);
+        worker->last_fault = xstrdup(error_line(&why).text);
     }
     if (health->aside_until_ms && !before.aside_until_ms)
         log_warning("worker %s is set aside after %u faults in a row; the last: %s",

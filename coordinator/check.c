@@ -196,10 +196,8 @@ void check_end_turn(struct build *build, const struct error *failure)
         return;
     }
     free(check->refusal);
-    check->refusal =
-        str_format("%s could not run the check: %s%s%s", check->worker,
-                   failure ? failure->message : "it sent no result",
-                   failure && failure->cause[0] ? ": " : "", failure ? failure->cause : "");
+    check->refusal = str_format("%s could not run the check: %s", check->worker,
+                                failure ? error_line(failure).text : "it sent no result");
     /* One that only lost its connection may have another turn when it is back. */
     if (!failure || (failure->kind != ERROR_UNAVAILABLE && failure->kind != ERROR_CANCELLED))
         map_put(&check->refused, check->place, xstrdup(check->refusal));
@@ -227,10 +225,8 @@ static void start_turn(struct check *check, const struct check_place *place, con
     check->waiting = false;
     check->turns++;
     check->on_gpu = place->gpu != NULL;
-    free(check->place);
-    free(check->worker);
-    check->place = xstrdup(check_place_name(place));
-    check->worker = xstrdup(worker);
+    str_assign_copy(&check->place, check_place_name(place));
+    str_assign_copy(&check->worker, worker);
     lease_grant(build->co, &build->lease, place->worker);
     build->started_ms = build->started_ms ?: clock_wall_ms();
     journal_add(&build->journal, "check_started",

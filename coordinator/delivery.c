@@ -37,12 +37,6 @@ static const json_t *patches_of(const json_t *spec)
     return json_object_get(json_object_get(spec, "provenance"), "patches");
 }
 
-static bool digest_in(const json_t *file, struct digest *digest, struct error *err)
-{
-    return digest_from_parts(json_get_string(file, "sha256") ?: "", json_get_int(file, "size"),
-                             digest, err);
-}
-
 void delivery_needs(const Farm__BuildRequest *request, struct blob_list *blobs)
 {
     AUTO_JSON *spec = spec_of(request);
@@ -51,7 +45,7 @@ void delivery_needs(const Farm__BuildRequest *request, struct blob_list *blobs)
     size_t i;
     json_t *patch;
     json_array_foreach (patches_of(spec), i, patch)
-        if (digest_in(patch, &digest, &ignored))
+        if (json_get_digest(patch, &digest, &ignored))
             ARRAY_PUSH(blobs->items, blobs->count)->digest = digest;
     if (request && request->wheel && wire_digest_read(request->wheel->digest, &digest, &ignored))
         ARRAY_PUSH(blobs->items, blobs->count)->digest = digest;
@@ -71,7 +65,7 @@ static bool add_patches(struct store *store, const json_t *spec, json_t *files, 
     json_array_foreach (patches_of(spec), i, patch) {
         const char *name = json_get_string(patch, "name");
         struct digest digest;
-        if (!digest_in(patch, &digest, err) || !store_has(store, &digest))
+        if (!json_get_digest(patch, &digest, err) || !store_has(store, &digest))
             return error_set(err, ERROR_INVALID, "its patch %zu was not uploaded", i + 1);
         AUTO_FREE char *path =
             str_format("patches/%02zu-%.200s", i + 1, entry_name_is_safe(name) ? name : "patch");
@@ -93,7 +87,7 @@ static json_t *store_files(const struct delivery *delivery, json_t *spec, const 
     struct coordinator *co = delivery->build->co;
     AUTO_JSON *audit = NULL;
     struct digest digest;
-    if (!digest_in(entry, &digest, err) ||
+    if (!json_get_digest(entry, &digest, err) ||
         !database_read(co->database,
                        "SELECT data FROM events WHERE build = ? AND type = 'audit'"
                        " ORDER BY sequence DESC",
@@ -108,7 +102,7 @@ static json_t *store_files(const struct delivery *delivery, json_t *spec, const 
     add_file(files, metadata_path, &digest);
     const json_t *debug_info = json_object_get(audit, "debug_info");
     if (entry_name_is_safe(json_get_string(debug_info, "name")) &&
-        digest_in(debug_info, &digest, err))
+        json_get_digest(debug_info, &digest, err))
         add_file(files, json_get_string(debug_info, "name"), &digest);
     if (!add_patches(co->store, spec, files, err))
         return NULL;

@@ -113,8 +113,7 @@ bool listing_file(struct database *database, const char *tag, const char *path,
     const json_t *file = json_array_get(files, 0);
     if (!file)
         return error_set(err, ERROR_NOT_FOUND, "no listed wheel has such a file");
-    return digest_from_parts(json_get_string(file, "sha256") ?: "", json_get_int(file, "size"),
-                             digest, err);
+    return json_get_digest(file, digest, err);
 }
 
 /* A later build that made the same bytes takes the row over, so the report is asked too. */
@@ -159,9 +158,7 @@ static bool check_files(struct query *query, struct error *err)
     json_t *file;
     json_array_foreach (files, i, file) {
         struct digest digest;
-        if (!digest_from_parts(json_get_string(file, "sha256") ?: "", json_get_int(file, "size"),
-                               &digest, err) ||
-            !store_has(query->co->store, &digest))
+        if (!json_get_digest(file, &digest, err) || !store_has(query->co->store, &digest))
             return error_set(err, ERROR_INVALID, "%s has left the cache; submit the build again",
                              json_get_string(file, "path"));
     }

@@ -165,6 +165,6 @@ void routes_answer(struct coordinator *co, const struct caller *caller, const ch
     if (route->answer(co, path, accept, answer, &err))
         return;
     if (err.kind != ERROR_NOT_FOUND)
-        log_warning("index: %s%s%s", err.message, err.cause[0] ? ": " : "", err.cause);
+        log_warning("index: %s", error_line(&err).text);
     answer_refuse(answer, err.kind == ERROR_NOT_FOUND ? 404 : 500, err.message);
 }

@@ -38,12 +38,6 @@ static void subject_release(struct subject *subject)
     spec_release(&subject->spec);
 }
 
-static void replace(char **text, char *with)
-{
-    free(*text);
-    *text = with;
-}
-
 static bool take_version(const char *axis, const char *typed, char **version, struct error *err)
 {
     AUTO(strvec) versions = {0};
@@ -51,7 +45,7 @@ static bool take_version(const char *axis, const char *typed, char **version, st
         return true;
     if (!versions_parse(axis, typed, &versions, err))
         return error_wrap(err, "--%s", axis);
-    replace(version, xstrdup(versions.items[0]));
+    str_assign(version, xstrdup(versions.items[0]));
     return versions.count == 1 || error_set(err, ERROR_INVALID, "a check takes one --%s", axis);
 }
 
@@ -60,12 +54,12 @@ static bool take_flags(struct subject *subject, const struct recipe *recipe, str
     const struct request_options *flags = &subject->sent.options->request;
     struct spec *spec = &subject->spec;
     if (flags->like || flags->python || flags->torch) {
-        replace(&spec->like, flags->like ? matrix_find_like(flags, err) : NULL);
-        replace(&subject->machine, flags->like ? machine_id() : NULL);
+        str_assign(&spec->like, flags->like ? matrix_find_like(flags, err) : NULL);
+        str_assign(&subject->machine, flags->like ? machine_id() : NULL);
     }
     if (flags->torch_index) {
         AUTO_FREE char *url = url_or_path(flags->torch_index);
-        replace(&spec->torch_index, url_public(url));
+        str_assign(&spec->torch_index, url_public(url));
     }
     return (!flags->like || spec->like) &&
            take_version("python", flags->python, &spec->python, err) &&
@@ -134,11 +128,10 @@ static bool read_build(struct subject *subject, struct client *client, struct er
         return false;
     check_aim(&subject->spec, json_object_get(report, "environment"),
               json_object_get(wheel, "audit"));
-    replace(&subject->name, xstrdup(json_get_string(wheel, "name") ?: ""));
-    replace(&subject->cpu, xstrdup(request->cpu));
-    replace(&subject->machine, xstrdup(request->machine));
-    return digest_from_parts(json_get_string(wheel, "sha256") ?: "", json_get_int(wheel, "size"),
-                             &subject->digest, err) &&
+    str_assign(&subject->name, xstrdup(json_get_string(wheel, "name") ?: ""));
+    str_assign(&subject->cpu, xstrdup(request->cpu));
+    str_assign(&subject->machine, xstrdup(request->machine));
+    return json_get_digest(wheel, &subject->digest, err) &&
            take_flags(subject, &(struct recipe){0}, err);
 }
 

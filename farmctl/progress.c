@@ -88,10 +88,7 @@ static void on_output(struct progress *progress, const json_t *data)
     strbuf_add_str(output, text_of(data, "text"));
     if (output->length > 0 && output->data[output->length - 1] != '\n')
         strbuf_add_char(output, '\n');
-    if (output->length > 2 * TAIL_BYTES) {
-        memmove(output->data, output->data + output->length - TAIL_BYTES, TAIL_BYTES);
-        strbuf_set_length(output, TAIL_BYTES);
-    }
+    strbuf_keep_tail(output, TAIL_BYTES);
 }
 
 static void on_build_cached(struct progress *progress, const json_t *data)

@@ -77,8 +77,7 @@ static bool pack(const struct connection *connection, struct shipment *shipment,
     json_array_foreach (json_object_get(shipment->entry, "files"), i, file) {
         const char *name = json_get_string(file, "path") ?: "";
         struct digest digest;
-        if (!path_is_plain(name) || !digest_from_parts(json_get_string(file, "sha256") ?: "",
-                                                       json_get_int(file, "size"), &digest, err))
+        if (!path_is_plain(name) || !json_get_digest(file, &digest, err))
             return error_set(err, ERROR_SYSTEM, "the coordinator sent a bad file, '%s'", name);
         AUTO_FREE char *local =
             client_locate(connection->client, &digest, false, connection->cancel, err);

@@ -1,6 +1,6 @@
 #include "farmctl/question.h"
 
-#include "farmctl/connection.h"
+#include "farmctl/selection.h"
 #include "farmctl/terminal.h"
 
 struct question {
@@ -12,9 +12,8 @@ struct question {
 static bool put_question(struct client *client, void *context, struct error *err)
 {
     struct question *question = context;
-    AUTO_MESSAGE Farm__CacheReport *reply =
-        client_call(client, question->method, question->request, NULL, err);
-    return reply && (question->report = json_parse(reply->json, err));
+    question->report = selection_call(client, question->method, question->request, err);
+    return question->report != NULL;
 }
 
 json_t *question_ask(const char *method, const ProtobufCMessage *request, struct error *err)

@@ -33,8 +33,7 @@ static bool download(struct client *client, json_t *wheel, const char *ending, c
         return error_set(err, ERROR_SYSTEM, "'%s' is not the file name of a wheel", name);
 
     struct digest digest;
-    if (!digest_from_parts(json_get_string(wheel, "sha256") ?: "", json_get_int(wheel, "size"),
-                           &digest, err))
+    if (!json_get_digest(wheel, &digest, err))
         return error_wrap(err, "downloading %s", name);
     AUTO_FREE char *stored = client_locate(client, &digest, false, cancel, err);
     AUTO_FREE char *path = path_join(folder, name);

@@ -9,8 +9,7 @@
 static void log_failure(const char *what, uint64_t number, const struct error *err)
 {
     if (err->kind != ERROR_CANCELLED)
-        log_warning("%s %" PRIu64 ": %s%s%s", what, number, err->message, err->cause[0] ? ": " : "",
-                    err->cause);
+        log_warning("%s %" PRIu64 ": %s", what, number, error_line(err).text);
 }
 
 /* If the answer is lost, the lease runs out, and the work goes to someone else. */

@@ -55,7 +55,7 @@ bool error_wrap(struct error *err, const char *format, ...)
 bool error_retitle(struct error *err, enum error_kind kind, const char *format, ...)
 {
     AUTO_FREE char *title = FORMATTED(format);
-    error_cause(err, "%s%s%s", err->message, err->cause[0] ? ": " : "", err->cause);
+    error_cause(err, "%s", error_line(err).text);
     err->kind = kind;
     STORE(err->message, title);
     return false;
@@ -89,4 +89,12 @@ int error_exit_status(const struct error *err)
     if (err->kind == ERROR_PACKAGE)
         return 1;
     return err->kind == ERROR_INVALID ? 2 : 3;
+}
+
+struct error_line error_line(const struct error *err)
+{
+    struct error_line line;
+    snprintf(line.text, sizeof(line.text), "%s%s%s", err->message, err->cause[0] ? ": " : "",
+             err->cause);
+    return line;
 }

@@ -42,6 +42,12 @@ bool error_retitle(struct error *err, enum error_kind kind, const char *format, 
 bool error_cause(struct error *err, const char *format, ...) PRINTF(2, 3);
 bool error_hint(struct error *err, const char *format, ...) PRINTF(2, 3);
 
+/* "MESSAGE: CAUSE", or the message alone. Use as error_line(err).text. */
+struct error_line {
+    char text[sizeof(struct error)];
+};
+struct error_line error_line(const struct error *err);
+
 /* Every hint about a full disk starts so, which is how one is known after it has crossed the wire.
  */
 #define FREE_SOME_SPACE "free some space"

@@ -75,3 +75,9 @@ char *json_canonical(const json_t *value)
         abort();
     return text;
 }
+
+bool json_get_digest(const json_t *file, struct digest *digest, struct error *err)
+{
+    return digest_from_parts(json_get_string(file, "sha256") ?: "", json_get_int(file, "size"),
+                             digest, err);
+}

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "lib/base/error.h"
+#include "lib/base/digest.h"
 #include "lib/base/strvec.h"
 
 #define AUTO_JSON json_auto_t
@@ -18,6 +18,9 @@ const char *json_get_string(const json_t *object, const char *name);
 int64_t json_get_int(const json_t *object, const char *name);
 bool json_get_bool(const json_t *object, const char *name);
 void json_get_strings(const json_t *object, const char *name, struct strvec *texts);
+
+/* Of the file that the members `sha256` and `size` describe. */
+bool json_get_digest(const json_t *file, struct digest *digest, struct error *err);
 
 json_t *json_parse(const char *text, struct error *err);
 

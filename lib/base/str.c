@@ -80,3 +80,14 @@ bool str_to_u64(const char *text, uint64_t *value)
     *value = strtoull(text, &end, 10);
     return errno == 0 && *end == '\0';
 }
+
+void str_assign(char **slot, char *text)
+{
+    free(*slot);
+    *slot = text;
+}
+
+void str_assign_copy(char **slot, const char *text)
+{
+    str_assign(slot, xstrdup(text));
+}

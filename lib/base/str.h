@@ -14,6 +14,10 @@ char *xstrndup(const char *text, size_t length);
 char *str_format(const char *format, ...) PRINTF(1, 2);
 char *str_vformat(const char *format, va_list args) PRINTF(1, 0);
 
+/* These free what `slot` held. The first takes over `text`, and the second copies it. */
+void str_assign(char **slot, char *text);
+void str_assign_copy(char **slot, const char *text);
+
 /* NULL equals only NULL. */
 bool str_equal(const char *a, const char *b);
 bool str_starts(const char *text, const char *prefix);

@@ -71,3 +71,11 @@ char *strbuf_detach(struct strbuf *buf)
     *buf = (struct strbuf){0};
     return text;
 }
+
+void strbuf_keep_tail(struct strbuf *buf, size_t bytes)
+{
+    if (buf->length <= 2 * bytes)
+        return;
+    memmove(buf->data, buf->data + buf->length - bytes, bytes);
+    strbuf_set_length(buf, bytes);
+}

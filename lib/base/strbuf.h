@@ -28,3 +28,6 @@ const char *strbuf_str(const struct strbuf *buf);
 
 /* Hands the text to the caller, and leaves the buffer empty. Never NULL. */
 char *strbuf_detach(struct strbuf *buf);
+
+/* Once it holds more than twice `bytes`, drops all but the last `bytes`. */
+void strbuf_keep_tail(struct strbuf *buf, size_t bytes);

@@ -53,12 +53,6 @@ void command_reroute(struct command *command, enum route at_least, const char *r
     }
 }
 
-static void replace(char **slot, const char *text)
-{
-    free(*slot);
-    *slot = xstrdup(text);
-}
-
 static bool read_options_file(struct parser *parser, const char *name, struct strvec *words)
 {
     AUTO(observed) observed = {0};
@@ -139,7 +133,7 @@ static void apply_depfile_option(struct parser *parser, const struct option_matc
     struct command *command = parser->command;
     enum option_role role = match->option->role;
     if (role == ROLE_DEP_FILE) {
-        replace(&command->depfile, match->value);
+        str_assign_copy(&command->depfile, match->value);
         return;
     }
     if (role == ROLE_DEPS || role == ROLE_USER_DEPS) {
@@ -170,12 +164,12 @@ static void apply(struct parser *parser, const struct option_match *match, char 
     case ROLE_OUTPUT:
         if (command->output)
             command_reroute(command, ROUTE_PASS, "several outputs");
-        replace(&command->output, match->value);
+        str_assign_copy(&command->output, match->value);
         break;
     case ROLE_LANGUAGE:
         if (command->inputs.count && command->family == FAMILY_GCC)
             command_reroute(command, ROUTE_WHOLE, LOCAL_OPTION);
-        replace(&command->language, match->value);
+        str_assign_copy(&command->language, match->value);
         break;
     case ROLE_DEPS ... ROLE_DEP_PHONY:
         apply_depfile_option(parser, match, words);

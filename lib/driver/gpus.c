@@ -142,8 +142,7 @@ static void keep_sound_devices(struct gpus *gpus, bool sandboxed)
             gpus->devices[kept++] = gpus->devices[i];
             continue;
         }
-        strvec_pushf(&gpus->faults, "%s%s%s", faults[i].message, faults[i].cause[0] ? ": " : "",
-                     faults[i].cause);
+        strvec_push(&gpus->faults, error_line(&faults[i]).text);
         device_release(&gpus->devices[i]);
     }
     gpus->count = kept;

@@ -27,10 +27,7 @@ static void keep_tail(void *context, const char *data, size_t length)
     struct strbuf *tail = context;
     for (size_t i = 0; i < length; i++)
         strbuf_add_char(tail, (char)(data[i] ?: ' '));
-    if (tail->length > 2 * TAIL_BYTES) {
-        memmove(tail->data, tail->data + tail->length - TAIL_BYTES, TAIL_BYTES);
-        strbuf_set_length(tail, TAIL_BYTES);
-    }
+    strbuf_keep_tail(tail, TAIL_BYTES);
 }
 
 bool limited_run(const struct sandbox *sandbox, struct process *process, int64_t ms, bool *late,

@@ -159,8 +159,7 @@ bool packing_debug_info(const json_t *audit, struct digest *digest)
 {
     const json_t *file = json_object_get(audit, "debug_info");
     struct error none;
-    return digest_from_parts(json_get_string(file, "sha256") ?: "", json_get_int(file, "size"),
-                             digest, &none);
+    return json_get_digest(file, digest, &none);
 }
 
 static json_t *describe_toolchain(const struct build_job *job)

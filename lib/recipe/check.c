@@ -8,12 +8,6 @@ enum {
     SCRIPT_LIMIT = 128 << 10,
 };
 
-static void replace(char **text, const char *with)
-{
-    free(*text);
-    *text = xstrdup(with);
-}
-
 static bool read_script(const char *path, char **script, struct error *err)
 {
     AUTO(strbuf) text = {0};
@@ -26,7 +20,7 @@ static bool read_script(const char *path, char **script, struct error *err)
     }
     if (!text.length)
         return error_set(err, ERROR_INVALID, "the check %s is empty, and could not fail", path);
-    replace(script, text.data);
+    str_assign_copy(script, text.data);
     return true;
 }
 
@@ -52,9 +46,9 @@ void check_aim(struct spec *spec, const json_t *environment, const json_t *audit
 {
     if (!json_is_object(environment))
         return;
-    replace(&spec->python, json_get_string(environment, "python"));
-    replace(&spec->torch, json_get_string(environment, "torch"));
-    replace(&spec->cuda, json_get_string(environment, "cuda"));
+    str_assign_copy(&spec->python, json_get_string(environment, "python"));
+    str_assign_copy(&spec->torch, json_get_string(environment, "torch"));
+    str_assign_copy(&spec->cuda, json_get_string(environment, "cuda"));
     strvec_release(&spec->arch);
     json_get_strings(audit, "arch", &spec->arch);
 }

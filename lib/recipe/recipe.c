@@ -35,12 +35,6 @@ struct key {
     const struct key *keys;
 };
 
-static void replace(char **text, char *with)
-{
-    free(*text);
-    *text = with;
-}
-
 static bool check_name(char **text, struct error *err)
 {
     return package_name_valid(*text) ||
@@ -84,7 +78,7 @@ static bool check_url(char **text, struct error *err)
 static bool check_git(char **text, struct error *err)
 {
     if (str_starts(*text, "git+"))
-        replace(text, xstrdup(*text + strlen("git+")));
+        str_assign(text, xstrdup(*text + strlen("git+")));
     return strchr(*text, ':') || **text == '/' ||
            error_set(err, ERROR_INVALID, "git must be a repository's URL or absolute path");
 }
@@ -105,7 +99,7 @@ static bool check_subdir(char **text, struct error *err)
     for (size_t i = 0; i < parts.count; i++)
         if (!str_equal(parts.items[i], "."))
             strvec_push(&kept, parts.items[i]);
-    replace(text, kept.count ? strvec_join(&kept, "/") : NULL);
+    str_assign(text, kept.count ? strvec_join(&kept, "/") : NULL);
     return true;
 }
 
@@ -261,7 +255,7 @@ static bool read_text(struct reader *reader, const struct key *key, const yaml_n
         return wrong_type(reader, node, key->name, "text", err);
     *text = str_trim(xstrdup(node_text(node)));
     if (key->is_path)
-        replace(text, path_join(reader->dir, *text));
+        str_assign(text, path_join(reader->dir, *text));
     return !key->check || key->check(text, err) || document_blame(&reader->document, node, err);
 }
 
@@ -410,7 +404,7 @@ static void release_keys(struct recipe *recipe, const struct key *keys)
         if (key->shape == SHAPE_SECTION)
             release_keys(recipe, key->keys);
         else if (key->shape == SHAPE_TEXT)
-            replace(slot_of(recipe, key), NULL);
+            str_assign(slot_of(recipe, key), NULL);
         else
             strvec_release(slot_of(recipe, key));
     }
@@ -423,7 +417,7 @@ void recipe_release(struct recipe *recipe)
 
 bool recipe_set_subdir(struct recipe *recipe, const char *text, struct error *err)
 {
-    replace(&recipe->subdir, xstrdup(text));
+    str_assign(&recipe->subdir, xstrdup(text));
     return check_subdir(&recipe->subdir, err);
 }
 

@@ -3,19 +3,33 @@
 
 #include "lib/base/strvec.h"
 
+/* More files for the source, from exactly one of `git`, `url`, `path` and `wheel`. */
+struct recipe_tree {
+    char *dest;               /* a plain path within the source */
+    char *git, *commit, *tag; /* with one of the last two */
+    char *url, *path;
+    char *wheel;  /* "NAME==VERSION", with the name in its normal form */
+    char *sha256; /* always with `url` and `wheel` */
+    char *subdir; /* the one folder of it that is taken */
+};
+
 struct recipe {
     char *name, *version, *description;
 
     /* The source is at `url`, `path` or `git`; else it is the index's sdist. */
     char *url, *sha256;
     char *path; /* as the current folder reaches it, like the patches */
-    char *git, *commit;
+    char *git, *commit, *tag;
+    struct recipe_tree *trees; /* sorted by `dest`, so a folder comes before those within it */
+    size_t tree_count;
 
     char *subdir;
     struct strvec patches;
     struct strvec env, settings; /* NAME=VALUE, sorted */
     struct strvec requirements;
     struct strvec python, torch, cuda, arch;
+    char *prune;         /* "true" or "false" */
+    struct strvec cargo; /* plain paths within the source, or "." */
 
     char *kernels; /* "true" or "false" */
     struct strvec modules, external;

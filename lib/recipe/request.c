@@ -32,6 +32,11 @@ static bool prepare_source(const struct request_options *options, const struct r
     for (size_t i = 0; i < request->count; i++) {
         struct spec *spec = &request->builds[i].spec;
         spec->subdir = subdir[0] ? xstrdup(subdir) : NULL;
+        for (size_t j = 0; j < recipe->cargo.count; j++) {
+            const char *dir = recipe->cargo.items[j];
+            strvec_take(&spec->cargo, str_equal(dir, ".") ? xstrdup(source.within ?: dir)
+                                                          : path_join(source.within ?: "", dir));
+        }
         spec->label = spec->label ?: provenance_label(request->provenance);
     }
     return tree_encode(&source.tree, &request->blobs, &request->source, err);

@@ -16,6 +16,8 @@ struct request_options {
     const char *python, *torch, *cuda, *platform, *arch;
     const char *like, *label, *torch_index, *manylinux;
     const char *check, *check_timeout;
+    struct strvec trees;            /* each --tree, as DEST=PATH */
+    void (*note)(const char *text); /* tells the user something; or NULL */
     bool refresh, debug_info, no_check, require_gpu;
     unsigned verify;     /* a percentage */
     const char *out_dir; /* left out of a folder's snapshot if it lies within it */

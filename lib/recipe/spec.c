@@ -5,7 +5,7 @@
 #include "lib/base/str.h"
 
 enum {
-    SPEC_FORMAT = 1
+    SPEC_FORMAT = 2
 };
 
 struct member {
@@ -25,7 +25,7 @@ static const struct member texts[] = {
 static const struct member lists[] = {
     {MEMBER(env)},           {MEMBER(requires)},       {MEMBER(settings)}, {MEMBER(arch)},
     {MEMBER(extra_indexes)}, {MEMBER(modules)},        {MEMBER(external)}, {MEMBER(replace)},
-    {MEMBER(drop)},          {MEMBER(check_requires)},
+    {MEMBER(drop)},          {MEMBER(check_requires)}, {MEMBER(cargo)},
 };
 
 static void *member_of(const struct spec *spec, const struct member *member)
@@ -42,12 +42,19 @@ void spec_release(struct spec *spec)
     *spec = (struct spec){0};
 }
 
+/* The oldest that says it all: a worker refuses a newer one, whose keys it would pass over. */
+static int format_of(const struct spec *spec)
+{
+    return spec->prune || spec->cargo.count ? 2 : 1;
+}
+
 json_t *spec_to_json(const struct spec *spec)
 {
-    json_t *json = json_pack(
-        "{si sb sb sb si sb sb si}", "format", SPEC_FORMAT, "refresh", spec->refresh, "debug_info",
-        spec->debug_info, "default_arch", spec->default_arch, "verify", (int)spec->verify, "check",
-        spec->check, "require_gpu", spec->require_gpu, "check_timeout", (int)spec->check_timeout);
+    json_t *json = json_pack("{si sb sb sb si sb sb si sb}", "format", format_of(spec), "refresh",
+                             spec->refresh, "debug_info", spec->debug_info, "default_arch",
+                             spec->default_arch, "verify", (int)spec->verify, "check", spec->check,
+                             "require_gpu", spec->require_gpu, "check_timeout",
+                             (int)spec->check_timeout, "prune", spec->prune);
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         const char *text = *(char **)member_of(spec, &texts[i]);
         if (text)
@@ -90,6 +97,7 @@ static bool read_members(const json_t *json, struct spec *spec, struct error *er
         json_get_strings(json, lists[i].name, member_of(spec, &lists[i]));
     }
     spec->refresh = json_get_bool(json, "refresh");
+    spec->prune = json_get_bool(json, "prune");
     spec->untrusted = json_get_bool(json, "untrusted");
     spec->debug_info = json_get_bool(json, "debug_info");
     spec->default_arch = json_get_bool(json, "default_arch");
@@ -114,6 +122,9 @@ bool spec_from_json(const json_t *json, struct spec *spec, struct error *err)
         return false;
     if (parsed.subdir && !path_is_plain(parsed.subdir))
         return error_set(err, ERROR_INVALID, "the spec's subdir is not within the source");
+    for (size_t i = 0; i < parsed.cargo.count; i++)
+        if (!str_equal(parsed.cargo.items[i], ".") && !path_is_plain(parsed.cargo.items[i]))
+            return error_set(err, ERROR_INVALID, "the spec's cargo is not within the source");
     if (!are_assignments(&parsed.env) || !are_assignments(&parsed.settings))
         return error_set(err, ERROR_INVALID, "the spec's env and settings must be NAME=VALUE");
     *spec = parsed;

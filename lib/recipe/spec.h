@@ -25,6 +25,9 @@ struct spec {
     bool untrusted;     /* the coordinator says so of its submitter */
     unsigned verify;    /* the percentage of hits to compile again */
 
+    bool prune;          /* cut the targets that nvcc is given down to `arch` */
+    struct strvec cargo; /* folders with a Cargo.lock: plain paths within the tree, or "." */
+
     /* For the audit; all but the first are the recipe's keys of these names. */
     bool default_arch; /* neither the user nor the recipe chose `arch` */
     char *kernels;     /* "true" or "false"; NULL: as the source suggests */

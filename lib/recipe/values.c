@@ -1,0 +1,243 @@
+#include "lib/recipe/values.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+#include "lib/base/file.h"
+#include "lib/base/mem.h"
+#include "lib/base/str.h"
+#include "lib/recipe/arch.h"
+#include "lib/recipe/names.h"
+#include "lib/recipe/recipe.h"
+
+enum {
+    LONGEST_FOLDER = 1024
+};
+
+bool value_name(char **text, struct error *err)
+{
+    return package_name_valid(*text) ||
+           error_set(err, ERROR_INVALID, "'%.80s' is not a package's name", *text);
+}
+
+bool value_version(char **text, struct error *err)
+{
+    return package_version_valid(*text) ||
+           error_set(err, ERROR_INVALID, "'%.80s' is not a package's version", *text);
+}
+
+static bool lower_hex(char *text, size_t shortest)
+{
+    for (char *c = text; *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+    size_t length = strspn(text, "0123456789abcdef");
+    return !text[length] && length >= shortest && length <= 64;
+}
+
+bool value_sha256(char **text, struct error *err)
+{
+    return lower_hex(*text, 64) || error_set(err, ERROR_INVALID, "sha256 must be 64 hex digits");
+}
+
+bool value_commit(char **text, struct error *err)
+{
+    if (lower_hex(*text, 7))
+        return true;
+    error_set(err, ERROR_INVALID, "commit must be a commit's id, of 7 hex digits or more");
+    return error_hint(
+        err, "a branch or a tag can move; `git ls-remote URL NAME` gives its id, or write `tag:`");
+}
+
+bool value_url(char **text, struct error *err)
+{
+    return str_starts(*text, "https://") || str_starts(*text, "http://") ||
+           str_starts(*text, "file://") ||
+           error_set(err, ERROR_INVALID, "url must start with https://, http:// or file://");
+}
+
+bool value_git(char **text, struct error *err)
+{
+    if (str_starts(*text, "git+"))
+        str_assign(text, xstrdup(*text + strlen("git+")));
+    return strchr(*text, ':') || **text == '/' ||
+           error_set(err, ERROR_INVALID, "git must be a repository's URL or absolute path");
+}
+
+bool value_patch(char **text, struct error *err)
+{
+    return (file_exists(*text) && !dir_exists(*text)) ||
+           error_set(err, ERROR_INVALID, "there is no patch file %s", *text);
+}
+
+/* Leaves NULL for the source's top. */
+static bool normal_folder(const char *what, char **text, struct error *err)
+{
+    AUTO(strvec) parts = {0};
+    AUTO(strvec) kept = {0};
+    strvec_split(&parts, *text, "/");
+    if (str_starts(*text, "/") || strvec_contains(&parts, ".."))
+        return error_set(err, ERROR_INVALID, "%s '%.200s' is not within the source", what, *text);
+    if (strpbrk(*text, "\\\r\n") || strstr(*text, "${")) {
+        error_set(err, ERROR_INVALID, "%s '%.200s' is not a plain path", what, *text);
+        return error_hint(err, "write it from the source's top, with slashes, as in csrc/cutlass");
+    }
+    if (strlen(*text) > LONGEST_FOLDER)
+        return error_set(err, ERROR_INVALID, "%s is past the limit of %d bytes", what,
+                         LONGEST_FOLDER);
+    for (size_t i = 0; i < parts.count; i++)
+        if (!str_equal(parts.items[i], "."))
+            strvec_push(&kept, parts.items[i]);
+    str_assign(text, kept.count ? strvec_join(&kept, "/") : NULL);
+    return true;
+}
+
+bool value_subdir(char **text, struct error *err)
+{
+    return normal_folder("subdir", text, err);
+}
+
+bool value_tree_folder(char **text, struct error *err)
+{
+    return normal_folder("the tree's folder", text, err) &&
+           (*text || error_set(err, ERROR_INVALID, "a tree needs a folder below the source's top"));
+}
+
+bool value_cargo_folder(char **text, struct error *err)
+{
+    if (str_equal(*text, "true") || str_equal(*text, "false") || str_ends(*text, "Cargo.lock") ||
+        str_ends(*text, "Cargo.toml")) {
+        error_set(err, ERROR_INVALID, "cargo takes folders, not '%.200s'", *text);
+        return error_hint(err, "list each folder that holds a Cargo.lock, as in [rust] or [.]");
+    }
+    if (!normal_folder("cargo's folder", text, err))
+        return false;
+    *text = *text ?: xstrdup(".");
+    return true;
+}
+
+bool value_tag(char **text, struct error *err)
+{
+    return (**text && **text != '-' && !strpbrk(*text, " \t\r\n~^:?*[\\") &&
+            !strstr(*text, "..")) ||
+           error_set(err, ERROR_INVALID, "'%.80s' is not a git tag's name", *text);
+}
+
+bool value_wheel(char **text, struct error *err)
+{
+    const char *equals = strstr(*text, "==");
+    AUTO_FREE char *name = equals ? str_trim(xstrndup(*text, (size_t)(equals - *text))) : NULL;
+    AUTO_FREE char *version = equals ? str_trim(xstrdup(equals + 2)) : NULL;
+    if (!equals || !package_name_valid(name) || !package_version_valid(version)) {
+        error_set(err, ERROR_INVALID, "'%.80s' is not one package at one version", *text);
+        return error_hint(err, "write it as in vllm==0.24.0");
+    }
+    AUTO_FREE char *normal = package_name_normal(name);
+    str_assign(text, str_format("%s==%s", normal, version));
+    return true;
+}
+
+bool value_variable(char **text, struct error *err)
+{
+    const char *end = *text;
+    while (isalnum((unsigned char)*end) || *end == '_')
+        end++;
+    if (*end || end == *text || isdigit((unsigned char)**text))
+        return error_set(err, ERROR_INVALID, "'%.80s' is not a variable's name", *text);
+    if (!str_equal(*text, "TORCH_CUDA_ARCH_LIST"))
+        return true;
+    error_set(err, ERROR_INVALID, "TORCH_CUDA_ARCH_LIST is set from the build's architectures");
+    return error_hint(err, "give the list as the recipe's `arch`");
+}
+
+bool value_setting(char **text, struct error *err)
+{
+    return (**text && !strchr(*text, '=')) ||
+           error_set(err, ERROR_INVALID, "'%.80s' is not a setting's name", *text);
+}
+
+bool value_requirement(char **text, struct error *err)
+{
+    if (isalnum((unsigned char)**text) && !strpbrk(*text, "\r\n"))
+        return true;
+    error_set(err, ERROR_INVALID, "'%.80s' is not a requirement", *text);
+    return error_hint(err, "write one to an item, as in \"setuptools>=70\"");
+}
+
+bool value_module(char **text, struct error *err)
+{
+    AUTO(strvec) parts = {0};
+    strvec_split(&parts, *text, "./ \t\r\n");
+    AUTO_FREE char *dotted = strvec_join(&parts, ".");
+    if (parts.count && str_equal(dotted, *text) && !str_ends(*text, ".so"))
+        return true;
+    error_set(err, ERROR_INVALID, "'%.80s' is not a module's name", *text);
+    return error_hint(err, "write it as Python imports it, as in pkg._C");
+}
+
+static bool normal_flag(const char *key, char **text, struct error *err)
+{
+    static const char *const spellings[][2] = {
+        {"true", "true"},   {"yes", "true"}, {"on", "true"},
+        {"false", "false"}, {"no", "false"}, {"off", "false"},
+    };
+    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
+        if (strcasecmp(*text, spellings[i][0]) == 0) {
+            str_assign_copy(text, spellings[i][1]);
+            return true;
+        }
+    }
+    return error_set(err, ERROR_INVALID, "%s must be true or false, not '%.80s'", key, *text);
+}
+
+bool value_kernels(char **text, struct error *err)
+{
+    return normal_flag("kernels", text, err);
+}
+
+bool value_prune(char **text, struct error *err)
+{
+    return normal_flag("prune", text, err);
+}
+
+static bool check_versions(const char *axis, const char *text, struct error *err)
+{
+    AUTO(strvec) versions = {0};
+    return versions_parse(axis, text, &versions, err);
+}
+
+bool value_python(char **text, struct error *err)
+{
+    return check_versions("python", *text, err);
+}
+
+bool value_torch(char **text, struct error *err)
+{
+    return check_versions("torch", *text, err);
+}
+
+bool value_cuda(char **text, struct error *err)
+{
+    return check_versions("cuda", *text, err);
+}
+
+bool value_arch(char **text, struct error *err)
+{
+    AUTO(strvec) list = {0};
+    return arch_parse(*text, &list, err);
+}
+
+bool recipe_parse_seconds(const char *text, unsigned *seconds, struct error *err)
+{
+    const unsigned day = 24 * 60 * 60;
+    uint64_t number;
+    if (!str_to_u64(text, &number) || number < 1 || number > day)
+        return error_set(err, ERROR_INVALID, "'%.80s' is not a number of seconds from 1 to %u",
+                         text, day);
+    *seconds = (unsigned)number;
+    return true;
+}
+
+bool value_seconds(char **text, struct error *err)
+{
+    return recipe_parse_seconds(*text, &(unsigned){0}, err);
+}

@@ -21,7 +21,8 @@ struct command {
 
 static const struct command COMMANDS[] = {
     {"submit", "WHAT", "Build wheels", command_submit, 1, 1,
-     "--python --torch --cuda --platform --arch --like --source --profile --label --torch-index "
+     "--python --torch --cuda --platform --arch --like --source --tree --profile --label "
+     "--torch-index "
      "--manylinux --debug-info --refresh --verify --verify-share --out --detach --sandbox --json "
      "--verbose --check --check-timeout --require-gpu --no-check",
      "WHAT is a recipe's name or file, a project folder, an sdist, git+URL@REF or NAME==VERSION.\n"
@@ -135,10 +136,15 @@ static int run_holding_copies(const struct command *command, const struct option
     return status;
 }
 
+static void print_note(const char *text)
+{
+    terminal_print(stderr, "note: ", "%s", text);
+}
+
 static int run_command(const struct command *command, char *const *words)
 {
     struct error err = {0};
-    AUTO(options) options = {0};
+    AUTO(options) options = {.request.note = print_note};
     bool takes_command_line = command->most == SIZE_MAX;
     if (!options_parse(&options, words, command->flags, takes_command_line, &err) ||
         (!options.help && !check_operands(command, &options.operands, &err))) {

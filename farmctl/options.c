@@ -8,6 +8,7 @@ struct flag {
     size_t offset;
     const char *help;
     const char *letter;
+    bool repeats; /* its member is a strvec */
 };
 
 #define AT(member) offsetof(struct options, member)
@@ -20,6 +21,8 @@ static const struct flag FLAGS[] = {
     {"--arch", "LIST", AT(request.arch), "GPU architectures, such as \"8.0;9.0a;12.0+PTX\""},
     {"--like", "PYTHON", AT(request.like), "take Python, torch and CUDA from this interpreter"},
     {"--source", "PATH", AT(request.source), "build the recipe on this folder or archive"},
+    {"--tree", "DEST=PATH", AT(request.trees), "take that extra tree from this folder or archive",
+     .repeats = true},
     {"--profile", "NAME", AT(request.profile), "one of the recipe's profiles"},
     {"--label", "TEXT", AT(request.label), "end the wheel's local version with this"},
     {"--torch-index", "URL", AT(request.torch_index), "the index that torch comes from"},
@@ -57,6 +60,7 @@ static const struct flag FLAGS[] = {
 void options_release(struct options *options)
 {
     strvec_release(&options->operands);
+    strvec_release(&options->request.trees);
 }
 
 static bool is_allowed(const struct flag *flag, const char *allowed)
@@ -93,6 +97,10 @@ static bool parse_flag(struct options *options, char *const **words, const char 
         value = *++*words;
     if (!value || !value[0])
         return error_set(err, ERROR_INVALID, "%s needs a value", name);
+    if (flag->repeats) {
+        strvec_push(member, value);
+        return true;
+    }
     if (*(const char **)member)
         return error_set(err, ERROR_INVALID, "%s is given twice", name);
     *(const char **)member = value;

@@ -54,7 +54,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
                 for file, sha256 in hashes.items()
             ]
             return "application/vnd.pypi.simple.v1+json", json.dumps({"files": files}).encode()
-        links = [f'<a href="/files/{f}#sha256={sha256}">{f}</a>' for f, sha256 in hashes.items()]
+        ends = {f: f"#sha256={h}" if self.server.gives_hashes else "" for f, h in hashes.items()}
+        links = [f'<a href="/files/{file}{end}">{file}</a>' for file, end in ends.items()]
         return "text/html", "\n".join(links).encode()
 
     def is_allowed(self):
@@ -94,6 +95,7 @@ class PackageIndex(http.server.ThreadingHTTPServer):
         self.requests = []
         self.login = None  # "user:password", if one is needed
         self.speaks_json = False
+        self.gives_hashes = True  # on its HTML pages
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.02]).start()

@@ -38,8 +38,25 @@ def test_name_and_version_are_kept_until_refresh(user, speaks_json):
     assert user.build("Echo==1.0")["files"] == {"a.txt": "first"}
     assert user.index.requests == ["echo", "echo-1.0.tar.gz"]
     assert user.build("Echo==1.0", "--refresh")["files"] == {"a.txt": "second"}
-    assert "the newest sdists are of 1.0.1, 1.0" in user.refusal("echo==2")
-    assert "there is no sdist of other 1.0" in user.refusal("other==1.0")
+
+
+def test_release_without_an_sdist(user):
+    user.index.add("echo", "1.5")
+    assert "no release of it has one; git+URL@REF" in user.refusal("echo==1.5")
+    for minor in 0, 1, 2, 3, 9, 10, 11, 12:
+        user.index.files[f"echo-1.{minor}.tar.gz"] = b"unread"
+    for what, cause, hint in [
+        (
+            "echo==1.5",
+            "that release has only wheels",
+            "one: 1.1, 1.2, 1.3, 1.9, 1.10, 1.11; or git",
+        ),
+        ("echo==7", "there is no such release", "one: 1.10, 1.11, 1.12; or git+URL@REF"),
+        ("other==1.0", "no package of that name", "check the name"),
+    ]:
+        said = user.refusal(what)
+        assert f"there is no sdist of {what.replace('==', ' ')}" in said
+        assert cause in said and hint in said and "--source" in said
 
 
 @pytest.mark.parametrize("kind", ["sdist", "url", "path"])
@@ -205,7 +222,8 @@ def test_git_commit_branch_and_tag(user):
     write_files(project, {"a.txt": "uncommitted"})
     url = f"git+file://{project}"
     user.write({"r.yaml": f"source: {{git: {project}, commit: {first[:10]}}}"})
-    for what in "r.yaml", f"{url}@{first}", f"{url}@v1":
+    user.write({"tag.yaml": f"source: {{git: {project}, tag: v1}}"})
+    for what in "r.yaml", "tag.yaml", f"{url}@{first}", f"{url}@v1":
         echo = user.build(what)
         assert (echo["files"]["a.txt"], echo["files"]["third/lib/lib.h"]) == ("first", "committed")
         assert echo["answer"].startswith(f"v1-0-g{first[:7]}\n")

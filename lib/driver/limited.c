@@ -1,5 +1,6 @@
 #include "lib/driver/limited.h"
 
+#include "lib/base/alarm.h"
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
 
@@ -7,20 +8,6 @@ enum {
     TAIL_BYTES = 32 << 10,
     LINE_BYTES = 400,
 };
-
-struct alarm {
-    struct cancel cancel;
-    int64_t ms;
-    bool rang;
-};
-
-static void *wait_and_ring(void *context)
-{
-    struct alarm *alarm = context;
-    alarm->rang = cancel_sleep(&alarm->cancel, alarm->ms);
-    cancel_fire(&alarm->cancel);
-    return NULL;
-}
 
 static void keep_tail(void *context, const char *data, size_t length)
 {
@@ -34,22 +21,15 @@ bool limited_run(const struct sandbox *sandbox, struct process *process, int64_t
                  struct error *err)
 {
     struct cancel *outer = process->cancel;
-    struct alarm alarm = {.ms = ms};
-    AUTO(cancel_hook) hook = {0};
-    cancel_hook_chain(outer, &hook, &alarm.cancel);
-    pthread_t thread;
-    if (pthread_create(&thread, NULL, wait_and_ring, &alarm) != 0)
-        abort();
-
+    struct alarm alarm = {0};
+    alarm_start(&alarm, outer, ms);
     process->cancel = &alarm.cancel;
     process->merge_output = true;
     process->on_output = keep_tail;
     process->context = &process->out;
     bool ran = sandbox_run(sandbox, process, err);
     process->cancel = outer;
-    cancel_fire(&alarm.cancel);
-    pthread_join(thread, NULL);
-    *late = !ran && alarm.rang && err->kind == ERROR_CANCELLED;
+    *late = alarm_stop(&alarm) && !ran && err->kind == ERROR_CANCELLED;
     return ran || *late;
 }
 

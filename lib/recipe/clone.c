@@ -1,118 +1,183 @@
 #include "lib/recipe/clone.h"
 
+#include "lib/base/file.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/recipe/git.h"
+#include "lib/recipe/graft.h"
+#include "lib/recipe/remote.h"
 #include "lib/recipe/snapshot.h"
 #include "lib/recipe/url.h"
 
+/* With `files_only`, this holds the commit's id on the shelf. No repository can track that name. */
+#define COMMIT_FILE ".git"
+
 enum {
-    SHORTEST_ID = 7,
-    FULL_ID = 40,
+    MOST_ID_BYTES = 256
 };
 
-struct clone_job {
-    const struct shelf *shelf;
-    const char *url, *id;
-};
-
-static size_t id_length(const char *ref)
+void clone_release(struct clone *clone)
 {
-    size_t length = strspn(ref, "0123456789abcdefABCDEF");
-    return ref[length] ? 0 : length;
+    free(MOVE(clone->id));
+    free(MOVE(clone->commit));
 }
 
-/* The id on the line "ID<tab>PREFIX+REF" of `ls-remote`, or NULL. */
-static char *listed_id(const struct strvec *lines, const char *prefix, const char *ref)
+char *clone_ref(const char *commit, const char *tag)
 {
-    AUTO_FREE char *ending = str_format("\t%s%s", prefix, ref);
-    for (size_t i = 0; i < lines->count; i++)
-        if (str_ends(lines->items[i], ending))
-            return xstrndup(lines->items[i], strcspn(lines->items[i], "\t"));
-    return NULL;
+    return commit ? xstrdup(commit) : str_format("refs/tags/%s", tag);
 }
 
-static char *resolve(const struct shelf *shelf, const char *url, const char *ref, struct error *err)
+static char *ref_key(const struct clone *clone)
 {
-    if (id_length(ref) >= FULL_ID)
-        return xstrdup(ref);
-    struct git git = {GIT_FETCH, "/", shelf->cancel};
-    AUTO(strbuf) out = {0};
-    if (!GIT(&git, &out, err, "ls-remote", "--", url, ref))
-        return NULL;
-    AUTO(strvec) lines = {0};
-    strvec_split(&lines, strbuf_str(&out), "\n");
-    static const char *const prefixes[] = {"", "refs/", "refs/tags/", "refs/heads/"};
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
-        char *id = listed_id(&lines, prefixes[i], ref);
-        if (id)
-            return id;
-    }
-    if (id_length(ref) >= SHORTEST_ID)
-        return xstrdup(ref);
-    error_set(err, ERROR_INVALID, "it has no branch or tag of that name");
-    return NULL;
+    AUTO_FREE char *shown = url_public(clone->url);
+    return str_format("git ref\n%s\n%s", shown, clone->ref);
 }
 
-static bool check_out(const struct clone_job *job, const char *scratch, const char *dir,
-                      struct error *err)
+static char *folder_key(const struct clone *clone, const char *id)
 {
-    struct git outside = {GIT_FETCH, scratch, job->shelf->cancel};
-    struct git git = {GIT_FETCH, dir, job->shelf->cancel};
-    AUTO_FREE char *commit = str_format("%s^{commit}", job->id);
-    if (!GIT(&outside, NULL, err, "clone", "--quiet", "--no-checkout", "--filter=blob:none",
-             "--template=", "--origin=origin", "--", job->url, dir))
+    AUTO_FREE char *shown = url_public(clone->url);
+    return clone->files_only ? str_format("git files\n%s\n%s\n%s", shown, id, clone->only ?: "")
+                             : str_format("git clone\n%s\n%s", shown, id);
+}
+
+/* The files stay with the host until they are checked out, where it allows that. */
+static bool fetch_history(const struct clone *clone, const struct git *git, struct error *err)
+{
+    AUTO_FREE char *commit = str_format("%s^{commit}", clone->id);
+    if (!GIT(git, NULL, err, "clone", "--quiet", "--no-checkout", "--filter=blob:none",
+             "--template=", "--origin=origin", "--", clone->url, "."))
         return false;
     /* A commit that no branch leads to, such as a pull request's, must be asked for. */
-    if (!GIT(&git, NULL, err, "cat-file", "-e", commit) &&
-        !GIT(&git, NULL, err, "fetch", "--quiet", "origin", job->id))
-        return error_wrap(err, "it has no such commit");
-    return GIT(&git, NULL, err, "checkout", "--quiet", "--detach", commit) &&
-           GIT(&git, NULL, err, "submodule", "--quiet", "update", "--init", "--recursive");
+    return GIT(git, NULL, err, "cat-file", "-e", commit) ||
+           GIT(git, NULL, err, "fetch", "--quiet", "origin", clone->id) ||
+           error_wrap(err, "it has no such commit");
 }
 
-static bool fill_clone(void *context, const char *dir, const char *scratch, struct error *err)
+static bool fetch_commit(const struct clone *clone, const struct git *git, struct error *err)
 {
-    const struct clone_job *job = context;
+    return GIT(git, NULL, err, "init", "--quiet", "--template=") &&
+           GIT(git, NULL, err, "remote", "add", "--", "origin", clone->url) &&
+           GIT(git, NULL, err, "fetch", "--quiet", "--depth=1", "--no-tags",
+               clone->only ? "--filter=blob:none" : "--no-filter", "origin", clone->id);
+}
+
+/* Those that lie within `only`, or that it lies within. */
+static bool get_submodules(const struct clone *clone, const struct git *git, bool shallow,
+                           struct error *err)
+{
+    AUTO(strbuf) out = {0};
+    AUTO(strvec) files = {0};
+    if (!GIT(git, &out, err, "ls-files", "-z", "--stage"))
+        return false;
+    git_records(&out, &files);
+    AUTO(strvec) args = {0};
+    STRVEC_PUSH(&args, "submodule", "--quiet", "update", "--init", "--recursive");
+    if (shallow)
+        strvec_push(&args, "--depth=1");
+    strvec_push(&args, "--");
+    size_t without_paths = args.count;
+    for (size_t i = 0; i < files.count; i++) {
+        const char *path = strchr(files.items[i], '\t') + 1;
+        if (str_starts(files.items[i], "160000 ") &&
+            (!clone->only || path_within(path, clone->only) || path_within(clone->only, path)))
+            strvec_pushf(&args, ":(literal)%s", path);
+    }
+    return args.count == without_paths || git_run(git, (const char *const *)args.items, NULL, err);
+}
+
+static bool narrow(const struct git *git, const char *only, struct error *err)
+{
+    AUTO_FREE char *info = path_join(git->dir, ".git/info");
+    return dir_make(info, err) && GIT(git, NULL, err, "sparse-checkout", "init", "--cone") &&
+           GIT(git, NULL, err, "sparse-checkout", "set", "--", only);
+}
+
+static bool check_out(const struct clone *clone, const char *dir, bool shallow, struct error *err)
+{
+    struct git git = {GIT_FETCH, dir, clone->shelf->cancel};
+    AUTO_FREE char *commit = str_format("%s^{commit}", clone->id);
+    if (!dir_remove(dir, err) || !dir_make(dir, err) ||
+        !(shallow ? fetch_commit : fetch_history)(clone, &git, err))
+        return false;
+    return (!clone->only || narrow(&git, clone->only, err)) &&
+           GIT(&git, NULL, err, "checkout", "--quiet", "--detach", commit) &&
+           get_submodules(clone, &git, shallow, err);
+}
+
+/* A host may refuse a shallow fetch, or a commit that no ref names; and a short id needs history.
+ */
+static bool check_out_least(const struct clone *clone, const char *dir, struct error *err)
+{
+    if (clone->files_only && ref_is_full_id(clone->id)) {
+        if (check_out(clone, dir, true, err))
+            return true;
+        if (err->kind != ERROR_INVALID || remote_is_lost(err))
+            return false;
+    }
+    return check_out(clone, dir, false, err);
+}
+
+static bool write_commit(const struct clone *clone, const char *checkout, const char *dir,
+                         struct error *err)
+{
+    struct git git = {GIT_READ, checkout, clone->shelf->cancel};
+    AUTO(strbuf) id = {0};
+    AUTO_FREE char *path = path_join(dir, COMMIT_FILE);
+    return GIT(&git, &id, err, "rev-parse", "HEAD") &&
+           file_write(path, id.data, id.length, 0644, err);
+}
+
+static bool fill(void *context, const char *dir, const char *scratch, struct error *err)
+{
+    const struct clone *clone = context;
     AUTO_FREE char *checkout = path_join(scratch, "checkout");
     AUTO(tree) tree = {0};
-    if (!check_out(job, scratch, checkout, err) ||
-        !snapshot_take(job->shelf, checkout, &(struct strvec){0}, &tree, err))
+    if (!check_out_least(clone, checkout, err) ||
+        !snapshot_take(clone->shelf, checkout, &(struct strvec){0}, !clone->files_only, &tree, err))
         return false;
     for (size_t i = 0; i < tree.count; i++)
-        if (!entry_copy(&tree.entries[i], dir, err))
+        if ((!clone->only || path_within(tree.entries[i].path, clone->only)) &&
+            !entry_copy(&tree.entries[i], dir, err))
             return false;
+    return !clone->files_only || write_commit(clone, checkout, dir, err);
+}
+
+static bool take_commit(struct clone *clone, struct tree *tree, struct error *err)
+{
+    AUTO(tree) taken = {0};
+    AUTO(strbuf) id = {0};
+    graft_cut(tree, COMMIT_FILE, &taken);
+    if (!file_read(taken.entries[0].source, MOST_ID_BYTES, &id, err))
+        return false;
+    clone->commit = str_trim(strbuf_detach(&id));
     return true;
 }
 
-static bool load(const struct shelf *shelf, const char *url, const char *ref, bool refresh,
-                 struct tree *tree, struct error *err)
+bool clone_find(struct clone *clone, struct error *err)
 {
-    AUTO_FREE char *shown = url_public(url);
-    AUTO_FREE char *ref_key = str_format("git ref\n%s\n%s", shown, ref);
-    AUTO_FREE char *known = refresh ? NULL : shelf_recall(shelf, ref_key);
-    AUTO_FREE char *id = known ? xstrdup(known) : resolve(shelf, url, ref, err);
-    if (!id)
-        return false;
-    AUTO_FREE char *key = str_format("git clone\n%s\n%s", shown, id);
-    struct clone_job job = {shelf, url, id};
-    return shelf_get(shelf, key, fill_clone, &job, tree, err) &&
-           (known || shelf_note(shelf, ref_key, id, err));
+    if (clone->id)
+        return true;
+    AUTO_FREE char *note = ref_key(clone);
+    AUTO_FREE char *known = ref_is_full_id(clone->ref) ? xstrdup(clone->ref)
+                            : clone->refresh           ? NULL
+                                                       : shelf_recall(clone->shelf, note);
+    AUTO_FREE char *key = known ? folder_key(clone, known) : NULL;
+    if (key && shelf_has(clone->shelf, key))
+        clone->id = MOVE(known);
+    else
+        clone->id = remote_resolve(clone->url, known ?: clone->ref, clone->shelf->cancel, err);
+    return clone->id || remote_blame(clone->url, clone->ref, err);
 }
 
-bool clone_load(const struct shelf *shelf, const char *url, const char *ref, bool refresh,
-                struct tree *tree, struct error *err)
+bool clone_load(struct clone *clone, struct tree *tree, struct error *err)
 {
-    if (load(shelf, url, ref, refresh, tree, err))
-        return true;
-    if (err->kind != ERROR_INVALID)
+    if (!clone_find(clone, err))
         return false;
-    AUTO_FREE char *shown = url_public(url);
-    url_scrub(err->message);
-    if (strstr(err->message, "Authentication failed") ||
-        strstr(err->message, "could not read Username") ||
-        strstr(err->message, "Permission denied (publickey"))
-        error_hint(err,
-                   "git cannot ask here: set up a credential helper, ~/.netrc or an SSH agent");
-    return error_retitle(err, ERROR_INVALID, "cannot get %s of %s", ref, shown);
+    AUTO_FREE char *key = folder_key(clone, clone->id);
+    if (!shelf_get(clone->shelf, key, fill, clone, tree, err))
+        return remote_blame(clone->url, clone->ref, err);
+    AUTO_FREE char *note = ref_key(clone);
+    AUTO_FREE char *known = shelf_recall(clone->shelf, note);
+    return (str_equal(known, clone->id) || shelf_note(clone->shelf, note, clone->id, err)) &&
+           (!clone->files_only || take_commit(clone, tree, err));
 }

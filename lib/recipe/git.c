@@ -37,7 +37,8 @@ bool git_run(const struct git *git, const char *const *args, struct strbuf *out,
     STRVEC_PUSH(&process.argv, "git", "-C", git->dir, "-c", "core.fsmonitor=false", "-c",
                 "core.hooksPath=/dev/null", "-c", "gc.auto=0", "-c", "maintenance.auto=false");
     if (git->role == GIT_FETCH)
-        STRVEC_PUSH(&process.argv, "-c", "core.autocrlf=false", "-c", "core.eol=lf");
+        STRVEC_PUSH(&process.argv, "-c", "core.autocrlf=false", "-c", "core.eol=lf", "-c",
+                    "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=180");
     strvec_push_array(&process.argv, args);
     if (!process_run(&process, err)) {
         if (err->kind == ERROR_NOT_FOUND)
@@ -60,4 +61,9 @@ void git_records(const struct strbuf *out, struct strvec *records)
 {
     for (size_t at = 0; at < out->length; at += strlen(out->data + at) + 1)
         strvec_push(records, out->data + at);
+}
+
+bool git_host_was_unreachable(const struct error *err)
+{
+    return err->kind == ERROR_UNAVAILABLE && strstr(err->message, GIT_UNREACHABLE);
 }

@@ -26,3 +26,7 @@ bool git_run(const struct git *git, const char *const *args, struct strbuf *out,
 
 /* Adds the NUL-terminated records that `-z` gives. */
 void git_records(const struct strbuf *out, struct strvec *records);
+
+/* Every error about a host that is unknown, refuses or stays silent says so, and is known by it. */
+#define GIT_UNREACHABLE "cannot reach the git host"
+bool git_host_was_unreachable(const struct error *err);

@@ -1,14 +1,10 @@
 #include "lib/recipe/provenance.h"
 
-#include "lib/base/file.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/recipe/catalog.h"
+#include "lib/recipe/trees.h"
 #include "lib/recipe/url.h"
-
-enum {
-    MOST_HEAD_BYTES = 256
-};
 
 /* A path as the recipe's folder sees it, or NULL if it lies outside. */
 static const char *own_path(const struct source *source, const struct tree_entry *entry)
@@ -50,17 +46,6 @@ static const struct tree_entry *find_entry(const struct source *source, const ch
     return NULL;
 }
 
-/* The HEAD of a source's .git is always detached. */
-static char *commit_of(const struct source *source)
-{
-    const struct tree_entry *head = find_entry(source, ".git/HEAD");
-    AUTO(strbuf) text = {0};
-    struct error ignored;
-    if (!head || !head->source || !file_read(head->source, MOST_HEAD_BYTES, &text, &ignored))
-        return NULL;
-    return xstrndup(strbuf_str(&text), strcspn(strbuf_str(&text), "\n"));
-}
-
 static bool add_patches(const struct recipe *recipe, json_t *list, struct blob_list *blobs,
                         struct error *err)
 {
@@ -93,9 +78,11 @@ static bool is_pinned_like(const struct source_context *context, const struct re
     bool same_place =
         !context->options->source && str_equal(recipe->url, reference->url) &&
         str_equal(recipe->sha256, reference->sha256) && str_equal(recipe->path, reference->path) &&
-        str_equal(recipe->git, reference->git) && str_equal(recipe->commit, reference->commit);
+        str_equal(recipe->git, reference->git) && str_equal(recipe->commit, reference->commit) &&
+        str_equal(recipe->tag, reference->tag);
     bool same_archive = source->sha256 && str_equal(source->sha256, reference->sha256);
-    return (same_place || same_archive) && same_patches(recipe, reference);
+    return (same_place || same_archive) && same_patches(recipe, reference) &&
+           trees_equal(recipe, reference);
 }
 
 static bool has_content_of(const struct source_context *context, const struct source *source,
@@ -106,6 +93,8 @@ static bool has_content_of(const struct source_context *context, const struct so
         return false;
     struct request_options options = *context->options;
     options.source = NULL;
+    options.note = NULL;
+    options.trees = (struct strvec){0};
     struct source_context unmodified = {context->shelf, &options, context->indexes};
     AUTO(source) own = {0};
     AUTO(blob_list) blobs = {0};
@@ -143,25 +132,28 @@ static void set_text(json_t *object, const char *name, const char *text)
 json_t *provenance_make(const struct source_context *context, const struct recipe *recipe,
                         const struct source *source, struct blob_list *blobs, struct error *err)
 {
-    bool own = is_own(context, recipe, source);
+    bool own = !source->foreign_trees && is_own(context, recipe, source);
     bool local = context->options->source || recipe->path;
     bool pinned = recipe->sha256 || recipe->git;
     struct digest content = content_of(source);
-    AUTO_JSON *provenance = json_pack("{sssssbsbs[]}", "kind", source->kind, "content", content.hex,
-                                      "own", own, "working", local && !(own && pinned), "patches");
+    AUTO_JSON *provenance =
+        json_pack("{sssssbsbs[]}", "kind", source->kind, "content", content.hex, "own", own,
+                  "working", source->unpinned_trees || (local && !(own && pinned)), "patches");
     if (!add_patches(recipe, json_object_get(provenance, "patches"), blobs, err) ||
         !cancel_check(context->shelf->cancel, err))
         return NULL;
 
     const char *address = recipe->git ?: recipe->url;
     AUTO_FREE char *url = local || str_starts(address ?: "", "file:") ? NULL : url_public(address);
-    AUTO_FREE char *commit = commit_of(source);
+    AUTO_FREE char *commit = source_commit(source, source->within ?: "");
     set_text(provenance, "name", recipe->name);
     set_text(provenance, "version", recipe->version);
     set_text(provenance, "url", url);
     set_text(provenance, "sha256", source->sha256);
-    set_text(provenance, "ref", local ? NULL : recipe->commit);
+    set_text(provenance, "ref", local ? NULL : recipe->commit ?: recipe->tag);
     set_text(provenance, "commit", commit);
+    if (source->trees)
+        json_object_set(provenance, "trees", source->trees);
     return MOVE(provenance);
 }
 

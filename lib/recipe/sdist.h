@@ -1,19 +1,24 @@
-/* Finding an sdist through the simple repository API (PEP 503 and 691). {0} is empty. */
+/* Finding a release's sdist, or one of its wheels, in the user's indexes. */
 #pragma once
 
 #include "lib/base/cancel.h"
 #include "lib/recipe/indexes.h"
-#include "lib/recipe/recipe.h"
 
-struct sdist {
-    char *url;    /* with the index's credentials, if it is on the index's host */
-    char *sha256; /* as the index gives it, or NULL */
+struct release {
+    const char *name, *version;
+    const char *sha256; /* of the file that is wanted; for an sdist it may be NULL */
 };
 
 /*
- * The sdist of the recipe's name and version, from the first index that has one. Of several, it is
- * the one with the recipe's hash, if any. None is ERROR_INVALID.
+ * Adds the sdist's URL, from the first index that has one, and sets `sha256` to what the index
+ * gives, or to NULL. Of several, it is the one with the wanted hash, if any. None is ERROR_INVALID.
  */
-bool sdist_find(const struct indexes *indexes, const struct recipe *recipe, struct cancel *cancel,
-                struct sdist *sdist, struct error *err);
-void sdist_release(struct sdist *sdist);
+bool sdist_find(const struct indexes *indexes, const struct release *release, struct cancel *cancel,
+                struct strvec *urls, char **sha256, struct error *err);
+
+/*
+ * Adds the URL of the wheel with the wanted hash, or else those of all the release's wheels that
+ * are listed without one. None is ERROR_INVALID.
+ */
+bool wheel_find(const struct indexes *indexes, const struct release *release, struct cancel *cancel,
+                struct strvec *urls, struct error *err);

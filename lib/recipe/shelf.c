@@ -37,6 +37,13 @@ char *shelf_recall(const struct shelf *shelf, const char *key)
     return str_trim(strbuf_detach(&text));
 }
 
+bool shelf_has(const struct shelf *shelf, const char *key)
+{
+    AUTO_FREE char *dir = place_of(shelf, key, "");
+    AUTO_FREE char *note = shelf_recall(shelf, key);
+    return note && dir_exists(dir);
+}
+
 bool shelf_note(const struct shelf *shelf, const char *key, const char *text, struct error *err)
 {
     AUTO_FREE char *path = place_of(shelf, key, ".note");

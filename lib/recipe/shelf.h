@@ -20,6 +20,9 @@ typedef bool shelf_fill(void *context, const char *dir, const char *scratch, str
 bool shelf_get(const struct shelf *shelf, const char *key, shelf_fill *fill, void *context,
                struct tree *tree, struct error *err);
 
+/* Whether shelf_get() is likely to need no `fill`. */
+bool shelf_has(const struct shelf *shelf, const char *key);
+
 /* NULL if there is no such note. */
 char *shelf_recall(const struct shelf *shelf, const char *key);
 bool shelf_note(const struct shelf *shelf, const char *key, const char *text, struct error *err);

@@ -12,6 +12,7 @@ struct snapshot {
     const struct shelf *shelf;
     const char *root;
     const struct strvec *left_out;
+    bool with_history;
     struct walk tracked, untracked;
     struct map usable; /* for each folder met in git's lists, whether its files are taken */
 };
@@ -115,7 +116,7 @@ static bool add_checkout(struct snapshot *snapshot, const char *dir, struct erro
         if (!add_listed(snapshot, dir, name, false, nested, err))
             return false;
     }
-    return !has_file(dir, ".git") ||
+    return !snapshot->with_history || !has_file(dir, ".git") ||
            history_add(snapshot->shelf, dir, &staged, path_within(dir, snapshot->root),
                        snapshot->tracked.tree, err);
 }
@@ -155,12 +156,12 @@ bool snapshot_find_checkout(const char *real, struct cancel *cancel, char **root
 }
 
 bool snapshot_take(const struct shelf *shelf, const char *real, const struct strvec *left_out,
-                   struct tree *tree, struct error *err)
+                   bool with_history, struct tree *tree, struct error *err)
 {
     AUTO_FREE char *checkout = NULL;
     if (!snapshot_find_checkout(real, shelf->cancel, &checkout, err))
         return false;
-    AUTO(snapshot) snapshot = {shelf, real, left_out};
+    AUTO(snapshot) snapshot = {shelf, real, left_out, with_history};
     snapshot.tracked = (struct walk){tree, shelf->memo, shelf->cancel};
     snapshot.untracked = (struct walk){tree, shelf->memo, shelf->cancel, is_left_out, &snapshot};
     return checkout ? add_checkout(&snapshot, real, err)

@@ -4,18 +4,13 @@
 #include "lib/base/machine.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
-#include "lib/recipe/clone.h"
-#include "lib/recipe/download.h"
 #include "lib/recipe/patch.h"
-#include "lib/recipe/sdist.h"
 #include "lib/recipe/snapshot.h"
-#include "lib/recipe/unpack.h"
-#include "lib/recipe/url.h"
-
-#define MOST_DOWNLOAD_BYTES (UINT64_C(2) << 30)
+#include "lib/recipe/trees.h"
 
 enum {
-    MOST_PROJECT_FILE_BYTES = 1 << 20
+    MOST_PROJECT_FILE_BYTES = 1 << 20,
+    MOST_HEAD_BYTES = 256,
 };
 
 static const char *const project_files[] = {"pyproject.toml", "setup.py"};
@@ -24,110 +19,6 @@ static const char *const git_version_marks[] = {
     "setuptools_scm", "setuptools-scm",     "hatch-vcs",    "versioneer", "versioningit",
     "git-versioning", "dynamic-versioning", "git describe", "rev-parse",
 };
-
-/* An archive: a local file, or else one to download, from the index if there is no URL either. */
-struct archive_job {
-    const struct shelf *shelf;
-    const struct recipe *recipe;
-    const struct indexes *indexes;
-    char *file, *sha256;
-    struct sdist found;
-};
-
-static void archive_job_release(struct archive_job *job)
-{
-    free(job->file);
-    free(job->sha256);
-    sdist_release(&job->found);
-}
-
-static bool wrong_hash(const char *name, const char *expected, const char *actual,
-                       struct error *err)
-{
-    error_set(err, ERROR_INVALID, "%s does not have the expected sha256", name);
-    error_cause(err, "expected %s, but it is %s", expected, actual);
-    return error_hint(err, "check where the file comes from before you trust the new hash");
-}
-
-/* Sets `file`, and `sha256` if it was not known. */
-static bool fetch(struct archive_job *job, const char *scratch, struct error *err)
-{
-    struct cancel *cancel = job->shelf->cancel;
-    if (!job->recipe->url && !job->found.url &&
-        !sdist_find(job->indexes, job->recipe, cancel, &job->found, err))
-        return false;
-    job->file = path_join(scratch, "download");
-    AUTO(download) download = {
-        .url = job->recipe->url ?: job->found.url,
-        .path = job->file,
-        .ca_file = job->indexes->ca_file,
-        .limit = MOST_DOWNLOAD_BYTES,
-        .cancel = cancel,
-    };
-    if (!download_run(&download, err)) {
-        err->kind = err->kind == ERROR_NOT_FOUND ? ERROR_INVALID : err->kind;
-        return false;
-    }
-    if (!job->sha256)
-        job->sha256 = xstrdup(download.digest.hex);
-    AUTO_FREE char *shown = url_public(download.url);
-    return str_equal(job->sha256, download.digest.hex) ||
-           wrong_hash(shown, job->sha256, download.digest.hex, err);
-}
-
-static bool fill_archive(void *context, const char *dir, const char *scratch, struct error *err)
-{
-    struct archive_job *job = context;
-    if (!job->file && !fetch(job, scratch, err))
-        return false;
-    if (unpack(job->file, dir, job->shelf->cancel, err))
-        return true;
-    AUTO_FREE char *shown = url_public(job->recipe->url ?: job->found.url);
-    return error_retitle(err, err->kind, "cannot unpack %s", shown ?: job->file);
-}
-
-static bool get_archive(struct archive_job *job, struct source *source, struct error *err)
-{
-    source->sha256 = xstrdup(job->sha256);
-    AUTO_FREE char *key = str_format("archive\n%s", job->sha256);
-    return shelf_get(job->shelf, key, fill_archive, job, &source->tree, err);
-}
-
-/* NAME==VERSION: the index says which bytes those are, and that is remembered. */
-static bool get_unpinned(struct archive_job *job, bool refresh, struct source *source,
-                         struct error *err)
-{
-    AUTO(strvec) parts = {0};
-    STRVEC_PUSH(&parts, "sdist", job->recipe->name, job->recipe->version);
-    indexes_in_order(job->indexes, &parts);
-    AUTO_FREE char *key = strvec_join(&parts, "\n");
-    url_scrub(key);
-    job->sha256 = refresh ? NULL : shelf_recall(job->shelf, key);
-    if (job->sha256)
-        return get_archive(job, source, err);
-
-    if (!sdist_find(job->indexes, job->recipe, job->shelf->cancel, &job->found, err))
-        return false;
-    job->sha256 = xstrdup(job->found.sha256);
-    AUTO_TEMP_DIR char *scratch = shelf_scratch(job->shelf, err);
-    return scratch && (job->sha256 || fetch(job, scratch, err)) && get_archive(job, source, err) &&
-           shelf_note(job->shelf, key, job->sha256, err);
-}
-
-static bool get_local_archive(const struct shelf *shelf, const char *real, const char *sha256,
-                              struct source *source, struct error *err)
-{
-    struct stat st;
-    struct digest digest;
-    if (lstat(real, &st) != 0 || !S_ISREG(st.st_mode))
-        return error_set(err, ERROR_INVALID, "%s is neither a folder nor an archive", real);
-    if (!memo_digest(shelf->memo, real, &st, &digest, err))
-        return false;
-    if (sha256 && !str_equal(sha256, digest.hex))
-        return wrong_hash(real, sha256, digest.hex, err);
-    AUTO(archive_job) job = {shelf, &(struct recipe){0}, NULL, xstrdup(real), xstrdup(digest.hex)};
-    return get_archive(&job, source, err);
-}
 
 static bool no_project(const char *place, struct error *err)
 {
@@ -174,46 +65,73 @@ static bool get_folder(const struct shelf *shelf, const char *real, const struct
 
     AUTO_FREE char *checkout = NULL;
     if ((asks_git && !snapshot_find_checkout(real, shelf->cancel, &checkout, err)) ||
-        !snapshot_take(shelf, checkout ?: real, &left_out, &source->tree, err))
+        !snapshot_take(shelf, checkout ?: real, &left_out, true, &source->tree, err))
         return error_retitle(err, err->kind, "cannot read the folder %s", real);
     if (checkout && !str_equal(checkout, real))
         source->within = xstrdup(path_within(real, checkout));
     return true;
 }
 
-static bool get_unpatched(const struct source_context *context, const struct recipe *recipe,
-                          struct source *source, struct error *err)
+static bool get_local(struct fetcher *fetcher, const struct request_options *options,
+                      const struct recipe *recipe, struct source *source, struct error *err)
 {
-    const struct shelf *shelf = context->shelf;
-    const struct request_options *options = context->options;
     const char *path = options->source ?: recipe->path;
-    if (path) {
-        AUTO_FREE char *real = realpath(path, NULL);
-        if (!real)
-            return error_set(err, ERROR_INVALID, "there is no folder or archive %s", path);
-        source->kind = dir_exists(real) ? "folder" : "archive";
-        if (dir_exists(real))
-            return get_folder(shelf, real, recipe, options->out_dir, source, err);
-        return get_local_archive(shelf, real, options->source ? NULL : recipe->sha256, source, err);
-    }
+    AUTO_FREE char *real = realpath(path, NULL);
+    if (!real)
+        return error_set(err, ERROR_INVALID, "there is no folder or archive %s", path);
+    source->kind = dir_exists(real) ? "folder" : "archive";
+    if (dir_exists(real))
+        return get_folder(fetcher->shelf, real, recipe, options->out_dir, source, err);
+    struct archive_place place = {real, .release.sha256 = options->source ? NULL : recipe->sha256};
+    return fetch_archive(fetcher, &place, &source->tree, &source->sha256, err);
+}
+
+static bool get_remote(struct fetcher *fetcher, const struct recipe *recipe, struct source *source,
+                       struct error *err)
+{
     if (recipe->git) {
         source->kind = "git";
-        return clone_load(shelf, recipe->git, recipe->commit, options->refresh, &source->tree, err);
+        AUTO_FREE char *ref = clone_ref(recipe->commit, recipe->tag);
+        AUTO(clone) clone = {fetcher->shelf, recipe->git, ref, fetcher->refresh};
+        return clone_load(&clone, &source->tree, err);
     }
     source->kind = recipe->url ? "url" : "sdist";
-    AUTO(archive_job) job = {shelf, recipe, context->indexes, .sha256 = xstrdup(recipe->sha256)};
-    return job.sha256 ? get_archive(&job, source, err)
-                      : get_unpinned(&job, options->refresh, source, err);
+    struct archive_place place = {.url = recipe->url,
+                                  .release = {recipe->name, recipe->version, recipe->sha256}};
+    return fetch_archive(fetcher, &place, &source->tree, &source->sha256, err);
 }
 
 bool source_load(const struct source_context *context, const struct recipe *recipe,
                  struct source *source, struct blob_list *blobs, struct error *err)
 {
-    if (!get_unpatched(context, recipe, source, err))
+    const struct request_options *options = context->options;
+    AUTO(fetcher) fetcher = {context->shelf, context->indexes, options->refresh};
+    AUTO(trees) trees = {0};
+    /* The plan needs a local source, and finds a host that is out of reach before any download. */
+    bool local = options->source || recipe->path;
+    if ((local && !get_local(&fetcher, options, recipe, source, err)) ||
+        !trees_plan(&trees, context, recipe, source, err) ||
+        (!local && !get_remote(&fetcher, recipe, source, err)) ||
+        !trees_add(&trees, context, &fetcher, source, err))
         return false;
     struct patch_options patching = {&recipe->patches, source->within,
-                                     context->options->source != NULL};
+                                     options->source || source->foreign_trees};
     return patch_tree(context->shelf, &patching, &source->tree, blobs, err);
+}
+
+/* The HEAD of a source's .git is always detached. */
+char *source_commit(const struct source *source, const char *dir)
+{
+    AUTO_FREE char *head = path_join(dir, ".git/HEAD");
+    for (size_t i = 0; i < source->tree.count; i++) {
+        const struct tree_entry *entry = &source->tree.entries[i];
+        AUTO(strbuf) text = {0};
+        struct error ignored;
+        if (str_equal(entry->path, head) && entry->source &&
+            file_read(entry->source, MOST_HEAD_BYTES, &text, &ignored))
+            return xstrndup(strbuf_str(&text), strcspn(strbuf_str(&text), "\n"));
+    }
+    return NULL;
 }
 
 void source_release(struct source *source)
@@ -221,6 +139,7 @@ void source_release(struct source *source)
     tree_release(&source->tree);
     free(MOVE(source->within));
     free(MOVE(source->sha256));
+    json_decref(MOVE(source->trees));
 }
 
 bool source_check_project(const struct source *source, const char *dir, struct error *err)

@@ -1,4 +1,5 @@
-/* A recipe's source, wherever it comes from, as a tree that is patched. {0} is empty. */
+/* A recipe's source, wherever it comes from, as a tree that has the extra trees and is patched. {0}
+ * is empty. */
 #pragma once
 
 #include "lib/recipe/indexes.h"
@@ -10,8 +11,11 @@ struct source {
     struct tree tree;
     /* Where the recipe's folder lies, if the tree had to be the whole checkout around it. */
     char *within;
-    const char *kind; /* as provenance.h lists them */
-    char *sha256;     /* of the archive, if it came from one */
+    const char *kind;    /* as provenance.h lists them */
+    char *sha256;        /* of the archive, if it came from one */
+    json_t *trees;       /* where the extra trees came from, as provenance.h lists it; or NULL */
+    bool foreign_trees;  /* the user's own files took the place of one */
+    bool unpinned_trees; /* no hash or commit vouches for one */
 };
 
 struct source_context {
@@ -24,6 +28,9 @@ struct source_context {
 bool source_load(const struct source_context *context, const struct recipe *recipe,
                  struct source *source, struct blob_list *blobs, struct error *err);
 void source_release(struct source *source);
+
+/* The commit of the checkout at `dir` of the tree, which may be ""; NULL if there is none. */
+char *source_commit(const struct source *source, const char *dir);
 
 /* Fails unless the tree has a pyproject.toml or a setup.py in `dir`, which may be "". */
 bool source_check_project(const struct source *source, const char *dir, struct error *err);

@@ -30,6 +30,8 @@ struct pass {
     const char *dir;
     const char *top; /* the folder to drop, or NULL */
     struct cancel *cancel;
+    const char *only;
+    struct map *twins; /* the members that hard links name; the first pass fills it */
 
     struct archive *archive;
     struct map kinds; /* by path in the archive */
@@ -200,6 +202,12 @@ static bool is_finder_data(const char *path)
     return path_within(path, "__MACOSX") || str_starts(path, "._");
 }
 
+static bool is_wanted(const struct pass *pass, const char *path)
+{
+    return pass->dir && (!pass->only || path_within(inner_path(pass, path), pass->only) ||
+                         map_has(pass->twins, path));
+}
+
 static bool take_member(struct pass *pass, struct archive_entry *entry, struct error *err)
 {
     const char *name = archive_entry_pathname(entry), *hard = archive_entry_hardlink(entry);
@@ -221,8 +229,10 @@ static bool take_member(struct pass *pass, struct archive_entry *entry, struct e
     if (kind == MEMBER_SYMLINK &&
         !link_stays_inside(inner_path(pass, path), archive_entry_symlink(entry) ?: ""))
         return refuse(name, "is a symlink that escapes the archive's folder", err);
+    if (twin && !pass->dir)
+        map_put(pass->twins, twin, NULL);
     return claim(pass, path, kind, err) &&
-           (!pass->dir || write_member(pass, entry, path, twin, err));
+           (!is_wanted(pass, path) || write_member(pass, entry, path, twin, err));
 }
 
 static bool run_pass(struct pass *pass, const char *path, struct error *err)
@@ -249,23 +259,25 @@ static bool run_pass(struct pass *pass, const char *path, struct error *err)
     }
 }
 
-static bool run_passes(const char *archive, const char *dir, struct cancel *cancel,
-                       struct error *err)
+static bool run_passes(const char *archive, const char *only, const char *dir,
+                       struct cancel *cancel, struct error *err)
 {
-    AUTO(pass) survey = {.cancel = cancel};
+    AUTO(map) twins = {0};
+    AUTO(pass) survey = {.cancel = cancel, .twins = &twins};
     if (!run_pass(&survey, archive, err))
         return false;
     bool one_top = survey.tops.count == 1 && kind_at(&survey, survey.tops.items[0]) == MEMBER_DIR;
-    AUTO(pass) writing = {dir, one_top ? survey.tops.items[0] : NULL, cancel};
+    AUTO(pass) writing = {dir, one_top ? survey.tops.items[0] : NULL, cancel, only, &twins};
     return run_pass(&writing, archive, err);
 }
 
-bool unpack(const char *archive, const char *dir, struct cancel *cancel, struct error *err)
+bool unpack(const char *archive, const char *only, const char *dir, struct cancel *cancel,
+            struct error *err)
 {
     /* libarchive converts names to the thread's locale. */
     locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
     locale_t before = uselocale(utf8);
-    bool ok = run_passes(archive, dir, cancel, err);
+    bool ok = run_passes(archive, only, dir, cancel, err);
     uselocale(before);
     if (utf8)
         freelocale(utf8);

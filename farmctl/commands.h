@@ -15,6 +15,7 @@ int command_index(const struct options *options);
 int command_publish(const struct options *options);
 int command_yank(const struct options *options);
 int command_recipes(const struct options *options);
+int command_init(const struct options *options);
 int command_explain(const struct options *options);
 int command_cache_stats(const struct options *options);
 int command_cache_gc(const struct options *options);

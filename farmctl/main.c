@@ -83,6 +83,8 @@ static const struct command COMMANDS[] = {
      command_workers_remove, 1, 1, "--json"},
     {"workers resume", "NAME", "Undo a drain or a removal", command_workers_resume, 1, 1, "--json"},
     {"recipes", "", "List the recipes", command_recipes, 0, 0, "--json"},
+    {"init", "NAME==VERSION", "Write a pinned recipe to start from", command_init, 1, 1, "--out",
+     "It goes to recipe.yaml in --out DIR, or in a new folder NAME-VERSION. Nothing is replaced."},
 };
 
 /* `group` is "", or the first word of several commands with its space. */

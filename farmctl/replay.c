@@ -8,25 +8,12 @@
 #include "lib/base/str.h"
 #include "lib/client/action.h"
 #include "lib/client/checkout.h"
-
-static void add_word(struct strbuf *line, const char *word)
-{
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=/.,:@%";
-    bool quoted = !word[0] || word[strspn(word, plain)];
-    strbuf_addf(line, "%s%s", line->length ? " " : "", quoted ? "'" : "");
-    for (; *word; word++) {
-        strbuf_add_char(line, *word);
-        if (*word == '\'')
-            strbuf_add_str(line, "\\''");
-    }
-    strbuf_add_str(line, quoted ? "'" : "");
-}
+#include "lib/compile/words.h"
 
 static void add_words(struct strbuf *line, const char *const *words)
 {
     for (; *words; words++)
-        add_word(line, *words);
+        words_add_for_shell(line, *words);
 }
 
 #define ADD_WORDS(line, ...) add_words(line, (const char *const[]){__VA_ARGS__, NULL})
@@ -58,7 +45,7 @@ static void enter_folder(struct strbuf *line, const Reapi__Command *command, con
     for (size_t i = 0; i < command->n_environment_variables; i++) {
         const Reapi__Property *variable = command->environment_variables[i];
         AUTO_FREE char *entry = str_format("%s=%s", variable->name, variable->value);
-        add_word(line, entry);
+        words_add_for_shell(line, entry);
     }
 }
 
@@ -84,7 +71,7 @@ static void describe(struct replay *replay, const struct action *action, const c
     else
         enter_folder(&replay->command, action->command, cwd);
     for (size_t i = 0; i < action->command->n_arguments; i++)
-        add_word(&replay->command, action->command->arguments[i]);
+        words_add_for_shell(&replay->command, action->command->arguments[i]);
     for (size_t i = 0; i < action->outputs.count; i++)
         strvec_take(&replay->outputs, path_join(root, action->outputs.items[i]));
 }

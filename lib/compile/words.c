@@ -74,3 +74,17 @@ bool words_from_shell(const char *text, struct strvec *words)
     }
     return true;
 }
+
+void words_add_for_shell(struct strbuf *line, const char *word)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=/.,:@%";
+    bool quoted = !word[0] || word[strspn(word, plain)];
+    strbuf_addf(line, "%s%s", line->length ? " " : "", quoted ? "'" : "");
+    for (; *word; word++) {
+        strbuf_add_char(line, *word);
+        if (*word == '\'')
+            strbuf_add_str(line, "\\''");
+    }
+    strbuf_add_str(line, quoted ? "'" : "");
+}

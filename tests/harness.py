@@ -26,7 +26,7 @@ NO_DOWNLOADS = {"UV_PYTHON_DOWNLOADS": "never"}
 os.environ.update(NO_DOWNLOADS)
 
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="there is no nvcc on PATH")
-slow = pytest.mark.skipif(not os.environ.get("FARM_TEST_SLOW"), reason="FARM_TEST_SLOW is not set")
+slow = pytest.mark.skipif(not os.environ.get("FARM_TEST_SLOW"), reason="needs ./dev test --all")
 
 
 def wait_until(condition, what, timeout=120, pause=0.01):

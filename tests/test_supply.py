@@ -50,11 +50,12 @@ def with_programs(data):
     return buffer.getvalue()
 
 
-def add_cuda_wheels(index, release):
+def add_cuda_wheels(index, release, headers=None):
     parts = {
         "nvcc": {"bin/nvcc": nvcc(release), "include/h": release + " ", "lib/libcudart.so.13": ""},
         "cublas": {"lib/libcublas.so.13": ""},
     }
+    parts["nvcc"] |= headers or {}
     metadata = f"Metadata-Version: 2.1\nName: cuda-toolkit\nVersion: {release}\n"
     for part, files in parts.items():
         files = {f"nvidia/cu13/{path}": text for path, text in files.items()}
@@ -144,6 +145,25 @@ def test_libraries_come_with_torch_or_when_they_are_named(user):
     assert "libcublas.so" in toolkit_of(user.submit("project", "--cuda=13.91", "--torch=2.9.1"))
     user.write({"project/CMakeLists.txt": "target_link_libraries(k CUDA::cublas)"})
     assert "libcublas.so" in toolkit_of(user.submit("project", "--cuda", "13.91"))
+
+
+@pytest.mark.parametrize("linker", ["bfd", "gold"])
+def test_cuda_from_wheels_gets_a_stub_of_the_driver(user, tmp_path, linker):
+    header = """
+        #define __CUDA_API_PTSZ(api) api ## _ptsz
+        #define cuMemAlloc  cuMemAlloc_v2
+        #define cuStreamQuery  __CUDA_API_PTSZ(cuStreamQuery)
+        int cuInit(unsigned), cuMemAlloc(void), cuStreamQuery(void);
+    """
+    add_cuda_wheels(user.index, "13.96.1", {"include/cuda.h": header})
+    user.submit("project", "--cuda", "13.96")
+    [home] = (user.farm.home / "worker/driver/toolchains").glob("*/nvidia/cu13/lib/stubs")
+    code = "#include <cuda.h>\nint f(void) { return cuInit(0) + cuMemAlloc() + cuStreamQuery(); }"
+    flags = [f"-fuse-ld={linker}", "-Wl,--as-needed,--no-undefined", f"-I{home}/../../include"]
+    command = ["cc", "-shared", "-fPIC", "-xc", "-", *flags, f"-L{home}", "-lcuda"]
+    subprocess.run(command, input=code, text=True, cwd=tmp_path, check=True)
+    dynamic = subprocess.check_output(["readelf", "-d", tmp_path / "a.out"], text=True)
+    assert "Shared library: [libcuda.so.1]" in dynamic
 
 
 def test_each_cuda_of_a_matrix_gets_its_own_variant_of_torch(user):

@@ -5,6 +5,7 @@
 #include "lib/base/str.h"
 #include "lib/driver/conda.h"
 #include "lib/driver/installer.h"
+#include "lib/driver/libcuda_stub.h"
 #include "lib/driver/lock.h"
 #include "lib/driver/requirement.h"
 #include "lib/driver/supply.h"
@@ -88,7 +89,7 @@ static bool install_wheels(const struct build_job *job, const char *pins, const 
     AUTO_FREE char *home = path_join(dir, WHEEL_HOME);
     return installer_unpack(&spec, job->interpreter.executable, pins, dir, job->options->cancel,
                             err) &&
-           link_libraries(home, err);
+           link_libraries(home, err) && libcuda_stub_write(home, err);
 }
 
 static char *resolve_conda(const struct build_job *job, const struct strvec *wanted,

@@ -9,8 +9,9 @@
 
 /* The members of a spec that change nothing in a wheel, or are paths on the submitter's machine. */
 static const char *const NO_SETTINGS[] = {
-    "format", "name",  "provenance",   "refresh",        "verify",        "cuda_home",
-    "like",   "check", "check_script", "check_requires", "check_timeout", "require_gpu"};
+    "format",        "name",        "provenance",   "refresh",      "verify",
+    "cuda_home",     "like",        "check",        "check_script", "check_requires",
+    "check_timeout", "require_gpu", "without_cargo"};
 
 static const char *const SECRET_WORDS[] = {"token", "secret", "passw", "key", "credential", "auth"};
 

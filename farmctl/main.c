@@ -21,7 +21,7 @@ struct command {
 
 static const struct command COMMANDS[] = {
     {"submit", "WHAT", "Build wheels", command_submit, 1, 1,
-     "--python --torch --cuda --platform --arch --like --source --tree --profile --label "
+     "--python --torch --cuda --platform --arch --like --source --tree --profile --wheel --label "
      "--torch-index "
      "--manylinux --debug-info --refresh --verify --verify-share --out --detach --sandbox --json "
      "--verbose --check --check-timeout --require-gpu --no-check",

@@ -24,6 +24,7 @@ static const struct flag FLAGS[] = {
     {"--tree", "DEST=PATH", AT(request.trees), "take that extra tree from this folder or archive",
      .repeats = true},
     {"--profile", "NAME", AT(request.profile), "one of the recipe's profiles"},
+    {"--wheel", "LIST", AT(request.wheel), "only these of the recipe's wheels"},
     {"--label", "TEXT", AT(request.label), "end the wheel's local version with this"},
     {"--torch-index", "URL", AT(request.torch_index), "the index that torch comes from"},
     {"--manylinux", "2_28", AT(request.manylinux), "build for this older glibc"},

@@ -48,7 +48,10 @@ static void refuse_hopeless(struct submission *submission)
         json_object_set_new(report, "name", json_text(spec->name));
         json_array_append_new(submission->refusals, report);
         AUTO_FREE char *choices = table_describe(spec);
-        error_wrap(&err, "%s", choices);
+        if (choices[0])
+            error_wrap(&err, "%s", choices);
+        if (submission->request.builds[i].wheel)
+            error_wrap(&err, "%s", submission->request.builds[i].wheel);
         terminal_error(stderr, "", &err);
     }
 }
@@ -94,15 +97,8 @@ static void take_farms_arch(struct request *request, const Farm__Info *info)
     struct error none;
     for (size_t i = 0; i < info->n_gpu_capabilities; i++)
         strbuf_addf(&text, "%u ", info->gpu_capabilities[i]);
-    if (!arch_parse(strbuf_str(&text), &arch, &none))
-        return;
-    for (struct request_build *build = request->builds; build < request->builds + request->count;
-         build++) {
-        if (build->spec.default_arch) {
-            strvec_release(&build->spec.arch);
-            strvec_extend(&build->spec.arch, &arch);
-        }
-    }
+    if (arch_parse(strbuf_str(&text), &arch, &none))
+        request_aim(request, &arch);
 }
 
 static bool send_builds(struct client *client, void *context, struct error *err)
@@ -117,7 +113,7 @@ static bool send_builds(struct client *client, void *context, struct error *err)
         return error_wrap(err, "sending the source");
 
     take_farms_arch(&submission->request, submission->sent.connection.info);
-    Reapi__Digest source = wire_digest(&request->source);
+    AUTO_FREE Reapi__Digest *sources = xcalloc(request->count, sizeof(*sources));
     AUTO_FREE char *machine = machine_id();
     AUTO(strvec) specs = {0};
     AUTO_FREE Farm__BuildRequest *builds = xcalloc(request->count, sizeof(*builds));
@@ -127,13 +123,14 @@ static bool send_builds(struct client *client, void *context, struct error *err)
         if (is_refused(submission, i))
             continue;
         AUTO_JSON *json = spec_to_json(spec);
-        json_object_set(json, "provenance", request->provenance);
+        json_object_set(json, "provenance", request->builds[i].provenance);
         Farm__BuildRequest *build = pointers[specs.count] = &builds[specs.count];
         strvec_take(&specs, json_canonical(json));
         farm__build_request__init(build);
         build->name = spec->name;
         build->cpu = request->builds[i].cpu;
-        build->source = &source;
+        sources[i] = wire_digest(&request->builds[i].source);
+        build->source = &sources[i];
         build->spec_json = specs.items[specs.count - 1];
         build->machine = spec->like ? machine : "";
     }
@@ -190,8 +187,9 @@ static void complete(const struct submission *submission, json_t *reports)
             json_array_insert(reports, i, json_array_get(submission->refusals, i));
         if (submission->request.count > 1)
             json_object_set_new(json_array_get(reports, i), "asked",
-                                json_pack("{ss?ss?ss?}", "python", spec->python, "torch",
-                                          spec->torch, "cuda", spec->cuda));
+                                json_pack("{ss?ss?ss?ss*}", "python", spec->python, "torch",
+                                          spec->torch, "cuda", spec->cuda, "wheel",
+                                          submission->request.builds[i].wheel));
     }
 }
 

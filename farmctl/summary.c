@@ -82,8 +82,21 @@ static char *joined(const json_t *object, const char *name, const char *separato
     return strvec_join(&items, separator);
 }
 
+static void print_pruning(FILE *stream, const json_t *pruned)
+{
+    AUTO_FREE char *kept = joined(pruned, "kept", " ");
+    AUTO_FREE char *dropped = joined(pruned, "dropped", " ");
+    if (json_get_int(pruned, "calls"))
+        terminal_print(stream, "  ", "pruned    %" PRId64 " nvcc calls: kept %s, dropped %s",
+                       json_get_int(pruned, "calls"), kept, dropped);
+    if (json_get_int(pruned, "not_understood"))
+        terminal_print(stream, "  ", "unpruned  %" PRId64 " nvcc calls that were not understood",
+                       json_get_int(pruned, "not_understood"));
+}
+
 static void print_changes(FILE *stream, const json_t *audit)
 {
+    print_pruning(stream, json_object_get(audit, "pruned"));
     size_t i;
     json_t *item;
     json_array_foreach (json_object_get(audit, "requirements"), i, item) {
@@ -102,6 +115,9 @@ static void print_changes(FILE *stream, const json_t *audit)
 
 static void print_audit(FILE *stream, const json_t *audit)
 {
+    AUTO_FREE char *omits = joined(audit, "omits", ", ");
+    if (*omits)
+        terminal_print(stream, "  ", "left out  %s", omits);
     const json_t *symbols = json_object_get(audit, "debug_info");
     if (json_is_object(symbols))
         terminal_print(stream, "  ", "symbols   %s",
@@ -191,4 +207,7 @@ void summary_print(FILE *stream, const json_t *report, int64_t wall_ms)
     struct error err;
     if (!report_check(report, &err) && err.kind != ERROR_CANCELLED)
         terminal_error(stream, "", &err);
+    const char *log = json_get_string(report, "log");
+    if (log)
+        terminal_print(stream, "  ", "log:   %s", log);
 }

@@ -179,6 +179,21 @@ def test_tree_given_on_the_command_line(user):
     assert "big" not in user.index.requests
 
 
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        (["ext/lib"], "--tree takes DEST=PATH"),
+        (["ext/lob=."], "its trees are ext/lib"),
+        (["ext/lib=.", "./ext/lib/=."], "--tree ext/lib is given twice"),
+        (["ext/lib=nowhere"], "there is no folder or archive nowhere"),
+    ],
+)
+def test_bad_tree_on_the_command_line(user, given, expected):
+    user.write({"lib/lib.h": ""})
+    write_recipe(user, {"ext/lib": {"path": "lib"}})
+    assert expected in user.refusal("r.yaml", *(f"--tree={tree}" for tree in given))
+
+
 def test_source_keeps_its_submodule_and_nothing_else(user):
     library, pinned = repository(user, "library", {"lib.h": "pinned\n"})
     move_on(user, library)

@@ -38,7 +38,7 @@ static void prepare_call(const struct workspace *workspace, const char *hook,
 {
     const struct project *project = &workspace->job->project;
     AUTO(strvec) settings = {0};
-    strvec_extend(&settings, &workspace->job->spec->settings);
+    strvec_extend(&settings, &workspace->settings);
     if (is_ninja_backend(project) && !env_get(&settings, "build-dir") &&
         !env_get(&settings, "builddir"))
         env_set(&settings, "build-dir", workspace->build);

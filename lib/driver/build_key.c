@@ -27,6 +27,7 @@ bool build_key_make(const struct build_job *job, struct key *key, struct error *
     key_init(key, "build");
     key_add_digest(key, "source", &job->options->source);
     key_add(key, "subdir", spec->subdir);
+    key_add(key, "top", spec->top);
     key_add_list(key, "env", &spec->env);
     key_add_list(key, "settings", &spec->settings);
     key_add_list(key, "arch", &spec->arch);

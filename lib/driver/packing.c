@@ -179,6 +179,10 @@ void packing_report(const struct build_job *job, const json_t *audit)
 {
     json_t *event = json_deep_copy(audit), *lock = json_deep_copy(job->lock);
     json_object_del(lock, "executable");
+    if (job->spec->profile)
+        json_object_set_new(event, "profile", json_text(job->spec->profile));
+    if (job->spec->omits.count)
+        json_object_set_new(event, "omits", json_strings(&job->spec->omits));
     json_object_set_new(event, "lock", lock);
     json_object_set_new(event, "toolchain", describe_toolchain(job));
     job->options->farm->report(job->options->farm, "audit", event);

@@ -10,6 +10,7 @@
 #include "lib/driver/helpers.h"
 #include "lib/driver/jobs.h"
 #include "lib/driver/standins.h"
+#include "lib/recipe/placeholder.h"
 
 /* A job that waits for the farm costs nothing, and the more that ask, the better it schedules. */
 enum {
@@ -91,7 +92,7 @@ static void set_path(struct workspace *workspace)
     env_set(&workspace->env, "PATH", text);
 }
 
-static void set_variables(struct workspace *workspace)
+static void set_variables(struct workspace *workspace, const char *top)
 {
     const struct build_job *job = workspace->job;
     struct strvec *env = &workspace->env;
@@ -113,8 +114,10 @@ static void set_variables(struct workspace *workspace)
     if (job->supplied_compilers.dir) /* Python may name the compiler that it was built with */
         STRVEC_PUSH(env, "CC=gcc", "CXX=g++");
     strvec_pushf(env, "SOURCE_DATE_EPOCH=%d", BUILD_EPOCH);
-    for (size_t i = 0; i < job->spec->env.count; i++) {
-        const char *entry = job->spec->env.items[i];
+    AUTO(strvec) own = {0};
+    placeholders_fill(&job->spec->env, top, &job->spec->arch, &own);
+    for (size_t i = 0; i < own.count; i++) {
+        const char *entry = own.items[i];
         AUTO_FREE char *name = xstrndup(entry, strcspn(entry, "="));
         env_set(env, name, entry[strlen(name)] ? entry + strlen(name) + 1 : "");
     }
@@ -138,7 +141,9 @@ void workspace_init(struct workspace *workspace, const struct build_job *job, co
         add_mounts(workspace);
     else
         STRVEC_PUSH(&workspace->inside_dirs, job->scratch, job->helpers, job->environment);
-    set_variables(workspace);
+    AUTO_FREE char *top = path_join(src, job->spec->top ?: "");
+    placeholders_fill(&job->spec->settings, top, &job->spec->arch, &workspace->settings);
+    set_variables(workspace, top);
 }
 
 bool workspace_use_standins(struct workspace *workspace, struct error *err)
@@ -192,6 +197,7 @@ void workspace_release(struct workspace *workspace)
     free(workspace->dir);
     sandbox_release(&workspace->sandbox);
     strvec_release(&workspace->env);
+    strvec_release(&workspace->settings);
     free(workspace->python);
     free(workspace->helpers);
     free(workspace->cwd);

@@ -10,7 +10,7 @@ struct workspace {
     const struct build_job *job;
     char *dir; /* real; within the job's scratch folder, and it goes with that */
     struct sandbox sandbox;
-    struct strvec env;
+    struct strvec env, settings; /* with their placeholders filled */
     /* As the backend sees them: */
     char *python, *helpers, *cwd, *build, *out;
     struct strvec source_dirs, inside_dirs; /* see struct pass_options */

@@ -72,3 +72,31 @@ bool arch_parse(const char *text, struct strvec *list, struct error *err)
                              wanted.flags[number][i] & WANT_PTX ? "+PTX" : "");
     return true;
 }
+
+/* 90 for "9.0a+PTX". */
+static long number_of(const char *arch)
+{
+    char *end;
+    long major = strtol(arch, &end, 10);
+    return major * 10 + (*end == '.' ? end[1] - '0' : 0);
+}
+
+bool arch_is_supported(const struct strvec *supported, const char *arch)
+{
+    for (size_t i = 0; i < supported->count; i++)
+        if (number_of(supported->items[i]) == number_of(arch))
+            return true;
+    return !supported->count;
+}
+
+const char *arch_best_for_gpu(const struct strvec *list, const char *gpu)
+{
+    long wanted = number_of(gpu);
+    for (size_t i = list->count; i-- > 0;) {
+        long number = number_of(list->items[i]);
+        bool carries_over = number / 10 == wanted / 10 && !strchr(list->items[i], 'a');
+        if (number == wanted || (number < wanted && carries_over))
+            return list->items[i];
+    }
+    return NULL;
+}

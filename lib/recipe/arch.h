@@ -11,3 +11,9 @@
  * None at all is an error.
  */
 bool arch_parse(const char *text, struct strvec *list, struct error *err);
+
+/* Whether the list is empty or has that number, whatever `a`, `f` or +PTX either adds to it. */
+bool arch_is_supported(const struct strvec *supported, const char *arch);
+
+/* The newest of a sorted list whose machine code runs on that GPU, or NULL. */
+const char *arch_best_for_gpu(const struct strvec *list, const char *gpu);

@@ -1,78 +1,160 @@
 #include "lib/recipe/catalog.h"
 
 #include "lib/base/file.h"
+#include "lib/base/map.h"
+#include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/recipe/layers.h"
 #include "lib/recipe/names.h"
-#include "lib/recipe/request.h"
 #include "lib/recipe/suggest.h"
 #include "lib/recipe/unpack.h"
 #include "lib/recipe/url.h"
 
-#define RECIPE_FILE "recipe.yaml"
+/* The current folder may be a stranger's checkout, so its recipes stand for no package. */
+#define NEARBY_RECIPES "recipes"
 
-static void catalog_dirs(struct strvec *dirs)
+static char *recipe_in(const char *dir)
 {
-    const char *own = getenv("FARM_RECIPES");
-    strvec_split(dirs, own ? own : "", ":");
-    strvec_take(dirs, path_beside_program("../share/wheelfarm/recipes"));
-}
-
-static char *find_named(const char *name)
-{
-    if (strchr(name, '/') || !path_is_plain(name))
-        return NULL;
-    AUTO(strvec) dirs = {0};
-    catalog_dirs(&dirs);
-    for (size_t i = 0; i < dirs.count; i++) {
-        AUTO_FREE char *path = str_format("%s/%s/" RECIPE_FILE, dirs.items[i], name);
+    static const char *const names[] = {"recipe.yaml", "recipe.yml"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        AUTO_FREE char *path = path_join(dir, names[i]);
         if (file_exists(path))
             return MOVE(path);
     }
     return NULL;
 }
 
-bool recipe_names(struct strvec *names, struct error *err)
+/* Strongest first. */
+static void catalog_dirs(bool nearby, struct strvec *dirs)
+{
+    const char *config = getenv("XDG_CONFIG_HOME"), *home = getenv("HOME");
+    strvec_split(dirs, getenv("FARM_RECIPES") ?: "", ":");
+    if (config && config[0] == '/')
+        strvec_take(dirs, path_join(config, "wheelfarm/recipes"));
+    else if (home && home[0] == '/')
+        strvec_take(dirs, path_join(home, ".config/wheelfarm/recipes"));
+    strvec_take(dirs, path_beside_program("../share/wheelfarm/recipes"));
+    if (nearby)
+        strvec_push(dirs, NEARBY_RECIPES);
+}
+
+/* Every recipe's file, strongest first. A folder that cannot be read must not pass for empty. */
+static bool list_files(bool nearby, struct strvec *files, struct error *err)
 {
     AUTO(strvec) dirs = {0};
-    AUTO(strvec) all = {0};
-    catalog_dirs(&dirs);
-    for (size_t i = 0; i < dirs.count; i++)
-        if (dir_exists(dirs.items[i]) && !dir_list(dirs.items[i], &all, err))
+    catalog_dirs(nearby, &dirs);
+    for (size_t i = 0; i < dirs.count; i++) {
+        AUTO(strvec) names = {0};
+        if (dir_exists(dirs.items[i]) && !dir_list(dirs.items[i], &names, err))
             return false;
-    strvec_sort(&all);
-    for (size_t i = 0; i < all.count; i++) {
-        AUTO_FREE char *path = find_named(all.items[i]);
-        if (path && (i == 0 || !str_equal(all.items[i], all.items[i - 1])))
-            strvec_push(names, all.items[i]);
+        for (size_t j = 0; j < names.count; j++) {
+            AUTO_FREE char *dir = path_join(dirs.items[i], names.items[j]);
+            char *file = recipe_in(dir);
+            if (file)
+                strvec_take(files, file);
+        }
     }
     return true;
+}
+
+static char *name_of(const char *file)
+{
+    AUTO_FREE char *dir = path_dir(file);
+    return xstrdup(path_base(dir));
+}
+
+static const char *find_named(const struct strvec *files, const char *wanted)
+{
+    for (size_t i = 0; i < files->count; i++) {
+        AUTO_FREE char *name = name_of(files->items[i]);
+        if (str_equal(name, wanted))
+            return files->items[i];
+    }
+    return NULL;
+}
+
+/* The version in the name of a recipe of that package, however the package is spelled; or NULL. */
+static char *version_of(const char *file, const char *package)
+{
+    AUTO_FREE char *name = name_of(file);
+    char *dash = strrchr(name, '-');
+    if (!dash)
+        return NULL;
+    *dash = '\0';
+    return package_name_equal(name, package) && package_version_valid(dash + 1) ? xstrdup(dash + 1)
+                                                                                : NULL;
+}
+
+static bool is_release(const char *file, const char *package, const char *version)
+{
+    AUTO_FREE char *its = version_of(file, package);
+    return its && package_version_equal(its, version);
+}
+
+/* "Flash_Attn-2.8.3", or "flash-attn" for the newest of that package's. */
+static const char *find_loosely(const struct strvec *files, const char *wanted)
+{
+    const char *found = NULL;
+    AUTO_FREE char *newest = NULL;
+    for (size_t i = 0; package_name_valid(wanted) && i < files->count; i++) {
+        AUTO_FREE char *name = name_of(files->items[i]);
+        AUTO_FREE char *version = version_of(files->items[i], wanted);
+        if (package_name_equal(name, wanted))
+            return files->items[i];
+        if (version && (!newest || strverscmp(version, newest) > 0)) {
+            found = files->items[i];
+            str_assign(&newest, MOVE(version));
+        }
+    }
+    return found;
+}
+
+bool catalog_list(struct strvec *names, struct strvec *files, struct error *err)
+{
+    AUTO(strvec) all = {0};
+    AUTO(map) strongest = {0};
+    if (!list_files(true, &all, err))
+        return false;
+    for (size_t i = 0; i < all.count; i++) {
+        AUTO_FREE char *name = name_of(all.items[i]);
+        if (!map_has(&strongest, name)) {
+            map_put(&strongest, name, all.items[i]);
+            strvec_push(names, name);
+        }
+    }
+    strvec_sort(names);
+    for (size_t i = 0; i < names->count; i++)
+        strvec_push(files, map_get(&strongest, names->items[i]));
+    return true;
+}
+
+/* Says so if one of FARM_RECIPES is not a folder of recipes' folders. */
+static void blame_own_dirs(struct error *err)
+{
+    AUTO(strvec) dirs = {0};
+    strvec_split(&dirs, getenv("FARM_RECIPES") ?: "", ":");
+    for (size_t i = 0; i < dirs.count; i++) {
+        AUTO_FREE char *file = recipe_in(dirs.items[i]);
+        if (file || !dir_exists(dirs.items[i]))
+            error_cause(err, "FARM_RECIPES names %s, which is %s", dirs.items[i],
+                        file ? "one recipe's folder, not the folder above it" : "not a folder");
+    }
 }
 
 static bool unknown(const char *what, struct error *err)
 {
     AUTO(strvec) names = {0};
-    if (!recipe_names(&names, err))
+    AUTO(strvec) files = {0};
+    if (!catalog_list(&names, &files, err))
         return false;
     const char *nearest = suggest_nearest(what, &names);
     error_set(err, ERROR_INVALID, "there is no recipe, file or folder named '%.300s'", what);
+    blame_own_dirs(err);
     if (nearest)
         return error_hint(err, "did you mean %s?", nearest);
     return error_hint(err, "`farmctl recipes` lists the recipes; a project folder, an sdist, "
                            "git+URL@REF or NAME==VERSION needs none");
-}
-
-bool recipe_describe(const char *name, char **summary, struct error *err)
-{
-    AUTO_FREE char *path = find_named(name);
-    if (!path)
-        return unknown(name, err);
-    AUTO(recipe) recipe = {0};
-    if (!recipe_load(path, &recipe, err))
-        return false;
-    const char *text = recipe.description ? recipe.description : "";
-    *summary = xstrndup(text, strcspn(text, "\n"));
-    return true;
 }
 
 static char *folder_name(const char *dir)
@@ -90,32 +172,30 @@ static bool from_file(const char *path, struct recipe *recipe, char **title, str
     return true;
 }
 
-/* The name of the recipe for this package and version, among `names`; else NULL. */
-static const char *release_among(const struct strvec *names, const char *package,
-                                 const char *version)
+static bool select_like(const struct recipe *base, const struct recipe *wanted,
+                        struct recipe *recipe)
 {
-    AUTO_FREE char *normal = package_name_normal(package);
-    for (size_t i = 0; i < names->count; i++) {
-        const char *rest = str_after(names->items[i], normal);
-        if (rest && rest[0] == '-' && package_version_equal(rest + 1, version))
-            return names->items[i];
-    }
-    return NULL;
+    struct error ignored;
+    bool has_profile =
+        wanted->profile && layers_find(&base->profiles, "", wanted->profile, &ignored);
+    const char *profile = has_profile ? wanted->profile : NULL;
+    if (recipe_select(base, profile, wanted->wheel ?: wanted->name, recipe, &ignored))
+        return true;
+    recipe_release(recipe);
+    return recipe_select(base, profile, NULL, recipe, &ignored);
 }
 
 bool catalog_find_release(const struct recipe *wanted, struct recipe *recipe)
 {
-    AUTO(strvec) dirs = {0};
-    catalog_dirs(&dirs);
-    for (size_t i = dirs.count; wanted->name && wanted->version && i-- > 0;) {
-        AUTO(strvec) names = {0};
-        struct error ignored;
-        dir_list(dirs.items[i], &names, &ignored);
-        const char *name = release_among(&names, wanted->name, wanted->version);
-        AUTO_FREE char *path = name ? str_format("%s/%s/" RECIPE_FILE, dirs.items[i], name) : NULL;
-        if (path && file_exists(path))
-            return recipe_load(path, recipe, &ignored);
-    }
+    AUTO(strvec) files = {0};
+    AUTO(recipe) base = {0};
+    struct error ignored;
+    if (!wanted->name || !wanted->version || !list_files(false, &files, &ignored))
+        return false;
+    for (size_t i = files.count; i-- > 0;)
+        if (is_release(files.items[i], wanted->name, wanted->version))
+            return recipe_load(files.items[i], &base, &ignored) &&
+                   select_like(&base, wanted, recipe);
     return false;
 }
 
@@ -129,14 +209,12 @@ static bool from_pin(const char *what, struct recipe *recipe, char **title, stru
         return error_hint(err, "write it as in torch-scatter==2.1.2");
     }
 
-    AUTO(strvec) names = {0};
-    if (!recipe_names(&names, err))
+    AUTO(strvec) files = {0};
+    if (!list_files(false, &files, err))
         return false;
-    const char *listed = release_among(&names, name, version);
-    if (listed) {
-        AUTO_FREE char *path = find_named(listed);
-        return path ? from_file(path, recipe, title, err) : unknown(what, err);
-    }
+    for (size_t i = 0; i < files.count; i++)
+        if (is_release(files.items[i], name, version))
+            return from_file(files.items[i], recipe, title, err);
     recipe->name = package_name_normal(name);
     recipe->version = MOVE(version);
     *title = recipe_title(recipe);
@@ -174,8 +252,8 @@ static bool from_git(const char *text, struct recipe *recipe, char **title, stru
 
 static bool from_path(const char *path, struct recipe *recipe, char **title, struct error *err)
 {
-    AUTO_FREE char *inner = path_join(path, RECIPE_FILE);
-    if (file_exists(inner))
+    AUTO_FREE char *inner = recipe_in(path);
+    if (inner)
         return from_file(inner, recipe, title, err);
     if (dir_exists(path)) {
         *title = folder_name(path);
@@ -193,10 +271,15 @@ static bool from_path(const char *path, struct recipe *recipe, char **title, str
 
 bool catalog_resolve(const char *what, struct recipe *recipe, char **title, struct error *err)
 {
-    AUTO_FREE char *named = find_named(what);
+    /* A project's own folder comes before ./recipes, and before a name that is only near. */
+    bool is_path = file_exists(what);
+    AUTO(strvec) files = {0};
+    if (!strchr(what, '/') && !list_files(!is_path, &files, err))
+        return false;
+    const char *named = find_named(&files, what);
     if (named)
         return from_file(named, recipe, title, err);
-    if (file_exists(what))
+    if (is_path)
         return from_path(what, recipe, title, err);
     if (str_starts(what, "git+"))
         return from_git(what + strlen("git+"), recipe, title, err);
@@ -206,5 +289,11 @@ bool catalog_resolve(const char *what, struct recipe *recipe, char **title, stru
         return error_hint(err, "give an archive's url and sha256 as a recipe's source; for a "
                                "repository, write git+URL@REF");
     }
-    return strstr(what, "==") ? from_pin(what, recipe, title, err) : unknown(what, err);
+    if (strstr(what, "=="))
+        return from_pin(what, recipe, title, err);
+    strvec_release(&files);
+    if (!list_files(false, &files, err))
+        return false;
+    named = find_loosely(&files, what);
+    return named ? from_file(named, recipe, title, err) : unknown(what, err);
 }

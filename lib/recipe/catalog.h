@@ -11,7 +11,11 @@
 bool catalog_resolve(const char *what, struct recipe *recipe, char **title, struct error *err);
 
 /*
- * Loads the recipe that has the name and version of `wanted`: the shipped one, or else one of
- * FARM_RECIPES. False if there is none. Release the recipe either way.
+ * Loads the recipe that has the name and version of `wanted`: the shipped one, or else the user's.
+ * It has the profile and wheel of `wanted` laid on, where it has them. False if there is none.
+ * Release the recipe either way.
  */
 bool catalog_find_release(const struct recipe *wanted, struct recipe *recipe);
+
+/* Adds the recipes' names, sorted, and the file that each stands for. */
+bool catalog_list(struct strvec *names, struct strvec *files, struct error *err);

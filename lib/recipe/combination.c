@@ -4,6 +4,7 @@
 
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
+#include "lib/recipe/placeholder.h"
 
 #define VERSION(major, minor) ((major)*1000L + (minor))
 #define NEVER LONG_MAX
@@ -92,6 +93,8 @@ bool combination_check(const struct spec *spec, struct error *err)
                   spec->manylinux);
         return error_hint(err, "the one target is " MANYLINUX_TARGET);
     }
+    if (!placeholders_check_arch(spec, err))
+        return false;
     AUTO_FREE char *torch_cuda = combination_torch_cuda(spec->torch);
     return !spec->cuda || ((!torch_cuda || combination_check_torch(spec->cuda, torch_cuda, err)) &&
                            combination_check_arch(spec->cuda, &spec->arch, err));

@@ -98,7 +98,7 @@ static bool check_limits(const char *path, const struct strbuf *text, struct err
 
 bool document_load(const char *path, struct document *document, struct error *err)
 {
-    document->path = path;
+    document->path = xstrdup(path);
     AUTO(strbuf) text = {0};
     if (!file_read(path, MOST_BYTES, &text, err))
         return error_retitle(err, ERROR_INVALID, "cannot read the recipe %s", path);
@@ -117,6 +117,7 @@ bool document_load(const char *path, struct document *document, struct error *er
 void document_release(struct document *document)
 {
     yaml_document_delete(&document->yaml);
+    free(document->path);
 }
 
 const yaml_node_t *document_node(struct document *document, int number)

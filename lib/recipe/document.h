@@ -10,11 +10,10 @@
 
 /* {0} is empty. */
 struct document {
-    const char *path;
+    char *path;
     yaml_document_t yaml;
 };
 
-/* `path` must outlive the document. */
 bool document_load(const char *path, struct document *document, struct error *err);
 void document_release(struct document *document);
 

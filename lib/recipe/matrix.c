@@ -6,7 +6,6 @@
 #include "lib/base/machine.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
-#include "lib/recipe/arch.h"
 #include "lib/recipe/check.h"
 #include "lib/recipe/combination.h"
 #include "lib/recipe/names.h"
@@ -19,7 +18,7 @@ enum {
 
 /* An empty axis counts as one build that leaves the choice to its driver. */
 struct matrix {
-    struct strvec python, torch, cuda, arch;
+    struct strvec python, torch, cuda;
     char *like, *label, *torch_index;
 };
 
@@ -28,7 +27,6 @@ static void matrix_release(struct matrix *matrix)
     strvec_release(&matrix->python);
     strvec_release(&matrix->torch);
     strvec_release(&matrix->cuda);
-    strvec_release(&matrix->arch);
     free(matrix->like);
     free(matrix->label);
     free(matrix->torch_index);
@@ -43,15 +41,6 @@ static bool read_axis(const char *axis, const char *typed, const struct strvec *
         if (!versions_parse(axis, defaults->items[i], versions, err))
             return false;
     return true;
-}
-
-static bool read_arch(const char *typed, const struct recipe *recipe, struct strvec *arch,
-                      struct error *err)
-{
-    if (typed)
-        return arch_parse(typed, arch, err) || error_wrap(err, "--arch");
-    AUTO_FREE char *listed = strvec_join(&recipe->arch, ";");
-    return arch_parse(recipe->arch.count ? listed : ARCH_DEFAULT, arch, err);
 }
 
 static bool check_platform(const char *typed, struct error *err)
@@ -130,7 +119,6 @@ static bool read_options(const struct recipe *recipe, const struct request_optio
     return read_axis("python", options->python, &defaults->python, &matrix->python, err) &&
            read_axis("torch", options->torch, &defaults->torch, &matrix->torch, err) &&
            read_axis("cuda", options->cuda, &defaults->cuda, &matrix->cuda, err) &&
-           read_arch(options->arch, recipe, &matrix->arch, err) &&
            (!options->platform || check_platform(options->platform, err));
 }
 
@@ -152,14 +140,12 @@ static void fill_cell(const struct matrix *matrix, size_t cell, struct spec *spe
     spec->cuda = pick(&matrix->cuda, &cell);
     spec->torch = pick(&matrix->torch, &cell);
     spec->python = pick(&matrix->python, &cell);
-    strvec_extend(&spec->arch, &matrix->arch);
     spec->like = xstrdup(matrix->like);
     spec->label = xstrdup(matrix->label);
     spec->torch_index = xstrdup(matrix->torch_index);
 }
 
-/* A matrix goes ahead without the builds that cannot work, as long as one is left. */
-static bool check_any_works(const struct request *request, struct error *err)
+bool matrix_check(const struct request *request, struct error *err)
 {
     for (size_t i = request->count; i-- > 0;)
         if (combination_check(&request->builds[i].spec, err))
@@ -167,27 +153,30 @@ static bool check_any_works(const struct request *request, struct error *err)
     return request->count > 1 ? error_wrap(err, "no build of the matrix can work") : false;
 }
 
-bool matrix_expand(const struct recipe *recipe, const char *title,
-                   const struct request_options *options, const struct indexes *indexes,
-                   struct request *request, struct error *err)
+bool matrix_expand(const struct lineup_wheel *wheel, const struct request_options *options,
+                   const struct indexes *indexes, struct request *request, struct error *err)
 {
+    const struct recipe *recipe = &wheel->recipe;
     AUTO(matrix) matrix = {0};
     if (!read_options(recipe, options, &matrix, err))
         return false;
     size_t count = width(&matrix.python) * width(&matrix.torch) * width(&matrix.cuda);
-    if (count > MOST_BUILDS)
-        return error_set(err, ERROR_INVALID, "the matrix has %zu builds; the limit is %d", count,
-                         MOST_BUILDS);
+    if (request->count + count > MOST_BUILDS)
+        return error_set(err, ERROR_INVALID, "the matrix has %zu builds; the limit is %d",
+                         request->count + count, MOST_BUILDS);
 
     for (size_t cell = 0; cell < count; cell++) {
         struct request_build *build = ARRAY_PUSH(request->builds, request->count);
         struct spec *spec = &build->spec;
         build->cpu = xstrdup(machine_cpu());
         fill_cell(&matrix, cell, spec);
-        spec_fill(spec, recipe, title, options, indexes);
+        build->wheel = xstrdup(recipe->wheel);
+        strvec_extend(&build->supports, &recipe->supports);
+        strvec_extend(&spec->arch, &wheel->arch);
+        spec_fill(spec, recipe, wheel->title, options, indexes);
         build->spec.manylinux = xstrdup(options->manylinux);
         if (!check_fill(spec, recipe, options, err))
             return false;
     }
-    return check_any_works(request, err);
+    return true;
 }

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "lib/recipe/indexes.h"
-#include "lib/recipe/recipe.h"
-#include "lib/recipe/request.h"
+#include "lib/recipe/lineup.h"
 
-/* Adds them to the request, each with its whole spec but `subdir`. */
-bool matrix_expand(const struct recipe *recipe, const char *title,
-                   const struct request_options *options, const struct indexes *indexes,
-                   struct request *request, struct error *err);
+/* Adds one wheel's to the request, each with all of its spec that does not depend on the source. */
+bool matrix_expand(const struct lineup_wheel *wheel, const struct request_options *options,
+                   const struct indexes *indexes, struct request *request, struct error *err);
+
+/* A matrix goes ahead without the builds that cannot work, as long as one is left. */
+bool matrix_check(const struct request *request, struct error *err);
 
 /* The absolute path of --like. Its symlinks stay: an environment's interpreter links to another. */
 char *matrix_find_like(const struct request_options *options, struct error *err);

@@ -56,6 +56,13 @@ char *package_name_normal(const char *name)
     return join_parts(name, "-");
 }
 
+bool package_name_equal(const char *a, const char *b)
+{
+    AUTO_FREE char *first = package_name_normal(a);
+    AUTO_FREE char *second = package_name_normal(b);
+    return str_equal(first, second);
+}
+
 static char *version_normal(const char *version)
 {
     version += version[0] == 'v';

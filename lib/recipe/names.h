@@ -8,6 +8,7 @@ bool package_version_valid(const char *version);
 
 /* As PEP 503 has it: lower case, with one "-" for each run of "-", "_" and ".". */
 char *package_name_normal(const char *name);
+bool package_name_equal(const char *a, const char *b);
 
 /* Equal but for case, a leading "v", and zeros that end the release: 1.0 is 1.0.0. */
 bool package_version_equal(const char *a, const char *b);

@@ -6,10 +6,6 @@
 #include "lib/base/str.h"
 #include "lib/recipe/suggest.h"
 
-enum {
-    MOST_KEYS = 1000
-};
-
 void reader_release(struct reader *reader)
 {
     document_release(&reader->document);
@@ -69,8 +65,9 @@ static bool read_item(struct reader *reader, const struct field *field, const ya
     AUTO_FREE char *text = NULL;
     if (!node_text(node))
         return wrong_type(reader, node, field->name, "text or a list of texts", err);
-    if (field->most && list->count == field->most)
-        return too_many(reader, node, field->name, field->most, err);
+    size_t most = field->most ?: MOST_KEYS;
+    if (list->count == most)
+        return too_many(reader, node, field->name, most, err);
     if (!reader_text(reader, field, node, &text, err))
         return false;
     strvec_take(list, MOVE(text));
@@ -114,8 +111,6 @@ static bool read_pairs(struct reader *reader, const struct field *field, const y
 {
     if (!reader_check_mapping(reader, field->name, node, MOST_KEYS, err))
         return false;
-    if (node->data.mapping.pairs.start == node->data.mapping.pairs.top)
-        strvec_release(pairs);
     FOR_EACH_PAIR (pair, node) {
         const yaml_node_t *value = document_node(&reader->document, pair->value);
         AUTO_FREE char *name = NULL;
@@ -158,8 +153,13 @@ static bool unknown_key(const struct field *section, const char *name, struct er
 static bool read_field(struct reader *reader, const struct field *field, const yaml_node_t *node,
                        void *object, struct error *err)
 {
-    if (field->shape != SHAPE_PAIRS || node_is_null(node))
+    bool empty =
+        node_is_null(node) || (node->type == YAML_MAPPING_NODE &&
+                               node->data.mapping.pairs.start == node->data.mapping.pairs.top);
+    if (!field->merges || empty)
         field_clear(field, object);
+    if (field->given)
+        *((bool *)((char *)object + field->given)) = true;
     if (node_is_null(node))
         return true;
     switch (field->shape) {

@@ -4,6 +4,10 @@
 #include "lib/base/strvec.h"
 #include "lib/recipe/document.h"
 
+enum {
+    MOST_KEYS = 1000 /* of a mapping, and items of a list */
+};
+
 struct reader {
     struct document document;
     char *dir; /* the file's folder */
@@ -27,15 +31,17 @@ struct field {
     bool (*check)(char **text, struct error *err);
     bool (*check_value)(char **text, struct error *err); /* of a pair */
     bool is_path;                                        /* relative to the file's folder */
-    size_t most;                                         /* items of a list; 0: any number */
-    const struct field *fields;                          /* ends with {0} */
+    size_t most;                                         /* items of a list; 0: MOST_KEYS */
+    bool merges;  /* its keys are set one by one, unless it is null or {} */
+    size_t given; /* if not 0, the offset of a bool that tells that the key was there */
+    const struct field *fields; /* ends with {0} */
     bool (*read)(struct reader *reader, const yaml_node_t *node, void *object, struct error *err);
     void (*clear)(void *object);
 };
 
 void reader_release(struct reader *reader);
 
-/* A key that the mapping gives replaces what its field held, but pairs are set one by one. */
+/* A key that the mapping gives replaces what its field held, unless the field merges. */
 bool reader_read(struct reader *reader, const struct field *section, const yaml_node_t *node,
                  void *object, struct error *err);
 

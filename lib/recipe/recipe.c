@@ -4,11 +4,14 @@
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/recipe/arch.h"
+#include "lib/recipe/layers.h"
 #include "lib/recipe/origin_keys.h"
 #include "lib/recipe/values.h"
 
 enum {
-    MOST_CARGO_FOLDERS = 16
+    MOST_CARGO_FOLDERS = 16,
+    MOST_OMITS = 32,
 };
 
 #define AT(member) offsetof(struct recipe, member)
@@ -44,46 +47,151 @@ static const struct field recipe_keys[] = {
     {"subdir", SHAPE_TEXT, AT(subdir), value_subdir},
     {"trees", SHAPE_CUSTOM, .read = read_trees, .clear = clear_trees},
     {"patches", SHAPE_LIST, AT(patches), value_patch, .is_path = true},
-    {"env", SHAPE_PAIRS, AT(env), value_variable},
+    {"env", SHAPE_PAIRS, AT(env), value_variable, value_with_placeholders, .merges = true},
     {"requires", SHAPE_LIST, AT(requirements), value_requirement},
-    {"settings", SHAPE_PAIRS, AT(settings), value_setting},
+    {"settings", SHAPE_PAIRS, AT(settings), value_setting, value_with_placeholders, .merges = true},
     {"python", SHAPE_LIST, AT(python), value_python},
     {"torch", SHAPE_LIST, AT(torch), value_torch},
     {"cuda", SHAPE_LIST, AT(cuda), value_cuda},
     {"arch", SHAPE_LIST, AT(arch), value_arch},
+    {"supports", SHAPE_LIST, AT(supports), value_arch},
     {"prune", SHAPE_TEXT, AT(prune), value_prune},
-    {"cargo", SHAPE_LIST, AT(cargo), value_cargo_folder, .most = MOST_CARGO_FOLDERS},
+    {"cargo", SHAPE_LIST, AT(cargo), value_cargo_folder, .most = MOST_CARGO_FOLDERS,
+     .given = AT(cargo_given)},
     {"modules", SHAPE_LIST, AT(modules), value_module},
     {"kernels", SHAPE_TEXT, AT(kernels), value_kernels},
     {"external", SHAPE_LIST, AT(external)},
-    {"dependencies", SHAPE_SECTION, .fields = dependency_keys},
-    {"check", SHAPE_SECTION, .fields = check_keys},
+    {"dependencies", SHAPE_SECTION, .fields = dependency_keys, .merges = true},
+    {"check", SHAPE_SECTION, .fields = check_keys, .merges = true},
+    {"status", SHAPE_TEXT, AT(status), value_status},
+    {"omits", SHAPE_LIST, AT(omits), value_omitted, .most = MOST_OMITS},
+    {"profiles", SHAPE_CUSTOM, .read = read_profiles, .clear = clear_profiles},
+    {"wheels", SHAPE_CUSTOM, .read = read_wheels, .clear = clear_wheels},
     {0},
 };
 
 static const struct field top = {"the recipe", SHAPE_SECTION, .fields = recipe_keys};
 
-bool recipe_load(const char *path, struct recipe *recipe, struct error *err)
+static bool read_top(struct reader *reader, struct recipe *recipe, struct error *err)
 {
-    AUTO(reader) reader = {.dir = path_dir(path)};
-    if (!document_load(path, &reader.document, err))
-        return false;
-    const yaml_node_t *root = document_node(&reader.document, 1);
+    const char *path = reader->document.path;
+    const yaml_node_t *root = document_node(&reader->document, 1);
     if (!root || node_is_null(root))
         return error_set(err, ERROR_INVALID, "%s: the recipe is empty", path);
-    if (!reader_read(&reader, &top, root, recipe, err))
+    reader->overlay = false;
+    if (!reader_read(reader, &top, root, recipe, err))
         return false;
-    AUTO_FREE char *beside = path_join(reader.dir, "check.py");
+    AUTO_FREE char *beside = path_join(reader->dir, "check.py");
     if (!recipe->check_script && file_exists(beside))
         recipe->check_script = MOVE(beside);
+    return source_check_keys(recipe, err) || error_wrap(err, "%s", path);
+}
+
+static bool read_layer(struct reader *reader, const char *kind, const struct recipe_layer *layer,
+                       struct recipe *recipe, struct error *err)
+{
+    AUTO_FREE char *title = str_format("the %s %s", kind, layer->name);
+    const struct field section = {title, SHAPE_SECTION, .fields = recipe_keys};
+    str_assign(&recipe->description, NULL);
+    reader->overlay = true;
+    return reader_read(reader, &section, document_node(&reader->document, layer->node), recipe,
+                       err);
+}
+
+/* Reads each one by itself, so that a fault shows whichever is asked for. */
+static bool check_layers(struct reader *reader, const char *kind,
+                         const struct recipe_layers *layers, struct error *err)
+{
+    for (const struct recipe_layer *layer = layers->items; layer < layers->items + layers->count;
+         layer++) {
+        AUTO(recipe) alone = {0};
+        if (!read_layer(reader, kind, layer, &alone, err) ||
+            !check_layers(reader, "wheel", &alone.wheels, err))
+            return false;
+    }
+    return true;
+}
+
+static bool normalise(struct recipe *recipe, struct error *err)
+{
     strvec_sort(&recipe->env);
     strvec_sort(&recipe->settings);
-    return source_check_keys(recipe, err) || error_wrap(err, "%s", path);
+    AUTO_FREE char *supported = strvec_join(&recipe->supports, ";");
+    strvec_release(&recipe->supports);
+    return !supported[0] || arch_parse(supported, &recipe->supports, err);
+}
+
+bool recipe_load(const char *path, struct recipe *recipe, struct error *err)
+{
+    struct reader *reader = recipe->reader = NEW(struct reader);
+    reader->dir = path_dir(path);
+    return document_load(path, &reader->document, err) && read_top(reader, recipe, err) &&
+           check_layers(reader, "profile", &recipe->profiles, err) &&
+           check_layers(reader, "wheel", &recipe->wheels, err) && normalise(recipe, err);
+}
+
+static bool lay_profile(struct reader *reader, const char *name, struct recipe *recipe,
+                        struct error *err)
+{
+    const struct recipe_layer *layer = layers_find(&recipe->profiles, "profile", name, err);
+    if (!layer)
+        return false;
+    recipe->profile = xstrdup(layer->name);
+    str_assign(&recipe->status, NULL);
+    return read_layer(reader, "profile", layer, recipe, err) &&
+           (source_check_keys(recipe, err) ||
+            document_blame(&reader->document, document_node(&reader->document, layer->node), err));
+}
+
+static bool lay_wheel(const struct recipe *base, const char *name, struct recipe *recipe,
+                      struct error *err)
+{
+    const struct recipe_layer *layer = layers_find(&recipe->wheels, "wheel", name, err);
+    if (!layer)
+        return false;
+    recipe->wheel = xstrdup(layer->name);
+    AUTO_FREE char *earlier = xstrdup(recipe->status);
+    if (!read_layer(base->reader, "wheel", layer, recipe, err))
+        return false;
+    /* What was done with a wheel of the default profile says nothing of it in another. */
+    for (size_t i = 0; recipe->profile && i < base->wheels.count; i++)
+        if (base->wheels.items[i].node == layer->node)
+            str_assign_copy(&recipe->status, earlier);
+    return true;
+}
+
+/* All that a recipe without a file has. */
+static void copy_source(const struct recipe *from, struct recipe *recipe)
+{
+    recipe->name = xstrdup(from->name);
+    recipe->version = xstrdup(from->version);
+    recipe->path = xstrdup(from->path);
+    recipe->git = xstrdup(from->git);
+    recipe->commit = xstrdup(from->commit);
+    recipe->subdir = xstrdup(from->subdir);
+}
+
+bool recipe_select(const struct recipe *base, const char *profile, const char *wheel,
+                   struct recipe *selected, struct error *err)
+{
+    if (!base->reader)
+        copy_source(base, selected);
+    else if (!read_top(base->reader, selected, err))
+        return false;
+    bool plain = !profile || str_equal(profile, PROFILE_DEFAULT);
+    return (plain || lay_profile(base->reader, profile, selected, err)) &&
+           (!wheel || lay_wheel(base, wheel, selected, err)) && normalise(selected, err);
 }
 
 void recipe_release(struct recipe *recipe)
 {
     field_clear(&top, recipe);
+    free(recipe->profile);
+    free(recipe->wheel);
+    if (recipe->reader)
+        reader_release(recipe->reader);
+    free(recipe->reader);
+    *recipe = (struct recipe){0};
 }
 
 bool recipe_set_subdir(struct recipe *recipe, const char *text, struct error *err)

@@ -13,6 +13,20 @@ struct recipe_tree {
     char *subdir; /* the one folder of it that is taken */
 };
 
+/* A profile or a wheel: keys that are laid over the recipe's. */
+struct recipe_layer {
+    char *name;
+    int node; /* in the recipe's document */
+};
+
+struct recipe_layers {
+    struct recipe_layer *items;
+    size_t count;
+};
+
+/* As a profile's name: none. */
+#define PROFILE_DEFAULT "default"
+
 struct recipe {
     char *name, *version, *description;
 
@@ -28,8 +42,11 @@ struct recipe {
     struct strvec env, settings; /* NAME=VALUE, sorted */
     struct strvec requirements;
     struct strvec python, torch, cuda, arch;
+    struct strvec
+        supports;        /* the only architectures that it can take, as arch_parse() lists them */
     char *prune;         /* "true" or "false" */
     struct strvec cargo; /* plain paths within the source, or "." */
+    bool cargo_given;    /* the key is there, even if it is empty */
 
     char *kernels; /* "true" or "false" */
     struct strvec modules, external;
@@ -38,11 +55,24 @@ struct recipe {
     char *check_script; /* a path; check.py beside the recipe, unless it names another */
     char *check_timeout;
     struct strvec check_requires;
+
+    char *status;        /* "built and checked", "built" or "never built" */
+    struct strvec omits; /* the parts that its wheel lacks, for people */
+    struct recipe_layers profiles, wheels;
+    char *profile, *wheel; /* those that recipe_select() laid on */
+    struct reader *reader; /* the file, if recipe_load() filled this */
 };
 
 /* Every error is ERROR_INVALID, and names the file. Release the recipe either way. */
 bool recipe_load(const char *path, struct recipe *recipe, struct error *err);
 void recipe_release(struct recipe *recipe);
+
+/*
+ * Fills `selected` with `base`, then that profile laid over it, then that wheel; either may be
+ * NULL. `base` is not itself a selected one. Release `selected` either way.
+ */
+bool recipe_select(const struct recipe *base, const char *profile, const char *wheel,
+                   struct recipe *selected, struct error *err);
 
 /* Sets `subdir`, which must lie within the source. */
 bool recipe_set_subdir(struct recipe *recipe, const char *text, struct error *err);

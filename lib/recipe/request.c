@@ -3,60 +3,115 @@
 #include "lib/base/file.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/recipe/arch.h"
 #include "lib/recipe/catalog.h"
+#include "lib/recipe/git.h"
 #include "lib/recipe/matrix.h"
+#include "lib/recipe/names.h"
 #include "lib/recipe/provenance.h"
+#include "lib/recipe/trees.h"
 #include "lib/recipe/url.h"
 
-static bool prepare_source(const struct request_options *options, const struct recipe *recipe,
-                           const struct indexes *indexes, struct request *request,
-                           struct error *err)
+/* What the wheels of one submit share. */
+struct preparation {
+    struct source_context context;
+    const struct recipe *base;
+    struct request *request;
+};
+
+/* Puts a profile that does without the missing thing before the error's own hint. */
+static bool offer_profile(const struct preparation *job, enum need need, struct error *err)
 {
-    if (!dir_make(options->home, err))
-        return false;
-    AUTO_FREE char *home = realpath(options->home, NULL);
-    if (!home)
-        return error_errno(err, "%s", options->home);
-    struct shelf shelf = {home, options->memo, options->cancel};
-    struct source_context context = {&shelf, options, indexes};
+    AUTO_FREE char *name = lineup_profile_without(job->base, job->context.options, need);
+    AUTO_FREE char *hint = xstrdup(err->hint);
+    if (name)
+        error_hint(err, "`--profile %s` needs no %s%s%s", name,
+                   need == NEED_GIT ? "git host" : "cargo", hint[0] ? "; or " : "", hint);
+    return false;
+}
+
+/* A wheel that lacks parts says so first: "core", "core.fork.2", "core.src1a2b3c4d". */
+static char *label_of(const struct recipe *recipe, const char *typed, const json_t *provenance)
+{
+    AUTO_FREE char *label = typed ? xstrdup(typed) : provenance_label(provenance);
+    if (!recipe->omits.count)
+        return MOVE(label);
+    AUTO_FREE char *mark = label_parse(recipe->profile ?: "partial", &(struct error){0});
+    return label ? str_format("%s.%s", mark, label) : MOVE(mark);
+}
+
+static void list_cargo(const struct recipe *recipe, const char *top, struct strvec *folders)
+{
+    for (size_t i = 0; i < recipe->cargo.count; i++) {
+        const char *dir = recipe->cargo.items[i];
+        strvec_take(folders, str_equal(dir, ".") ? xstrdup(top ?: dir) : path_join(top ?: "", dir));
+    }
+}
+
+/* Gives the recipe's source to the builds from `first` up to `end`. */
+static bool prepare_source(const struct preparation *job, const struct recipe *recipe, size_t first,
+                           size_t end, struct error *err)
+{
+    struct request *request = job->request;
     AUTO(source) source = {0};
-    if (!source_load(&context, recipe, &source, &request->blobs, err))
-        return false;
+    if (!source_load(&job->context, recipe, &source, &request->blobs, err))
+        return git_host_was_unreachable(err) && offer_profile(job, NEED_GIT, err);
     AUTO_FREE char *subdir = path_join(source.within ?: "", recipe->subdir ?: "");
     if (!source_check_project(&source, subdir, err))
         return false;
-
-    request->provenance = provenance_make(&context, recipe, &source, &request->blobs, err);
-    if (!request->provenance)
+    AUTO_JSON *provenance = provenance_make(&job->context, recipe, &source, &request->blobs, err);
+    if (!provenance)
         return false;
-    for (size_t i = 0; i < request->count; i++) {
+    AUTO(strvec) cargo = {0};
+    list_cargo(recipe, source.within, &cargo);
+    struct digest tree;
+    if (!tree_encode(&source.tree, &request->blobs, &tree, err))
+        return false;
+
+    AUTO_FREE char *without_cargo =
+        cargo.count ? lineup_profile_without(job->base, job->context.options, NEED_CARGO) : NULL;
+    for (size_t i = first; i < end; i++) {
         struct spec *spec = &request->builds[i].spec;
+        request->builds[i].source = tree;
+        request->builds[i].provenance = json_incref(provenance);
         spec->subdir = subdir[0] ? xstrdup(subdir) : NULL;
-        for (size_t j = 0; j < recipe->cargo.count; j++) {
-            const char *dir = recipe->cargo.items[j];
-            strvec_take(&spec->cargo, str_equal(dir, ".") ? xstrdup(source.within ?: dir)
-                                                          : path_join(source.within ?: "", dir));
-        }
-        spec->label = spec->label ?: provenance_label(request->provenance);
+        spec->top = xstrdup(source.within);
+        strvec_extend(&spec->cargo, &cargo);
+        spec->without_cargo = xstrdup(without_cargo);
+        str_assign(&spec->label, label_of(recipe, spec->label, provenance));
     }
-    return tree_encode(&source.tree, &request->blobs, &request->source, err);
+    return true;
 }
 
 static bool prepare(const struct request_options *options, struct request *request,
                     struct error *err)
 {
-    AUTO(recipe) recipe = {0};
+    AUTO(recipe) base = {0};
     AUTO_FREE char *title = NULL;
-    if (!catalog_resolve(options->what, &recipe, &title, err))
-        return false;
-    if (options->profile) {
-        error_set(err, ERROR_INVALID, "%s has no profile '%.80s'", title, options->profile);
-        return error_hint(err, "it has no profiles; leave out --profile");
-    }
+    AUTO(lineup) lineup = {0};
     AUTO(indexes) indexes = {0};
-    return indexes_load(&indexes, err) &&
-           matrix_expand(&recipe, title, options, &indexes, request, err) &&
-           prepare_source(options, &recipe, &indexes, request, err);
+    if (!catalog_resolve(options->what, &base, &title, err) ||
+        !lineup_make(&base, title, options, &lineup, err) ||
+        !trees_check_given(options, &lineup, err) || !indexes_load(&indexes, err))
+        return false;
+    AUTO_FREE size_t *starts = xcalloc(lineup.count + 1, sizeof(*starts));
+    for (size_t i = 0; i < lineup.count; i++) {
+        if (!matrix_expand(&lineup.wheels[i], options, &indexes, request, err))
+            return false;
+        starts[i + 1] = request->count;
+    }
+    if (!matrix_check(request, err) || !dir_make(options->home, err))
+        return false;
+
+    AUTO_FREE char *home = realpath(options->home, NULL);
+    if (!home)
+        return error_errno(err, "%s", options->home);
+    struct shelf shelf = {home, options->memo, options->cancel};
+    struct preparation job = {{&shelf, options, &indexes}, &base, request};
+    for (size_t i = 0; i < lineup.count; i++)
+        if (!prepare_source(&job, &lineup.wheels[i].recipe, starts[i], starts[i + 1], err))
+            return false;
+    return true;
 }
 
 bool request_prepare(const struct request_options *options, struct request *request,
@@ -72,14 +127,35 @@ bool request_prepare(const struct request_options *options, struct request *requ
     return false;
 }
 
+void request_aim(struct request *request, const struct strvec *gpus)
+{
+    for (size_t i = 0; i < request->count; i++) {
+        struct request_build *build = &request->builds[i];
+        AUTO(strvec) arch = {0};
+        for (size_t j = 0; j < gpus->count; j++) {
+            const char *best = build->supports.count
+                                   ? arch_best_for_gpu(&build->supports, gpus->items[j])
+                                   : gpus->items[j];
+            if (best && !strvec_contains(&arch, best))
+                strvec_push(&arch, best);
+        }
+        if (build->spec.default_arch && arch.count) {
+            strvec_release(&build->spec.arch);
+            strvec_extend(&build->spec.arch, &arch);
+        }
+    }
+}
+
 void request_release(struct request *request)
 {
     for (size_t i = 0; i < request->count; i++) {
         spec_release(&request->builds[i].spec);
         free(request->builds[i].cpu);
+        free(request->builds[i].wheel);
+        strvec_release(&request->builds[i].supports);
+        json_decref(request->builds[i].provenance);
     }
     free(request->builds);
     blob_list_release(&request->blobs);
-    json_decref(request->provenance);
     *request = (struct request){0};
 }

@@ -1,6 +1,6 @@
 /*
- * What `farmctl submit` was asked for, made ready to send: the builds of its matrix, and one source
- * tree that is patched already. This runs on the client, which has the user's credentials and
+ * What `farmctl submit` was asked for, made ready to send: the builds of its matrix, and their
+ * source trees, patched already. This runs on the client, which has the user's credentials and
  * folders. No credential enters a spec or an error.
  */
 #pragma once
@@ -12,7 +12,7 @@
 
 /* Strings are as typed on the command line, or NULL. */
 struct request_options {
-    const char *what, *source, *profile;
+    const char *what, *source, *profile, *wheel;
     const char *python, *torch, *cuda, *platform, *arch;
     const char *like, *label, *torch_index, *manylinux;
     const char *check, *check_timeout;
@@ -29,15 +29,17 @@ struct request_options {
 struct request_build {
     struct spec spec; /* all but `cuda_home` */
     char *cpu;
+    char *wheel;            /* which of the recipe's `wheels` it is, or NULL */
+    struct strvec supports; /* the only architectures that it can take; empty: any */
+    struct digest source;
+    json_t *provenance; /* see provenance.h */
 };
 
 /* {0} is empty. */
 struct request {
     struct request_build *builds;
     size_t count;
-    struct digest source;
-    struct blob_list blobs; /* the whole tree, and the patches */
-    json_t *provenance;     /* see provenance.h */
+    struct blob_list blobs; /* the whole trees, and the patches */
 };
 
 /* Bad usage, recipes, hashes, patches and archives are ERROR_INVALID. */
@@ -45,8 +47,5 @@ bool request_prepare(const struct request_options *options, struct request *requ
                      struct error *err);
 void request_release(struct request *request);
 
-/* Adds the names of the recipes in FARM_RECIPES and of those shipped, sorted. */
-bool recipe_names(struct strvec *names, struct error *err);
-
-/* One line about a recipe, for the caller to free. */
-bool recipe_describe(const char *name, char **summary, struct error *err);
+/* Where neither the user nor the recipe chose architectures, lets these GPUs ("8.6") choose. */
+void request_aim(struct request *request, const struct strvec *gpus);

@@ -3,6 +3,7 @@
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/recipe/placeholder.h"
 
 enum {
     SPEC_FORMAT = 2
@@ -19,13 +20,13 @@ static const struct member texts[] = {
     {MEMBER(name)},         {MEMBER(subdir)},      {MEMBER(python)},    {MEMBER(torch)},
     {MEMBER(cuda)},         {MEMBER(label)},       {MEMBER(like)},      {MEMBER(cuda_home)},
     {MEMBER(index)},        {MEMBER(torch_index)}, {MEMBER(manylinux)}, {MEMBER(kernels)},
-    {MEMBER(check_script)},
+    {MEMBER(check_script)}, {MEMBER(top)},         {MEMBER(profile)},   {MEMBER(without_cargo)},
 };
 
 static const struct member lists[] = {
     {MEMBER(env)},           {MEMBER(requires)},       {MEMBER(settings)}, {MEMBER(arch)},
     {MEMBER(extra_indexes)}, {MEMBER(modules)},        {MEMBER(external)}, {MEMBER(replace)},
-    {MEMBER(drop)},          {MEMBER(check_requires)}, {MEMBER(cargo)},
+    {MEMBER(drop)},          {MEMBER(check_requires)}, {MEMBER(cargo)},    {MEMBER(omits)},
 };
 
 static void *member_of(const struct spec *spec, const struct member *member)
@@ -45,7 +46,7 @@ void spec_release(struct spec *spec)
 /* The oldest that says it all: a worker refuses a newer one, whose keys it would pass over. */
 static int format_of(const struct spec *spec)
 {
-    return spec->prune || spec->cargo.count ? 2 : 1;
+    return spec->prune || spec->cargo.count || spec->omits.count || placeholders_used(spec) ? 2 : 1;
 }
 
 json_t *spec_to_json(const struct spec *spec)
@@ -120,7 +121,8 @@ bool spec_from_json(const json_t *json, struct spec *spec, struct error *err)
     AUTO(spec) parsed = {0};
     if (!read_members(json, &parsed, err))
         return false;
-    if (parsed.subdir && !path_is_plain(parsed.subdir))
+    if ((parsed.subdir && !path_is_plain(parsed.subdir)) ||
+        (parsed.top && !path_is_plain(parsed.top)))
         return error_set(err, ERROR_INVALID, "the spec's subdir is not within the source");
     for (size_t i = 0; i < parsed.cargo.count; i++)
         if (!str_equal(parsed.cargo.items[i], ".") && !path_is_plain(parsed.cargo.items[i]))

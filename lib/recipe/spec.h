@@ -11,7 +11,8 @@
 struct spec {
     char *name;             /* for people: "torch-scatter-2.1.2" */
     char *subdir;           /* the project's folder within the source */
-    struct strvec env;      /* NAME=VALUE, for the backend */
+    char *top;              /* the source's folder, if the tree is a whole checkout around it */
+    struct strvec env;      /* NAME=VALUE, for the backend; see placeholder.h */
     struct strvec requires; /* build requirements beyond the project's own */
     struct strvec settings; /* KEY=VALUE: the backend's config settings */
     char *python;           /* "3.11"; NULL: the driver's python3 */
@@ -27,6 +28,11 @@ struct spec {
 
     bool prune;          /* cut the targets that nvcc is given down to `arch` */
     struct strvec cargo; /* folders with a Cargo.lock: plain paths within the tree, or "." */
+
+    /* For people. */
+    char *profile;       /* the recipe's, if one was chosen */
+    struct strvec omits; /* the parts that the wheel lacks */
+    char *without_cargo; /* a profile to offer if there is no cargo */
 
     /* For the audit; all but the first are the recipe's keys of these names. */
     bool default_arch; /* neither the user nor the recipe chose `arch` */

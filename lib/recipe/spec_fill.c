@@ -15,6 +15,8 @@ void spec_fill(struct spec *spec, const struct recipe *recipe, const char *title
     strvec_extend(&spec->settings, &recipe->settings);
     spec->default_arch = !options->arch && !recipe->arch.count;
     spec->prune = str_equal(recipe->prune, "true");
+    spec->profile = xstrdup(recipe->profile);
+    strvec_extend(&spec->omits, &recipe->omits);
     spec->kernels = xstrdup(recipe->kernels);
     strvec_extend(&spec->modules, &recipe->modules);
     strvec_extend(&spec->external, &recipe->external);

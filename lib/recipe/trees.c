@@ -55,15 +55,17 @@ static bool unknown_dest(const char *dest, const struct strvec *known, struct er
                         : error_hint(err, "it has no `trees`; leave out --tree");
 }
 
-bool trees_check_given(const struct request_options *options, const struct recipe *recipes,
-                       size_t count, struct error *err)
+bool trees_check_given(const struct request_options *options, const struct lineup *lineup,
+                       struct error *err)
 {
     AUTO(strvec) known = {0};
     AUTO(strvec) seen = {0};
-    for (const struct recipe *recipe = recipes; recipe < recipes + count; recipe++)
+    for (size_t wheel = 0; wheel < lineup->count; wheel++) {
+        const struct recipe *recipe = &lineup->wheels[wheel].recipe;
         for (size_t i = 0; i < recipe->tree_count; i++)
             if (!strvec_contains(&known, recipe->trees[i].dest))
                 strvec_push(&known, recipe->trees[i].dest);
+    }
     for (size_t i = 0; i < options->trees.count; i++) {
         const char *given = options->trees.items[i];
         AUTO_FREE char *dest = given_dest(given);

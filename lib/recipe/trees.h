@@ -3,6 +3,7 @@
 
 #include "lib/recipe/clone.h"
 #include "lib/recipe/fetch.h"
+#include "lib/recipe/lineup.h"
 #include "lib/recipe/source.h"
 
 struct trees {
@@ -10,9 +11,9 @@ struct trees {
     size_t count;
 };
 
-/* Fails unless each --tree names a tree of one of the recipes, once, and a path that exists. */
-bool trees_check_given(const struct request_options *options, const struct recipe *recipes,
-                       size_t count, struct error *err);
+/* Fails unless each --tree names a tree of one of the wheels, once, and a path that exists. */
+bool trees_check_given(const struct request_options *options, const struct lineup *lineup,
+                       struct error *err);
 
 /*
  * Settles where each tree comes from, and asks the git hosts that will be needed. It is quick, and

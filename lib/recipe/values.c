@@ -8,10 +8,12 @@
 #include "lib/base/str.h"
 #include "lib/recipe/arch.h"
 #include "lib/recipe/names.h"
+#include "lib/recipe/placeholder.h"
 #include "lib/recipe/recipe.h"
 
 enum {
-    LONGEST_FOLDER = 1024
+    LONGEST_FOLDER = 1024,
+    LONGEST_PART = 200,
 };
 
 bool value_name(char **text, struct error *err)
@@ -224,6 +226,31 @@ bool value_arch(char **text, struct error *err)
 {
     AUTO(strvec) list = {0};
     return arch_parse(*text, &list, err);
+}
+
+bool value_with_placeholders(char **text, struct error *err)
+{
+    return placeholders_check(*text, err);
+}
+
+bool value_status(char **text, struct error *err)
+{
+    static const char *const states[] = {"built and checked", "built", "never built"};
+    for (size_t i = 0; i < COUNT_OF(states); i++) {
+        if (strcasecmp(*text, states[i]) == 0) {
+            str_assign_copy(text, states[i]);
+            return true;
+        }
+    }
+    error_set(err, ERROR_INVALID, "'%.80s' is not a status", *text);
+    return error_hint(err, "write one of: built and checked, built, never built");
+}
+
+bool value_omitted(char **text, struct error *err)
+{
+    return (**text && strlen(*text) <= LONGEST_PART && !strpbrk(*text, "\r\n")) ||
+           error_set(err, ERROR_INVALID, "omits names each part in one line, of up to %d bytes",
+                     LONGEST_PART);
 }
 
 bool recipe_parse_seconds(const char *text, unsigned *seconds, struct error *err)

@@ -26,3 +26,6 @@ bool value_torch(char **text, struct error *err);
 bool value_cuda(char **text, struct error *err);
 bool value_arch(char **text, struct error *err);
 bool value_seconds(char **text, struct error *err);
+bool value_with_placeholders(char **text, struct error *err);
+bool value_status(char **text, struct error *err);
+bool value_omitted(char **text, struct error *err);

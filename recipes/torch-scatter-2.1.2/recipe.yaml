@@ -1,6 +1,7 @@
 name: torch-scatter
 version: 2.1.2
 description: Scatter, segment and gather reductions for PyTorch
+status: built and checked
 source:
   sha256: 69b3aa435f2424ac6a1bfb6ff702da6eb73b33ca0db38fb26989c74159258e47
 torch: 2.11.0

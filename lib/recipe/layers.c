@@ -1,0 +1,138 @@
+#include "lib/recipe/layers.h"
+
+#include <strings.h>
+
+#include "lib/base/mem.h"
+#include "lib/base/str.h"
+#include "lib/recipe/names.h"
+#include "lib/recipe/suggest.h"
+
+enum {
+    MOST_LAYERS = 16,
+    LONGEST_NAME = 40,
+};
+
+struct layer_kind {
+    const char *name, *key;
+    const char *const *fixed; /* keys that it may not set */
+};
+
+static const struct layer_kind profile_kind = {
+    "profile", "profiles", (const char *const[]){"name", "version", "profiles", NULL}};
+static const struct layer_kind wheel_kind = {
+    "wheel", "wheels",
+    (const char *const[]){"name", "version", "source", "profiles", "wheels", NULL}};
+
+static const struct recipe_layer *find(const struct recipe_layers *layers, const char *name)
+{
+    for (size_t i = 0; i < layers->count; i++)
+        if (package_name_equal(layers->items[i].name, name))
+            return &layers->items[i];
+    return NULL;
+}
+
+static bool check_name(const struct layer_kind *kind, const struct recipe_layers *layers,
+                       const char *name, struct error *err)
+{
+    if (!package_name_valid(name) || strlen(name) > LONGEST_NAME) {
+        error_set(err, ERROR_INVALID, "'%.80s' cannot be a %s's name", name, kind->name);
+        return error_hint(err, "use up to %d letters, digits and hyphens", LONGEST_NAME);
+    }
+    if (kind == &profile_kind && strcasecmp(name, PROFILE_DEFAULT) == 0) {
+        error_set(err, ERROR_INVALID, "the profile '" PROFILE_DEFAULT "' is the recipe itself");
+        return error_hint(err, "move its keys to the top level");
+    }
+    return !find(layers, name) ||
+           error_set(err, ERROR_INVALID, "the %s '%s' is given twice", kind->name, name);
+}
+
+static bool check_keys(struct reader *reader, const struct layer_kind *kind, const char *name,
+                       const yaml_node_t *node, struct error *err)
+{
+    AUTO_FREE char *title = str_format("the %s %s", kind->name, name);
+    if (node_is_null(node)) {
+        error_set(err, ERROR_INVALID, "%s is empty", title);
+        error_hint(err, "indent its keys below it, or write {} if it changes nothing");
+        return document_blame(&reader->document, node, err);
+    }
+    if (!reader_check_mapping(reader, title, node, MOST_KEYS, err))
+        return false;
+    FOR_EACH_PAIR (pair, node) {
+        const yaml_node_t *key = document_node(&reader->document, pair->key);
+        for (const char *const *fixed = kind->fixed; *fixed; fixed++) {
+            if (str_equal(*fixed, node_text(key))) {
+                error_set(err, ERROR_INVALID, "%s cannot set `%s`", title, *fixed);
+                error_hint(err, "that key belongs at the top level, not indented");
+                return document_blame(&reader->document, key, err);
+            }
+        }
+    }
+    return true;
+}
+
+static bool read_layers(struct reader *reader, const struct layer_kind *kind,
+                        const yaml_node_t *node, struct recipe_layers *layers, struct error *err)
+{
+    if (!reader_check_mapping(reader, kind->key, node, MOST_LAYERS, err))
+        return false;
+    FOR_EACH_PAIR (pair, node) {
+        const yaml_node_t *key = document_node(&reader->document, pair->key);
+        if (!check_name(kind, layers, node_text(key), err))
+            return document_blame(&reader->document, key, err);
+        if (!check_keys(reader, kind, node_text(key), document_node(&reader->document, pair->value),
+                        err))
+            return false;
+        *ARRAY_PUSH(layers->items, layers->count) =
+            (struct recipe_layer){xstrdup(node_text(key)), pair->value};
+    }
+    return true;
+}
+
+bool read_profiles(struct reader *reader, const yaml_node_t *node, void *object, struct error *err)
+{
+    return read_layers(reader, &profile_kind, node, &((struct recipe *)object)->profiles, err);
+}
+
+bool read_wheels(struct reader *reader, const yaml_node_t *node, void *object, struct error *err)
+{
+    return read_layers(reader, &wheel_kind, node, &((struct recipe *)object)->wheels, err);
+}
+
+static void layers_release(struct recipe_layers *layers)
+{
+    for (size_t i = 0; i < layers->count; i++)
+        free(layers->items[i].name);
+    free(layers->items);
+    *layers = (struct recipe_layers){0};
+}
+
+void clear_profiles(void *object)
+{
+    layers_release(&((struct recipe *)object)->profiles);
+}
+
+void clear_wheels(void *object)
+{
+    layers_release(&((struct recipe *)object)->wheels);
+}
+
+const struct recipe_layer *layers_find(const struct recipe_layers *layers, const char *kind,
+                                       const char *name, struct error *err)
+{
+    const struct recipe_layer *layer = find(layers, name);
+    if (layer)
+        return layer;
+    AUTO(strvec) names = {0};
+    for (size_t i = 0; i < layers->count; i++)
+        strvec_push(&names, layers->items[i].name);
+    AUTO_FREE char *all = strvec_join(&names, ", ");
+    const char *nearest = suggest_nearest(name, &names);
+    error_set(err, ERROR_INVALID, "there is no %s '%.80s'", kind, name);
+    if (!names.count)
+        error_hint(err, "it names no %ss; leave out --%s", kind, kind);
+    else if (nearest)
+        error_hint(err, "did you mean %s? Its %ss are: %s", nearest, kind, all);
+    else
+        error_hint(err, "its %ss are: %s", kind, all);
+    return NULL;
+}

@@ -1,6 +1,6 @@
 """Builds one package with Wheelfarm, plain pip, ccache and sccache, and compares their times.
 Other benchmarks, each with its own --help: `./dev bench calls`, `pack`, `throughput`, `replay`,
-`failover`, `spread` and `pythons`.
+`failover`, `spread`, `pythons`, `pruning` and `vllm`.
 
 Exit status: 0 if every case finished or met the time limit; 1 if one failed or has a warning;
 2 for bad usage.
@@ -27,10 +27,12 @@ import calls
 import environment
 import failover
 import pack
+import pruning
 import pythons
 import replay
 import spread
 import throughput
+import vllm
 from builders import BUILDERS, Job
 from chain import CASES, Chain, Result, chains_of, run_chain
 from packages import HOME, PACKAGES, ROOT, BenchError, download_sdist, read_recipe, unpack_sdist
@@ -76,9 +78,11 @@ def add_common_options(add: Callable[..., object]) -> None:
     add_programs_option(add)
 
 
-def add_job_options(add: Callable[..., object]) -> None:
-    add("--package", choices=PACKAGES, default="torch-scatter-2.1.2", help="default: %(default)s")
-    add("--arch", type=arch_list, default="8.0;9.0;12.0", help="default: %(default)s")
+def add_job_options(
+    add: Callable[..., object], package: str = "torch-scatter-2.1.2", arch: str = "8.0;9.0;12.0"
+) -> None:
+    add("--package", choices=PACKAGES, default=package, help="default: %(default)s")
+    add("--arch", type=arch_list, default=arch, help="default: %(default)s")
     add("--sdist", type=Path, help="the package's sdist; default: download it")
     add_common_options(add)
     add(
@@ -87,6 +91,11 @@ def add_job_options(add: Callable[..., object]) -> None:
         help="for results, logs and wheels; earlier results there join the table;"
         " default: a new folder under build/bench",
     )
+
+
+def add_pruning_options(add: Callable[..., object]) -> None:
+    add_job_options(add, "mamba-ssm-2.3.2.post1", "9.0")
+    add("--time-limit", type=duration, metavar="SECONDS", help="for each build")
 
 
 def parse_calls_arguments() -> argparse.Namespace:
@@ -125,6 +134,10 @@ def parse_arguments() -> argparse.Namespace:
     options = parser.parse_args()
     if not any(case in BUILDERS[tool].cases for tool in options.tools for case in options.cases):
         parser.error(f"only wheelfarm has the cases {','.join(options.cases)}")
+    if PACKAGES[options.package].pruned:
+        parser.error(
+            f"the tools would not do equal work on {options.package}: see ./dev bench pruning"
+        )
     if options.sdist and PACKAGES[options.package].folder:
         parser.error(f"{options.package} is built from its folder, and takes no --sdist")
     return options
@@ -225,13 +238,21 @@ def run_spread(options: argparse.Namespace, scratch: Path) -> int:
     return spread.run(options, make_job(options, [], scratch), scratch)
 
 
+def run_pruning(options: argparse.Namespace, scratch: Path) -> int:
+    return pruning.run(options, make_job(options, [], scratch), scratch)
+
+
 def main() -> int:
     modes: dict[str, tuple[Callable[[], argparse.Namespace], Callable[..., int]]] = {
         "calls": (parse_calls_arguments, calls.run),
         "pack": (functools.partial(parse_mode_arguments, pack, add_common_options), pack.run),
         "spread": (functools.partial(parse_mode_arguments, spread, add_job_options), run_spread),
+        "pruning": (
+            functools.partial(parse_mode_arguments, pruning, add_pruning_options),
+            run_pruning,
+        ),
     }
-    for mode in (throughput, replay, failover, pythons):
+    for mode in (throughput, replay, failover, pythons, vllm):
         parse_mode = functools.partial(parse_mode_arguments, mode, add_programs_option)
         modes[mode.__name__] = (parse_mode, mode.run)
     parse, measure = modes.get("".join(sys.argv[1:2]), (parse_arguments, run))

@@ -1,12 +1,15 @@
 """What the benchmark builds: a package's source, its recipe's settings, and the edits."""
 
 import hashlib
+import html
+import os
 import re
 import shutil
 import subprocess
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import urljoin
+from urllib.request import urlopen, urlretrieve
 
 ROOT = Path(__file__).resolve().parent.parent
 HOME = ROOT / "build/bench"
@@ -24,6 +27,7 @@ class Package:
     after: str  # gives the same results from other machine code
     folder: Path | None = None  # None: the sdist that the recipe of this name pins
     needs_torch: bool = True
+    pruned: bool = False  # by its recipe
 
 
 PACKAGES = {
@@ -40,6 +44,13 @@ PACKAGES = {
             "csrc/causal_conv1d_update.cu",
             "out_val = out_val / (1 + expf(-out_val));",
             "out_val = out_val - out_val / (1 + expf(out_val));",
+        ),
+        Package(
+            "mamba-ssm-2.3.2.post1",
+            "csrc/selective_scan/selective_scan_fwd_kernel.cuh",
+            "out_vals[r][i] *= z_val / (1 + expf(-z_val));",
+            "out_vals[r][i] *= z_val - z_val / (1 + expf(z_val));",
+            pruned=True,
         ),
         Package(
             "sample",
@@ -88,13 +99,21 @@ def read_recipe(package: Package) -> Recipe:
 
 
 def download_sdist(package: Package, python: Path) -> Path:
-    folder = HOME / "sdists" / package.name
-    if not any(folder.glob("*.tar.gz")):
-        pin = "==".join(package.name.rsplit("-", 1))
-        flags = ["--quiet", "--no-deps", "--no-build-isolation", "--no-binary", ":all:"]
-        command = [str(python), "-m", "pip", "download", *flags, "--dest", str(folder), pin]
-        subprocess.run(command, check=True, stdout=sys.stderr)
-    return next(folder.glob("*.tar.gz"))
+    """By its hash, from pip's index. `pip download` would run its setup.py."""
+    sha256 = read_recipe(package).sha256
+    sdist = HOME / "sdists" / f"{package.name}.tar.gz"
+    if sdist.exists():
+        return sdist
+    asked = [str(python), "-m", "pip", "config", "get", "global.index-url"]
+    configured = subprocess.run(asked, capture_output=True, text=True, check=False).stdout.strip()
+    index = os.environ.get("PIP_INDEX_URL") or configured or "https://pypi.org/simple"
+    with urlopen(f"{index.rstrip('/')}/{package.name.rsplit('-', 1)[0]}/") as page:
+        link = re.search(rf'href="([^"]+)#sha256={sha256}"', page.read().decode())
+    if not link:
+        raise BenchError(f"the index does not list the sdist of {package.name}; give --sdist")
+    sdist.parent.mkdir(parents=True, exist_ok=True)
+    urlretrieve(urljoin(page.url, html.unescape(link[1])), sdist.with_suffix(".part"))
+    return sdist.with_suffix(".part").rename(sdist)
 
 
 def unpack_sdist(sdist: Path, recipe: Recipe, folder: Path) -> None:

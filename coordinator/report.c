@@ -25,6 +25,7 @@ static void forget_check(json_t *report)
 static void reset(json_t *report, const char *state)
 {
     json_object_del(report, "audit");
+    json_object_del(report, "pruned");
     forget_check(report);
     json_object_update_new(report, json_pack("{ss sb sn s[] so so s{} s{} s{s{}s{}} si}", "state",
                                              state, "cached", false, "environment", "wheels",
@@ -120,6 +121,8 @@ static void on_audit(json_t *report, const json_t *data)
     json_object_del(audit, "lock"); /* large; the manifest takes it from the event */
     json_object_del(audit, "toolchain");
     json_object_set_new(report, "audit", audit);
+    if (json_is_object(json_object_get(audit, "pruned")))
+        json_object_set(report, "pruned", json_object_get(audit, "pruned"));
 }
 
 static void on_check(json_t *report, const json_t *data)

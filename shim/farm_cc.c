@@ -177,6 +177,22 @@ static bool write_file(int driver, const struct frame *frame, const char *path)
     return ok;
 }
 
+/* Returns the words, and sets the environment. */
+static char **receive_other_call(int driver, const struct frame *frame)
+{
+    char *text = calloc(frame->length + 1, 1);
+    char **words = calloc(frame->length + 2, sizeof(*words)), **next = words;
+    if (!text || !words)
+        fail("the call", strerror(errno));
+    receive(driver, text, frame->length);
+    for (const char *end = text + frame->length; text < end; text += strlen(text) + 1) {
+        *next++ = text;
+        if (next == words + frame->number)
+            environ = ++next;
+    }
+    return words;
+}
+
 int main(int argc, char **argv)
 {
     char **words = argc ? real_command(argv) : NULL;
@@ -205,6 +221,8 @@ int main(int argc, char **argv)
         } else if (frame.type == FRAME_PATH && frame.length < sizeof(path)) {
             receive(driver, path, frame.length);
             path[frame.length] = '\0';
+        } else if (frame.type == FRAME_RUN && frame.length) {
+            become_compiler(receive_other_call(driver, &frame));
         } else if (frame.type == FRAME_MODE) {
             chmod(path, masked(frame.number));
         } else if (frame.type != FRAME_FILE || !write_file(driver, &frame, path)) {

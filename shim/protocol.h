@@ -27,8 +27,12 @@ enum frame_type {
     FRAME_FILE,   /* `number` is its mode, before the umask */
     FRAME_OUTPUT, /* `number` is 1 or 2 */
     FRAME_EXIT,   /* `number` is the status */
-    FRAME_RUN,    /* become the real compiler; the socket closes when it ends */
-    FRAME_MODE,   /* as FRAME_FILE, for one that the driver has written itself */
+    /*
+     * Become the real compiler; the socket closes when it ends. Any bytes are strings that take the
+     * place of the call's: `number` words, then the environment.
+     */
+    FRAME_RUN,
+    FRAME_MODE, /* as FRAME_FILE, for one that the driver has written itself */
 };
 
 struct frame {

@@ -179,6 +179,7 @@ bool backend_build(const struct build_job *job, struct backend_result *result, s
     const struct build_options *options = job->options;
     AUTO_PTR(desk) desk = desk_new(options->farm, options->memo, desk_dir, options->cancel);
     desk_verify(desk, job->spec->verify);
+    desk_prune(desk, job->spec->prune ? &job->spec->arch : NULL);
 
     scout_start(&scout, job, desk);
     bool built = run_real_pass(&workspace, desk, &result->kernel_sources, err);
@@ -188,6 +189,7 @@ bool backend_build(const struct build_job *job, struct backend_result *result, s
 
     const struct observed *outside = desk_outside(desk);
     result->compiles = desk_compiles(desk);
+    result->pruned = desk_pruning(desk);
     result->observed = outside != NULL;
     if (outside)
         observed_encode(outside, &result->outside);
@@ -197,6 +199,7 @@ bool backend_build(const struct build_job *job, struct backend_result *result, s
 void backend_result_release(struct backend_result *result)
 {
     free(result->wheel);
+    json_decref(result->pruned);
     strvec_release(&result->kernel_sources);
     strbuf_release(&result->outside);
 }

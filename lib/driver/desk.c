@@ -23,6 +23,7 @@ struct pass {
 
 struct desk {
     struct shop shop;
+    struct pruner pruner;
     struct scouting scouting;
     struct tally tally;
     struct verifier verifier;
@@ -41,6 +42,16 @@ struct desk *desk_new(struct farm *farm, struct memo *memo, const char *scratch,
 void desk_verify(struct desk *desk, unsigned percent)
 {
     desk->verifier.percent = percent;
+}
+
+void desk_prune(struct desk *desk, const struct strvec *arch)
+{
+    desk->pruner.arch = arch;
+}
+
+json_t *desk_pruning(struct desk *desk)
+{
+    return desk->pruner.arch ? tally_pruning(&desk->tally) : NULL;
 }
 
 static void pass_close(struct pass *pass)
@@ -62,6 +73,7 @@ void desk_free(struct desk *desk)
     pass_release(&desk->real);
     pass_release(&desk->scout);
     tally_release(&desk->tally);
+    pruner_release(&desk->pruner);
     shop_release(&desk->shop);
     free(desk);
 }
@@ -75,6 +87,7 @@ static bool pass_open(struct desk *desk, struct pass *pass, const struct pass_op
     pass->seen_dir = options->sandbox ? SEEN_DRIVER : pass->dir;
     pass->answerer = (struct answerer){
         .shop = &desk->shop,
+        .pruner = &desk->pruner,
         .scouting = &desk->scouting,
         .tally = &desk->tally,
         .verifier = &desk->verifier,

@@ -37,6 +37,12 @@ struct desk *desk_new(struct farm *farm, struct memo *memo, const char *scratch,
 /* Has this share of the hits compiled again; a difference counts as a failure of the farm. */
 void desk_verify(struct desk *desk, unsigned percent);
 
+/* Has nvcc's targets cut to these architectures, which outlive the desk. NULL: they stay. */
+void desk_prune(struct desk *desk, const struct strvec *arch);
+
+/* What pruning did to the real pass, as docs/wheels.md has it; NULL if it was not asked for. */
+json_t *desk_pruning(struct desk *desk);
+
 /* Cancels the compiles that nobody claimed, and waits for them. The scout's mounts must last. */
 void desk_free(struct desk *desk);
 DEFINE_AUTO_PTR(desk)

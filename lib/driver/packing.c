@@ -106,6 +106,7 @@ static bool pack(const struct build_job *job, const struct backend_result *built
         .modules = spec->modules,
         .arch = spec->arch,
         .ptx_optional = spec->default_arch,
+        .pruned = spec->prune,
         .needs_kernels = str_equal(spec->kernels, "true"),
         .kernel_sources = built->kernel_sources,
         .package_dirs = package_dirs,
@@ -145,6 +146,7 @@ json_t *packing_run(const struct build_job *job, const struct backend_result *bu
         return NULL;
     product->wheel_name = xstrdup(path_base(packed.wheel));
     json_object_set_new(packed.audit, "wheel", json_text(product->wheel_name));
+    json_object_set(packed.audit, "pruned", built->pruned);
 
     struct farm *farm = job->options->farm;
     AUTO(blob_list) blobs = {0};

@@ -7,6 +7,10 @@
 #include "lib/base/str.h"
 #include "lib/wheel/steps.h"
 
+enum {
+    MANY_EXTRA = 3
+};
+
 /* A package that compiles its kernels when they are first used carries their sources. */
 static const char *source_left_out(const struct audit *audit)
 {
@@ -48,14 +52,29 @@ static bool check_without_code(struct audit *audit, struct error *err)
                            "say `kernels: false` there");
 }
 
+/* Machine code for 8.0 runs on 8.6. Nothing stands in for an `a` or an `f`. */
+static bool older_code_serves(const struct gpu_code *code, const char *arch)
+{
+    char *rest;
+    unsigned long first = strtoul(arch, &rest, 10) * 10;
+    unsigned long own = first + (*rest == '.' ? strtoul(rest + 1, &rest, 10) : 0);
+    if ((*rest && *rest != '+') || own >= GPU_NUMBER_LIMIT)
+        return false;
+    for (unsigned long number = first; number < own; number++)
+        if (code->forms[number][0] & GPU_MACHINE_CODE)
+            return true;
+    return false;
+}
+
 /* `ptx`: whether PTX counts. Returns NULL if nothing is lacking. */
-static char *list_lacking(const struct gpu_code *code, const struct strvec *wanted, bool ptx)
+static char *list_lacking(const struct gpu_code *code, const struct pack_options *options, bool ptx)
 {
     AUTO(strvec) lacking = {0};
-    for (size_t i = 0; i < wanted->count; i++) {
-        const char *arch = wanted->items[i];
-        if (!gpu_code_serves(code, arch, GPU_MACHINE_CODE) ||
-            (ptx && str_ends(arch, "+PTX") && !gpu_code_serves(code, arch, GPU_PTX)))
+    for (size_t i = 0; i < options->arch.count; i++) {
+        const char *arch = options->arch.items[i];
+        bool runs = gpu_code_serves(code, arch, GPU_MACHINE_CODE) ||
+                    (options->pruned && older_code_serves(code, arch));
+        if (!runs || (ptx && str_ends(arch, "+PTX") && !gpu_code_serves(code, arch, GPU_PTX)))
             strvec_push(&lacking, arch);
     }
     return lacking.count ? strvec_join(&lacking, ";") : NULL;
@@ -65,14 +84,40 @@ static void warn_of_gaps(struct audit *audit)
 {
     for (size_t i = 0; i < audit->count; i++) {
         const struct native *native = audit->natives[i];
-        AUTO_FREE char *lacking = list_lacking(&native->binary.gpu, &audit->options->arch, false);
+        AUTO_FREE char *lacking = list_lacking(&native->binary.gpu, audit->options, false);
         if (lacking && !gpu_code_is_empty(&native->binary.gpu))
             audit_warn(audit, "%s has no code for %s, which other binaries have", native->name,
                        lacking);
     }
-    AUTO_FREE char *lacking = list_lacking(&audit->gpu, &audit->options->arch, true);
+    AUTO_FREE char *lacking = list_lacking(&audit->gpu, audit->options, true);
     if (lacking)
         audit_warn(audit, "it lacks the PTX of %s, which later GPUs would run", lacking);
+}
+
+static bool is_requested(const struct strvec *wanted, const char *held)
+{
+    AUTO_FREE char *number = xstrndup(held, strspn(held, "0123456789."));
+    for (size_t i = 0; i < wanted->count; i++)
+        if (str_starts(wanted->items[i], number))
+            return true;
+    return false;
+}
+
+static void suggest_pruning(struct audit *audit)
+{
+    AUTO(strvec) held = {0};
+    AUTO(strvec) extra = {0};
+    gpu_code_list(&audit->gpu, &held);
+    for (size_t i = 0; i < held.count; i++)
+        if (!str_starts(held.items[i], "compute_") &&
+            !is_requested(&audit->options->arch, held.items[i]))
+            strvec_push(&extra, held.items[i]);
+    AUTO_FREE char *list = strvec_join(&extra, ";");
+    if (extra.count >= MANY_EXTRA && audit->options->arch.count && !audit->options->pruned)
+        audit_warn(audit,
+                   "it also holds code for %s, which was not asked for; with `prune: true` in a "
+                   "recipe, only what --arch needs is compiled",
+                   list);
 }
 
 bool audit_kernels(struct audit *audit, struct error *err)
@@ -83,9 +128,10 @@ bool audit_kernels(struct audit *audit, struct error *err)
         return check_without_code(audit, err);
 
     const struct pack_options *options = audit->options;
-    AUTO_FREE char *lacking = list_lacking(&audit->gpu, &options->arch, !options->ptx_optional);
+    AUTO_FREE char *lacking = list_lacking(&audit->gpu, options, !options->ptx_optional);
     if (!lacking) {
         warn_of_gaps(audit);
+        suggest_pruning(audit);
         return true;
     }
     AUTO(strvec) held = {0};

@@ -29,6 +29,7 @@ struct pack_options {
     struct strvec modules;        /* native ones, by their dotted names */
     struct strvec arch;           /* in torch's spelling; all of them, if it holds any GPU code */
     bool ptx_optional;            /* nobody asked for the PTX in `arch` */
+    bool pruned;                  /* the package's own targets were cut down to `arch` */
     bool needs_kernels;           /* it must hold GPU code */
     struct strvec kernel_sources; /* so it must, unless it carries each of these files instead */
 

@@ -79,6 +79,9 @@ static bool serve(const struct answerer *answerer, struct compile *compile, stru
         tally_findings(answerer->tally,
                        str_equal(compile->unstorable, REASON_CHANGED) ? NULL : &compile->observed,
                        &compile->view, answerer->inside_dirs);
+    if (answerer->inside_dirs && compile->pruning.words.count)
+        tally_findings(answerer->tally, &compile->pruning.observed, &compile->view,
+                       answerer->inside_dirs);
     if (answerer->inside_dirs && (compile->command.native_cpu || compile->command.native_gpu))
         tally_findings(answerer->tally, NULL, NULL, NULL);
     return passed ? pass_through(compile, call, err)
@@ -91,13 +94,15 @@ void answer_real_pass(void *context, struct call *call)
     AUTO_PTR(compile) compile = receive(answerer, call);
     if (!compile)
         return;
+    bool probe = probe_is(compile, answerer->source_dirs);
+    if (!probe)
+        pruner_apply(answerer->pruner, call, &compile);
     AUTO(cancel_hook) on_hang_up = {0};
     AUTO(cancel_hook) on_stop = {0};
     cancel_hook_chain(&call->hang_up, &on_hang_up, &compile->cancel);
     cancel_hook_chain(answerer->shop->cancel, &on_stop, &compile->cancel);
     struct error err = {0};
-    if (probe_is(compile, answerer->source_dirs) ? pass_through(compile, call, &err)
-                                                 : serve(answerer, compile, call, &err))
+    if (probe ? pass_through(compile, call, &err) : serve(answerer, compile, call, &err))
         return;
     if (!cancel_fired(&compile->cancel))
         tally_farm_error(answerer->tally, &err);
@@ -124,13 +129,14 @@ void answer_scout(void *context, struct call *call)
         cancel_fire(answerer->give_up);
         return;
     }
-    const struct command *command = &compile->command;
     if (probe_is(compile, answerer->source_dirs) ||
         !probe_has_input_within(compile, answerer->source_dirs)) {
         call_send_run(call);
         return;
     }
     gate_note_call(&answerer->shop->gate, true);
+    pruner_apply(answerer->pruner, call, &compile);
+    const struct command *command = &compile->command;
     send_placeholders(call, command);
     compile->scouted = true;
     struct error ignored;

@@ -3,12 +3,14 @@
 
 #include "lib/driver/desk/call.h"
 #include "lib/driver/desk/fallback.h"
+#include "lib/driver/desk/pruner.h"
 #include "lib/driver/desk/scouting.h"
 #include "lib/driver/desk/tally.h"
 #include "lib/driver/desk/verify.h"
 
 struct answerer {
     struct shop *shop;
+    struct pruner *pruner;
     struct scouting *scouting;
     struct tally *tally;
     struct verifier *verifier;

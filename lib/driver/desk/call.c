@@ -59,6 +59,15 @@ bool call_receive(struct call *call, struct error *err)
            error_set(err, ERROR_INVALID, "farm-cc's call is malformed");
 }
 
+void call_replace(struct call *call, const struct strvec *words, const struct strvec *env)
+{
+    strvec_release(&call->words);
+    strvec_release(&call->env);
+    strvec_extend(&call->words, words);
+    strvec_extend(&call->env, env);
+    call->replaced = true;
+}
+
 bool call_prints_to_pipe(const struct call *call)
 {
     struct ucred peer = {0};
@@ -142,5 +151,10 @@ void call_send_error(struct call *call, const struct error *err)
 
 void call_send_run(struct call *call)
 {
-    send_frame(call, FRAME_RUN, 0, NULL, 0);
+    AUTO(strbuf) text = {0};
+    const struct strvec *lists[] = {&call->words, &call->env};
+    for (size_t list = 0; call->replaced && list < COUNT_OF(lists); list++)
+        for (size_t i = 0; i < lists[list]->count; i++)
+            strbuf_add(&text, lists[list]->items[i], strlen(lists[list]->items[i]) + 1);
+    send_frame(call, FRAME_RUN, (uint32_t)call->words.count, text.data, text.length);
 }

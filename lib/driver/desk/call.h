@@ -10,12 +10,16 @@ struct call {
     struct cancel hang_up; /* fires when farm-cc has gone, or we stop listening */
     char *cwd;
     struct strvec words, env;
+    bool replaced; /* they are no longer farm-cc's own */
 };
 
 void call_release(struct call *call);
 
 /* Fills the folder, the words and the variables. */
 bool call_receive(struct call *call, struct error *err);
+
+/* Makes it another call, also if farm-cc is to run the compiler itself. */
+void call_replace(struct call *call, const struct strvec *words, const struct strvec *env);
 
 /* Whether farm-cc's standard output is a pipe or a socket; true if we cannot tell. */
 bool call_prints_to_pipe(const struct call *call);

@@ -26,6 +26,7 @@ void compile_free(struct compile *compile)
     free(compile->cwd);
     strvec_release(&compile->caller_env);
     command_release(&compile->command);
+    pruning_release(&compile->pruning);
     free(compile->real_cwd);
     strvec_release(&compile->env);
     key_release(&compile->key);

@@ -8,6 +8,7 @@
 #include "lib/compile/command.h"
 #include "lib/compile/key.h"
 #include "lib/compile/plan.h"
+#include "lib/compile/prune.h"
 #include "lib/compile/trace.h"
 #include "lib/driver/desk/outcome.h"
 #include "lib/driver/desk/shop.h"
@@ -30,7 +31,8 @@ struct compile {
     bool scouted;
     char *cwd; /* as the caller spells it */
     struct strvec caller_env;
-    struct command command;
+    struct command command; /* after pruning */
+    struct pruning pruning;
 
     /* From resolve_key(): */
     char *real_cwd;    /* passes through no symlink */

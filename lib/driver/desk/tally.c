@@ -11,6 +11,8 @@ enum {
 void tally_release(struct tally *tally)
 {
     free(tally->failure);
+    strvec_release(&tally->kept);
+    strvec_release(&tally->dropped);
     observed_release(&tally->outside);
 }
 
@@ -39,6 +41,50 @@ static void describe_miss(json_t *event, const struct compile *compile)
     json_object_set_new(event, "status", json_integer(compile->outcome.status));
     if (json_dumpb(compile->key.ingredients, NULL, 0, JSON_COMPACT) <= INGREDIENTS_LIMIT)
         json_object_set(event, "ingredients", compile->key.ingredients);
+}
+
+static void add_new(struct strvec *list, const struct strvec *more)
+{
+    for (size_t i = 0; i < more->count; i++)
+        if (!strvec_contains(list, more->items[i]))
+            strvec_push(list, more->items[i]);
+}
+
+static void note_pruning(struct tally *tally, json_t *event, const struct pruning *pruning)
+{
+    if (pruning->whole) {
+        json_object_set_new(event, "not_pruned", json_string(pruning->whole));
+        tally->unprunable_calls++;
+    }
+    if (!pruning->dropped.count)
+        return;
+    json_object_set_new(event, "pruned",
+                        json_pack("{soso}", "kept", json_strings(&pruning->kept), "dropped",
+                                  json_strings(&pruning->dropped)));
+    tally->pruned_calls++;
+    add_new(&tally->kept, &pruning->kept);
+    add_new(&tally->dropped, &pruning->dropped);
+}
+
+static int compare_targets(const void *a, const void *b)
+{
+    return strverscmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* Calls end in any order, and a manifest must not show it. */
+static json_t *sorted_targets(struct strvec *list)
+{
+    if (list->count)
+        qsort(list->items, list->count, sizeof(*list->items), compare_targets);
+    return json_strings(list);
+}
+
+json_t *tally_pruning(struct tally *tally)
+{
+    LOCK(&tally->mutex);
+    return json_pack("{sIsososI}", "calls", (json_int_t)tally->pruned_calls, "kept",
+                     sorted_targets(&tally->kept), "dropped", sorted_targets(&tally->dropped),
+                     "not_understood", (json_int_t)tally->unprunable_calls);
 }
 
 void tally_compile(struct tally *tally, const struct compile *compile, int64_t wall_ms)
@@ -70,6 +116,7 @@ void tally_compile(struct tally *tally, const struct compile *compile, int64_t w
 
     LOCK(&tally->mutex);
     tally->compiles += !link;
+    note_pruning(tally, event, &compile->pruning);
     if (!passed && outcome->status != 0)
         note_failure(tally, compile);
     compile->shop->farm->report(compile->shop->farm, "compile", event);

@@ -6,8 +6,10 @@
 struct tally {
     pthread_mutex_t mutex;
     size_t compiles;
-    char *failure;           /* which compile failed first */
-    struct error farm_error; /* the first; ERROR_NONE if there was none */
+    size_t pruned_calls, unprunable_calls;
+    struct strvec kept, dropped; /* the targets of the calls that were pruned */
+    char *failure;               /* which compile failed first */
+    struct error farm_error;     /* the first; ERROR_NONE if there was none */
     struct observed outside;
     bool outside_unknown;
 };
@@ -16,6 +18,9 @@ void tally_release(struct tally *tally);
 
 /* Counts a compile that has been answered, and reports it. */
 void tally_compile(struct tally *tally, const struct compile *compile, int64_t wall_ms);
+
+/* `pruned`, as docs/wheels.md has it. */
+json_t *tally_pruning(struct tally *tally);
 
 void tally_farm_error(struct tally *tally, const struct error *err);
 

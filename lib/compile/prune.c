@@ -1,0 +1,344 @@
+#include "lib/compile/prune.h"
+
+#include "lib/base/mem.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+#include "lib/compile/options.h"
+#include "lib/compile/words.h"
+
+enum {
+    OPTIONS_FILE_LIMIT = 16 << 20,
+    OPTIONS_FILE_COUNT_LIMIT = 64,
+    TARGET_LIMIT = 1024,
+};
+
+#define UNREAD_OPTIONS "options in a file or variable that we cannot follow"
+#define UNKNOWN_TARGETS "targets that we do not know"
+
+static const char PREPENDED[] = "NVCC_PREPEND_FLAGS", APPENDED[] = "NVCC_APPEND_FLAGS";
+
+enum spelling {
+    SPELLING_GENCODE,
+    SPELLING_CODE,      /* -code, for the call's -arch */
+    SPELLING_ARCH,      /* an -arch that makes no target itself */
+    SPELLING_SHORTHAND, /* -arch without -code: its targets stay or go together */
+    SPELLING_ALL,       /* -arch=all or all-major */
+};
+
+/* One option that names targets. */
+struct clause {
+    enum spelling spelling;
+    const char *value;
+    size_t word, width;  /* its place among the words */
+    size_t first, count; /* and its targets */
+};
+
+struct reader {
+    struct pruning *pruning;
+    const char *cwd;
+    const struct view *view;
+    const struct target_wish *wish;
+    struct strvec words; /* written out */
+    struct clause *clauses;
+    struct target *targets;
+    size_t clause_count, target_count;
+    unsigned files_read;
+    bool lto, one_target;
+};
+
+static void reader_release(struct reader *reader)
+{
+    strvec_release(&reader->words);
+    free(reader->clauses);
+    free(reader->targets);
+}
+
+void pruning_release(struct pruning *pruning)
+{
+    strvec_release(&pruning->words);
+    strvec_release(&pruning->env);
+    strvec_release(&pruning->kept);
+    strvec_release(&pruning->dropped);
+    observed_release(&pruning->observed);
+    *pruning = (struct pruning){0};
+}
+
+static bool leave_whole(struct reader *reader, const char *reason)
+{
+    reader->pruning->whole = reason;
+    return false;
+}
+
+static bool write_out(struct reader *reader, char *const *words, struct strvec *out, bool *names);
+
+/* A file without targets stays an option. `names` is set if it has some. */
+static bool write_out_file(struct reader *reader, const char *name, struct strvec *out, bool *names)
+{
+    AUTO(strbuf) text = {0};
+    AUTO(strvec) words = {0};
+    AUTO_FREE char *path = path_join(reader->cwd, name);
+    struct error ignored;
+    if (++reader->files_read > OPTIONS_FILE_COUNT_LIMIT ||
+        !observed_read(&reader->pruning->observed, reader->view, path, OPTIONS_FILE_LIMIT, &text,
+                       &ignored))
+        return leave_whole(reader, UNREAD_OPTIONS);
+    const char *bytes = strbuf_str(&text);
+    words_from_response_file(bytes, &words);
+    if (strlen(bytes) < text.length || str_starts(bytes, "\xef\xbb\xbf"))
+        return leave_whole(reader, UNREAD_OPTIONS);
+    if (!write_out(reader, words.items, out, names))
+        return false;
+    /* nvcc reads double quotes as gcc does, but not the rest. */
+    bool mentions = *names || strstr(bytes, "sm_") || strstr(bytes, "compute_");
+    return !mentions || (!strpbrk(bytes, "'\\") && !strvec_contains(&words, "")) ||
+           leave_whole(reader, UNREAD_OPTIONS);
+}
+
+static bool write_out(struct reader *reader, char *const *words, struct strvec *out, bool *names)
+{
+    for (struct option_match match; words && *words; words += match.width) {
+        match = option_find(NVCC_OPTIONS, words);
+        enum option_role role = match.option ? match.option->role : ROLE_PLAIN;
+        AUTO(strvec) inner = {0};
+        bool inner_names = false;
+        if (role == ROLE_OPTIONS_FILE &&
+            !write_out_file(reader, match.value ?: "", &inner, &inner_names))
+            return false;
+        *names |= inner_names || role == ROLE_ARCH;
+        if (inner_names)
+            strvec_extend(out, &inner);
+        for (size_t i = 0; !inner_names && i < match.width; i++)
+            strvec_push(out, words[i]);
+        if (match.option) {
+            reader->lto |= str_ends(match.option->alias ?: "", "lto");
+            reader->one_target |=
+                role == ROLE_COMPILE && (str_equal(match.option->detail, ".ptx") ||
+                                         str_equal(match.option->detail, ".cubin"));
+        }
+    }
+    return true;
+}
+
+static bool gather_words(struct reader *reader, const struct strvec *words,
+                         const struct strvec *env)
+{
+    const char *before = env_get(env, PREPENDED) ?: "", *after = env_get(env, APPENDED) ?: "";
+    if (strpbrk(before, "\"'\\") || strpbrk(after, "\"'\\"))
+        return leave_whole(reader, UNREAD_OPTIONS);
+    AUTO(strvec) arguments = {0};
+    strvec_split(&arguments, before, " \t\n");
+    strvec_push_array(&arguments, (const char *const *)words->items + 1);
+    strvec_split(&arguments, after, " \t\n");
+    strvec_push(&reader->words, words->items[0]);
+    return write_out(reader, arguments.items, &reader->words, &(bool){false});
+}
+
+static bool find_clauses(struct reader *reader)
+{
+    const struct strvec *words = &reader->words;
+    bool may_be_value = false; /* of an option that we do not know */
+    for (size_t i = 1; i < words->count;) {
+        char *const *at = words->items + i;
+        struct option_match match = option_find(NVCC_OPTIONS, at);
+        if (match.option && match.option->role == ROLE_ARCH) {
+            if (!match.value || may_be_value || reader->clause_count == TARGET_LIMIT)
+                return leave_whole(reader, UNKNOWN_TARGETS);
+            const char *name = match.option->alias;
+            *ARRAY_PUSH(reader->clauses, reader->clause_count) =
+                (struct clause){str_equal(name, "-gencode") ? SPELLING_GENCODE
+                                : str_equal(name, "-code")  ? SPELLING_CODE
+                                                            : SPELLING_ARCH,
+                                match.value, i, match.width};
+        }
+        may_be_value = !match.option && at[0][0] == '-' && !strchr(at[0], '=') &&
+                       !option_find(GCC_OPTIONS, at).option;
+        i += match.width;
+    }
+    return true;
+}
+
+static void add_target(struct reader *reader, struct target_name arch, struct target_name code)
+{
+    *ARRAY_PUSH(reader->targets, reader->target_count) = (struct target){arch, code};
+}
+
+static struct target_name in_form(struct target_name name, enum target_form form)
+{
+    name.form = form;
+    return name;
+}
+
+/* "sm_80", or a list of such, bare or within brackets or quotes. */
+static bool read_codes(struct reader *reader, const char *arch_text, const char *list)
+{
+    size_t length = strlen(list);
+    bool wrapped = length > 2 && ((list[0] == '[' && list[length - 1] == ']') ||
+                                  (list[0] == '"' && list[length - 1] == '"'));
+    AUTO_FREE char *bare = wrapped ? xstrndup(list + 1, length - 2) : xstrdup(list);
+    AUTO(strvec) codes = {0};
+    strvec_split(&codes, bare, ",");
+    struct target_name arch, code;
+    if (!codes.count || !target_name_parse(arch_text, &arch) || arch.form != TARGET_PTX)
+        return false;
+    for (size_t i = 0; i < codes.count; i++) {
+        if (!target_name_parse(codes.items[i], &code) || code.number < arch.number)
+            return false;
+        add_target(reader, arch, code);
+    }
+    return true;
+}
+
+/* arch=A,code=C in either order. A list has brackets or quotes around itself, or its field. */
+static bool read_gencode(struct reader *reader, const char *value)
+{
+    AUTO_FREE char *text = xstrdup(value);
+    char *comma = str_starts(text, "arch=") ? strchr(text, ',') : strrchr(text, ',');
+    if (!comma)
+        return false;
+    *comma = '\0';
+    const char *arch = str_after(text, "arch=") ?: str_after(comma + 1, "arch=");
+    const char *field = str_starts(text, "arch=") ? comma + 1 : text;
+    const char *list = str_after(field, "code="), *quoted = str_after(field, "\"code=");
+    AUTO_FREE char *codes = quoted ? str_format("\"%s", quoted) : xstrdup(list);
+    return arch && codes && (strchr("[\"", codes[0]) || !strchr(codes, ',')) &&
+           read_codes(reader, arch, codes);
+}
+
+/* As nvcc has it: machine code for each, and PTX for the first GPU of the newest major version. */
+static bool read_all(struct reader *reader, bool majors_only)
+{
+    const struct strvec *known = reader->wish->known;
+    struct target_name name, newest = {TARGET_PTX};
+    for (size_t i = 0; i < known->count; i++) {
+        if (!target_name_parse(known->items[i], &name))
+            return false;
+        if (!majors_only || i == 0 || name.number % 10 == 0)
+            add_target(reader, in_form(name, TARGET_PTX), name);
+        if (name.number % 10 == 0 && name.number > newest.number)
+            newest.number = name.number;
+    }
+    add_target(reader, newest, newest);
+    return !reader->lto; /* which goes with no -gencode */
+}
+
+static bool read_arch(struct reader *reader, struct clause *clause)
+{
+    struct target_name name;
+    if (str_equal(clause->value, "all") || str_equal(clause->value, "all-major")) {
+        clause->spelling = SPELLING_ALL;
+        return read_all(reader, !str_equal(clause->value, "all"));
+    }
+    if (!target_name_parse(clause->value, &name) || name.form == TARGET_LTO)
+        return false;
+    clause->spelling = SPELLING_SHORTHAND;
+    struct target_name arch = in_form(name, TARGET_PTX), plain = {TARGET_PTX, name.number};
+    if (name.form == TARGET_MACHINE_CODE)
+        add_target(reader, arch, name);
+    add_target(reader, arch, arch);
+    if (name.variant)
+        add_target(reader, plain, plain);
+    return true;
+}
+
+/* Of several -arch, the last counts. */
+static bool read_targets(struct reader *reader)
+{
+    struct clause *end = reader->clauses + reader->clause_count, *arch = NULL;
+    bool has_code = false;
+    for (struct clause *clause = reader->clauses; clause < end; clause++) {
+        arch = clause->spelling == SPELLING_ARCH ? clause : arch;
+        has_code |= clause->spelling == SPELLING_CODE;
+    }
+    for (struct clause *clause = reader->clauses; clause < end; clause++) {
+        clause->first = reader->target_count;
+        bool ok = true;
+        if (clause->spelling == SPELLING_GENCODE)
+            ok = read_gencode(reader, clause->value);
+        else if (clause->spelling == SPELLING_CODE)
+            ok = arch && read_codes(reader, arch->value, clause->value);
+        else if (clause == arch && !has_code)
+            ok = read_arch(reader, clause);
+        if (!ok || reader->target_count > TARGET_LIMIT)
+            return leave_whole(reader, UNKNOWN_TARGETS);
+        clause->count = reader->target_count - clause->first;
+    }
+    return true;
+}
+
+static size_t count_kept(const struct reader *reader, const struct clause *clause)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < clause->count; i++)
+        kept += reader->targets[clause->first + i].keep;
+    return kept;
+}
+
+static void join_shorthands(struct reader *reader)
+{
+    for (size_t c = 0; c < reader->clause_count; c++) {
+        const struct clause *clause = &reader->clauses[c];
+        bool stays = clause->spelling == SPELLING_SHORTHAND && count_kept(reader, clause);
+        for (size_t i = 0; stays && i < clause->count; i++)
+            reader->targets[clause->first + i].keep = true;
+    }
+}
+
+static void list_targets(const struct reader *reader, bool keep, struct strvec *list)
+{
+    for (size_t i = 0; i < reader->target_count; i++) {
+        AUTO_FREE char *name = target_name_text(reader->targets[i].code);
+        if (reader->targets[i].keep == keep && !strvec_contains(list, name))
+            strvec_push(list, name);
+    }
+}
+
+/* What stays of an option is its own words if it is all of it, or else a -gencode a target. */
+static void write_clause(const struct reader *reader, const struct clause *clause,
+                         struct strvec *out)
+{
+    bool intact = clause->spelling != SPELLING_CODE && clause->count &&
+                  count_kept(reader, clause) == clause->count;
+    for (size_t i = 0; intact && i < clause->width; i++)
+        strvec_push(out, reader->words.items[clause->word + i]);
+    for (size_t i = 0; !intact && i < clause->count; i++) {
+        const struct target *target = &reader->targets[clause->first + i];
+        AUTO_FREE char *arch = target_name_text(target->arch);
+        AUTO_FREE char *code = target_name_text(target->code);
+        if (target->keep)
+            strvec_pushf(out, "-gencode=arch=%s,code=%s", arch, code);
+    }
+}
+
+static void write_call(const struct reader *reader, struct strvec *out)
+{
+    size_t next = 0;
+    for (size_t i = 0; i < reader->words.count;) {
+        if (next < reader->clause_count && reader->clauses[next].word == i) {
+            write_clause(reader, &reader->clauses[next], out);
+            i += reader->clauses[next++].width;
+        } else {
+            strvec_push(out, reader->words.items[i++]);
+        }
+    }
+}
+
+void prune_call(struct pruning *pruning, const struct strvec *words, const struct strvec *env,
+                const char *cwd, const struct view *view, const struct target_wish *wish,
+                bool linked)
+{
+    *pruning = (struct pruning){0};
+    AUTO(reader) reader = {pruning, cwd, view, wish};
+    if (!gather_words(&reader, words, env) || reader.one_target || !find_clauses(&reader) ||
+        !read_targets(&reader) || !reader.target_count)
+        return;
+    targets_choose(reader.targets, reader.target_count, wish, linked);
+    join_shorthands(&reader);
+    list_targets(&reader, false, &pruning->dropped);
+    if (!pruning->dropped.count)
+        return;
+    list_targets(&reader, true, &pruning->kept);
+    write_call(&reader, &pruning->words);
+    strvec_extend(&pruning->env, env);
+    env_set(&pruning->env, PREPENDED, NULL);
+    env_set(&pruning->env, APPENDED, NULL);
+}

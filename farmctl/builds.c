@@ -5,6 +5,7 @@
 #include "farmctl/commands.h"
 #include "farmctl/connection.h"
 #include "farmctl/keeper.h"
+#include "farmctl/log_file.h"
 #include "farmctl/progress.h"
 #include "farmctl/report.h"
 #include "farmctl/summary.h"
@@ -131,6 +132,7 @@ int command_watch(const struct options *options)
     if (!progress_follow(&progress, connection->client, target.id, &err) ||
         !fetch_report(connection->client, &target, &err))
         return terminal_fail(&err);
+    log_file_save(connection->client, target.report);
     summary_print(stderr, target.report, 0);
     if (options->json)
         terminal_json(target.report);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "farmctl/log_file.h"
 #include "farmctl/progress.h"
 #include "farmctl/report.h"
 #include "farmctl/terminal.h"
@@ -65,6 +66,8 @@ static void *follow(void *context)
         follower->report = report_fetch(client, id, &err);
     if (!follower->report)
         follower->report = failed_report(follower->build, &err);
+    else
+        log_file_save(client, follower->report);
     follower->wall_ms = clock_steady_ms() - following->start_ms;
     if (--following->unfinished == 0)
         cancel_fire(&following->wake);

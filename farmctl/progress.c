@@ -9,7 +9,8 @@
 #include "lib/client/patience.h"
 
 enum {
-    TAIL_LINES = 40,
+    TAIL_LINES = 15,
+    TAIL_WIDTH = 300,
     TAIL_BYTES = 16 << 10,
 };
 
@@ -28,7 +29,7 @@ static const char *text_of(const json_t *data, const char *name)
 static void on_started(struct progress *progress, const json_t *data)
 {
     strbuf_set_length(&progress->output, 0);
-    progress->explained = progress->packing = false;
+    progress->explained = progress->packing = progress->in_trace = false;
     SAY(progress, "started on %s", text_of(data, "worker"));
 }
 
@@ -50,6 +51,16 @@ static void on_phase(struct progress *progress, const json_t *data)
     SAY(progress, "%s", text);
 }
 
+static void show_presets(struct progress *progress, const json_t *environment, const char *name,
+                         const char *title)
+{
+    AUTO(strvec) presets = {0};
+    json_get_strings(json_object_get(environment, "presets"), name, &presets);
+    AUTO_FREE char *list = strvec_join(&presets, " ");
+    if (presets.count)
+        SAY(progress, "  %s%s", title, list);
+}
+
 static void on_environment(struct progress *progress, const json_t *data)
 {
     AUTO(strvec) parts = {0}, arch = {0};
@@ -65,6 +76,8 @@ static void on_environment(struct progress *progress, const json_t *data)
         strvec_push(&parts, "not reproducible");
     AUTO_FREE char *line = strvec_join(&parts, ", ");
     SAY(progress, "  %s", line);
+    show_presets(progress, data, "requires", "added what setup.py imports: ");
+    show_presets(progress, data, "env", "set for setup.py: ");
 }
 
 static void on_notice(struct progress *progress, const json_t *data)
@@ -78,17 +91,38 @@ static void print_quoted(const struct progress *progress, const char *text)
     terminal_print(progress->stream, prefix, "%s", text);
 }
 
+/* Python's traces and the driver's own lines are for the log; the error says what they mean. */
+static bool is_for_log(struct progress *progress, const char *line)
+{
+    static const char *const STARTS[] = {"wheelfarm: ", "During handling of the above exception",
+                                         "The above exception was the direct cause"};
+    bool was_in_trace = progress->in_trace;
+    progress->in_trace =
+        strstr(line, "Traceback (most recent call last)") || (was_in_trace && line[0] == ' ');
+    for (size_t i = 0; i < COUNT_OF(STARTS); i++)
+        if (str_starts(line, STARTS[i]))
+            return true;
+    return was_in_trace || progress->in_trace;
+}
+
 static void on_output(struct progress *progress, const json_t *data)
 {
     if (progress->verbose) {
         print_quoted(progress, text_of(data, "text"));
         return;
     }
-    struct strbuf *output = &progress->output;
-    strbuf_add_str(output, text_of(data, "text"));
-    if (output->length > 0 && output->data[output->length - 1] != '\n')
-        strbuf_add_char(output, '\n');
-    strbuf_keep_tail(output, TAIL_BYTES);
+    AUTO(strvec) lines = {0};
+    strvec_split(&lines, text_of(data, "text"), "\n");
+    for (size_t i = 0; i < lines.count; i++) {
+        const char *line = lines.items[i];
+        size_t length = strnlen(line, TAIL_WIDTH);
+        while ((line[length] & 0xc0) == 0x80)
+            length++;
+        if (!is_for_log(progress, line))
+            strbuf_addf(&progress->output, "%.*s%s\n", (int)length, line,
+                        line[length] ? "..." : "");
+    }
+    strbuf_keep_tail(&progress->output, TAIL_BYTES);
 }
 
 static void on_build_cached(struct progress *progress, const json_t *data)

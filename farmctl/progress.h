@@ -12,6 +12,7 @@ struct progress {
     struct cancel *impatient; /* see struct event_reader */
 
     struct strbuf output; /* the end of what the backend printed */
+    bool in_trace;        /* its last line was within a Python trace */
     bool explained;       /* a compiler's message was shown */
     bool packing;         /* the backend has succeeded */
 };

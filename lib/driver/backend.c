@@ -6,6 +6,7 @@
 #include "lib/driver/desk.h"
 #include "lib/driver/diagnosis.h"
 #include "lib/driver/packing.h"
+#include "lib/driver/presets.h"
 #include "lib/driver/requirement.h"
 #include "lib/driver/transcript.h"
 #include "lib/driver/workspace.h"
@@ -33,6 +34,15 @@ static bool is_ninja_backend(const struct project *project)
     return false;
 }
 
+static void prepare_workspace(struct workspace *workspace, const struct build_job *job,
+                              const char *name)
+{
+    workspace_init(workspace, job, name);
+    AUTO(strvec) presets = {0};
+    presets_list_variables(job, &presets);
+    strvec_extend(&workspace->env, &presets);
+}
+
 static void prepare_call(const struct workspace *workspace, const char *hook,
                          struct process *process)
 {
@@ -43,9 +53,11 @@ static void prepare_call(const struct workspace *workspace, const char *hook,
         !env_get(&settings, "builddir"))
         env_set(&settings, "build-dir", workspace->build);
 
-    AUTO_JSON *request = json_pack("{sssssososo}", "hook", hook, "backend", project->backend,
-                                   "backend_path", json_strings(&project->backend_path), "settings",
-                                   json_strings(&settings), "out", json_text(workspace->out));
+    AUTO_JSON *request =
+        json_pack("{sosbsssssososo}", "source", json_text(workspace->source_dirs.items[0]),
+                  "offline", workspace_sandbox(workspace) != NULL, "hook", hook, "backend",
+                  project->backend, "backend_path", json_strings(&project->backend_path),
+                  "settings", json_strings(&settings), "out", json_text(workspace->out));
     strvec_push(&process->argv, workspace->python);
     strvec_take(&process->argv, path_join(workspace->helpers, "backend.py"));
     strvec_take(&process->argv, json_canonical(request));
@@ -74,19 +86,25 @@ static bool call_hook(const struct workspace *workspace, const char *hook, struc
     if (!ran || process.status == 0)
         return ran;
 
-    error_set(err, ERROR_PACKAGE, "%s failed to build", options->spec->name);
-    if (process.signal)
-        return error_cause(err, "its backend was ended by a signal: %s", strsignal(process.signal));
-    error_cause(err, "its backend ended with status %d", process.status);
-    diagnose(strbuf_str(&transcript.tail), desk && desk_failure(desk, err), err);
-    return false;
+    struct evidence evidence = {
+        .name = options->spec->name,
+        .sdist = workspace->job->project.sdist,
+        .cuda = workspace->job->toolkit.version,
+        .output = strbuf_str(&transcript.tail),
+        .status = process.status,
+        .signal = process.signal,
+    };
+    struct error compile = {0};
+    if (desk && desk_failure(desk, &compile))
+        evidence.compile = compile.cause;
+    return diagnose(&evidence, err);
 }
 
 bool backend_list_requirements(const struct build_job *job, struct strvec *requirements,
                                struct error *err)
 {
     AUTO(workspace) workspace;
-    workspace_init(&workspace, job, "requires");
+    prepare_workspace(&workspace, job, "requires");
     if (!workspace_fill(&workspace, job->options->cancel, err) ||
         !call_hook(&workspace, "get_requires_for_build_wheel", NULL, err))
         return false;
@@ -134,7 +152,7 @@ static void scout_start(struct scout *scout, const struct build_job *job, struct
     if (!job->options->sandboxed || !job->project.has_native_sources ||
         is_ninja_backend(&job->project))
         return;
-    workspace_init(&scout->workspace, job, "scout");
+    prepare_workspace(&scout->workspace, job, "scout");
     scout->desk = desk;
     scout->pass = (struct pass_options){
         .scout = true,
@@ -172,7 +190,7 @@ bool backend_build(const struct build_job *job, struct backend_result *result, s
     /* In this order, so that both workspaces outlive the desk. */
     AUTO(scout) scout = {0};
     AUTO(workspace) workspace;
-    workspace_init(&workspace, job, "real");
+    prepare_workspace(&workspace, job, "real");
     AUTO_FREE char *desk_dir = path_join(job->scratch, "desk");
     if (!dir_make(desk_dir, err) || !workspace_use_standins(&workspace, err))
         return false;

@@ -3,15 +3,16 @@
 #include "lib/driver/build_key.h"
 #include "lib/driver/lock.h"
 #include "lib/driver/packing.h"
+#include "lib/driver/presets.h"
 #include "lib/driver/setup.h"
 
 static json_t *describe_environment(const struct build_job *job)
 {
     struct digest lock = lock_digest(job->lock);
-    return json_pack("{ssss?ss?sosssb}", "python", job->interpreter.version, "torch",
+    return json_pack("{ssss?ss?sosssbso}", "python", job->interpreter.version, "torch",
                      lock_torch(job->lock, "version"), "cuda", job->toolkit.version, "arch",
                      json_strings(&job->spec->arch), "lock", lock.hex, "reproducible",
-                     job->options->sandboxed);
+                     job->options->sandboxed, "presets", presets_describe(job));
 }
 
 static bool run_job(struct build_job *job, struct build_product *product, struct error *err)

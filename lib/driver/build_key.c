@@ -8,6 +8,7 @@
 #include "lib/driver/helpers.h"
 #include "lib/driver/lock.h"
 #include "lib/driver/packing.h"
+#include "lib/driver/presets.h"
 #include "lib/wheel/pack.h"
 
 enum {
@@ -24,11 +25,15 @@ bool build_key_make(const struct build_job *job, struct key *key, struct error *
         return false;
     AUTO_FREE char *versions = str_format("workspace %d, pack %d", WORKSPACE_VERSION, PACK_VERSION);
 
+    AUTO(strvec) presets = {0};
+    presets_list_variables(job, &presets);
+
     key_init(key, "build");
     key_add_digest(key, "source", &job->options->source);
     key_add(key, "subdir", spec->subdir);
     key_add(key, "top", spec->top);
     key_add_list(key, "env", &spec->env);
+    key_add_list(key, "presets", &presets);
     key_add_list(key, "settings", &spec->settings);
     key_add_list(key, "arch", &spec->arch);
     key_add(key, "prune", spec->prune ? "yes" : NULL);

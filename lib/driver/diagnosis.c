@@ -1,91 +1,237 @@
 #include "lib/driver/diagnosis.h"
 
+#include <ctype.h>
 #include <regex.h>
+#include <signal.h>
 
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
+#include "lib/base/strbuf.h"
 #include "lib/base/strvec.h"
+#include "lib/driver/known_failures.h"
 
 enum {
-    MAX_LINE = 400 /* longer ones are commands, not messages */
+    MAX_LINE = 500,
+    MAX_GROUPS = 10,
 };
 
-#define SOURCE_FILE "[^ ':]+\\.(c|cc|cpp|cxx|cu)"
-#define SOURCE_HINT "build another release, or give the full source with --source"
+/* How backend.py starts its own lines: the exception that ended it, and a use of the network. */
+#define OWN_ERROR "wheelfarm: error: "
+#define OWN_NETWORK "wheelfarm: no network for "
 
-/* The first row that matches a line wins. Its cause is followed by that line. */
-static const struct diagnosis {
-    const char *pattern;
-    bool of_compile;
-    const char *cause, *hint;
-} diagnoses[] = {
-    {"fatal error: Python\\.h: No such file", true, "the interpreter has no C headers",
-     "install its development package (python3-dev), or choose another with --python"},
-    {"(error|fatal +): " SOURCE_FILE ": No such file", true,
-     "it compiles a file that its source does not hold", SOURCE_HINT},
-    {"'" SOURCE_FILE "', needed by .* missing|^ *Cannot find source file", false,
-     "it compiles a file that its source does not hold", SOURCE_HINT},
-    {"Unsupported gpu architecture|Unknown CUDA arch", true,
-     "it asks for an architecture that this CUDA or torch does not know",
-     "change --arch or --cuda, or patch the package's own list"},
-    {"unsupported (GNU|clang) version", true, "the C++ compiler is too new for this CUDA",
-     "put an older one first on the worker's PATH, choose a newer --cuda, or use the gcc 12 of "
-     "--manylinux 2_28"},
-    {"Temporary failure in name resolution|Name or service not known|Network is unreachable|"
-     "Could not resolve host|Couldn't resolve host|urlopen error",
-     false, "it tried to use the network, which builds do not have",
-     "many packages have a variable that forces a build from source: set it in the recipe's `env`, "
-     "or put what it downloads into the source"},
-    {"CUDA_HOME environment variable is not set|No CMAKE_CUDA_COMPILER|Failed to find nvcc|"
-     "No such file or directory: '[^']*nvcc'|nvcc: (command )?not found",
-     false, "it needs a CUDA toolkit, and found none",
-     "install one and point CUDA_HOME at it; a package that uses torch needs a CUDA build of it"},
-    {"^[A-Za-z.]*Error: (Found no NVIDIA driver|No CUDA GPUs are available)", false,
-     "it asks for a GPU, which builds do not have",
-     "many packages take their architectures from a variable: set it in the recipe's `env`"},
-    {"^ModuleNotFoundError: No module named 'torch'", false,
-     "it imports torch without requiring it", "choose one with --torch, or use --like"},
-    {"^ModuleNotFoundError: ", false, "it imports a module that its build environment lacks",
-     "add it to the recipe's `requires`, or install it for --like; --refresh asks the backend for "
-     "its requirements again"},
-    {"setuptools-scm was unable to detect version", false, "it takes its version from git",
-     "build a git checkout or an sdist, or set SETUPTOOLS_SCM_PRETEND_VERSION in the recipe's "
-     "`env`"},
-    {"No space left on device|Disk quota exceeded|^farm-trace: error: cannot write the trace", true,
-     "the worker's disk is full", "free some space, or move FARM_HOME to a larger disk"},
-};
-
-static const char *last_match(const struct strvec *lines, const char *pattern)
+/* Without its colours, and cut between two characters. */
+static char *clean_line(const char *line)
 {
-    regex_t regex;
-    if (regcomp(&regex, pattern, REG_EXTENDED | REG_NOSUB) != 0)
-        abort();
-    const char *found = NULL;
-    for (size_t i = lines->count; i-- > 0 && !found;)
-        if (strlen(lines->items[i]) <= MAX_LINE && !regexec(&regex, lines->items[i], 0, NULL, 0))
-            found = lines->items[i];
-    regfree(&regex);
-    return found ? found + strspn(found, " \t") : NULL;
-}
-
-void diagnose(const char *output, bool compile_failed, struct error *err)
-{
-    AUTO(strvec) lines = {0};
-    strvec_split(&lines, output, "\r\n");
-    for (size_t i = 0; i < COUNT_OF(diagnoses); i++) {
-        const struct diagnosis *known = &diagnoses[i];
-        const char *line =
-            known->of_compile || !compile_failed ? last_match(&lines, known->pattern) : NULL;
-        if (line) {
-            error_cause(err, "%s (%s)", known->cause, line);
-            error_hint(err, "%s", known->hint);
-            return;
+    AUTO(strbuf) clean = {0};
+    while (*line && (clean.length < MAX_LINE || (*line & 0xc0) == 0x80)) {
+        if (str_starts(line, "\033[")) {
+            line += 2 + strspn(line + 2, "0123456789;");
+            line += *line != '\0';
+        } else {
+            strbuf_add_char(&clean, *line++);
         }
     }
-    if (compile_failed)
+    return strbuf_detach(&clean);
+}
+
+/* A message of CMake's becomes one line. A Python trace loses its frames, which quote code. */
+static void add_lines(struct strvec *lines, const char *text)
+{
+    AUTO(strvec) raw = {0};
+    strvec_split(&raw, text, "\r\n");
+    bool in_trace = false, in_message = false;
+    for (size_t i = 0; i < raw.count; i++) {
+        AUTO_FREE char *line = clean_line(raw.items[i]);
+        if (line[0] != ' ') {
+            in_trace = str_starts(line, "Traceback (most recent call last)");
+            in_message = str_starts(line, "CMake Error");
+        }
+        if (in_message && line[0] == ' ') {
+            AUTO_FREE char *both =
+                str_format("%s %s", lines->items[lines->count - 1], str_trim(line));
+            str_assign(&lines->items[lines->count - 1], clean_line(both));
+            if (strlen(both) > MAX_LINE)
+                strvec_push(lines, str_trim(line));
+        } else if (!in_trace && line[strspn(line, " \t")]) {
+            strvec_take(lines, MOVE(line));
+        }
+    }
+}
+
+struct pattern {
+    regex_t regex;
+};
+
+static void pattern_init(struct pattern *pattern, const char *text)
+{
+    if (regcomp(&pattern->regex, text, REG_EXTENDED) != 0)
+        abort();
+}
+
+static void pattern_release(struct pattern *pattern)
+{
+    regfree(&pattern->regex);
+}
+
+static bool pattern_matches(const struct pattern *pattern, const char *line)
+{
+    return regexec(&pattern->regex, line, 0, NULL, 0) == 0;
+}
+
+static bool matches(const char *text, const char *line)
+{
+    AUTO(pattern) pattern;
+    pattern_init(&pattern, text);
+    return pattern_matches(&pattern, line);
+}
+
+/* `unless` may be NULL. */
+static const char *first_match(const struct strvec *lines, const char *text, const char *unless)
+{
+    AUTO(pattern) pattern;
+    AUTO(pattern) exception;
+    pattern_init(&pattern, text);
+    pattern_init(&exception, unless ?: "^$");
+    for (size_t i = 0; i < lines->count; i++)
+        if (pattern_matches(&pattern, lines->items[i]) &&
+            !pattern_matches(&exception, lines->items[i]))
+            return lines->items[i];
+    return NULL;
+}
+
+static const char *quote(const char *line)
+{
+    return str_after(line, OWN_ERROR) ?: str_after(line, OWN_NETWORK) ?: line + strspn(line, " \t");
+}
+
+static char *expand(const char *text, const struct known_failure *known, const char *line,
+                    const struct evidence *evidence)
+{
+    AUTO(pattern) pattern;
+    pattern_init(&pattern, known->pattern);
+    regmatch_t groups[MAX_GROUPS];
+    if (regexec(&pattern.regex, line, MAX_GROUPS, groups, 0) != 0)
+        abort();
+    AUTO(strbuf) out = {0};
+    for (; *text; text++) {
+        if (*text != '$') {
+            strbuf_add_char(&out, *text);
+        } else if (isdigit((unsigned char)*++text)) {
+            regmatch_t group = groups[*text - '0'];
+            strbuf_add(&out, line + group.rm_so, (size_t)(group.rm_eo - group.rm_so));
+        } else if (*text == 'S') {
+            strbuf_add_str(&out, evidence->sdist ? "the sdist" : "the source");
+        } else {
+            strbuf_addf(&out, "%s%s", evidence->cuda ? "CUDA " : "its CUDA", evidence->cuda ?: "");
+        }
+    }
+    return strbuf_detach(&out);
+}
+
+static void blame_source(const struct evidence *evidence, struct error *err)
+{
+    if (evidence->sdist) {
+        error_set(err, ERROR_PACKAGE, "%s cannot be built from its sdist", evidence->sdist);
+        error_hint(err, "build a newer release, or give the full source with --source");
+    } else {
+        error_hint(err, "check out its submodules, and see that git does not ignore the file");
+    }
+}
+
+static void explain(const struct known_failure *known, const char *line,
+                    const struct evidence *evidence, struct error *err)
+{
+    AUTO_FREE char *cause = expand(known->cause, known, line, evidence);
+    if (known->traits & FAILURE_OF_SOURCE) {
+        blame_source(evidence, err);
+    } else {
+        AUTO_FREE char *hint = expand(known->hint, known, line, evidence);
+        error_hint(err, "%s", hint);
+    }
+    if (known->traits & FAILURE_UNQUOTED)
+        error_cause(err, "%s", cause);
+    else
+        error_cause(err, "%s (%s)", cause, quote(line));
+}
+
+static const struct known_failure *recognise(const struct strvec *lines, bool compile_failed,
+                                             const char **line)
+{
+    /* Compilers quote source lines after a number and a bar. */
+    static const char unless[] = "^ *[0-9]* \\| |[Ww]arning( #[0-9A-Z-]+)?: ";
+    for (const struct known_failure *known = known_failures;
+         known < known_failures + known_failure_count; known++)
+        if ((!compile_failed || known->traits & FAILURE_OF_COMPILE) &&
+            (*line = first_match(lines, known->pattern, unless)))
+            return known;
+    return NULL;
+}
+
+/* The first error, and the exception that ended the backend if that says something of its own. */
+static void tell_first_error(const struct strvec *lines, const struct evidence *evidence,
+                             struct error *err)
+{
+    const char *first = first_match(lines, error_pattern, harmless_pattern);
+    const char *last = first_match(lines, "^" OWN_ERROR, relay_pattern);
+    AUTO(strbuf) cause = {0};
+    if (evidence->compile)
+        strbuf_addf(&cause, "%s%s", evidence->compile, first ? ": " : "");
+    if (first)
+        strbuf_add_str(&cause, quote(first));
+    if (last && last != first && !strstr(strbuf_str(&cause), quote(last)))
+        strbuf_addf(&cause, "; then %s", quote(last));
+    if (!cause.length)
+        strbuf_addf(&cause, "its backend ended with status %d%s%s", evidence->status,
+                    lines->count ? ", after: " : "",
+                    lines->count ? quote(lines->items[lines->count - 1]) : "");
+    error_cause(err, "%s", strbuf_str(&cause));
+    error_hint(err, "mend the source, or patch it in a recipe; what has compiled stays cached");
+}
+
+/*
+ * A package may swallow the error of a download, and fail later for want of the files. One that
+ * only looked for a ready-made wheel, and then went on, has lost nothing.
+ */
+static void blame_network(const struct strvec *lines, struct error *err)
+{
+    bool fatal = matches(network_failure.pattern, err->cause);
+    const char *line = first_match(lines, network_failure.pattern, NULL);
+    if (!line || (!fatal && str_starts(line, OWN_NETWORK) && str_ends(line, ".whl") &&
+                  !(line = first_match(lines, "^" OWN_NETWORK, "\\.whl$"))))
         return;
-    const char *line =
-        last_match(&lines, "^(error|ERROR|[A-Za-z_.]*(Error|Exception)):|^CMake Error");
-    if (line || (line = last_match(&lines, "[^ \t]")))
-        error_cause(err, "%s", line);
+    AUTO_FREE char *later = fatal ? xstrdup("") : str_format("; later, %s", err->cause);
+    error_cause(err, "%s (%s)%s", network_failure.cause, quote(line), later);
+    error_hint(err, "%s", network_failure.hint);
+}
+
+static void tell_signal(int signal, struct error *err)
+{
+    if (signal == SIGKILL) {
+        error_cause(err, "its backend was killed, most likely because it ran out of memory");
+        error_hint(err, "give the worker more memory, or keep some from its steps with "
+                        "farm-worker --leave-memory");
+    } else {
+        error_cause(err, "its backend was ended by a signal: %s", strsignal(signal));
+        error_hint(err, "the end of the log shows what it was doing");
+    }
+}
+
+bool diagnose(const struct evidence *evidence, struct error *err)
+{
+    error_set(err, ERROR_PACKAGE, "%s failed to build", evidence->name);
+    if (evidence->signal) {
+        tell_signal(evidence->signal, err);
+        return false;
+    }
+    AUTO(strvec) lines = {0};
+    add_lines(&lines, evidence->output);
+    const char *line;
+    const struct known_failure *known = recognise(&lines, evidence->compile != NULL, &line);
+    if (known)
+        explain(known, line, evidence, err);
+    else
+        tell_first_error(&lines, evidence, err);
+    if (known ? known->traits & FAILURE_OF_ABSENCE : !evidence->compile)
+        blame_network(&lines, err);
+    return false;
 }

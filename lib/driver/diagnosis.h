@@ -1,10 +1,17 @@
-/* Why a backend failed, told from the end of its output. */
+/* Why a backend failed, told from what it printed. */
 #pragma once
 
 #include "lib/base/error.h"
 
-/*
- * Sets the cause, and for a known failure a hint. With `compile_failed` the error has its cause
- * already, and only a known failure of compiles replaces it.
- */
-void diagnose(const char *output, bool compile_failed, struct error *err);
+/* What is not known is NULL. */
+struct evidence {
+    const char *name;  /* the build's */
+    const char *sdist; /* "mamba-ssm 2.2.4", if the source is one */
+    const char *cuda;  /* the toolkit's version */
+    const char *output;
+    int status, signal;  /* the backend's */
+    const char *compile; /* the first that failed: "cicc failed on a.cu for sm_90" */
+};
+
+/* Sets ERROR_PACKAGE, with a known failure's cause and hint, or else the first error. False. */
+bool diagnose(const struct evidence *evidence, struct error *err);

@@ -5,6 +5,7 @@
 #include "lib/base/str.h"
 #include "lib/compile/key.h"
 #include "lib/driver/installer.h"
+#include "lib/driver/presets.h"
 #include "lib/driver/requirement.h"
 
 json_t *lock_new(const struct interpreter *interpreter, json_t *packages)
@@ -40,6 +41,7 @@ void lock_list_requirements(const struct build_job *job, struct strvec *requirem
 {
     strvec_extend(requirements, &job->project.requires);
     strvec_extend(requirements, &job->spec->requires);
+    presets_list_requirements(job, requirements);
 }
 
 char *lock_guess_cuda(const char *resolved)

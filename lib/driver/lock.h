@@ -27,7 +27,7 @@ void lock_pin_supplies(const struct build_job *job);
 /* A member of its torch, or NULL. */
 const char *lock_torch(const json_t *lock, const char *name);
 
-/* The project's own build requirements, and the spec's. */
+/* The project's own build requirements, the spec's, and the preset ones. */
 void lock_list_requirements(const struct build_job *job, struct strvec *requirements);
 
 /* The CUDA version that a resolved list's torch was built for, if the list shows it; else NULL. */

@@ -151,6 +151,28 @@ static bool classify(struct source *source, struct project *project, struct erro
     return true;
 }
 
+static char *metadata_field(const char *text, const char *start)
+{
+    const char *found = strstr(text, start);
+    const char *value = found ? found + strlen(start) : NULL;
+    return value ? xstrndup(value, strcspn(value, "\r\n")) : NULL;
+}
+
+static bool read_descriptions(struct source *source, struct project *project, struct error *err)
+{
+    AUTO(strbuf) setup = {0};
+    AUTO(strbuf) info = {0};
+    if (!read_file(source, "setup.py", &setup, err) || !read_file(source, "PKG-INFO", &info, err))
+        return false;
+    project->setup_py = strbuf_detach(&setup);
+    AUTO_FREE char *name = metadata_field(strbuf_str(&info), "\nName: ");
+    AUTO_FREE char *version = metadata_field(strbuf_str(&info), "\nVersion: ");
+    for (char *at = name; at && (at = strchr(at, '_'));)
+        *at = '-';
+    project->sdist = name && version ? str_format("%.100s %.100s", name, version) : NULL;
+    return true;
+}
+
 bool project_read(struct farm *farm, const struct digest *root, const char *subdir,
                   struct cancel *cancel, struct project *project, struct error *err)
 {
@@ -166,12 +188,15 @@ bool project_read(struct farm *farm, const struct digest *root, const char *subd
     }
     AUTO(strbuf) text = {0};
     return read_file(&source, "pyproject.toml", &text, err) &&
-           parse_pyproject(strbuf_str(&text), project, err) && classify(&source, project, err);
+           parse_pyproject(strbuf_str(&text), project, err) &&
+           read_descriptions(&source, project, err) && classify(&source, project, err);
 }
 
 void project_release(struct project *project)
 {
     free(project->name);
+    free(project->sdist);
+    free(project->setup_py);
     free(project->backend);
     strvec_release(&project->backend_path);
     strvec_release(&project->requires);

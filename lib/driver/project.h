@@ -4,7 +4,9 @@
 #include "lib/driver/farm.h"
 
 struct project {
-    char *name; /* from pyproject.toml, or NULL */
+    char *name;     /* from pyproject.toml, or NULL */
+    char *sdist;    /* "mamba-ssm 2.2.4", if it has a PKG-INFO; else NULL */
+    char *setup_py; /* its text; empty if there is none */
     char *backend;
     struct strvec backend_path, requires;
     bool has_native_sources;

@@ -6,7 +6,7 @@
 
 enum {
     TRANSCRIPT_MAX_LINE = 64 << 10, /* a longer line is broken */
-    TRANSCRIPT_TAIL = 64 << 10,
+    TRANSCRIPT_TAIL = 2 << 20,
 };
 
 struct transcript {

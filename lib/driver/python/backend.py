@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import importlib
+import importlib.machinery
 import json
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable
+from types import ModuleType, SimpleNamespace
 from typing import Any
+
+import witness
 
 
 class SortedScan:
@@ -51,9 +57,70 @@ def sort_listings() -> None:
         setattr(os, name, replacement)
 
 
+class AfterImport:
+    """An import hook that hands a module to a function once it has run."""
+
+    def __init__(self, name: str, adjust: Callable[[ModuleType], None]) -> None:
+        self.name, self.adjust = name, adjust
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
+        spec: Any = name == self.name and importlib.machinery.PathFinder.find_spec(name, path)
+        if not spec or not spec.loader:
+            return None
+        run = spec.loader.exec_module
+
+        def exec_module(module: ModuleType) -> None:
+            run(module)
+            self.adjust(module)
+
+        spec.loader.exec_module = exec_module
+        return spec
+
+
+def assume_gpus(cuda: ModuleType, source: str) -> None:
+    """The project's own files see one GPU of each architecture. torch itself sees the truth."""
+    found = re.findall(r"(\d+)\.(\d)", os.environ["TORCH_CUDA_ARCH_LIST"])
+    gpus = [(int(major), int(minor)) for major, minor in dict.fromkeys(found)]
+
+    def capability(device: object = None) -> tuple[int, int]:
+        return gpus[device if isinstance(device, int) else 0]
+
+    def properties(device: object = None) -> SimpleNamespace:
+        major, minor = capability(device)
+        return SimpleNamespace(name=f"sm_{major}{minor}", major=major, minor=minor)
+
+    def replace(name: str, assumed: Callable[..., object]) -> None:
+        real = getattr(cuda, name)
+
+        @functools.wraps(real)
+        def answer(*arguments: Any, **keywords: Any) -> object:
+            caller = sys._getframe(1).f_globals.get("__file__") or "/"
+            return (assumed if witness.is_within(caller, source) else real)(*arguments, **keywords)
+
+        setattr(cuda, name, answer)
+
+    replace("is_available", lambda: True)
+    replace("device_count", lambda: len(gpus))
+    replace("current_device", lambda: 0)
+    replace("get_device_capability", capability)
+    replace("get_device_properties", properties)
+    replace("get_device_name", lambda device=None: properties(device).name)
+
+
+def install_hooks(source: str, offline: bool) -> None:
+    sort_listings()
+    if offline:
+        witness.watch_network()
+    for name in ("distutils.command.build_ext", "setuptools._distutils.command.build_ext"):
+        sys.meta_path.insert(0, AfterImport(name, lambda m: witness.check_sources_first(m, source)))
+    if os.environ.get("FARM_ASSUME_GPU") == "1":
+        sys.meta_path.insert(0, AfterImport("torch.cuda", lambda m: assume_gpus(m, source)))
+
+
 def load_backend(name: str, folders: list[str]) -> Any:
     ours = os.path.dirname(__file__)
     sys.path[:] = [*map(os.path.abspath, folders), *(path for path in sys.path if path != ours)]
+    del sys.modules["witness"]  # the name is the project's to use
     module, _, attributes = name.partition(":")
     backend = importlib.import_module(module)
     for attribute in filter(None, attributes.split(".")):
@@ -70,10 +137,7 @@ def parse_settings(pairs: list[str]) -> dict[str, str | list[str]]:
     return {key: values[0] if len(values) == 1 else values for key, values in lists.items()}
 
 
-def main() -> None:
-    request = json.loads(sys.argv.pop())
-    os.umask(0o022)
-    sort_listings()
+def call_hook(request: dict[str, Any]) -> None:
     backend = load_backend(request["backend"], request["backend_path"])
     settings = parse_settings(request["settings"]) or None
     if request["hook"] == "build_wheel":
@@ -83,6 +147,17 @@ def main() -> None:
     requirements = [str(text) for text in hook(settings)] if hook else []
     with open(os.path.join(request["out"], "requires.json"), "w", encoding="utf-8") as file:
         json.dump({"requires": requirements}, file)
+
+
+def main() -> None:
+    request = json.loads(sys.argv.pop())
+    os.umask(0o022)
+    install_hooks(request["source"], request["offline"])
+    try:
+        call_hook(request)
+    except BaseException as error:
+        witness.tell_failure(error, request["source"])
+        raise
 
 
 if __name__ == "__main__":

@@ -1,0 +1,35 @@
+/* The lines by which a failure is known, in the words of the tools that print them. */
+#pragma once
+
+#include <stddef.h>
+
+enum {
+    /* It explains a compile that failed. Other rows count only where none did. */
+    FAILURE_OF_COMPILE = 1,
+    /* Something is not there, which a download that failed earlier may explain. */
+    FAILURE_OF_ABSENCE = 2,
+    /* The cause is complete without the line. */
+    FAILURE_UNQUOTED = 4,
+    /* The source lacks a file: the build gets a headline of its own, and no hint from the row. */
+    FAILURE_OF_SOURCE = 8,
+};
+
+/*
+ * `pattern` is an extended regular expression. In the cause and the hint, $1 to $9 stand for its
+ * groups, $C for the toolkit ("CUDA 13.0") and $S for "the sdist" or "the source".
+ */
+struct known_failure {
+    const char *pattern;
+    unsigned traits;
+    const char *cause, *hint;
+};
+
+/* The first row that matches any line wins. */
+extern const struct known_failure known_failures[];
+extern const size_t known_failure_count;
+
+/* A use of the network, whether or not it ended the build. */
+extern const struct known_failure network_failure;
+
+/* A line that reports an error; and one that only looks so, or only passes another's error on. */
+extern const char error_pattern[], harmless_pattern[], relay_pattern[];

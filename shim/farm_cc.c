@@ -193,6 +193,15 @@ static char **receive_other_call(int driver, const struct frame *frame)
     return words;
 }
 
+static void make_folders_of(char *path)
+{
+    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(path, 0777);
+        *slash = '/';
+    }
+}
+
 int main(int argc, char **argv)
 {
     char **words = argc ? real_command(argv) : NULL;
@@ -221,6 +230,8 @@ int main(int argc, char **argv)
         } else if (frame.type == FRAME_PATH && frame.length < sizeof(path)) {
             receive(driver, path, frame.length);
             path[frame.length] = '\0';
+            if (frame.length && strcmp(basename(words[0]), SHIM_CARGO) == 0)
+                make_folders_of(path);
         } else if (frame.type == FRAME_RUN && frame.length) {
             become_compiler(receive_other_call(driver, &frame));
         } else if (frame.type == FRAME_MODE) {

@@ -13,6 +13,9 @@
 /* Beside a stand-in NAME, the symlink .real/NAME leads to the compiler that it stands for. */
 #define SHIM_REAL_DIR ".real"
 
+/* The one stand-in that is not for a compiler. Its outputs come with their folders. */
+#define SHIM_CARGO "cargo"
+
 enum {
     SHIM_VERSION = 1
 };

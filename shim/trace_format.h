@@ -12,6 +12,12 @@
 /* If set, stat() gives every file this mtime, as a step's files have one. ptxas records it. */
 #define TRACE_MTIME_VARIABLE "FARM_TRACE_MTIME"
 
+/*
+ * For programs that may do anything: links, removals and new folders count as writes too. Its value
+ * is their scratch folder, where a path is logged as it resolves, since a symlink may lead out.
+ */
+#define TRACE_EFFECTS_VARIABLE "FARM_TRACE_EFFECTS"
+
 /* What a file was when it was opened, so that a later change shows without trusting any clock. */
 #define TRACE_IDENTITY_FORMAT "%lx.%lx.%lx.%lx.%lx.%lx"
 #define TRACE_IDENTITY(st)                                                                       \
@@ -31,4 +37,5 @@ enum trace_kind {
     TRACE_LIBRARY = 'l',
     TRACE_VARIABLE = 'v', /* asked for, and not set */
     TRACE_CLOCK = 'c',
+    TRACE_NATIVE = 'n', /* a program was told to make code for this machine's own CPU or GPU */
 };

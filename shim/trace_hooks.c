@@ -202,6 +202,63 @@ HOOK(int, rename, (const char *from, const char *to))
     return NEXT(rename)(from, to);
 }
 
+static int changed(int dir, const char *path, long result)
+{
+    if (result == 0)
+        trace_effect(dir, path);
+    return (int)result;
+}
+
+/* A hook for a call that changes what is at `path`. */
+#define EFFECT(name, parameters, arguments, dir)         \
+    HOOK(int, name, parameters)                          \
+    {                                                    \
+        return changed(dir, path, NEXT(name) arguments); \
+    }
+
+EFFECT(mkdir, (const char *path, unsigned mode), (path, mode), AT_FDCWD)
+EFFECT(mkdirat, (int dir, const char *path, unsigned mode), (dir, path, mode), dir)
+EFFECT(chmod, (const char *path, unsigned mode), (path, mode), AT_FDCWD)
+EFFECT(fchmodat, (int dir, const char *path, unsigned mode, int flags), (dir, path, mode, flags),
+       dir)
+EFFECT(rmdir, (const char *path), (path), AT_FDCWD)
+EFFECT(unlink, (const char *path), (path), AT_FDCWD)
+EFFECT(unlinkat, (int dir, const char *path, int flags), (dir, path, flags), dir)
+EFFECT(symlink, (const char *target, const char *path), (target, path), AT_FDCWD)
+EFFECT(symlinkat, (const char *target, int dir, const char *path), (target, dir, path), dir)
+
+/* What is read by a new name was read by the old one. */
+HOOK(int, linkat, (int from_dir, const char *from, int dir, const char *path, int flags))
+{
+    if (trace_variable(TRACE_EFFECTS_VARIABLE))
+        trace_path(TRACE_LOOKED, from_dir, from);
+    return changed(dir, path, syscall(SYS_linkat, from_dir, from, dir, path, flags));
+}
+
+HOOK(int, link, (const char *from, const char *path))
+{
+    return hook_linkat(AT_FDCWD, from, AT_FDCWD, path, 0);
+}
+
+HOOK(int, renameat2, (int from_dir, const char *from, int dir, const char *path, unsigned flags))
+{
+    long result = syscall(SYS_renameat2, from_dir, from, dir, path, flags);
+    return changed(dir, path, changed(from_dir, from, result));
+}
+
+HOOK(int, renameat, (int from_dir, const char *from, int dir, const char *path))
+{
+    return changed(dir, path, changed(from_dir, from, NEXT(renameat)(from_dir, from, dir, path)));
+}
+
+/* As find and cp -r list a folder. */
+HOOK(DIR *, fdopendir, (int fd))
+{
+    if (trace_variable(TRACE_EFFECTS_VARIABLE))
+        trace_path(TRACE_LISTED, fd, ".");
+    return NEXT(fdopendir)(fd);
+}
+
 /* libc opens these files without passing our open(). objcopy makes one beside its output. */
 HOOK(int, mkostemps, (char *pattern, int suffix, int flags))
 {

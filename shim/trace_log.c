@@ -39,24 +39,53 @@ static void append(enum trace_kind kind, const char *identity, const char *dir, 
 
     char record[2 * PATH_MAX + 128];
     int length = snprintf(record, sizeof(record), "%c%s %s%s%.*s", kind, identity, dir,
-                          dir[0] && dir[1] ? "/" : "", PATH_MAX, name);
+                          dir[0] && dir[1] && name[0] ? "/" : "", PATH_MAX, name);
     if (fd < 0 || syscall(SYS_write, fd, record, length + 1) != length + 1)
         give_up();
     syscall(SYS_close, fd);
 }
 
-static void append_path(enum trace_kind kind, const char *identity, int dir, const char *path)
+static bool name_of(int fd, char name[PATH_MAX])
+{
+    char link[32] = "/proc/self/cwd";
+    if (fd != AT_FDCWD)
+        snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+    long length = syscall(SYS_readlinkat, AT_FDCWD, link, name, PATH_MAX - 1);
+    name[length < 0 ? 0 : length] = '\0';
+    return length >= 0;
+}
+
+/* Sets `base` to where the longest part of `path` that exists leads, and gives the rest. */
+static const char *resolve(int dir, const char *path, bool follow, char base[PATH_MAX])
+{
+    size_t end = strnlen(path, PATH_MAX - 1);
+    for (;; follow = true) {
+        memcpy(base, path, end);
+        base[end] = '\0';
+        long fd = follow ? syscall(SYS_openat, dir, end ? base : ".", O_PATH | O_CLOEXEC) : -1;
+        if (fd >= 0) {
+            name_of((int)fd, base);
+            syscall(SYS_close, fd);
+            return path + end + (path[end] == '/');
+        }
+        if (!end)
+            return path;
+        while (--end && path[end] != '/')
+            continue;
+    }
+}
+
+static void append_path(enum trace_kind kind, const char *identity, int dir, const char *path,
+                        bool follow)
 {
     if (!path || !path[0])
         return;
     char base[PATH_MAX] = "";
-    if (path[0] != '/') {
-        char link[32] = "/proc/self/cwd";
-        if (dir != AT_FDCWD)
-            snprintf(link, sizeof(link), "/proc/self/fd/%d", dir);
-        if (syscall(SYS_readlinkat, AT_FDCWD, link, base, sizeof(base) - 1) < 0)
-            return;
-    }
+    if (path[0] != '/' && !name_of(dir, base))
+        return;
+    const char *own = trace_variable(TRACE_EFFECTS_VARIABLE);
+    if (own && strncmp(base[0] ? base : path, own, strlen(own)) == 0)
+        path = resolve(dir, path, follow, base);
     append(kind, identity, base, path);
 }
 
@@ -70,7 +99,15 @@ void trace_name(enum trace_kind kind, const char *name)
 void trace_path(enum trace_kind kind, int dir, const char *path)
 {
     int saved = errno;
-    append_path(kind, "", dir, path);
+    append_path(kind, "", dir, path, true);
+    errno = saved;
+}
+
+void trace_effect(int dir, const char *path)
+{
+    int saved = errno;
+    if (trace_variable(TRACE_EFFECTS_VARIABLE))
+        append_path(TRACE_WROTE, "", dir, path, false);
     errno = saved;
 }
 
@@ -92,12 +129,12 @@ void trace_open(int dir, const char *path, int flags, int fd)
         (!writes || st.st_size > 0)) {
         char identity[112];
         snprintf(identity, sizeof(identity), TRACE_IDENTITY_FORMAT, TRACE_IDENTITY(st));
-        append_path(TRACE_READ, identity, dir, path);
+        append_path(TRACE_READ, identity, dir, path, true);
     } else if (!writes) {
         trace_look(dir, path, fd >= 0);
     }
     if (writes)
-        append_path(TRACE_WROTE, "", dir, path);
+        append_path(TRACE_WROTE, "", dir, path, true);
     errno = saved;
 }
 
@@ -136,8 +173,13 @@ static int log_library(struct dl_phdr_info *info, size_t size, void *context)
     return 0;
 }
 
-__attribute__((constructor)) static void log_start(void)
+__attribute__((constructor)) static void log_start(int argc, char **argv)
 {
+    for (int i = trace_variable(TRACE_EFFECTS_VARIABLE) ? 1 : argc; i < argc; i++)
+        if (strstr(argv[i], "arch=native") || strstr(argv[i], "cpu=native") ||
+            strstr(argv[i], "tune=native"))
+            trace_name(TRACE_NATIVE, "");
+
     char self[PATH_MAX] = "";
     if (syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", self, sizeof(self) - 1) > 0)
         trace_name(TRACE_STARTED, self);

@@ -17,6 +17,9 @@ void trace_name(enum trace_kind kind, const char *name);
 /* `path` is relative to the descriptor `dir`, which may be AT_FDCWD. */
 void trace_path(enum trace_kind kind, int dir, const char *path);
 
+/* A change to the name itself, which counts only under TRACE_EFFECTS_VARIABLE. */
+void trace_effect(int dir, const char *path);
+
 /* A look-up that has just succeeded, or failed with errno. */
 void trace_look(int dir, const char *path, bool found);
 

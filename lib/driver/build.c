@@ -1,6 +1,7 @@
 #include "lib/driver/build.h"
 
 #include "lib/driver/build_key.h"
+#include "lib/driver/cargo.h"
 #include "lib/driver/lock.h"
 #include "lib/driver/packing.h"
 #include "lib/driver/presets.h"
@@ -9,17 +10,17 @@
 static json_t *describe_environment(const struct build_job *job)
 {
     struct digest lock = lock_digest(job->lock);
-    return json_pack("{ssss?ss?sosssbso}", "python", job->interpreter.version, "torch",
+    return json_pack("{ssss?ss?sosssbsoss*}", "python", job->interpreter.version, "torch",
                      lock_torch(job->lock, "version"), "cuda", job->toolkit.version, "arch",
                      json_strings(&job->spec->arch), "lock", lock.hex, "reproducible",
-                     job->options->sandboxed, "presets", presets_describe(job));
+                     job->options->sandboxed, "presets", presets_describe(job), "rust", job->host.rust.release);
 }
 
 static bool run_job(struct build_job *job, struct build_product *product, struct error *err)
 {
     struct farm *farm = job->options->farm;
     build_job_phase(job, "environment");
-    if (!setup_choose(job, err))
+    if (!cargo_find(job, err) || !setup_choose(job, err))
         return false;
     AUTO_JSON *environment = describe_environment(job);
     farm->report(farm, "environment", json_deep_copy(environment));

@@ -38,6 +38,7 @@ bool build_key_make(const struct build_job *job, struct key *key, struct error *
     key_add_list(key, "arch", &spec->arch);
     key_add(key, "prune", spec->prune ? "yes" : NULL);
     key_add_list(key, "cargo", &spec->cargo);
+    key_add(key, "rust", job->host.rust.release);
     key_add(key, "label", spec->label);
     key_add(key, "manylinux", spec->manylinux);
     key_add(key, "debug_info", spec->debug_info ? "kept" : NULL);

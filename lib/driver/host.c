@@ -125,10 +125,35 @@ static void name_compilers(struct host *host)
     }
 }
 
+/* Only these parts, since its home may be a whole conda environment. */
+static void add_rust(struct host *host)
+{
+    static const char *const parts[] = {"lib", "bin/cargo", "bin/rustc", "bin/rustdoc"};
+    const struct rust *rust = &host->rust;
+    if (!rust->home || str_equal(rust->home, "/usr"))
+        return;
+    strvec_take(&host->path, path_join(rust->moved ? SEEN_RUST : rust->home, "bin"));
+    for (size_t i = 0; rust->moved && i < COUNT_OF(parts); i++) {
+        AUTO_FREE char *path = path_join(rust->home, parts[i]);
+        AUTO_FREE char *real = realpath(path, NULL);
+        AUTO_FREE char *seen = path_join(SEEN_RUST, parts[i]);
+        if (real)
+            sandbox_add(&host->mounts, MOUNT_READ, real, seen);
+    }
+}
+
+static void forget_survey(struct host *host)
+{
+    sandbox_release(&host->mounts);
+    strvec_release(&host->path);
+    strvec_release(&host->compilers);
+}
+
 void host_survey(struct host *host, const struct interpreter *interpreter, bool own_bin,
                  const struct toolkit *toolkit, const char *private)
 {
-    host_release(host);
+    forget_survey(host);
+    add_rust(host);
     AUTO(wanted) wanted = {0};
     want(&wanted, interpreter->executable);
     for (size_t i = 0; i < interpreter->folders.count; i++)
@@ -179,7 +204,8 @@ bool host_shows_below(const struct host *host, const char *dir)
 
 void host_release(struct host *host)
 {
-    sandbox_release(&host->mounts);
-    strvec_release(&host->path);
-    strvec_release(&host->compilers);
+    forget_survey(host);
+    free(host->rust.home);
+    free(host->rust.release);
+    host->rust = (struct rust){0};
 }

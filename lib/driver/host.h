@@ -11,8 +11,17 @@
 
 #define SEEN_CUDA "/wf/cuda"
 #define SEEN_COMPILERS "/wf/compilers"
+#define SEEN_RUST "/wf/rust"
+
+/* A Rust toolchain. {0} is none. */
+struct rust {
+    char *home;    /* real; it holds bin/cargo, bin/rustc and lib */
+    char *release; /* what the two say of their versions */
+    bool moved;    /* it is seen at SEEN_RUST */
+};
 
 struct host {
+    struct rust rust; /* set before a survey, which shows it */
     struct sandbox mounts;
     struct strvec path;      /* the folders of the build's PATH that are seen where they are */
     struct strvec compilers; /* NAME=REAL PATH, for each usual name that `path` leads to */

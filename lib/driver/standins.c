@@ -57,16 +57,19 @@ static const char *script_for(const char *name)
     return NULL;
 }
 
-static bool has_standin(const char *name)
+/* cargo's results hold its paths, so they are worth keeping only where those are fixed. */
+static bool has_standin(const struct maker *maker, const char *name)
 {
-    return command_is_compiler(name) || script_for(name);
+    return command_is_compiler(name) || script_for(name) ||
+           (maker->view.sandbox && str_equal(name, SHIM_CARGO));
 }
 
-static bool needs_standin(const char *dir, const char *name)
+static bool needs_standin(const struct maker *maker, const char *seen, const char *name)
 {
-    if (!has_standin(name))
+    if (!has_standin(maker, name))
         return false;
-    AUTO_FREE char *path = path_join(dir, name);
+    AUTO_FREE char *seen_path = path_join(seen, name);
+    AUTO_FREE char *path = real_path(maker, seen_path);
     AUTO_FREE char *real = realpath(path, NULL);
     return real && access(real, X_OK) == 0 && !dir_exists(real) &&
            (script_for(name) || fnmatch(LAUNCHERS, path_base(real), FNM_EXTMATCH) != 0);
@@ -104,7 +107,7 @@ static bool mirror(const struct maker *maker, const char *seen, const char *dir,
     if (!dir_list(real, &names, err))
         return false;
     for (size_t i = 0; i < names.count; i++)
-        if (!has_standin(names.items[i]) && !link_to(seen, dir, names.items[i], err))
+        if (!has_standin(maker, names.items[i]) && !link_to(seen, dir, names.items[i], err))
             return false;
     return true;
 }
@@ -127,11 +130,20 @@ static void list_compilers(const struct maker *maker, const char *seen, struct s
     AUTO_FREE char *real = real_path(maker, seen);
     AUTO(strvec) names = {0};
     struct error ignored;
-    if (seen[0] != '/' || !dir_list(real, &names, &ignored) ||
-        strvec_contains(&names, SHIM_REAL_DIR))
+    if (seen[0] != '/')
         return;
+    dir_list(real, &names, &ignored);
+    if (strvec_contains(&names, SHIM_REAL_DIR))
+        return;
+    /* A program may be mounted by itself. */
+    const struct sandbox *sandbox = maker->view.sandbox;
+    for (size_t i = 0; sandbox && i < sandbox->count; i++) {
+        const char *name = path_within(sandbox->mounts[i].path, seen);
+        if (name && !strchr(name, '/') && !strvec_contains(&names, name))
+            strvec_push(&names, name);
+    }
     for (size_t i = 0; i < names.count; i++)
-        if (needs_standin(real, names.items[i]))
+        if (needs_standin(maker, seen, names.items[i]))
             strvec_push(compilers, names.items[i]);
 }
 
@@ -194,9 +206,8 @@ static bool lead_word(const struct maker *maker, const char *word, struct strbuf
                       struct error *err)
 {
     AUTO_FREE char *dir = path_dir(word);
-    AUTO_FREE char *real = real_path(maker, dir);
     AUTO_FREE char *bin = NULL;
-    if (word[0] == '/' && needs_standin(real, path_base(word)) &&
+    if (word[0] == '/' && needs_standin(maker, dir, path_base(word)) &&
         !stand_in_for(maker, dir, &bin, err))
         return false;
     AUTO_FREE char *standin = bin ? path_join(bin, path_base(word)) : NULL;

@@ -6,6 +6,7 @@
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/driver/cargo.h"
 #include "lib/driver/environment.h"
 #include "lib/driver/helpers.h"
 #include "lib/driver/jobs.h"
@@ -144,6 +145,7 @@ void workspace_init(struct workspace *workspace, const struct build_job *job, co
     AUTO_FREE char *top = path_join(src, job->spec->top ?: "");
     placeholders_fill(&job->spec->settings, top, &job->spec->arch, &workspace->settings);
     set_variables(workspace, top);
+    cargo_enter(workspace);
 }
 
 bool workspace_use_standins(struct workspace *workspace, struct error *err)
@@ -166,9 +168,9 @@ bool workspace_fill(const struct workspace *workspace, struct cancel *cancel, st
     }
     const struct build_options *options = workspace->job->options;
     AUTO_FREE char *src = path_join(workspace->dir, "src");
-    return options->farm->fetch_tree(options->farm, &options->source, src, BUILD_EPOCH, cancel,
-                                     err) ||
-           error_wrap(err, "fetching the source");
+    if (!options->farm->fetch_tree(options->farm, &options->source, src, BUILD_EPOCH, cancel, err))
+        return error_wrap(err, "fetching the source");
+    return cargo_furnish(workspace, err);
 }
 
 char *workspace_result(const struct workspace *workspace, const char *ending, struct error *err)

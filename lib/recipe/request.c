@@ -5,6 +5,7 @@
 #include "lib/base/str.h"
 #include "lib/recipe/arch.h"
 #include "lib/recipe/catalog.h"
+#include "lib/recipe/crates.h"
 #include "lib/recipe/git.h"
 #include "lib/recipe/matrix.h"
 #include "lib/recipe/names.h"
@@ -19,14 +20,13 @@ struct preparation {
     struct request *request;
 };
 
-/* Puts a profile that does without the missing thing before the error's own hint. */
-static bool offer_profile(const struct preparation *job, enum need need, struct error *err)
+/* Puts a profile that does without git before the error's own hint. */
+static bool offer_profile(const struct preparation *job, struct error *err)
 {
-    AUTO_FREE char *name = lineup_profile_without(job->base, job->context.options, need);
+    AUTO_FREE char *name = lineup_profile_without(job->base, job->context.options, NEED_GIT);
     AUTO_FREE char *hint = xstrdup(err->hint);
     if (name)
-        error_hint(err, "`--profile %s` needs no %s%s%s", name,
-                   need == NEED_GIT ? "git host" : "cargo", hint[0] ? "; or " : "", hint);
+        error_hint(err, "`--profile %s` needs no git host%s%s", name, hint[0] ? "; or " : "", hint);
     return false;
 }
 
@@ -53,9 +53,14 @@ static bool prepare_source(const struct preparation *job, const struct recipe *r
                            size_t end, struct error *err)
 {
     struct request *request = job->request;
+    const char *name = request->builds[first].spec.name;
+    AUTO_FREE char *without_cargo =
+        lineup_profile_without(job->base, job->context.options, NEED_CARGO);
+    if (recipe->cargo.count && !crates_check_cargo(name, without_cargo, err))
+        return false;
     AUTO(source) source = {0};
     if (!source_load(&job->context, recipe, &source, &request->blobs, err))
-        return git_host_was_unreachable(err) && offer_profile(job, NEED_GIT, err);
+        return git_host_was_unreachable(err) && offer_profile(job, err);
     AUTO_FREE char *subdir = path_join(source.within ?: "", recipe->subdir ?: "");
     if (!source_check_project(&source, subdir, err))
         return false;
@@ -65,11 +70,11 @@ static bool prepare_source(const struct preparation *job, const struct recipe *r
     AUTO(strvec) cargo = {0};
     list_cargo(recipe, source.within, &cargo);
     struct digest tree;
-    if (!tree_encode(&source.tree, &request->blobs, &tree, err))
+    struct crates_options crates = {job->context.shelf, name, subdir, !recipe->cargo_given};
+    if (!crates_add(&crates, &cargo, &source.tree, &request->blobs, err) ||
+        !tree_encode(&source.tree, &request->blobs, &tree, err))
         return false;
 
-    AUTO_FREE char *without_cargo =
-        cargo.count ? lineup_profile_without(job->base, job->context.options, NEED_CARGO) : NULL;
     for (size_t i = first; i < end; i++) {
         struct spec *spec = &request->builds[i].spec;
         request->builds[i].source = tree;
@@ -77,7 +82,7 @@ static bool prepare_source(const struct preparation *job, const struct recipe *r
         spec->subdir = subdir[0] ? xstrdup(subdir) : NULL;
         spec->top = xstrdup(source.within);
         strvec_extend(&spec->cargo, &cargo);
-        spec->without_cargo = xstrdup(without_cargo);
+        spec->without_cargo = recipe->cargo.count ? xstrdup(without_cargo) : NULL;
         str_assign(&spec->label, label_of(recipe, spec->label, provenance));
     }
     return true;

@@ -2,6 +2,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/str.h"
+#include "lib/driver/desk/cargo.h"
 #include "lib/driver/desk/probe.h"
 #include "lib/driver/desk/resolve.h"
 
@@ -94,15 +95,19 @@ void answer_real_pass(void *context, struct call *call)
     AUTO_PTR(compile) compile = receive(answerer, call);
     if (!compile)
         return;
-    bool probe = probe_is(compile, answerer->source_dirs);
-    if (!probe)
+    bool cargo = cargo_is_called(compile);
+    bool probe = !cargo && probe_is(compile, answerer->source_dirs);
+    if (!cargo && !probe)
         pruner_apply(answerer->pruner, call, &compile);
     AUTO(cancel_hook) on_hang_up = {0};
     AUTO(cancel_hook) on_stop = {0};
     cancel_hook_chain(&call->hang_up, &on_hang_up, &compile->cancel);
     cancel_hook_chain(answerer->shop->cancel, &on_stop, &compile->cancel);
     struct error err = {0};
-    if (probe ? pass_through(compile, call, &err) : serve(answerer, compile, call, &err))
+    bool answered = cargo   ? cargo_answer(answerer, compile, call, &err)
+                    : probe ? pass_through(compile, call, &err)
+                            : serve(answerer, compile, call, &err);
+    if (answered)
         return;
     if (!cancel_fired(&compile->cancel))
         tally_farm_error(answerer->tally, &err);
@@ -125,7 +130,11 @@ void answer_scout(void *context, struct call *call)
     AUTO_PTR(compile) compile = receive(answerer, call);
     if (!compile)
         return;
-    if (probe_shows_parallel_system(compile)) {
+    if (cargo_is_called(compile) && !cargo_builds(call)) {
+        call_send_run(call);
+        return;
+    }
+    if (cargo_is_called(compile) || probe_shows_parallel_system(compile)) {
         cancel_fire(answerer->give_up);
         return;
     }

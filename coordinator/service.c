@@ -260,7 +260,7 @@ static const struct handler HANDLERS[] = {
     {"ListWorkers", handle_list_workers, FOR_READERS},
     {"ChangeWorker", handle_change_worker, FOR_ADMINS},
     {"Report", handle_report, FOR_DRIVERS},
-    {"RunPlan", handle_run_plan, FOR_DRIVERS},
+    {"RunPlan", handle_run_plan, FOR_DRIVERS, .crowd = true},
     {"ClaimPlan", handle_claim_plan, FOR_DRIVERS},
     {"LookUp", handle_look_up, FOR_DRIVERS},
     {"Remember", handle_remember, FOR_DRIVERS},

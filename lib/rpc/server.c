@@ -5,7 +5,6 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "lib/base/lock.h"
 #include "lib/base/map.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
@@ -14,6 +13,7 @@
 
 enum {
     LONGEST_REVIEW_MS = 1000,
+    ACCEPTORS = 32,
     BUFFER_LIMIT = 1 << 30, /* near this, gRPC slows senders down, and then cancels calls */
 };
 
@@ -21,6 +21,7 @@ enum {
 struct acceptor {
     struct tag tag;
     struct server *server;
+    const struct route *route; /* NULL: it takes every method that is no crowd */
     grpc_call *handle;
     grpc_call_details details;
     grpc_metadata_array metadata;
@@ -28,11 +29,12 @@ struct acceptor {
 
 struct server {
     grpc_server *core;
-    grpc_completion_queue *queue;
+    struct completions completions;
     struct map routes; /* "/SERVICE/METHOD" to struct route */
     struct wire_address *addresses;
     size_t address_count;
-    struct acceptor acceptors[32];
+    struct acceptor *acceptors;
+    size_t acceptor_count;
     struct tls_offer offer;
     struct calls calls;
     uv_timer_t review;
@@ -42,11 +44,7 @@ struct server {
     uint64_t last_call_ms;
     bool closing;
     struct tag shutdown;
-
     uv_async_t wake;
-    uv_thread_t thread;
-    pthread_mutex_t mutex;
-    struct tag *ended, **ended_tail; /* under the mutex */
 };
 
 static const struct {
@@ -75,31 +73,9 @@ void server_allow_all_files(void)
     }
 }
 
-static void poll_queue(void *data)
+static grpc_completion_queue *queue_of(const struct server *server, enum completion_queue which)
 {
-    struct server *server = data;
-    for (;;) {
-        grpc_event event =
-            grpc_completion_queue_next(server->queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
-        if (event.type != GRPC_OP_COMPLETE)
-            return;
-        struct tag *tag = event.tag;
-        {
-            LOCK(&server->mutex);
-            tag->ok = event.success;
-            tag->next = NULL;
-            *server->ended_tail = tag;
-            server->ended_tail = &tag->next;
-        }
-        uv_async_send(&server->wake);
-    }
-}
-
-static struct tag *take_ended(struct server *server)
-{
-    LOCK(&server->mutex);
-    server->ended_tail = &server->ended;
-    return MOVE(server->ended);
+    return server->completions.pollers[which].queue;
 }
 
 static void on_closed(uv_handle_t *handle)
@@ -111,7 +87,7 @@ static void on_closed(uv_handle_t *handle)
     map_release(&server->routes);
     tls_offer_release(&server->offer);
     admission_release(&server->calls.admission);
-    pthread_mutex_destroy(&server->mutex);
+    free(server->acceptors);
     free(server);
 }
 
@@ -123,16 +99,11 @@ static void on_review_closed(uv_handle_t *handle)
 static void on_wake(uv_async_t *wake)
 {
     struct server *server = wake->data;
-    for (struct tag *tag = take_ended(server), *next; tag; tag = next) {
-        next = tag->next;
-        tag->run(tag);
-    }
+    completions_run(&server->completions);
     if (!server->closing || server->pending || !server->core)
         return;
     grpc_server_destroy(MOVE(server->core));
-    grpc_completion_queue_shutdown(server->queue);
-    uv_thread_join(&server->thread);
-    grpc_completion_queue_destroy(server->queue);
+    completions_release(&server->completions);
     grpc_shutdown();
     uv_close((uv_handle_t *)&server->review, on_review_closed);
 }
@@ -155,15 +126,12 @@ struct server *server_new(uv_loop_t *loop, const struct server_guard *guard)
     grpc_resource_quota_unref(quota);
     server->calls = (struct calls){server, loop, {*guard}};
     uv_timer_init(loop, &server->review);
-    server->queue = grpc_completion_queue_create_for_next(NULL);
-    grpc_server_register_completion_queue(server->core, server->queue, NULL);
     server->routes.free_value = free;
-    server->ended_tail = &server->ended;
     server->wake.data = server;
-    pthread_mutex_init(&server->mutex, NULL);
-    if (uv_async_init(loop, &server->wake, on_wake) != 0 ||
-        uv_thread_create(&server->thread, poll_queue, server) != 0)
+    if (uv_async_init(loop, &server->wake, on_wake) != 0)
         abort();
+    completions_init(&server->completions, &server->wake);
+    grpc_server_register_completion_queue(server->core, queue_of(server, QUEUE_MAIN), NULL);
     return server;
 }
 
@@ -177,6 +145,9 @@ void server_add_service(struct server *server, const ProtobufCServiceDescriptor 
         struct route *route = NEW(struct route);
         *route = (struct route){method->input, &handlers[i], context};
         AUTO_FREE char *path = str_format("/%s/%s", service->name, method->name);
+        if (handlers[i].crowd)
+            route->registration =
+                grpc_server_register_method(server->core, path, NULL, GRPC_SRM_PAYLOAD_NONE, 0);
         map_put(&server->routes, path, route);
     }
 }
@@ -260,13 +231,30 @@ char *server_listen(struct server *server, const char *address, struct error *er
 static void accept_next(struct acceptor *acceptor)
 {
     struct server *server = acceptor->server;
+    grpc_completion_queue *queue = queue_of(server, QUEUE_MAIN);
     grpc_call_details_init(&acceptor->details);
     grpc_metadata_array_init(&acceptor->metadata);
     server->pending++;
-    if (grpc_server_request_call(server->core, &acceptor->handle, &acceptor->details,
-                                 &acceptor->metadata, server->queue, server->queue,
-                                 &acceptor->tag) != GRPC_CALL_OK)
+    grpc_call_error status =
+        acceptor->route
+            ? grpc_server_request_registered_call(
+                  server->core, acceptor->route->registration, &acceptor->handle,
+                  &acceptor->details.deadline, &acceptor->metadata, NULL,
+                  queue_of(server, QUEUE_CROWD), queue, &acceptor->tag)
+            : grpc_server_request_call(server->core, &acceptor->handle, &acceptor->details,
+                                       &acceptor->metadata, queue, queue, &acceptor->tag);
+    if (status != GRPC_CALL_OK)
         abort();
+}
+
+static const struct route *route_of(const struct acceptor *acceptor)
+{
+    if (acceptor->route)
+        return acceptor->route;
+    grpc_slice method = acceptor->details.method;
+    AUTO_FREE char *path =
+        xstrndup((const char *)GRPC_SLICE_START_PTR(method), GRPC_SLICE_LENGTH(method));
+    return map_get(&acceptor->server->routes, path);
 }
 
 static bool is_foreground(const struct route *route)
@@ -280,10 +268,7 @@ static void on_accepted(struct tag *tag)
     struct server *server = acceptor->server;
     server->pending--;
     if (tag->ok) {
-        grpc_slice method = acceptor->details.method;
-        AUTO_FREE char *path =
-            xstrndup((const char *)GRPC_SLICE_START_PTR(method), GRPC_SLICE_LENGTH(method));
-        const struct route *route = map_get(&server->routes, path);
+        const struct route *route = route_of(acceptor);
         server->pending++;
         if (server->closing)
             grpc_call_cancel_with_status(acceptor->handle, GRPC_STATUS_UNAVAILABLE,
@@ -320,6 +305,13 @@ static void on_review(uv_timer_t *timer)
                   calls->admission.guard.patience_ms);
 }
 
+static void add_acceptors(struct server *server, const struct route *route)
+{
+    for (size_t i = 0; i < ACCEPTORS; i++)
+        *ARRAY_PUSH(server->acceptors, server->acceptor_count) =
+            (struct acceptor){{on_accepted}, server, route};
+}
+
 void server_start(struct server *server)
 {
     uint64_t period_ms = server->calls.admission.guard.patience_ms / 4;
@@ -328,10 +320,12 @@ void server_start(struct server *server)
     grpc_server_start(server->core);
     uv_update_time(server->wake.loop);
     server->last_call_ms = uv_now(server->wake.loop);
-    for (size_t i = 0; i < COUNT_OF(server->acceptors); i++) {
-        server->acceptors[i] = (struct acceptor){.tag.run = on_accepted, .server = server};
+    add_acceptors(server, NULL);
+    MAP_EACH (entry, &server->routes)
+        if (((const struct route *)entry->value)->registration)
+            add_acceptors(server, entry->value);
+    for (size_t i = 0; i < server->acceptor_count; i++)
         accept_next(&server->acceptors[i]);
-    }
 }
 
 uint64_t server_idle_ms(const struct server *server)
@@ -349,6 +343,6 @@ void server_close(struct server *server)
     server->closing = true;
     server->pending++;
     server->shutdown.run = on_shut_down;
-    grpc_server_shutdown_and_notify(server->core, server->queue, &server->shutdown);
+    grpc_server_shutdown_and_notify(server->core, queue_of(server, QUEUE_MAIN), &server->shutdown);
     grpc_server_cancel_all_calls(server->core);
 }

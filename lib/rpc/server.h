@@ -22,6 +22,7 @@ struct handler {
     void (*run)(void *context, struct call *call, const void *request);
     enum audience audience; /* required */
     bool background;        /* such calls do not keep the server from being idle */
+    bool crowd;             /* thousands of them may be open */
 };
 
 struct server;

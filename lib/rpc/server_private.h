@@ -1,21 +1,14 @@
 /* What server.c and server_call.c share. */
 #pragma once
 
-#include <grpc/grpc.h>
-
 #include "lib/rpc/admission.h"
-
-/* What gRPC gives back when an operation has ended. `run` is then called on the loop. */
-struct tag {
-    void (*run)(struct tag *tag);
-    bool ok;
-    struct tag *next;
-};
+#include "lib/rpc/completions.h"
 
 struct route {
     const ProtobufCMessageDescriptor *request_type;
     const struct handler *handler;
     void *context;
+    void *registration; /* gRPC's, for a method whose calls are a crowd */
 };
 
 /* A server's open calls, and the way in for new ones. */

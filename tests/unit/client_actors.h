@@ -38,9 +38,16 @@ static inline struct step *add_step(struct sent *sent, const char *name, uint64_
     return step;
 }
 
-/* A round trip that waits for the disk, by which time earlier calls have been taken in. */
+/*
+ * An empty plan, which is taken in after earlier plans, and a round trip that waits for the disk,
+ * by which time other calls have been too.
+ */
 static inline void catch_up(struct fixture *f, struct build *build)
 {
+    AUTO(plan_wire) empty;
+    plan_wire_init(&empty, &(struct plan){0}, &build->lease);
+    assert_ok(f, tell(f, f->receiver, "RunPlan", &empty.message.base));
+
     Farm__Event event = FARM__EVENT__INIT, *events = &event;
     event.type = "tick";
     event.data_json = "{}";
@@ -99,10 +106,10 @@ static inline Farm__Order *take_order(struct fixture *f, const struct actor *act
 }
 
 /* A worker with 16 GiB. */
-static inline struct actor join(struct fixture *f, unsigned slots)
+static inline struct actor join_as(struct fixture *f, char *name, unsigned slots)
 {
     Farm__WorkerHello hello = FARM__WORKER_HELLO__INIT;
-    hello.name = "actor";
+    hello.name = name;
     hello.cpu = (char *)machine_cpu();
     hello.slots = slots;
     hello.memory_bytes = 16 * GIB;
@@ -111,6 +118,11 @@ static inline struct actor join(struct fixture *f, unsigned slots)
     AUTO_MESSAGE Farm__Order *order = take_order(f, &actor, FARM__ORDER__ORDER_WELCOME);
     actor.id = order->welcome->worker;
     return actor;
+}
+
+static inline struct actor join(struct fixture *f, unsigned slots)
+{
+    return join_as(f, "actor", slots);
 }
 
 static inline void *fetch_message(struct fixture *f, const Reapi__Digest *name,

@@ -14,6 +14,8 @@
 enum {
     PERIOD_MS = 10000,
     SLACK_DIVISOR = 10, /* a round of our own goes this far below the limit, so that they are few */
+    NEW_USES_LIMIT = 1 << 16,
+    PAGE_BYTES = 4096,
 };
 
 struct held_call {
@@ -141,6 +143,22 @@ static bool delete_item(struct round *round, const struct item *item, struct sql
                          err);
 }
 
+/*
+ * One by one, each use would cost a page of `uses`. Many at once, and sorted, share their pages. On
+ * a full disk they wait.
+ */
+static bool merge_uses(const struct round *round, int64_t least, struct sql *sql, struct error *err)
+{
+    int64_t count = 0;
+    if (!sql_number(sql, "SELECT max(rowid) FROM new_uses", NULL, &count, err))
+        return false;
+    return count < least || !store_has_room(round->co->store, (uint64_t)count * PAGE_BYTES) ||
+           sql_script(sql,
+                      "INSERT OR REPLACE INTO uses SELECT * FROM new_uses ORDER BY digest, rowid;"
+                      "DELETE FROM new_uses",
+                      err);
+}
+
 static bool delete_rows(struct change *change, struct sql *sql, struct error *err)
 {
     struct round *round = CONTAINER_OF(change, struct round, change);
@@ -148,6 +166,8 @@ static bool delete_rows(struct change *change, struct sql *sql, struct error *er
     for (size_t i = 0; i < survey->count; i++)
         if (survey->items[i].leaves && !delete_item(round, &survey->items[i], sql, err))
             return false;
+    if (!merge_uses(round, 1, sql, err))
+        return false;
     MAP_EACH (entry, &survey->blobs) {
         const struct stored_blob *blob = entry->value;
         if (!blob->stored && blob->used_ms < round->horizon_ms &&
@@ -204,7 +224,7 @@ static bool save_uses(struct change *change, struct sql *sql, struct error *err)
 {
     struct round *round = CONTAINER_OF(change, struct round, change);
     MAP_EACH (entry, &round->uses.times)
-        if (!sql_run(sql, "INSERT OR REPLACE INTO uses VALUES (?, ?)",
+        if (!sql_run(sql, "INSERT INTO new_uses VALUES (?, ?)",
                      SQL_VALUES(SQL_TEXT(entry->key), SQL_INT((intptr_t)entry->value)), err))
             return false;
     const Farm__Size *limit = round->request ? round->request->limit : NULL;
@@ -213,7 +233,7 @@ static bool save_uses(struct change *change, struct sql *sql, struct error *err)
            sql_run(sql,
                    "UPDATE counters SET value = value + ?1 WHERE name = 'blob_bytes' AND ?1 > 0",
                    SQL_VALUES(SQL_INT(round->uses.added_bytes)), err) &&
-           measure(round, sql, err);
+           merge_uses(round, NEW_USES_LIMIT, sql, err) && measure(round, sql, err);
 }
 
 static void on_uses_saved(struct change *change, const struct error *failure)

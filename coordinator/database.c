@@ -76,6 +76,9 @@ static const char *const MIGRATIONS[] = {
 
     /* Tells this farm's backups from another's. */
     "INSERT INTO counters VALUES ('identity', random());",
+
+    /* Times of use that have yet to be moved into `uses`, in the order of their rounds. */
+    "CREATE TABLE new_uses (digest TEXT NOT NULL, used_ms INTEGER NOT NULL);",
 };
 
 struct database {
@@ -135,7 +138,8 @@ static bool migrate(struct sql *sql, const char *path, struct error *err)
         if (!sql_script(sql, script, err))
             return false;
     }
-    return true;
+    /* So that no commit depends on room in another folder. */
+    return sql_script(sql, "PRAGMA temp_store = MEMORY", err);
 }
 
 struct database *database_open(uv_loop_t *loop, const char *path,

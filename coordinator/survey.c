@@ -161,8 +161,8 @@ static bool read_rows(struct survey *survey, struct database *database, struct e
                SQL_VALUES(SQL_INT(DEFAULT_LIST_LENGTH), SQL_INT(clock_wall_ms() - FRESH_LOG_MS)),
                take_log, survey, err) &&
            database_scan(database, LISTED, NULL, pin_listed, survey, err) &&
-           database_scan(database, "SELECT digest, used_ms FROM uses", NULL, take_use, survey,
-                         err) &&
+           database_scan(database, "SELECT * FROM uses UNION ALL SELECT * FROM new_uses", NULL,
+                         take_use, survey, err) &&
            database_scan(database, "SELECT " DATABASE_BYTES, NULL, take_size, survey, err);
 }
 

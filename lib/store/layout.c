@@ -115,7 +115,7 @@ void layout_release(struct layout *layout)
     free(layout->partial);
 }
 
-static bool has_room(const struct layout *layout, uint64_t bytes, uint64_t *room)
+bool layout_has_room(const struct layout *layout, uint64_t bytes, uint64_t *room)
 {
     struct statvfs disk;
     if (fstatvfs(layout->incoming_lock, &disk) != 0 || !disk.f_blocks)
@@ -127,10 +127,10 @@ static bool has_room(const struct layout *layout, uint64_t bytes, uint64_t *room
 bool layout_check_room(const struct layout *layout, uint64_t bytes, struct error *err)
 {
     uint64_t room = 0;
-    if (has_room(layout, bytes, &room))
+    if (layout_has_room(layout, bytes, &room))
         return true;
     keep_newest(layout, 0);
-    if (has_room(layout, bytes, &room))
+    if (layout_has_room(layout, bytes, &room))
         return true;
     error_set(err, ERROR_SYSTEM, "the disk that holds %s is full", layout->blobs);
     error_cause(err, "%s more must be stored, %s is free, and %s is kept in reserve",

@@ -29,3 +29,6 @@ void layout_prune(const struct layout *layout);
  * builds and collect. Partial blobs give way first.
  */
 bool layout_check_room(const struct layout *layout, uint64_t bytes, struct error *err);
+
+/* The same question, which frees nothing. Sets `room` to what is free, if that is known. */
+bool layout_has_room(const struct layout *layout, uint64_t bytes, uint64_t *room);

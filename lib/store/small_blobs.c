@@ -9,7 +9,7 @@
 static const char SCHEMA[] =
     "CREATE TABLE IF NOT EXISTS blobs (digest TEXT PRIMARY KEY, bytes BLOB NOT NULL)";
 
-static const char SIZES[] = "PRAGMA page_size = 16384; PRAGMA cache_size = -16384";
+static const char PAGE_SIZE[] = "PRAGMA page_size = 16384";
 
 /* It locks the file once for the whole process, so that a look-up makes no system call. */
 static const char VFS[] = "unix-excl";
@@ -25,7 +25,7 @@ struct small_blobs *small_blobs_open(const char *path, struct error *err)
 {
     struct small_blobs *small = NEW(struct small_blobs);
     small->path = xstrdup(path);
-    if (sql_open(&small->writer, path, VFS, err) && sql_script(&small->writer, SIZES, err) &&
+    if (sql_open(&small->writer, path, VFS, err) && sql_script(&small->writer, PAGE_SIZE, err) &&
         sql_set_up(&small->writer, err) && sql_script(&small->writer, SCHEMA, err) &&
         sql_open(&small->reader, path, VFS, err))
         return small;

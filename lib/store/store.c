@@ -397,16 +397,25 @@ static bool batch_add(struct store *store, struct batch *batch, const struct blo
            (upload_seal(upload, err) || error_wrap(err, "%s", blob->path));
 }
 
+static int by_digest(const void *a, const void *b)
+{
+    const struct digest *first = &((const struct blob *)a)->digest;
+    const struct digest *second = &((const struct blob *)b)->digest;
+    return strcmp(first->hex, second->hex)
+               ?: (first->size > second->size) - (first->size < second->size);
+}
+
+/* In the order of the rows' index, so that each of its pages is read and written once. */
 bool store_put(struct store *store, const struct blob_list *blobs, struct error *err)
 {
     AUTO(batch) batch = {0};
-    AUTO(map) seen = {0};
-    for (size_t i = 0; i < blobs->count; i++) {
-        const struct blob *blob = &blobs->items[i];
-        struct digest_text name = digest_text(&blob->digest);
-        if (is_empty_blob(&blob->digest) || map_has(&seen, name.text))
+    AUTO_FREE struct blob *sorted = xcalloc(blobs->count, sizeof(*sorted));
+    for (size_t i = 0; i < blobs->count; i++)
+        sorted[i] = blobs->items[i];
+    qsort(sorted, blobs->count, sizeof(*sorted), by_digest);
+    for (const struct blob *blob = sorted; blob < sorted + blobs->count; blob++) {
+        if (is_empty_blob(&blob->digest) || (blob > sorted && !by_digest(blob - 1, blob)))
             continue;
-        map_put(&seen, name.text, NULL);
         /* Even if it is there: whoever put it may not have synced its folder yet. */
         if (!is_row(store, &blob->digest))
             batch_note_folder(&batch, &blob->digest);

@@ -38,6 +38,12 @@ char *store_make_scratch(struct store *store, uint64_t bytes, struct error *err)
                : NULL;
 }
 
+bool store_has_room(const struct store *store, uint64_t bytes)
+{
+    uint64_t room;
+    return layout_has_room(&store->layout, bytes, &room);
+}
+
 bool store_is_damaged(struct store *store)
 {
     return small_blobs_are_damaged(store->small);

@@ -33,3 +33,6 @@ struct store_uses store_take_uses(struct store *store);
 /* Removes these blobs, but for those that were asked for since store_take_uses(). */
 bool store_evict(struct store *store, const struct blob_list *blobs, uint64_t *freed_bytes,
                  struct error *err);
+
+/* Whether its disk has that much free, beyond the reserve. */
+bool store_has_room(const struct store *store, uint64_t bytes);

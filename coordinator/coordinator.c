@@ -186,7 +186,8 @@ static void release(struct coordinator *co)
 
 static bool run_once(const struct coordinator_options *options, bool *damaged, struct error *err)
 {
-    struct coordinator co = {.options = options, .collector.due = true};
+    struct coordinator co = {
+        .options = options, .scheduler.revise = job_revise, .collector.due = true};
     int status = uv_loop_init(&co.loop);
     if (status != 0)
         return error_set(err, ERROR_SYSTEM, "cannot start a loop: %s", uv_strerror(status));

@@ -52,14 +52,16 @@ void job_announce_stop(struct job *job, const char *reason)
 }
 
 /* With these, the log is enough to replay the build's steps. */
-static json_t *describe_planned(const Farm__Step *step)
+static json_t *describe_planned(const struct waiter *waiter)
 {
+    const Farm__Step *step = waiter->plan->steps[waiter->index];
+    struct cost guess = waiter_subject(waiter).guess;
     json_t *links = json_array();
     for (size_t i = 0; i < step->n_links; i++)
         if (i == 0 || step->links[i]->step != step->links[i - 1]->step)
             json_array_append_new(links, json_count(step->links[i]->step));
-    return json_pack("{sososo}", "links", links, "guess_ms", json_count(step->cost_ms),
-                     "guess_bytes", json_count(step->memory_bytes));
+    return json_pack("{sosososo}", "links", links, "link_bytes", json_count(waiter->link_bytes),
+                     "guess_ms", json_count(guess.ms), "guess_bytes", json_count(guess.bytes));
 }
 
 static void announce_result(const struct job *job, const struct attempt *attempt,
@@ -74,7 +76,7 @@ static void announce_result(const struct job *job, const struct attempt *attempt
                                          "wall_ms", json_count(result->wall_ms), "cpu_ms",
                                          json_count(attempt->completion->cpu_ms), "peak_bytes",
                                          json_count(attempt->completion->peak_bytes)));
-        json_object_update_new(more, describe_planned(waiter->plan->steps[waiter->index]));
+        json_object_update_new(more, describe_planned(waiter));
     }
     announce(waiter, "step_finished", more);
 }
@@ -152,13 +154,25 @@ const struct task *job_stranded_task(const struct waiter *waiter)
 struct subject waiter_subject(const struct waiter *waiter)
 {
     const Farm__Step *step = waiter->plan->steps[waiter->index];
+    uint64_t by_links;
+    if (__builtin_mul_overflow(waiter->link_bytes, step->memory_per_link_byte, &by_links))
+        by_links = INT64_MAX;
     return (struct subject){
         .tool = step->tool,
         .arch = step->arch,
         .source = waiter->plan->source,
         .cpu = waiter->cpu,
-        .guess = {step->cost_ms, step->memory_bytes},
+        .guess = {step->cost_ms, by_links > step->memory_bytes ? by_links : step->memory_bytes},
     };
+}
+
+void job_revise(struct scheduler *scheduler, struct task *task)
+{
+    (void)scheduler;
+    const struct job *job = CONTAINER_OF(task, struct job, task);
+    struct subject subject = waiter_subject(job_first_waiter(job));
+    struct estimate estimate = estimates_get(&job->co->history.estimates, &subject);
+    task_revise(task, estimate.cost.bytes, estimate.patience_ms);
 }
 
 static void demote(struct job *job)

@@ -21,6 +21,7 @@ struct waiter {
     void (*ended)(struct waiter *waiter, const Farm__StepResult *result,
                   const struct error *failure);
     enum cpu_type cpu;
+    uint64_t link_bytes; /* 0 until the earlier steps have made them */
 
     struct job *job; /* NULL unless it waits */
     bool started;    /* its build was told that it runs; true of a job's first waiter only */
@@ -41,6 +42,9 @@ struct subject waiter_subject(const struct waiter *waiter);
 /* The waiter's rank has improved. Both are fine on one that does not wait. */
 void job_promote(struct waiter *waiter);
 void job_leave(struct waiter *waiter);
+
+/* For the scheduler: estimates a job anew, by the steps that have ended while it waited. */
+void job_revise(struct scheduler *scheduler, struct task *task);
 
 /* Starts what the scheduler says. */
 void jobs_dispatch(struct coordinator *co);

@@ -52,6 +52,12 @@ static const Farm__Step *message_of(const struct step *step)
     return step->waiter.plan->steps[step->waiter.index];
 }
 
+static void estimate_step(struct step *step)
+{
+    struct subject subject = waiter_subject(&step->waiter);
+    step->estimate = estimates_get(&step->plan->co->history.estimates, &subject);
+}
+
 static void close_step(struct step *step)
 {
     if (step->state == STEP_OVER)
@@ -235,6 +241,9 @@ static void start_step(struct step *step)
             return;
         }
     }
+    for (size_t i = 0; i < links.count; i++)
+        step->waiter.link_bytes += links.entries[i].digest.size;
+    estimate_step(step);
     step->state = STEP_GRAFTING;
     struct graft *graft = step->graft = NEW(struct graft);
     *graft = (struct graft){.step = step, .task = task_of(step), .links = links};
@@ -317,8 +326,7 @@ static struct plan *plan_new(struct build *build, struct call *call, const Farm_
             .waiter = {build, request, i, rank, on_step_ended, action_task(request->steps[i]).cpu},
             .unknown_links = request->steps[i]->n_links,
         };
-        struct subject subject = waiter_subject(&plan->steps[i].waiter);
-        plan->steps[i].estimate = estimates_get(&co->history.estimates, &subject);
+        estimate_step(&plan->steps[i]);
     }
     link_steps(plan);
     map_put(&build->plans, key.text, plan);
@@ -381,7 +389,7 @@ void plans_cancel(struct build *build)
     map_release(&plans);
 }
 
-static void explain_wait(const struct plan *plan)
+static bool explain_wait(const struct plan *plan)
 {
     for (size_t i = 0; i < plan->end; i++) {
         const struct task *task = job_stranded_task(&plan->steps[i].waiter);
@@ -391,8 +399,9 @@ static void explain_wait(const struct plan *plan)
             "waiting for an %s worker%s: none in the farm can run this build's steps",
             cpu_name(task->cpu), task->rooted || task->untrusted ? " with a sandbox" : "");
         build_notice(plan->build, text);
-        return;
+        return true;
     }
+    return false;
 }
 
 void plans_explain_waits(struct coordinator *co)
@@ -402,8 +411,8 @@ void plans_explain_waits(struct coordinator *co)
     LIST_EACH (build, &co->builds, struct build, link) {
         MAP_EACH (entry, &build->plans) {
             const struct plan *plan = entry->value;
-            if (uv_now(&co->loop) - plan->arrived_ms >= PATIENCE_MS)
-                explain_wait(plan);
+            if (uv_now(&co->loop) - plan->arrived_ms >= PATIENCE_MS && explain_wait(plan))
+                break;
         }
     }
 }

@@ -139,7 +139,7 @@ struct wish {
 static bool has_failed_on(const struct task *task, const struct node *node)
 {
     for (size_t i = 0; i < task->failures && i < COUNT_OF(task->failed_on); i++)
-        if (task->failed_on[i] == node->id)
+        if (task->failed_on[i] == node->name)
             return true;
     return false;
 }

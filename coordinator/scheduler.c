@@ -265,7 +265,7 @@ enum verdict scheduler_fail(struct scheduler *scheduler, struct run *run, enum m
         if (mishap == MISHAP_KILLED)
             note_kill(task, peak);
         else if (mishap != MISHAP_WITHDRAWN)
-            note_failure(task, run->node->id);
+            note_failure(task, run->node->name);
     }
     run_free(scheduler, run);
     return task ? judge(scheduler, task) : VERDICT_NOTHING;
@@ -328,6 +328,8 @@ static struct run *place_queued(struct scheduler *scheduler)
     for (size_t lane; !chosen && (lane = best_lane(scheduler, &passed)) < LANES;) {
         struct task *task = queue_head(&scheduler->queue, lane);
         queue_pull(&scheduler->queue, task);
+        if (scheduler->revise && !task->expected)
+            scheduler->revise(scheduler, task);
         struct node *node = pool_choose(&scheduler->pool, task);
         if (node) {
             struct run *run = run_new(scheduler, task, node);

@@ -23,6 +23,12 @@ enum {
 };
 
 struct scheduler {
+    /*
+     * May be NULL. Room is about to be sought for a queued task that is not expected: the last
+     * moment to raise its memory and to set its patience, with task_revise().
+     */
+    void (*revise)(struct scheduler *scheduler, struct task *task);
+
     struct queue queue;
     struct pool pool;
     uint64_t now_ms;

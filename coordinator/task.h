@@ -58,6 +58,7 @@ struct node {
     unsigned slots;
     uint64_t memory;
     uint64_t id;         /* not 0 */
+    uint64_t name;       /* not 0; the same when it leaves and joins again */
     enum standing given; /* later through scheduler_set_standing() */
     struct health health;
 
@@ -96,8 +97,8 @@ struct task {
 
     enum task_state state;
     uint8_t failures, kills;
-    uint64_t failed_on[TASK_ATTEMPTS - 1];
-    struct run *runs[2]; /* the second only beside a first that is late */
+    uint64_t failed_on[TASK_ATTEMPTS - 1]; /* names of nodes */
+    struct run *runs[2];                   /* the second only beside a first that is late */
     struct share *share;
     struct heap_item item;
 };
@@ -105,6 +106,13 @@ struct task {
 static inline unsigned task_kind(const struct task *task)
 {
     return 2 * task->cpu + (task->rooted || task->untrusted);
+}
+
+/* Its memory never sinks, since a kill may have raised it. */
+static inline void task_revise(struct task *task, uint64_t memory, uint64_t patience_ms)
+{
+    task->memory = memory > task->memory ? memory : task->memory;
+    task->patience_ms = patience_ms;
 }
 
 enum run_timing {

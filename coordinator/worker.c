@@ -196,6 +196,13 @@ static bool check_not_removed(const struct coordinator *co, const char *name, st
     return error_hint(err, "let it in again with `farmctl workers resume %s`", name);
 }
 
+static uint64_t number_of(const char *name)
+{
+    struct digest digest = digest_of(name, strlen(name));
+    digest.hex[16] = '\0';
+    return strtoull(digest.hex, NULL, 16) | 1;
+}
+
 void handle_join(void *context, struct call *call, const void *request)
 {
     struct coordinator *co = context;
@@ -215,6 +222,7 @@ void handle_join(void *context, struct call *call, const void *request)
         .node = {cpu, hello->sandboxed, hello->slots, hello->memory_bytes},
     };
     worker->node.id = worker->id;
+    worker->node.name = number_of(hello->name);
     worker->node.health = roster_take_health(&co->roster, hello->name);
     list_append(&co->workers, &worker->link);
     map_put(&co->workers_by_id, id_key(worker->id).text, worker);

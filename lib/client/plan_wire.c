@@ -106,6 +106,7 @@ static Farm__Step *new_step(struct plan_wire *wire, const struct step *step)
     message->platform = new_platform(wire, step);
     message->cost_ms = step->cost_ms;
     message->memory_bytes = step->memory_bytes;
+    message->memory_per_link_byte = step->memory_per_link_byte;
     message->links = new_list(wire, step->link_count);
     message->n_links = step->link_count;
     for (size_t i = 0; i < step->link_count; i++) {

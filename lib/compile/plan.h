@@ -40,6 +40,7 @@ struct step {
     struct step_link *links;
     size_t link_count;
     uint64_t cost_ms, memory_bytes;
+    uint64_t memory_per_link_byte; /* raises `memory_bytes` once the links are made */
     struct step_result result;
 };
 

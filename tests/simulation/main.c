@@ -1,5 +1,8 @@
 /* `simulation [COUNT [FIRST]]` runs that many seeds. FARM_TEST_SEEDS also sets the count. */
 #include <inttypes.h>
+#include <signal.h>
+#include <sys/time.h>
+#include <unistd.h>
 
 #include "lib/base/str.h"
 #include "tests/simulation/rules.h"
@@ -7,14 +10,39 @@
 enum {
     DEFAULT_SEEDS = 300,
     TIME_LIMIT_MS = 24 * 3600 * 1000,
+    CPU_SECONDS_PER_SEED = 20, /* one takes a thousandth of a second */
 };
 
 struct tally {
     uint64_t faults, done, given_up, twins, kills;
 };
 
+static char last_words[100];
+
+static void on_fatal_signal(int number)
+{
+    const char *rule = number == SIGVTALRM ? "every decision ends\n" : "nothing crashes\n";
+    if (write(STDERR_FILENO, last_words, strlen(last_words)) > 0 &&
+        write(STDERR_FILENO, rule, strlen(rule)) > 0)
+        raise(number);
+    _exit(1);
+}
+
+/* So that a crash or an endless loop names its seed too. */
+static void watch_seed(uint64_t seed)
+{
+    static const int SIGNALS[] = {SIGSEGV, SIGBUS, SIGFPE, SIGABRT, SIGVTALRM};
+    snprintf(last_words, sizeof(last_words), "seed %" PRIu64 " breaks the rule: ", seed);
+    struct sigaction action = {.sa_handler = on_fatal_signal,
+                               .sa_flags = SA_RESETHAND | SA_NODEFER};
+    for (size_t i = 0; i < COUNT_OF(SIGNALS); i++)
+        sigaction(SIGNALS[i], &action, NULL);
+    setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_sec = CPU_SECONDS_PER_SEED}, NULL);
+}
+
 static void run_seed(uint64_t seed, struct tally *tally)
 {
+    watch_seed(seed);
     AUTO(scenario) scenario;
     scenario_init(&scenario, seed);
     struct world *world = &scenario.world;

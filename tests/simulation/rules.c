@@ -58,7 +58,7 @@ static uint64_t room_due(const struct world *world, const struct sim_step *step)
 static bool has_failed(const struct sim_worker *worker, const struct sim_step *step)
 {
     for (size_t i = 0; i < step->task.failures && i < COUNT_OF(step->task.failed_on); i++)
-        if (step->task.failed_on[i] == worker->node.id)
+        if (step->task.failed_on[i] == worker->node.name)
             return true;
     return false;
 }

@@ -59,6 +59,14 @@ static void make_ready(struct world *world, struct sim_step *step)
     world_plan(world, &step->event, SIM_LOOKUP_MS, on_looked_up);
 }
 
+static void revise(struct scheduler *scheduler, struct task *task)
+{
+    struct estimate estimate =
+        estimates_get(&CONTAINER_OF(scheduler, struct world, scheduler)->estimates,
+                      &CONTAINER_OF(task, struct sim_step, task)->subject);
+    task_revise(task, estimate.cost.bytes, estimate.patience_ms);
+}
+
 static void on_answer(struct world *world, struct event *event);
 
 static void revoke(struct world *world, struct sim_run *run)
@@ -253,6 +261,7 @@ void world_join(struct world *world, struct sim_worker *worker)
 {
     worker->present = true;
     worker->node.id = ++world->serial;
+    worker->node.name = 1 + (uint64_t)(worker - world->workers);
     scheduler_add_node(&world->scheduler, &worker->node);
 }
 
@@ -289,6 +298,7 @@ static struct event *next_event(const struct world *world)
 /* As in the coordinator, decisions come after all that happens at one moment. */
 bool world_run(struct world *world, uint64_t limit_ms)
 {
+    world->scheduler.revise = revise;
     world_plan(world, &world->tick, SIM_TICK_MS, on_tick);
     while (!is_over(world) && world->now_ms < limit_ms) {
         world->now_ms = next_event(world)->time_ms;

@@ -119,7 +119,7 @@ static void a_worker_that_keeps_failing_is_set_aside_also_when_it_joins_again(vo
 {
     struct fixture *f = *state;
     struct build build = open_build(f);
-    AUTO(actor) good = join(f, 1);
+    AUTO(actor) good = join_as(f, "good", 1);
     AUTO(actor) bad = join(f, 8);
     static const char *const NAMES[] = {"a", "b", "c", "d"};
     for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
@@ -138,6 +138,64 @@ static void a_worker_that_keeps_failing_is_set_aside_also_when_it_joins_again(vo
         cancel_sleep(NULL, 5);
     bad = join(f, 8);
     assert_worker(f, 1, "state", "set aside");
+    finish_build(f, &build);
+}
+
+static void a_worker_that_joins_again_does_not_get_the_step_that_it_left(void **state)
+{
+    struct fixture *f = *state;
+    struct build build = open_build(f);
+    AUTO(actor) other = join_as(f, "other", 1);
+    AUTO(sent) first = send_step(f, &build, "first");
+    struct duty busy = take_step(f, &other, "first");
+    AUTO(actor) crashing = join(f, 1);
+    AUTO(sent) fatal = send_step(f, &build, "fatal");
+    take_step(f, &crashing, "fatal");
+    actor_release(&crashing);
+    while (count_workers(f) > 1)
+        cancel_sleep(NULL, 5);
+    crashing = join(f, 2);
+    assert_ok(f, complete(f, busy, 0, "first"));
+    run_step(f, &other, "fatal");
+    finish_build(f, &build);
+}
+
+static void a_step_gets_room_by_the_size_of_its_links(void **state)
+{
+    struct fixture *f = *state;
+    struct build build = open_build(f);
+    AUTO(actor) worker = join(f, 1);
+    AUTO(sent) chain = {0};
+    add_step(&chain, "first", 1, false);
+    add_step(&chain, "large", 1, true)->memory_per_link_byte = GIB;
+    add_step(&chain, "small", 1, true)->memory_per_link_byte = 1;
+    add_step(&chain, "absurd", 1, true)->memory_per_link_byte = 1ULL << 63;
+    send_plan(f, &build, &chain);
+    static const struct {
+        const char *name;
+        uint64_t room;
+    } STEPS[] = {{"first", GIB}, {"large", 6 * GIB}, {"small", GIB}, {"absurd", 16 * GIB}};
+    for (size_t i = 0; i < COUNT_OF(STEPS); i++) {
+        struct duty duty = take_step(f, &worker, STEPS[i].name);
+        assert_int_equal(duty.memory_bytes, STEPS[i].room);
+        assert_ok(f, complete(f, duty, 0, "6bytes"));
+    }
+    finish_build(f, &build);
+}
+
+static void a_queued_step_learns_from_one_that_ends_before_it(void **state)
+{
+    struct fixture *f = *state;
+    struct build build = open_build(f);
+    AUTO(sent) one = send_step(f, &build, "tool");
+    AUTO(sent) other = {.plan.source = xstrdup("other.cu")};
+    strvec_push(&add_step(&other, "tool", 1, false)->argv, "other.cu");
+    send_plan(f, &build, &other);
+    AUTO(actor) worker = join(f, 1);
+    report(f, take_step(f, &worker, "tool"), 5 * GIB, NULL);
+    struct duty duty = take_step(f, &worker, "tool");
+    assert_int_equal(duty.memory_bytes, 5 * GIB);
+    report(f, duty, 5 * GIB, NULL);
     finish_build(f, &build);
 }
 
@@ -168,6 +226,9 @@ int main(void)
         TEST(what_a_step_took_is_known_after_a_restart),
         TEST(a_small_build_does_not_wait_behind_a_large_one),
         TEST(a_step_follows_its_input),
+        TEST(a_step_gets_room_by_the_size_of_its_links),
+        TEST(a_queued_step_learns_from_one_that_ends_before_it),
+        TEST(a_worker_that_joins_again_does_not_get_the_step_that_it_left),
         TEST(a_tools_error_clears_no_fault),
         TEST(a_worker_that_keeps_failing_is_set_aside_also_when_it_joins_again),
         TEST(of_a_doubled_step_only_the_first_result_commits),

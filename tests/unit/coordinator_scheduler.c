@@ -21,7 +21,7 @@ static void world_release(struct world *w)
 
 static struct node *add_node(struct world *w, struct node node)
 {
-    node.id = w->node_count + 1;
+    node.id = node.name = w->node_count + 1;
     w->nodes[w->node_count] = node;
     scheduler_add_node(&w->scheduler, &w->nodes[w->node_count]);
     return &w->nodes[w->node_count++];

@@ -3,9 +3,13 @@ time with the least that any scheduler could take: the longest chain, or the wor
 
 The recorded builds are repeated until the work is some multiple of the longest chain on every core.
 The copies are either one large build, or each a build of its own that gets a fair share.
+
+Steps cannot be split, so that least time may be out of reach. The reference shows how near one gets
+by knowing every time in advance: it starts the longest remaining chain first, whatever its build.
 """
 
 import argparse
+import heapq
 import json
 import math
 import subprocess
@@ -18,6 +22,15 @@ from packages import ROOT, BenchError
 
 Step = dict[str, Any]
 LOADS = (0.5, 1, 2, 4)
+COLUMNS = (
+    "Steps",
+    "Work / cores",
+    "Reference",
+    "One build, guessed",
+    "learned",
+    "Many, guessed",
+    "learned",
+)
 RECORDED = ROOT / "bench/steps"
 
 
@@ -60,6 +73,39 @@ def longest_chain(steps: list[Step]) -> int:
     return max(ends)
 
 
+def reference(recordings: list[list[Step]], rounds: int, cores: int) -> int:
+    """List scheduling of `rounds` copies with the true times. Memory and transfers are free."""
+    steps = [step for recording in recordings for step in recording]
+    dependents: list[list[int]] = []
+    for recording in recordings:
+        first = len(dependents)
+        dependents += [[] for _ in recording]
+        for position, step in enumerate(recording, first):
+            for link in step["links"]:
+                dependents[first + link].append(position)
+    chains = [0] * len(steps)
+    for i in reversed(range(len(steps))):
+        chains[i] = steps[i]["wall_ms"] + max((chains[j] for j in dependents[i]), default=0)
+
+    missing = [[len(step["links"]) for step in steps] for _ in range(rounds)]
+    firsts = [i for i, step in enumerate(steps) if not step["links"]]
+    ready = sorted((-chains[i], copy, i) for copy in range(rounds) for i in firsts)
+    running: list[tuple[int, int, int]] = []
+    now = 0
+    while ready or running:
+        while ready and len(running) < cores:
+            _, copy, i = heapq.heappop(ready)
+            heapq.heappush(running, (now + steps[i]["wall_ms"], copy, i))
+        now = running[0][0]
+        while running and running[0][0] == now:
+            _, copy, i = heapq.heappop(running)
+            for j in dependents[i]:
+                missing[copy][j] -= 1
+                if not missing[copy][j]:
+                    heapq.heappush(ready, (-chains[j], copy, j))
+    return now
+
+
 def simulate(options: argparse.Namespace, farm: dict[str, Any], steps: int) -> int:
     done = subprocess.run(
         [options.programs / "bench-replay"],
@@ -83,13 +129,13 @@ def run(options: argparse.Namespace, _scratch: Path) -> int:
     farm = {"workers": options.workers, "slots": options.cores, "memory_bytes": options.cores << 32}
     print(f"{options.workers:,} workers of {options.cores} cores.")
     print(f"The longest chain is {chain / 1000:.1f} s.\n")
-    print("| Steps | Work / cores | One build, guessed | learned | Many, guessed | learned |")
-    print("| ---: | ---: | ---: | ---: | ---: | ---: |")
+    print(f"| {' | '.join(COLUMNS)} |\n|{' ---: |' * len(COLUMNS)}")
     for load in LOADS:
         rounds = math.ceil(load * chain * cores / work)
         steps, copies = rounds * sum(map(len, recordings)), rounds * len(recordings)
         least = max(chain, rounds * work / cores)
         cells = [f"{steps:,}", f"{rounds * work / cores / 1000:.1f} s"]
+        cells.append(f"{reference(recordings, rounds, cores) / least - 1:+.1%}")
         for builds in (1, copies):
             for learned in (False, True):
                 case = {"recordings": recordings, "copies": copies, "builds": builds}

@@ -88,7 +88,7 @@ struct estimate estimates_get(const struct estimates *estimates, const struct su
         cost.bytes = peak + peak / 8 + MEMORY_SLACK;
     }
     uint64_t patience_ms = cost.ms * (known ? LEARNED_PATIENCE : GUESSED_PATIENCE);
-    return (struct estimate){cost, most_of(patience_ms, LEAST_PATIENCE_MS)};
+    return (struct estimate){cost, most_of(patience_ms, LEAST_PATIENCE_MS), known};
 }
 
 static void tell(struct estimates *estimates, const char *key)

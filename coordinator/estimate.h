@@ -27,6 +27,7 @@ struct subject {
 struct estimate {
     struct cost cost;
     uint64_t patience_ms; /* see struct task */
+    bool known;           /* this very step has run before */
 };
 
 /* About one step, or as fading sums, about all steps of one tool. */

@@ -1,42 +1,8 @@
-#include "coordinator/plan.h"
-
 #include "coordinator/action.h"
-#include "coordinator/job.h"
 #include "coordinator/message.h"
+#include "coordinator/plan_private.h"
 #include "coordinator/work.h"
 #include "lib/base/str.h"
-
-enum step_state {
-    STEP_BLOCKED, /* by its links */
-    STEP_GRAFTING,
-    STEP_WAITING, /* for its job */
-    STEP_OVER,    /* ended or dropped */
-};
-
-struct step {
-    struct plan *plan;
-    enum step_state state;
-    struct waiter waiter;
-    struct estimate estimate;
-    struct graft *graft; /* while it is grafting */
-    size_t unknown_links;
-    size_t *dependents, dependent_count; /* one for each link to this step */
-    Farm__StepResult *result;            /* only if it has dependents, until the reply */
-    ProtobufCBinaryData packed_result;   /* otherwise, which takes a third of the room */
-};
-
-struct plan {
-    struct coordinator *co;
-    struct build *build; /* NULL once it is over; then it only waits for its grafts */
-    struct call *call;
-    const Farm__Plan *request;
-    uint64_t arrived_ms;
-    struct step *steps;
-    size_t end;  /* the steps from here on were dropped */
-    size_t open; /* how many are not over */
-    size_t grafts;
-    struct error *failure;
-};
 
 struct graft {
     struct work work;
@@ -50,12 +16,6 @@ struct graft {
 static const Farm__Step *message_of(const struct step *step)
 {
     return step->waiter.plan->steps[step->waiter.index];
-}
-
-static void estimate_step(struct step *step)
-{
-    struct subject subject = waiter_subject(&step->waiter);
-    step->estimate = estimates_get(&step->plan->co->history.estimates, &subject);
 }
 
 static void close_step(struct step *step)
@@ -243,7 +203,7 @@ static void start_step(struct step *step)
     }
     for (size_t i = 0; i < links.count; i++)
         step->waiter.link_bytes += links.entries[i].digest.size;
-    estimate_step(step);
+    step->waiter.rank.chain_ms = pace_apply(step->pace, step->waiter.rank.chain_ms);
     step->state = STEP_GRAFTING;
     struct graft *graft = step->graft = NEW(struct graft);
     *graft = (struct graft){.step = step, .task = task_of(step), .links = links};
@@ -281,6 +241,8 @@ static void on_step_ended(struct waiter *waiter, const Farm__StepResult *result,
     }
     for (size_t i = 0; i < step->dependent_count; i++) {
         struct step *dependent = &plan->steps[step->dependents[i]];
+        if (result)
+            pace_follow(&dependent->pace, step->pace, step->estimate.cost.ms, result->wall_ms);
         if (--dependent->unknown_links == 0 && dependent->state == STEP_BLOCKED)
             start_step(dependent);
     }
@@ -293,7 +255,7 @@ static void link_steps(struct plan *plan)
     for (size_t i = plan->end; i--;) {
         const Farm__Step *message = plan->request->steps[i];
         uint64_t *chain_ms = &plan->steps[i].waiter.rank.chain_ms;
-        *chain_ms += plan->steps[i].estimate.cost.ms;
+        *chain_ms += chain_share(&plan->steps[i].estimate, plan->steps[i].dependent_count > 0);
         for (size_t j = 0; j < message->n_links; j++) {
             struct step *earlier = &plan->steps[message->links[j]->step];
             *ARRAY_PUSH(earlier->dependents, earlier->dependent_count) = i;
@@ -326,7 +288,8 @@ static struct plan *plan_new(struct build *build, struct call *call, const Farm_
             .waiter = {build, request, i, rank, on_step_ended, action_task(request->steps[i]).cpu},
             .unknown_links = request->steps[i]->n_links,
         };
-        estimate_step(&plan->steps[i]);
+        struct subject subject = waiter_subject(&plan->steps[i].waiter);
+        plan->steps[i].estimate = estimates_get(&co->history.estimates, &subject);
     }
     link_steps(plan);
     map_put(&build->plans, key.text, plan);
@@ -387,32 +350,4 @@ void plans_cancel(struct build *build)
     MAP_EACH (entry, &plans)
         on_cancelled(entry->value);
     map_release(&plans);
-}
-
-static bool explain_wait(const struct plan *plan)
-{
-    for (size_t i = 0; i < plan->end; i++) {
-        const struct task *task = job_stranded_task(&plan->steps[i].waiter);
-        if (!task)
-            continue;
-        AUTO_FREE char *text = str_format(
-            "waiting for an %s worker%s: none in the farm can run this build's steps",
-            cpu_name(task->cpu), task->rooted || task->untrusted ? " with a sandbox" : "");
-        build_notice(plan->build, text);
-        return true;
-    }
-    return false;
-}
-
-void plans_explain_waits(struct coordinator *co)
-{
-    if (!scheduler_has_stranded(&co->scheduler))
-        return;
-    LIST_EACH (build, &co->builds, struct build, link) {
-        MAP_EACH (entry, &build->plans) {
-            const struct plan *plan = entry->value;
-            if (uv_now(&co->loop) - plan->arrived_ms >= PATIENCE_MS && explain_wait(plan))
-                break;
-        }
-    }
 }

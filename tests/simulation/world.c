@@ -55,6 +55,7 @@ static void make_ready(struct world *world, struct sim_step *step)
 {
     step->state = SIM_READY;
     step->task.expected = true;
+    step->task.rank.chain_ms = pace_apply(step->pace, step->task.rank.chain_ms);
     scheduler_add(&world->scheduler, &step->task);
     world_plan(world, &step->event, SIM_LOOKUP_MS, on_looked_up);
 }
@@ -128,6 +129,7 @@ static void on_committed(struct world *world, struct event *event)
     for (size_t i = 0; i < step->dependent_count; i++) {
         struct sim_step *dependent = &step->build->steps[step->dependents[i]];
         dependent->task.maker = step->task.runs[0] ? step->task.runs[0]->node->id : 0;
+        pace_follow(&dependent->pace, step->pace, step->expected_ms, step->took_ms);
         if (--dependent->unknown_links == 0)
             make_ready(world, dependent);
     }
@@ -176,9 +178,10 @@ static void deliver(struct world *world, struct sim_run *run)
         if (twin)
             revoke(world, twin->owner);
         bool sound = run->worker->ailment != SIM_GARBLED;
+        step->took_ms = world->now_ms - run->started_ms;
         if (sound)
             estimates_learn(&world->estimates, &step->subject,
-                            (struct cost){world->now_ms - run->started_ms, step->actual.bytes});
+                            (struct cost){step->took_ms, step->actual.bytes});
         world_plan(world, &step->event, SIM_COMMIT_MS, sound ? on_committed : on_rejected);
     }
     run_free(world, run);
@@ -237,7 +240,8 @@ static void on_submitted(struct world *world, struct event *event)
         struct estimate estimate = estimates_get(&world->estimates, &step->subject);
         step->task.memory = estimate.cost.bytes;
         step->task.patience_ms = estimate.patience_ms;
-        step->task.rank.chain_ms += estimate.cost.ms;
+        step->expected_ms = estimate.cost.ms;
+        step->task.rank.chain_ms += chain_share(&estimate, step->dependent_count > 0);
         for (size_t j = 0; j < step->link_count; j++) {
             struct sim_step *earlier = &build->steps[step->links[j]];
             *ARRAY_PUSH(earlier->dependents, earlier->dependent_count) = i;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "coordinator/estimate.h"
+#include "coordinator/chain.h"
 #include "coordinator/scheduler.h"
 
 enum {
@@ -41,6 +41,8 @@ struct sim_step {
     struct sim_build *build;
     enum sim_state state;
     struct task task;
+    struct pace pace;
+    uint64_t expected_ms, took_ms;
     size_t *dependents, dependent_count, unknown_links;
     struct event event;
     unsigned commits, mishaps, starts;

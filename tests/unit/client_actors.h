@@ -138,6 +138,7 @@ static inline void *fetch_message(struct fixture *f, const Reapi__Digest *name,
 struct duty {
     uint64_t worker, lease, memory_bytes;
     struct digest action;
+    uint64_t wall_ms; /* what its answer will say */
 };
 
 /* The worker's next order must be to run the step of this name. */
@@ -169,6 +170,7 @@ static inline bool answer(struct fixture *f, struct duty duty, int status,
     Farm__StepCompletion completion = FARM__STEP_COMPLETION__INIT;
     completion.worker = duty.worker;
     completion.lease = duty.lease;
+    completion.wall_ms = duty.wall_ms;
     completion.killed = !output;
     completion.result = output ? &result : NULL;
     return tell(f, f->sender, "CompleteStep", &completion.base);

@@ -199,6 +199,24 @@ static void a_queued_step_learns_from_one_that_ends_before_it(void **state)
     finish_build(f, &build);
 }
 
+static void a_chain_that_was_guessed_too_short_gains_rank(void **state)
+{
+    struct fixture *f = *state;
+    struct build build = open_build(f);
+    AUTO(sent) sent = {0};
+    add_step(&sent, "alone", 300, false);
+    add_step(&sent, "first", 150, false);
+    add_step(&sent, "second", 100, true);
+    send_plan(f, &build, &sent);
+    AUTO(actor) worker = join(f, 1);
+    struct duty duty = take_step(f, &worker, "first");
+    duty.wall_ms = 1500;
+    assert_ok(f, complete(f, duty, 0, "first"));
+    run_step(f, &worker, "second");
+    run_step(f, &worker, "alone");
+    finish_build(f, &build);
+}
+
 /* It waits the 10 s after which a step is late. */
 static void of_a_doubled_step_only_the_first_result_commits(void **state)
 {
@@ -226,6 +244,7 @@ int main(void)
         TEST(what_a_step_took_is_known_after_a_restart),
         TEST(a_small_build_does_not_wait_behind_a_large_one),
         TEST(a_step_follows_its_input),
+        TEST(a_chain_that_was_guessed_too_short_gains_rank),
         TEST(a_step_gets_room_by_the_size_of_its_links),
         TEST(a_queued_step_learns_from_one_that_ends_before_it),
         TEST(a_worker_that_joins_again_does_not_get_the_step_that_it_left),

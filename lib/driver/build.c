@@ -13,7 +13,8 @@ static json_t *describe_environment(const struct build_job *job)
     return json_pack("{ssss?ss?sosssbsoss*}", "python", job->interpreter.version, "torch",
                      lock_torch(job->lock, "version"), "cuda", job->toolkit.version, "arch",
                      json_strings(&job->spec->arch), "lock", lock.hex, "reproducible",
-                     job->options->sandboxed, "presets", presets_describe(job), "rust", job->host.rust.release);
+                     job->options->sandboxed, "presets", presets_describe(job), "rust",
+                     job->host.rust.release);
 }
 
 static bool run_job(struct build_job *job, struct build_product *product, struct error *err)

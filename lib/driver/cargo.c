@@ -48,7 +48,8 @@ bool cargo_find(struct build_job *job, struct error *err)
     if (!cancel_check(job->options->cancel, err))
         return false;
     crates_no_cargo(spec->name, spec->without_cargo, err);
-    return error_cause(err, "the worker has no Rust on its PATH that runs: %s", error_line(&why).text);
+    return error_cause(err, "the worker has no Rust on its PATH that runs: %s",
+                       error_line(&why).text);
 }
 
 static void set_default(struct strvec *env, const char *name, const char *value)

@@ -30,7 +30,8 @@ static void fetch_release(struct fetch *fetch)
 
 bool crates_no_cargo(const char *name, const char *profile, struct error *err)
 {
-    AUTO_FREE char *instead = profile ? str_format("`--profile %s` needs none; or ", profile) : NULL;
+    AUTO_FREE char *instead =
+        profile ? str_format("`--profile %s` needs none; or ", profile) : NULL;
     error_set(err, ERROR_INVALID, "%s has Rust parts, which need cargo", name);
     return error_hint(err, "%sinstall Rust, with rustup or as conda-forge's `rust`", instead ?: "");
 }
@@ -166,7 +167,8 @@ static bool write_settings(const struct fetch *fetch, const char *printed, const
 static bool vendor(void *context, const char *dir, const char *scratch, struct error *err)
 {
     const struct fetch *fetch = context;
-    if (!crates_check_cargo(fetch->options->name, NULL, err) || !write_skeleton(fetch, scratch, err))
+    if (!crates_check_cargo(fetch->options->name, NULL, err) ||
+        !write_skeleton(fetch, scratch, err))
         return false;
     AUTO(process) cargo = {.cwd = NEUTRAL_DIR, .cancel = fetch->options->shelf->cancel};
     STRVEC_PUSH(&cargo.argv, "cargo", "vendor", "--locked", "--respect-source-config",
@@ -227,8 +229,9 @@ bool crates_add(const struct crates_options *options, struct strvec *folders, st
             return false;
     for (size_t i = 0; folders->count && i < tree->count; i++)
         if (path_within(tree->entries[i].path, CRATES_DIR))
-            return error_set(err, ERROR_INVALID, "the source holds " CRATES_DIR
-                                                 ", where its crates must go; rename that");
+            return error_set(err, ERROR_INVALID,
+                             "the source holds " CRATES_DIR
+                             ", where its crates must go; rename that");
     return !strstr(strbuf_str(&fetch.locks), "\nsource = ") ||
            crates_are_vendored(&fetch.source, options->project) || add_fetched(&fetch, tree, err);
 }

@@ -22,8 +22,11 @@ struct sample {
 static void expect(const struct sample *samples, size_t count)
 {
     for (const struct sample *sample = samples; sample < samples + count; sample++) {
-        struct evidence evidence = {.name = "p", .cuda = "13.0", .output = sample->output,
-                                    .status = 1, .compile = sample->compile};
+        struct evidence evidence = {.name = "p",
+                                    .cuda = "13.0",
+                                    .output = sample->output,
+                                    .status = 1,
+                                    .compile = sample->compile};
         struct error err;
         diagnose(&evidence, &err);
         if (!str_starts(err.cause, sample->cause) || !err.hint[0])
@@ -68,7 +71,8 @@ static void downloads(void **state)
 {
     (void)state;
     static const struct sample samples[] = {
-        {"CMake Error at d-populate.cmake:170 (message):\n  Each download failed!\n", NULL, NETWORK},
+        {"CMake Error at d-populate.cmake:170 (message):\n  Each download failed!\n", NULL,
+         NETWORK},
         {"WARNING: Retrying after connection broken by 'NewConnectionError(': Failed to establish "
          "a new connection: [Errno -3]')': /simple/x/\nERROR: No matching distribution found for x",
          NULL, NETWORK},

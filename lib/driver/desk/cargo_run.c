@@ -21,7 +21,8 @@ static const char *const INTERMEDIATES[] = {"*/" PRIVATE, "*/*/" PRIVATE, "*/bui
 
 /* cargo's locks and records of use, in CARGO_HOME. */
 static const char *const BOOKKEEPING[] = {".package-cache", ".package-cache-mutate",
-                                          ".global-cache", ".global-cache-journal", "registry/CACHEDIR.TAG"};
+                                          ".global-cache", ".global-cache-journal",
+                                          "registry/CACHEDIR.TAG"};
 
 struct run {
     struct compile *compile;

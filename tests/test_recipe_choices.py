@@ -111,7 +111,7 @@ def test_wheel_with_parts_left_out_says_so(user):
 
     report, said = submit(user, "mine", "--profile", "core-only", "--label", "fork")
     assert report["cached"] and "left out  flash attention, Rust" in said
-    ctl(user, "publish", "--build", report["id"], "site")
+    ctl(user, "publish", report["id"], "site")
     (manifest,) = (json.loads(p.read_text()) for p in (user.folder / "site").rglob("manifest.json"))
     assert manifest["settings"]["profile"] == "Core_Only"
     assert manifest["settings"]["omits"] == ["flash attention", "Rust"]

@@ -78,7 +78,9 @@ bool cargo_furnish(const struct workspace *workspace, struct error *err)
     AUTO_FREE char *home = path_join(workspace->dir, HOME_NAME);
     /* A symlink would have any folder of the worker's mounted. */
     struct stat st;
-    if (lstat(crates, &st) != 0 || !S_ISDIR(st.st_mode))
-        return dir_make(home, err);
-    return rename(crates, home) == 0 || error_errno(err, "making %s", home);
+    if (lstat(crates, &st) == 0 && S_ISDIR(st.st_mode) && rename(crates, home) != 0)
+        return error_errno(err, "making %s", home);
+    /* Or else cargo makes it, which counts as a write outside its target folder. */
+    AUTO_FREE char *registry = path_join(home, "registry");
+    return dir_make(registry, err);
 }

@@ -188,3 +188,10 @@ def test_spread(farm):
     done = run_mode(farm, "spread", *options, "--workers=2", "--cores=1")
     assert "| 2 of 1, TLS | " in done.stdout and "The wheels are equal" in done.stdout
     assert "need more than" in run_mode(farm, "spread", *options, "--cores=9999", status=1).stderr
+
+
+@slow
+def test_vllm(farm):
+    table = run_mode(farm, "vllm", "--sample", "--like", sys.executable, "--out", farm.work).stdout
+    assert all(f"\n| {case} | " in table for case in ("cold", "again", "one kernel line"))
+    assert ".cu; the rest took " in table

@@ -62,7 +62,11 @@ READER = {
     [
         ({"kernel.cu": "// edited\n", "linked/other": ""}, CACHED, "a b - c 1 -"),
         ({"rust/src/main.rs": says('"new"')}, RAN, "new"),
-        ({"rust/Cargo.lock": LOCK.replace("version = 3", "# Another.\nversion = 3")}, RAN, "a b - c 1 -"),
+        (
+            {"rust/Cargo.lock": LOCK.replace("version = 3", "# Another.\nversion = 3")},
+            RAN,
+            "a b - c 1 -",
+        ),
         ({"included": "A"}, RAN, "A b - c 1 -"),
         ({"read": "B"}, RAN, "a B - c 1 -"),
         ({"absent": "here"}, RAN, "a b here c 1 -"),
@@ -235,7 +239,9 @@ def test_a_source_with_crates_of_its_own_fetches_none(shared_farm, dependent):
     needs = '[dependencies]\nopen = "1"\n'
     settings = 'source.crates-io.replace-with = "own"\nsource.own.directory = "own"\n'
     files = {"rust/Cargo.toml": manifest("app", needs), "rust/src/main.rs": says("open::VALUE")}
-    cargo(write_files(folder, files) / "rust", "vendor", "--respect-source-config", "../own", env=env)
+    cargo(
+        write_files(folder, files) / "rust", "vendor", "--respect-source-config", "../own", env=env
+    )
     write_files(folder, {".cargo/config.toml": settings})
     mirror.files.clear()
     shutil.rmtree(env["CARGO_HOME"] / "registry")

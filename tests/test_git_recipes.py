@@ -1,5 +1,6 @@
 """The shipped recipes whose sources are only in git, on local repositories of the same shape."""
 
+import json
 import re
 import shutil
 
@@ -107,3 +108,17 @@ def test_torchaudio_is_told_its_version_and_to_build_kernels(user):
     (echo,) = submit(user, "torchaudio-2.11.0", project("audio", setup)).values()
     assert echo["files"]["flags"] == "2.11.0 1"
     assert echo["packages"]["torch"] == "2.11.0"
+
+
+@pytest.mark.parametrize("missing", ["git host", "cargo"])
+def test_whole_vllm_points_to_core_before_any_download(user, missing):
+    """The farm's proxy for HTTPS is a closed port."""
+    cargo = write_files(
+        user.folder / "bin", {"cargo": f"#!/bin/sh\nexit {int(missing == 'cargo')}"}
+    )
+    (cargo / "cargo").chmod(0o755)
+    env = user.env | {"PATH": f"{cargo}:{user.farm.env['PATH']}"}
+    done = user.farm.ctl("submit", "vllm-0.24.0", "--json", cwd=user.folder, env=env, check=False)
+    error = json.loads(done.stdout)["error"]
+    assert missing in error["message"] and "`--profile core`" in error["hint"]
+    assert user.index.requests == []

@@ -137,7 +137,9 @@ static void keep_something(struct choice *choice)
         if (is_known(choice, t) && (!oldest || t->code.number < oldest->code.number))
             oldest = t;
     for (struct target *t = choice->targets; t < end; t++)
-        t->keep = !oldest || t == oldest || (choice->linked && is_known(choice, t));
+        t->keep = !oldest || (choice->linked && is_known(choice, t));
+    if (oldest)
+        oldest->keep = true;
 }
 
 void targets_choose(struct target *targets, size_t count, const struct target_wish *wish,

@@ -81,11 +81,10 @@ def check_ragged(device: str, dtype: torch.dtype, size: int, options: Options) -
     compare(actual, given, torch.cat([reference(*part, options) for part in parts]), plain)
 
 
-@torch.no_grad()
 def check_cache(device: str, dtype: torch.dtype, size: int, options: Options) -> None:
     """Appends to a cache, with the kernels that split the keys among blocks."""
     old, end = 520, 523
-    q, k, v = draw(dtype, size, [BATCH, end - old], [BATCH, 640])
+    q, k, v = (part.detach() for part in draw(dtype, size, [BATCH, end - old], [BATCH, 640]))
     new = [tensor[:, old:end].to(device, dtype).contiguous() for tensor in (k, v)]
     caches = [tensor.to(device, dtype) for tensor in (k, v)]
     for cache in caches:

@@ -144,7 +144,7 @@ static void no_requested_gpu_loses_the_code_that_it_would_run(void **state)
             assert_true(target_name_parse(draw.rows[i]->code, &draw.targets[i].code));
         }
         AUTO(strvec) arch = {0};
-        size_t requests[3];
+        size_t requests[3] = {0};
         bool exact = true;
         for (size_t i = 0, count = 1 + rand_r(&seed) % COUNT_OF(requests); i < count; i++) {
             requests[i] = rand_r(&seed) % COUNT_OF(REQUESTS);

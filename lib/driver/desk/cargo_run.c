@@ -209,7 +209,7 @@ static bool collect(struct run *run, const char *name, struct error *err)
     AUTO_FREE char *path = path_join(run->own_target, name);
     AUTO_FREE char *found = observed_follow(&ways, &view, path, &(struct error){0});
     const struct finding *finding = found ? observed_get(&ways, found) : NULL;
-    if (!finding_exists(finding))
+    if (!finding || !finding_exists(finding))
         return true;
     AUTO_FREE char *real = view_real_path(&view, found);
     if (finding_is_file(finding)) {

@@ -10,7 +10,7 @@ import sys
 import pytest
 from native_project import empty_python, site_of
 
-from harness import BIN, ROOT, TIMEOUT, needs_nvcc, write_files
+from harness import BIN, ROOT, TIMEOUT, needs_nvcc, slow, write_files
 
 NEEDED = ("pip", "setuptools")
 pytestmark = [
@@ -50,6 +50,7 @@ def compiled(results):
     return {key: r["tally"]["total"] - r["tally"]["cached"] for key, r in results.items()}
 
 
+@slow
 def test_two_runs_make_one_table(farm):
     done, _ = bench(farm, "--tools", "wheelfarm", "--cases", "again,edit")
     assert done.returncode == 0, done.stderr
@@ -121,6 +122,7 @@ def run_calls(farm, *args):
     return run_script(farm, "calls", *options, *args)
 
 
+@slow
 def test_single_calls(farm):
     tools = ["wheelfarm", *filter(shutil.which, ["ccache", "sccache"])]
     done = run_calls(farm, "--tools", ",".join(tools), "--hits", "2", "--misses", "1")
@@ -168,21 +170,25 @@ def test_a_real_builds_log_is_replayed(farm):
     assert steps["cicc"]["step"] in steps["ptxas"]["links"]
     log = farm.work / "log"
     log.write_text("\ufeff" + farm.ctl("logs", "--json", build).stdout, newline="\r\n")
-    assert run_mode(farm, "replay", "--workers=2", log).stdout.count("%") == 16
+    assert (
+        run_mode(farm, "replay", "--workers=2", log).stdout.count("%") == 4 * 5
+    )  # loads by columns
     log.write_text("{}\n")
     assert "farmctl logs --json" in run_mode(farm, "replay", log, status=1).stderr
 
 
-slow = pytest.mark.skipif("FARM_TEST_BENCH" not in os.environ, reason="FARM_TEST_BENCH is not set")
+on_request = pytest.mark.skipif(
+    "FARM_TEST_BENCH" not in os.environ, reason="FARM_TEST_BENCH is not set"
+)
 
 
-@slow
+@on_request
 def test_failover(farm):
     table = run_mode(farm, "failover", "--runs=1").stdout
     assert "| killed (SIGKILL) | " in table and "| frozen (SIGSTOP) | " in table
 
 
-@slow
+@on_request
 def test_spread(farm):
     options = ["--package=sample", "--arch=8.0", "--python", sys.executable, "--out", farm.work]
     done = run_mode(farm, "spread", *options, "--workers=2", "--cores=1")
@@ -190,7 +196,7 @@ def test_spread(farm):
     assert "need more than" in run_mode(farm, "spread", *options, "--cores=9999", status=1).stderr
 
 
-@slow
+@on_request
 def test_vllm(farm):
     table = run_mode(farm, "vllm", "--sample", "--like", sys.executable, "--out", farm.work).stdout
     assert all(f"\n| {case} | " in table for case in ("cold", "again", "one kernel line"))

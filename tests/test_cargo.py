@@ -24,9 +24,18 @@ from rust_project import (
     submit,
 )
 
-from harness import write_files
+from harness import Farm, slow, write_files
 
 RAN, CACHED, PASSED = "ran", "cached", "passed_through"
+
+
+@pytest.fixture(scope="module")
+def rust_farm(tmp_path_factory):
+    """Not the shared farm: a worker keeps the PATH of the farmctl that started it."""
+    farm = Farm(tmp_path_factory.mktemp("rust-farm"))
+    farm.env["PATH"] = PATH
+    yield farm
+    farm.stop()
 
 
 def calls(farm, report):
@@ -76,15 +85,15 @@ READER = {
         ({".cargo/config.toml": '[env]\nWORD = "set"\n'}, RAN, "a b - c 1 set"),
     ],
 )
-def test_a_result_holds_while_all_that_cargo_read_does(shared_farm, tmp_path, edit, result, text):
-    assert said(submit(shared_farm, project(tmp_path, READER))) == "a b - c 1 -"
-    report = submit(shared_farm, write_files(tmp_path, edit))
-    assert (calls(shared_farm, report), said(report)) == ([result], text)
+def test_a_result_holds_while_all_that_cargo_read_does(rust_farm, tmp_path, edit, result, text):
+    assert said(submit(rust_farm, project(tmp_path, READER))) == "a b - c 1 -"
+    report = submit(rust_farm, write_files(tmp_path, edit))
+    assert (calls(rust_farm, report), said(report)) == ([result], text)
     assert report["compiles"][result] == report["compiles"]["total"] == 1
 
 
 @needs_cargo
-def test_calls_that_share_a_target_folder_hit_each_for_itself(shared_farm, tmp_path):
+def test_calls_that_share_a_target_folder_hit_each_for_itself(rust_farm, tmp_path):
     task = """
     cd rust
     cargo rustc --bin app --message-format=json --target-dir ../t -- --cfg $(cat ../flag) >../log
@@ -99,8 +108,8 @@ def test_calls_that_share_a_target_folder_hit_each_for_itself(shared_farm, tmp_p
         ({"elsewhere": ""}, [CACHED, CACHED], "true1"),
         ({"flag": "b"}, [RAN, CACHED], "false1"),
     ]:
-        report = submit(shared_farm, write_files(folder, edit))
-        assert (calls(shared_farm, report), said(report)) == (results, text)
+        report = submit(rust_farm, write_files(folder, edit))
+        assert (calls(rust_farm, report), said(report)) == (results, text)
 
 
 @needs_cargo
@@ -113,35 +122,35 @@ def test_calls_that_share_a_target_folder_hit_each_for_itself(shared_farm, tmp_p
         ("", 'std::process::Command::new("/bin/true").env_clear().status().unwrap();', "traced"),
     ],
 )
-def test_what_cannot_be_replayed_is_not_stored(shared_farm, tmp_path, before, body, reason):
+def test_what_cannot_be_replayed_is_not_stored(rust_farm, tmp_path, before, body, reason):
     files = {"task.sh": before + TASK, "rust/build.rs": build_script(body)}
-    report = submit(shared_farm, project(tmp_path, files))
+    report = submit(rust_farm, project(tmp_path, files))
     assert said(report) == "one"
     assert [reason in text for text in report["pass_through_reasons"]] == [True]
     if "made" in body:
-        again = submit(shared_farm, write_files(tmp_path, {"elsewhere": ""}))
-        assert calls(shared_farm, again) == [PASSED]
+        again = submit(rust_farm, write_files(tmp_path, {"elsewhere": ""}))
+        assert calls(rust_farm, again) == [PASSED]
         assert said(again, "made") == said(report, "made")
 
 
 @needs_cargo
-def test_a_failure_shows_rustcs_error_and_is_not_stored(shared_farm, tmp_path):
+def test_a_failure_shows_rustcs_error_and_is_not_stored(rust_farm, tmp_path):
     folder = project(tmp_path, {"rust/src/main.rs": says("missing")})
     for _ in range(2):
-        report = submit(shared_farm, folder, check=False)
-        assert (report["state"], calls(shared_farm, report)) == ("failed", [RAN])
-    (failure,) = shared_farm.events(report["id"], "compile_failed")
+        report = submit(rust_farm, folder, check=False)
+        assert (report["state"], calls(rust_farm, report)) == ("failed", [RAN])
+    (failure,) = rust_farm.events(report["id"], "compile_failed")
     assert "cannot find value `missing`" in failure["data"]["text"]
 
 
 @needs_cargo
-def test_the_scout_stops_at_cargo(shared_farm, tmp_path):
+def test_the_scout_stops_at_cargo(rust_farm, tmp_path):
     """The real pass ends before it would ask for the file that only a scout could have compiled."""
     task = TASK + '[ "$LD_PRELOAD" ] || cc -c scouted.c\n'
     files = {"task.sh": task, "scouted.c": "int scouted;\n", "rust/src/main.rs": says('"scout"')}
-    report = submit(shared_farm, project(tmp_path, files))
-    assert calls(shared_farm, report) == [RAN]
-    assert not shared_farm.events(report["id"], "step_started")
+    report = submit(rust_farm, project(tmp_path, files))
+    assert calls(rust_farm, report) == [RAN]
+    assert not rust_farm.events(report["id"], "step_started")
 
 
 def git_crate(folder, name, value):
@@ -181,7 +190,7 @@ def dependent(tmp_path):
 
 
 @needs_cargo
-def test_crates_are_fetched_once_with_the_users_settings_alone(shared_farm, tmp_path, dependent):
+def test_crates_are_fetched_once_with_the_users_settings_alone(rust_farm, tmp_path, dependent):
     folder, env, mirror = dependent
     trap = write_files(tmp_path / "trap/bin", {"cargo": f"#!/bin/sh\ntouch {tmp_path}/ran\n"})
     (trap / "cargo").chmod(0o755)
@@ -192,7 +201,7 @@ def test_crates_are_fetched_once_with_the_users_settings_alone(shared_farm, tmp_
     }
     write_files(folder, files)
     args = [folder / "recipe.yaml", *LIKE, "--no-check"]
-    report = shared_farm.submit(*args, cwd=folder / "rust", env=env | {"PATH": PATH})
+    report = rust_farm.submit(*args, cwd=folder / "rust", env=env | {"PATH": PATH})
     assert said(report) == "123"
     assert "s3cret" not in said(report, "variables")
     assert not (tmp_path / "ran").exists()
@@ -200,13 +209,13 @@ def test_crates_are_fetched_once_with_the_users_settings_alone(shared_farm, tmp_
     mirror.requests.clear()
     for gone in ("cloned", "user/registry", "user/git"):
         shutil.rmtree(tmp_path / gone)
-    report = submit(shared_farm, write_files(folder, {"elsewhere": ""}), env=env)
-    assert (said(report), calls(shared_farm, report), mirror.requests) == ("123", [CACHED], [])
+    report = submit(rust_farm, write_files(folder, {"elsewhere": ""}), env=env)
+    assert (said(report), calls(rust_farm, report), mirror.requests) == ("123", [CACHED], [])
 
 
 @needs_cargo
 @pytest.mark.parametrize("fault", ["checksum", "stale", "gone"])
-def test_crates_that_are_not_the_locked_ones_are_refused(shared_farm, tmp_path, dependent, fault):
+def test_crates_that_are_not_the_locked_ones_are_refused(rust_farm, tmp_path, dependent, fault):
     folder, env, mirror = dependent
     if fault == "checksum":
         mirror.files["/open.crate"] += b"\0"
@@ -215,12 +224,13 @@ def test_crates_that_are_not_the_locked_ones_are_refused(shared_farm, tmp_path, 
         path.write_text(path.read_text().replace('open = "1"', ""))
     else:
         shutil.rmtree(tmp_path / "cloned")
-    error = submit(shared_farm, folder, env=env | {"CARGO_NET_RETRY": 0}, check=False)["error"]
+    error = submit(rust_farm, folder, env=env | {"CARGO_NET_RETRY": 0}, check=False)["error"]
     assert "cannot fetch the crates" in error["message"]
     hints = {"checksum": "comes from", "stale": "cargo update", "gone": "network"}
     assert hints[fault] in error["hint"], error
 
 
+@slow
 @needs_cargo
 def test_equal_inputs_give_an_equal_wheel_and_no_sandbox_is_needed(farm, other_farm, dependent):
     folder, env, _ = dependent
@@ -234,7 +244,7 @@ def test_equal_inputs_give_an_equal_wheel_and_no_sandbox_is_needed(farm, other_f
 
 
 @needs_cargo
-def test_a_source_with_crates_of_its_own_fetches_none(shared_farm, dependent):
+def test_a_source_with_crates_of_its_own_fetches_none(rust_farm, dependent):
     folder, env, mirror = dependent
     needs = '[dependencies]\nopen = "1"\n'
     settings = 'source.crates-io.replace-with = "own"\nsource.own.directory = "own"\n'
@@ -245,7 +255,7 @@ def test_a_source_with_crates_of_its_own_fetches_none(shared_farm, dependent):
     write_files(folder, {".cargo/config.toml": settings})
     mirror.files.clear()
     shutil.rmtree(env["CARGO_HOME"] / "registry")
-    assert said(submit(shared_farm, folder, env=env)) == "100"
+    assert said(submit(rust_farm, folder, env=env)) == "100"
 
 
 @needs_cargo
@@ -261,16 +271,16 @@ def test_a_source_with_crates_of_its_own_fetches_none(shared_farm, dependent):
         ),
     ],
 )
-def test_a_source_that_cannot_be_pinned_is_refused(shared_farm, tmp_path, files, words):
-    report = submit(shared_farm, project(tmp_path, files), check=False)
+def test_a_source_that_cannot_be_pinned_is_refused(rust_farm, tmp_path, files, words):
+    report = submit(rust_farm, project(tmp_path, files), check=False)
     assert words in report["error"]["message"]
 
 
 @needs_cargo
-def test_a_rust_backend_needs_no_recipe(shared_farm, tmp_path):
+def test_a_rust_backend_needs_no_recipe(rust_farm, tmp_path):
     files = {"recipe.yaml": None, "setup.py": "import setuptools_rust"}
     files |= {"rust/fuzz/Cargo.toml": "not even TOML", "rust/src/main.rs": says('"found"')}
-    assert said(submit(shared_farm, project(tmp_path, files))) == "found"
+    assert said(submit(rust_farm, project(tmp_path, files))) == "found"
 
 
 def test_a_missing_cargo_is_named_before_any_download(farm, tmp_path):

@@ -100,7 +100,8 @@ def test_recipes(farm):
     done = farm.ctl("recipes", env={"FARM_RECIPES": own}, check=False)
     assert done.returncode == 2
     assert "broken" in done.stderr
-    assert [line.split()[0] for line in done.stdout.splitlines()] == shipped
+    rows = [line for line in done.stdout.splitlines() if not line.startswith(" ")]
+    assert [row.split()[0] for row in rows] == shipped
 
 
 def test_a_build_from_submit_to_download(farm):

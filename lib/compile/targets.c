@@ -129,17 +129,18 @@ static unsigned serve_request(struct choice *choice, const char *arch)
 /* A file for other GPUs is still compiled: its module needs the symbols. */
 static void keep_something(struct choice *choice)
 {
-    struct target *end = choice->targets + choice->count, *oldest = NULL;
-    for (const struct target *t = choice->targets; t < end; t++)
-        if (t->keep)
+    struct target *targets = choice->targets;
+    size_t count = choice->count, oldest = count;
+    for (size_t i = 0; i < count; i++) {
+        if (targets[i].keep)
             return;
-    for (struct target *t = choice->targets; t < end; t++)
-        if (is_known(choice, t) && (!oldest || t->code.number < oldest->code.number))
-            oldest = t;
-    for (struct target *t = choice->targets; t < end; t++)
-        t->keep = !oldest || (choice->linked && is_known(choice, t));
-    if (oldest)
-        oldest->keep = true;
+        if (is_known(choice, &targets[i]) &&
+            (oldest == count || targets[i].code.number < targets[oldest].code.number))
+            oldest = i;
+    }
+    for (size_t i = 0; i < count; i++)
+        targets[i].keep =
+            oldest == count || i == oldest || (choice->linked && is_known(choice, &targets[i]));
 }
 
 void targets_choose(struct target *targets, size_t count, const struct target_wish *wish,

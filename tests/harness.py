@@ -29,6 +29,10 @@ needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="there is no nv
 slow = pytest.mark.skipif(not os.environ.get("FARM_TEST_SLOW"), reason="needs ./dev test --all")
 
 
+def slow_case(*values):
+    return pytest.param(*values, marks=slow)
+
+
 def wait_until(condition, what, timeout=120, pause=0.01):
     """Returns the first true value of condition()."""
     deadline = time.monotonic() + timeout

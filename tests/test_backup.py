@@ -12,7 +12,7 @@ from ready_project import failure, project
 from relay import Relay
 from secure_farm import SecureFarm
 
-from harness import wait_until, write_files
+from harness import slow, wait_until, write_files
 
 
 def backup(farm, folder):
@@ -80,6 +80,7 @@ def test_an_interrupted_backup_leaves_the_earlier_one(farm, other_farm):
     assert backup(farm, folder)["new_bytes"] >= 6 << 20
 
 
+@slow
 def test_a_later_backup_takes_only_what_changed(farm, other_farm):
     folder, home = farm.root / "backup", farm.home / "coordinator"
     for name in ["old", "new"]:
@@ -122,6 +123,7 @@ def test_damage_on_either_side_is_not_kept(farm):
     assert (report["left_out"], report["blobs"] > 0) == (1, True)
 
 
+@slow
 @pytest.mark.parametrize("loss", ["removed", "cut short"])
 def test_what_the_coordinator_has_lost_stays_in_the_backup(farm, loss):
     farm.start_coordinator()

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BIN, ROOT, TIMEOUT, needs_nvcc
+from harness import BIN, ROOT, TIMEOUT, needs_nvcc, slow, slow_case
 
 pytestmark = needs_nvcc
 TORCH_PYTHON = os.environ.get("FARM_TEST_TORCH")
@@ -87,7 +87,10 @@ def test_make(shared_farm, tmp_path):
 
 @pytest.mark.parametrize(
     ("generator", "compilers"),
-    [("Ninja", {}), ("Unix Makefiles", {"CXX": shutil.which("g++"), "CUDAHOSTCXX": "g++"})],
+    [
+        ("Ninja", {}),
+        slow_case("Unix Makefiles", {"CXX": shutil.which("g++"), "CUDAHOSTCXX": "g++"}),
+    ],
 )
 def test_cmake(shared_farm, tmp_path, generator, compilers):
     folder, env = project("cmake", tmp_path), ENV | compilers
@@ -97,6 +100,7 @@ def test_cmake(shared_farm, tmp_path, generator, compilers):
     assert answer(shared_farm, folder / "build") == 42
 
 
+@slow
 @pytest.mark.parametrize("name", WHEEL_PROJECTS)
 def test_a_wheel_under_run(shared_farm, tmp_path, name):
     folder = project(name, tmp_path / "project")

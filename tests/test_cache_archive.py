@@ -10,7 +10,7 @@ import pytest
 from cache_project import cache, compile_all, last_steps, reasons, stop_daemons, write_source
 from ready_project import LIKE, failure, project, read_until
 
-from harness import TIMEOUT, needs_nvcc, wait_until, write_files
+from harness import TIMEOUT, needs_nvcc, slow, wait_until, write_files
 
 
 def check_out_again(folder):
@@ -120,6 +120,7 @@ def test_export_leaves_out_what_is_damaged(farm, other_farm, tmp_path):
     assert compile_all(other_farm, "a", "b", cwd=farm.work) == ["a"]
 
 
+@slow
 @needs_nvcc
 def test_a_job_that_ran_out_of_time_goes_on_in_mid_compile(farm, other_farm, tmp_path):
     def finished_steps():

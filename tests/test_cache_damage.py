@@ -21,7 +21,7 @@ from cache_project import (
 from hosts import fill_disk, tmpfs
 from ready_project import LIKE, failure, project
 
-from harness import slow, wait_until
+from harness import slow, slow_case, wait_until
 
 
 def flip(path):
@@ -91,7 +91,10 @@ def fill_and_stop(farm):
     stop_daemons(farm)
 
 
-@pytest.mark.parametrize("what", DAMAGE)
+QUICK_DAMAGE = {"blobs", "entries", "the worker's copies", "state.db"}
+
+
+@pytest.mark.parametrize("what", [w if w in QUICK_DAMAGE else slow_case(w) for w in DAMAGE])
 def test_damage_is_never_served_and_is_mended(farm, what):
     damage, lost = DAMAGE[what]
     fill_and_stop(farm)
@@ -148,7 +151,7 @@ def test_verify_finds_and_removes_damage(farm):
     assert (done.returncode, "and 4 entries removed" in done.stdout) == (1, True)
 
 
-@pytest.mark.parametrize("name", ["state.db", "store/small.db"])
+@pytest.mark.parametrize("name", ["state.db", slow_case("store/small.db")])
 def test_a_database_that_proves_damaged_later_is_replaced(farm, name):
     fill_and_stop(farm)
     path = farm.home / "coordinator" / name
@@ -183,7 +186,7 @@ def small_disk(farm):
         farm.stop()
 
 
-@pytest.mark.parametrize("spare", [0, 10 << 20], ids=["full", "nearly-full"])
+@pytest.mark.parametrize("spare", [0, slow_case(10 << 20)], ids=["full", "nearly-full"])
 def test_a_full_disk_is_named_and_leaves_the_cache_whole(farm, small_disk, spare):
     write_source(farm.work, "kept", 2_000_000)
     write_source(farm.work, "new", 2_000_000)

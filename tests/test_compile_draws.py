@@ -12,6 +12,8 @@ import toolkits
 from comparison import run_on_farm, run_plainly
 from draws import Walk
 
+from harness import slow_case
+
 DRAWS_IN_A_WALK = 10
 
 # A walk's seed chooses among these: (compiler, release of CUDA).
@@ -21,7 +23,8 @@ COMPILERS = [
     *[("gcc", None), ("g++", None), ("clang++", None), ("nvcc", "older")],
     *[("gcc", None), ("g++", None), ("nvcc", None), ("nvcc -ccbin clang++", None)],
 ]
-SEEDS = range(*map(int, os.environ.get("FARM_TEST_WALKS", "0:4").split(":")))
+WALKS = os.environ.get("FARM_TEST_WALKS")
+SEEDS = range(*map(int, WALKS.split(":"))) if WALKS else [0, 1, 2, slow_case(3)]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -7,10 +7,13 @@ from pathlib import Path
 import pytest
 from comparison import compare, run_on_farm
 
-from harness import needs_nvcc, write_files
+from harness import needs_nvcc, slow, write_files
 
 GCC, NVCC = "g++ -x c++", "nvcc -arch=sm_80"
 each_compiler = pytest.mark.parametrize("compiler", [GCC, pytest.param(NVCC, marks=needs_nvcc)])
+nvcc_is_slow = pytest.mark.parametrize(
+    "compiler", [GCC, pytest.param(NVCC, marks=[needs_nvcc, slow])]
+)
 
 
 def assert_seen(farm, command, folder, change, route="steps"):
@@ -29,7 +32,7 @@ def test_a_header_earlier_on_the_path(shared_farm, tmp_path, compiler):
     assert call.event["changed"] == str(tmp_path / "i1")
 
 
-@each_compiler
+@nvcc_is_slow
 def test_a_header_that_is_only_asked_after(shared_farm, tmp_path, compiler):
     write_files(tmp_path, {"a.cu": '#if __has_include("opt.h")\nint has;\n#endif\nint v;\n'})
     assert_seen(shared_farm, f"{compiler} -c a.cu -o a.o", tmp_path, {"opt.h": ""})
@@ -50,7 +53,7 @@ def test_a_file_that_only_the_assembler_reads(shared_farm, tmp_path, source, tex
     assert_seen(shared_farm, command, tmp_path, {"data": ".byte 2\n"}, "whole")
 
 
-@each_compiler
+@nvcc_is_slow
 def test_equal_headers_are_one_only_if_their_mtimes_are(shared_farm, tmp_path, compiler):
     header = "#pragma once\n+ 1\n"
     source = 'int v = 0\n#include "x/h.h"\n#include "y/h.h"\n;\n'
@@ -64,7 +67,7 @@ def test_equal_headers_are_one_only_if_their_mtimes_are(shared_farm, tmp_path, c
     assert objects[0] == objects[2] != objects[1]
 
 
-@each_compiler
+@nvcc_is_slow
 def test_the_clock_is_stored_only_when_it_is_fixed(shared_farm, tmp_path, compiler):
     write_files(tmp_path, {"a.cu": "const char *when = __DATE__ __TIME__;\n"})
     command = f"{compiler} -c a.cu -o a.o"
@@ -118,7 +121,7 @@ def test_flags_that_only_host_code_tests_or_that_a_variable_adds(shared_farm, tm
     assert edited.outcome.files != calls[1].outcome.files
 
 
-@each_compiler
+@nvcc_is_slow
 def test_spaces_and_letters_beyond_ascii(shared_farm, tmp_path, compiler):
     source = '#include "ü h.h"\nconst char *s = S; int on = ON + H;\n'
     folder = write_files(tmp_path / "my größe", {"a b.cu": source, "i é/ü h.h": "#define H 1\n"})
@@ -127,7 +130,7 @@ def test_spaces_and_letters_beyond_ascii(shared_farm, tmp_path, compiler):
 
 
 @pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="/dev/shm cannot be written")
-@each_compiler
+@nvcc_is_slow
 def test_a_project_in_shared_memory(shared_farm, compiler):
     with tempfile.TemporaryDirectory(dir="/dev/shm") as name:
         files = {"a.cu": '#include "v.h"\nint v = V;\n', "v.h": "#define V 1\n"}

@@ -3,7 +3,7 @@
 import pytest
 from comparison import KERNEL, TWO_TARGETS, compare, run_on_farm
 
-from harness import needs_nvcc, write_files
+from harness import needs_nvcc, slow, write_files
 
 pytestmark = needs_nvcc
 
@@ -121,6 +121,7 @@ def test_an_error_names_its_tool_and_target_and_is_not_stored(
     assert (failure["source"], failure["tool"], failure["arch"]) == ("k.cu", tool, arch)
 
 
+@slow
 def test_without_a_sandbox_the_device_tools_are_still_steps(farm, folder):
     farm.start_coordinator()
     farm.start_worker("--sandbox", "none")

@@ -7,7 +7,7 @@ import pytest
 import toolkits
 from comparison import KERNEL, TWO_TARGETS, compare, run_on_farm
 
-from harness import needs_nvcc, write_files
+from harness import needs_nvcc, slow_case, write_files
 
 needs_clang = pytest.mark.skipif(not shutil.which("clang++"), reason="there is no clang++")
 
@@ -21,9 +21,9 @@ def folder(tmp_path):
 @pytest.mark.parametrize(
     ("options", "route"),
     [
-        (f"-c {TWO_TARGETS} -MD -MF deps.d -g -lineinfo", "steps"),
+        slow_case(f"-c {TWO_TARGETS} -MD -MF deps.d -g -lineinfo", "steps"),
         ("-c -gencode arch=compute_90,code=compute_90", "steps"),
-        ("-c -arch=sm_80 -src-in-ptx", "whole"),
+        slow_case("-c -arch=sm_80 -src-in-ptx", "whole"),
     ],
 )
 def test_another_release(shared_farm, folder, release, options, route):
@@ -33,7 +33,7 @@ def test_another_release(shared_farm, folder, release, options, route):
 
 
 @needs_nvcc
-@pytest.mark.parametrize("release", [None, *toolkits.HOMES])
+@pytest.mark.parametrize("release", [None, *map(slow_case, toolkits.HOMES)])
 def test_one_file_of_static_symbols_built_twice_links(shared_farm, tmp_path, release):
     env = release and toolkits.variables(release)
     write_files(tmp_path, {"s.cu": "static __global__ void k(int *x) { *x = N; }\n"})

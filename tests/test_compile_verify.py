@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from ready_project import LIKE, failure, project
 
-from harness import needs_nvcc, write_files
+from harness import needs_nvcc, slow, write_files
 
 ALL = ["--verify-share", "100"]
 
@@ -51,6 +51,7 @@ def test_a_compiler_that_does_not_repeat_itself_is_no_alarm(shared_farm, tmp_pat
     assert "verified  2 equal" in done.stderr
 
 
+@slow
 @needs_nvcc
 def test_submit_looks_past_the_stored_build(farm):
     script = "nvcc -arch=sm_80 -g -lineinfo -Xptxas -v -MD -c k.cu -o k.o && cc -g -c a.c"

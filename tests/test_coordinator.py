@@ -10,7 +10,7 @@ import subprocess
 import pytest
 from cache_project import query
 
-from harness import TIMEOUT, lock_holder, wait_until, write_files
+from harness import TIMEOUT, lock_holder, slow, wait_until, write_files
 
 SOURCE = "const char table[SIZE] = {1};\nconst char *get() { return table; }\n"
 
@@ -122,6 +122,7 @@ def test_a_crash_keeps_the_cache_the_log_and_the_keys_ingredients(farm):
     assert json.loads(ingredients)["format"]
 
 
+@slow
 @pytest.mark.parametrize("size", [8, 2_000_000], ids=["row", "file"])
 def test_a_damaged_object_is_compiled_again(farm, size):
     coordinator = farm.start_coordinator()

@@ -10,7 +10,7 @@ import pytest
 from cache_project import cache, query, reasons
 from ready_project import LIKE, failure, project
 
-from harness import needs_nvcc, write_files
+from harness import needs_nvcc, slow_case, write_files
 
 FILES = {
     "src/a.c": '#include "v.h"\n#include "w.h"\nint a = V + W;\n',
@@ -165,7 +165,7 @@ def test_a_host_step_by_hand_needs_none_of_the_sources(farm):
 
 
 @needs_nvcc
-@pytest.mark.parametrize("flags", ["", "-lineinfo"])
+@pytest.mark.parametrize("flags", ["", slow_case("-lineinfo")])
 def test_every_nvcc_step_by_hand_gives_the_stored_bytes(farm, flags):
     write_files(farm.work, {"k.cu": "__global__ void k(int *p) { *p = 7; }\n"})
     farm.run(f"nvcc {flags} -arch=sm_90 -c k.cu")

@@ -13,7 +13,7 @@ from hosts import fill_disk, tmpfs
 from ready_project import finish, read_until
 from relay import Relay
 
-from harness import ended_within, send_signal, slow, wait_until, write_files
+from harness import ended_within, send_signal, slow, slow_case, wait_until, write_files
 
 
 def start_split(farm, *flags):
@@ -63,7 +63,7 @@ def test_the_drivers_worker_is_killed(farm, gated):
 
 
 @pytest.mark.parametrize(
-    "how", [signal.SIGKILL, pytest.param(signal.SIGTERM, marks=slow)], ids=["killed", "stopped"]
+    "how", [signal.SIGKILL, slow_case(signal.SIGTERM)], ids=["killed", "stopped"]
 )
 def test_the_coordinator_restarts_and_watchers_miss_nothing(farm, gated, how):
     coordinator = farm.start_coordinator()
@@ -147,7 +147,7 @@ def test_a_late_result_is_refused(farm, gated):
     assert workers_of(farm, "step_finished") == ["heir", "heir"]
 
 
-@pytest.mark.parametrize("crash", [None, pytest.param("worker", marks=slow), "coordinator"])
+@pytest.mark.parametrize("crash", [None, slow_case("worker"), "coordinator"])
 def test_collection_takes_nothing_from_a_build(farm, gated, crash):
     coordinator = farm.start_coordinator()
     worker = farm.start_worker()
@@ -227,9 +227,7 @@ def test_a_damaged_source_is_a_clear_error(farm, gated):
     gated.assert_unharmed(farm, gated.submit(farm))
 
 
-@pytest.mark.parametrize(
-    "spare", [0, pytest.param(10 << 20, marks=slow)], ids=["full", "nearly-full"]
-)
+@pytest.mark.parametrize("spare", [0, slow_case(10 << 20)], ids=["full", "nearly-full"])
 def test_the_coordinators_disk_fills_up(farm, gated, spare):
     with tmpfs(farm, farm.home / "coordinator") as (disk, launcher):
         coordinator = farm.start_coordinator(launcher=launcher)
@@ -254,7 +252,7 @@ def test_the_coordinators_disk_fills_up(farm, gated, spare):
         farm.stop()
 
 
-@pytest.mark.parametrize("role", ["steps", "driver"])
+@pytest.mark.parametrize("role", ["steps", slow_case("driver")])
 def test_a_workers_disk_fills_up(farm, gated, role):
     with tmpfs(farm, farm.root / "small") as (disk, launcher):
         farm.start_coordinator()
@@ -274,6 +272,7 @@ def test_a_workers_disk_fills_up(farm, gated, role):
         farm.stop()
 
 
+@slow
 def test_the_only_workers_disk_fills_up(farm, gated):
     with tmpfs(farm, farm.root / "small") as (disk, launcher):
         farm.start_coordinator()

@@ -12,7 +12,7 @@ from raw_grpc import EXHAUSTED, INVALID, OK, UNAVAILABLE, UNIMPLEMENTED, Connect
 from releases import sha256
 from secure_farm import SecureFarm
 
-from harness import TIMEOUT, Farm, wait_until, write_files
+from harness import TIMEOUT, Farm, slow, wait_until, write_files
 
 
 @pytest.fixture(scope="module")
@@ -85,6 +85,7 @@ def test_what_is_no_tls_is_hung_up_on_without_a_line_in_the_log(secure):
     assert log.read_text() == before
 
 
+@slow
 def test_one_token_holds_only_so_many_calls_and_bytes(secure):
     with secure.connect(secure.token("untrusted")) as link:
         for _ in range(4096 // 256):

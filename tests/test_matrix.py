@@ -10,7 +10,7 @@ import pytest
 from echo_project import UV, User, quiet_farm, read_echo
 from package_index import PackageIndex
 
-from harness import needs_nvcc
+from harness import needs_nvcc, slow
 
 pytestmark = pytest.mark.skipif(not UV, reason="uv is not installed")
 PYTHON = "{}.{}".format(*sys.version_info)
@@ -123,6 +123,7 @@ def other_python():
     return pytest.skip("there is no second Python version")
 
 
+@slow
 @needs_nvcc
 def test_a_second_python_repeats_device_steps_only_under_python_h(other_farm, tmp_path):
     version, path = other_python()

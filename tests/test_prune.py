@@ -12,7 +12,7 @@ import pytest
 import toolkits
 from ready_project import PYPROJECT
 
-from harness import BIN, ROOT, TIMEOUT, needs_nvcc, write_files
+from harness import BIN, ROOT, TIMEOUT, needs_nvcc, slow, write_files
 
 pytestmark = needs_nvcc
 
@@ -92,6 +92,7 @@ def test_targets_are_cut_on_every_route_and_on_record(farm):
     assert report["pruned"] == wheel["audit"]["pruned"] == record
 
 
+@slow
 def test_a_device_link_finds_its_code_and_an_unpruned_build_gets_a_hint(farm):
     files = {"k.cu": KERNEL.format("k")}
     task = f"""

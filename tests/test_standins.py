@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from harness import needs_nvcc, write_files
+from harness import needs_nvcc, slow, write_files
 
 
 @pytest.mark.parametrize("before", ["", "env ", "/usr/bin/env  A=b\t"])
@@ -38,6 +38,7 @@ def test_only_a_script_that_just_hands_the_call_on_is_its_compiler(farm, text, c
     assert counts[1]["cached" if cached else "passed_through"] == 1
 
 
+@slow
 @needs_nvcc
 def test_an_nvcc_behind_a_script_is_split_and_leads_to_its_toolkit(farm, sample):
     env = behind_script(farm, "nvcc", f'#!/bin/sh\nexec {shutil.which("nvcc")} "$@"\n')

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from package_index import PackageIndex
 
-from harness import BIN, ROOT, SAMPLE, Farm, needs_nvcc, wait_until, write_files
+from harness import BIN, ROOT, SAMPLE, Farm, needs_nvcc, slow, wait_until, write_files
 
 PYTHON = "{}.{}".format(*sys.version_info)
 UV = shutil.which("uv", path=f"{BIN}:{Path(sys.executable).parent}:{os.environ['PATH']}")
@@ -418,6 +418,7 @@ class TestSample:
         assert report["compiles"]["ran"] == 3
         assert report["wheels"][0]["sha256"] == warm.first["wheels"][0]["sha256"]
 
+    @slow
     def test_without_a_sandbox(self, farm, index, sample):
         index.add_installed("setuptools")
         options = ["--arch", "8.0", "--sandbox", "none"]

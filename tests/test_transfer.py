@@ -7,7 +7,7 @@ from native_project import Maker, empty_python, read
 from ready_project import finish
 from relay import Relay
 
-from harness import wait_until
+from harness import slow_case, wait_until
 
 MIB = 1 << 20
 NOISE = random.Random(1).randbytes(24 * MIB)
@@ -46,7 +46,7 @@ def test_blobs_are_compressed_and_sent_once(farm, relay, maker):
         assert 0 < len(second.seen["down"]) < sum(map(len, sources.values())) / 5
 
 
-@pytest.mark.parametrize("fault", ["cut", "kill", "kill the coordinator"])
+@pytest.mark.parametrize("fault", ["cut", slow_case("kill"), slow_case("kill the coordinator")])
 def test_a_source_and_a_wheel_go_on_where_they_stopped(farm, relay, maker, fault):
     def across_a_fault(direction, store, *args):
         relay.at(direction, 20 * MIB, relay.flowing.clear)

@@ -15,6 +15,7 @@ from harness import (
     needs_nvcc,
     parent_of,
     send_signal,
+    slow_case,
     wait_until,
     write_files,
 )
@@ -151,7 +152,9 @@ def test_a_worker_with_no_options_joins_the_embedded_farm(farm):
     wait_until(lambda: farm.info()["workers"] == 2, "the second worker to join")
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "stopped"])
+@pytest.mark.parametrize(
+    "how", [signal.SIGKILL, slow_case(signal.SIGTERM)], ids=["killed", "stopped"]
+)
 def test_a_worker_that_goes_in_mid_step_loses_nothing(farm, how):
     farm.start_coordinator()
     doomed = farm.start_worker(name="doomed")
@@ -207,7 +210,7 @@ def test_a_killed_compiler_runs_again(farm):
     assert_same_as_plain(farm, 1)
 
 
-@pytest.mark.parametrize("how", ["cancel", "SIGTERM"])
+@pytest.mark.parametrize("how", ["cancel", slow_case("SIGTERM")])
 def test_a_stop_leaves_no_process_and_stores_only_finished_steps(farm, how):
     farm.start_coordinator()
     worker = farm.start_worker("--slots", 1)

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from gated_project import workers_of
 
-from harness import BIN, needs_nvcc, write_files
+from harness import BIN, needs_nvcc, slow, write_files
 
 SYSTEM = re.compile(r"/(ld-linux[^/]*|lib(c|dl|gcc_s|m|pthread|rt)\.so\.\d)$")
 PROGRAMS = "/opt/wheelfarm/bin"
@@ -98,6 +98,7 @@ def test_host_and_device_steps_give_the_same_bytes(farm, other_farm, root):
     assert not any("whole" in event["data"] for event in farm.events(1, "compile"))
 
 
+@slow
 def test_a_build_is_driven_where_there_is_a_compiler(farm, gated, root):
     farm.start_coordinator()
     start_bare_worker(farm, root)

@@ -163,6 +163,7 @@ def test_throughput(farm):
     assert all(f"\n| {steps} | " in table for steps in ["100", "10 times 100", "1,000"])
 
 
+@slow
 def test_a_real_builds_log_is_replayed(farm):
     write_files(farm.work, {"k.cu": "__global__ void k(int *p) { *p = 7; }\n"})
     build = farm.run("nvcc -arch=sm_90 -c k.cu").report["id"]

@@ -136,6 +136,7 @@ def test_torchs_own_extension_builder(shared_farm, tmp_path, ninja):
     assert answer(shared_farm, folder, TORCH_PYTHON, "import torch") == 42
 
 
+@slow
 @needs("scikit_build_core")
 @pytest.mark.skipif(not (BIN / "uv").exists(), reason="uv is not beside farmctl")
 def test_an_editable_install_and_its_build_folder_outlive_the_farm(farm, tmp_path):

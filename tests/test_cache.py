@@ -19,7 +19,7 @@ from cache_project import (
 from package_index import PackageIndex
 from ready_project import LIKE, WHEEL, failure, finish, only_index, project, read_until
 
-from harness import wait_until, write_files
+from harness import slow, wait_until, write_files
 
 MIB = 1 << 20
 
@@ -78,6 +78,7 @@ def test_gc_takes_the_least_recently_used_and_gives_the_disk_back(farm):
     assert compile_all(farm, "a") == ["a"]
 
 
+@slow
 def test_the_limit_is_kept_unasked_by_a_remote_coordinator(farm):
     coordinator = farm.start_coordinator()
     assert cache(farm, "gc", "--limit", "10M")["limit"] == 10 * MIB

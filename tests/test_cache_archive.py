@@ -46,6 +46,7 @@ def test_the_next_job_hits_in_a_new_home_and_checkout(farm, other_farm, tmp_path
     assert cache(other_farm, "forget", "a.c")["steps"] == 2
 
 
+@slow
 def test_an_archive_of_many_pages_and_what_damage_leaves_of_it(farm, other_farm, tmp_path):
     write_source(farm.work, "a")
     farm.run("for n in $(seq 70); do cc -c a.c -Da=a$n; done")

@@ -105,6 +105,7 @@ def test_a_variable_that_adds_to_the_path(shared_farm, tmp_path):
         compare(shared_farm, "gcc -c a.c", tmp_path, "steps", "cached", env={"CPATH": folder})
 
 
+@slow
 @needs_nvcc
 def test_flags_that_only_host_code_tests_or_that_a_variable_adds(shared_farm, tmp_path):
     write_files(tmp_path, {"a.cu": "#if !defined __CUDA_ARCH__ && X\nint x = X;\n#endif\nint v;\n"})

@@ -138,6 +138,7 @@ def test_a_depfile_names_what_line_directives_do(shared_farm, tmp_path, options)
     assert sorted(call.outcome.files) == ["t.d", "t.ptx"]
 
 
+@slow
 @pytest.mark.parametrize(
     ("flags", "text", "shared"),
     [

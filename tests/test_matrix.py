@@ -91,6 +91,7 @@ def test_what_cannot_work_is_refused_before_any_download(user, flags, reason):
     assert user.index.requests == []
 
 
+@slow
 def test_variants_and_nightlies_come_from_the_torch_index(user):
     user.project()
     user.index.add_torch("2.13.0")

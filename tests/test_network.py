@@ -75,6 +75,7 @@ def test_delay_with_loss(farm, gated, line, since):
     assert not farm.events(1, "step_stopped")
 
 
+@slow
 def test_the_coordinator_restarts(farm, gated, line):
     child = gated.hold(farm, **spread(farm, line))
     send_signal(farm.daemon_pid("coordinator"), signal.SIGKILL)

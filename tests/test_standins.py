@@ -7,6 +7,7 @@ import pytest
 from harness import needs_nvcc, slow, write_files
 
 
+@slow
 @pytest.mark.parametrize("before", ["", "env ", "/usr/bin/env  A=b\t"])
 def test_a_compiler_is_cached_behind_a_launcher_too(farm, before):
     write_files(farm.work, {"a.c": "int a(void) { return V; }\n"})

@@ -15,6 +15,7 @@ from harness import (
     needs_nvcc,
     parent_of,
     send_signal,
+    slow,
     slow_case,
     wait_until,
     write_files,
@@ -236,6 +237,7 @@ def test_a_stop_leaves_no_process_and_stores_only_finished_steps(farm, how):
 
 
 @needs_nvcc
+@slow
 def test_a_worker_without_a_sandbox_takes_device_steps(farm):
     farm.start_coordinator()
     farm.start_worker("--sandbox", "none", name="bare")

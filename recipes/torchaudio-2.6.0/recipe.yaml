@@ -1,7 +1,7 @@
 name: torchaudio
 version: 2.6.0
 description: Audio operators for PyTorch, without SoX and FFmpeg
-status: never built
+status: built
 # The package index has no sdist. This is the upstream archive in Debian 13's pytorch-audio.
 source:
   url: http://deb.debian.org/debian/pool/main/p/pytorch-audio/pytorch-audio_2.6.0.orig.tar.gz

@@ -171,9 +171,8 @@ def test_a_real_builds_log_is_replayed(farm):
     assert steps["cicc"]["step"] in steps["ptxas"]["links"]
     log = farm.work / "log"
     log.write_text("\ufeff" + farm.ctl("logs", "--json", build).stdout, newline="\r\n")
-    assert (
-        run_mode(farm, "replay", "--workers=2", log).stdout.count("%") == 4 * 5
-    )  # loads by columns
+    table = run_mode(farm, "replay", "--workers=2", log).stdout
+    assert table.count("%") == 4 * 5  # loads by columns
     log.write_text("{}\n")
     assert "farmctl logs --json" in run_mode(farm, "replay", log, status=1).stderr
 

@@ -76,7 +76,7 @@ static void bad_specs_are_refused(void **state)
 {
     (void)state;
     static const char *const bad[] = {"[]",
-                                      "{\"format\":1000}",
+                                      "{\"format\":3}",
                                       "{\"python\":3.10}",
                                       "{\"arch\":[8]}",
                                       "{\"subdir\":\"../a\"}",

@@ -49,6 +49,12 @@ def other_farm(tmp_path_factory):
     yield from farm_in_new_folder(tmp_path_factory)
 
 
+@pytest.fixture(scope="module")
+def module_farm(tmp_path_factory):
+    """An empty farm that a file sets up once for its tests."""
+    yield from farm_in_new_folder(tmp_path_factory)
+
+
 @pytest.fixture(scope="session")
 def shared_farm(tmp_path_factory):
     """One farm for all tests that need no empty cache. Give each its own `cwd`."""

@@ -24,18 +24,16 @@ from rust_project import (
     submit,
 )
 
-from harness import Farm, slow, write_files
+from harness import slow, write_files
 
 RAN, CACHED, PASSED = "ran", "cached", "passed_through"
 
 
 @pytest.fixture(scope="module")
-def rust_farm(tmp_path_factory):
+def rust_farm(module_farm):
     """Not the shared farm: a worker keeps the PATH of the farmctl that started it."""
-    farm = Farm(tmp_path_factory.mktemp("rust-farm"))
-    farm.env["PATH"] = PATH
-    yield farm
-    farm.stop()
+    module_farm.env["PATH"] = PATH
+    return module_farm
 
 
 def calls(farm, report):

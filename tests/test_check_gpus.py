@@ -9,7 +9,7 @@ from checking import check, fake_driver, kernel_wheel, script, states, wheel_of
 from native_project import Maker, empty_python, run, site_of
 from ready_project import LIKE, failure, finish, holding_submit, read_until
 
-from harness import ROOT, SAMPLE, Farm, needs_nvcc, wait_until, write_files
+from harness import ROOT, SAMPLE, needs_nvcc, wait_until, write_files
 
 pytestmark = needs_nvcc
 PASSED = ("passed", "passed")
@@ -23,14 +23,12 @@ def two_gpus(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def gpu_farm(tmp_path_factory, two_gpus):
+def gpu_farm(module_farm, two_gpus):
     """A worker that only builds, and one that only has GPUs."""
-    farm = Farm(tmp_path_factory.mktemp("farm"))
-    farm.start_coordinator()
-    farm.start_worker("--gpus", "none", name="builder", env=two_gpus)
-    farm.start_worker("--slots", 0, "--drivers", 0, name="box", env=two_gpus)
-    yield farm
-    farm.stop()
+    module_farm.start_coordinator()
+    module_farm.start_worker("--gpus", "none", name="builder", env=two_gpus)
+    module_farm.start_worker("--slots", 0, "--drivers", 0, name="box", env=two_gpus)
+    return module_farm
 
 
 def gpu_worker(farm, gpus, cuda=13000, *flags):

@@ -15,17 +15,15 @@ from ready_project import failure, finish
 from releases import Installers, build, recipe
 from secure_farm import SecureFarm
 
-from harness import BIN, ROOT, Farm, wait_until
+from harness import BIN, ROOT, wait_until
 
 
 @pytest.fixture(scope="module")
-def secure(tmp_path_factory):
-    farm = Farm(tmp_path_factory.mktemp("farm"))
-    secure = SecureFarm(farm)
+def secure(module_farm):
+    secure = SecureFarm(module_farm)
     secure.join("box")
-    secure.wheel = build(farm, recipe(farm, "thing", value=7))
-    yield secure
-    farm.stop()
+    secure.wheel = build(module_farm, recipe(module_farm, "thing", value=7))
+    return secure
 
 
 def path_of(wheel):

@@ -5,7 +5,7 @@ import os
 import pytest
 from ready_project import LIKE, project
 
-from harness import Farm, write_files
+from harness import write_files
 
 WIDTH = 23
 NAMES = ["MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "MAKEFLAGS", "FARM_JOBS"]
@@ -20,12 +20,10 @@ def meeting(count):
 
 
 @pytest.fixture(scope="module")
-def wide_farm(tmp_path_factory):
-    farm = Farm(tmp_path_factory.mktemp("farm"))
-    farm.start_coordinator()
-    farm.start_worker("--slots", WIDTH)
-    yield farm
-    farm.stop()
+def wide_farm(module_farm):
+    module_farm.start_coordinator()
+    module_farm.start_worker("--slots", WIDTH)
+    return module_farm
 
 
 @pytest.mark.parametrize(

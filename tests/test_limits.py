@@ -12,17 +12,15 @@ from raw_grpc import EXHAUSTED, INVALID, OK, UNAVAILABLE, UNIMPLEMENTED, Connect
 from releases import sha256
 from secure_farm import SecureFarm
 
-from harness import TIMEOUT, Farm, slow, wait_until, write_files
+from harness import TIMEOUT, slow, wait_until, write_files
 
 
 @pytest.fixture(scope="module")
-def secure(tmp_path_factory):
+def secure(module_farm):
     """So patient that only a limit on numbers can explain a refusal."""
-    farm = Farm(tmp_path_factory.mktemp("farm"))
-    secure = SecureFarm(farm, "--patience-ms", "3600000")
+    secure = SecureFarm(module_farm, "--patience-ms", "3600000")
     secure.join("box")
-    yield secure
-    farm.stop()
+    return secure
 
 
 def still_builds(secure, name):

@@ -5,8 +5,6 @@ import raw_grpc
 from raw_grpc import DENIED, INVALID, METHODS, UNAUTHENTICATED, UNIMPLEMENTED, Connection
 from secure_farm import SecureFarm
 
-from harness import Farm
-
 ADMINS = {"local", "admin"}
 TRUSTED = ADMINS | {"submit"}
 SUBMITTERS = TRUSTED | {"untrusted"}
@@ -33,10 +31,8 @@ MALFORMED = b"\xff"
 
 
 @pytest.fixture(scope="module")
-def secure(tmp_path_factory):
-    farm = Farm(tmp_path_factory.mktemp("farm"))
-    yield SecureFarm(farm)
-    farm.stop()
+def secure(module_farm):
+    return SecureFarm(module_farm)
 
 
 def statuses(link):

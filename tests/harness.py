@@ -50,6 +50,13 @@ def write_files(folder, files):
     return folder
 
 
+def find(folder, ending):
+    """The paths below a folder that end in this pattern. Unlike Path.rglob, it bears with folders
+    that vanish on the way, as they do in the home of a running farm."""
+    paths = (Path(at, name) for at, folders, files in os.walk(folder) for name in folders + files)
+    return [path for path in paths if path.match(ending)]
+
+
 def lock_holder(home):
     """The pid of the daemon in this home, or None. To try the lock might turn a new one away."""
     with contextlib.suppress(OSError, ValueError):

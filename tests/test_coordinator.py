@@ -10,7 +10,7 @@ import subprocess
 import pytest
 from cache_project import query
 
-from harness import TIMEOUT, lock_holder, slow, wait_until, write_files
+from harness import TIMEOUT, find, lock_holder, slow, wait_until, write_files
 
 SOURCE = "const char table[SIZE] = {1};\nconst char *get() { return table; }\n"
 
@@ -88,7 +88,7 @@ def test_a_newer_format_is_refused_and_left_alone(farm, part):
         query(home / "state.db", "PRAGMA user_version = 99")
 
     def files():
-        return {path: path.read_bytes() for path in home.rglob("*.db") if part in str(path)}
+        return {path: path.read_bytes() for path in find(home, "*.db") if part in str(path)}
 
     before = files()
     status, message = refusal(farm)
@@ -133,7 +133,7 @@ def test_a_damaged_object_is_compiled_again(farm, size):
     assert coordinator.wait(TIMEOUT) == 0
 
     made = (farm.work / "a.o").read_bytes()
-    for path in farm.root.glob("**/blobs/*/*"):
+    for path in find(farm.root, "blobs/*/*"):
         if path.stat().st_size == len(made) and path.read_bytes() == made:
             path.chmod(0o644)
             path.write_bytes(bytes(len(made)))

@@ -26,7 +26,7 @@ from ready_project import (
     state_of,
 )
 
-from harness import BIN, ROOT, ended_within, wait_until, write_files
+from harness import BIN, ROOT, ended_within, find, wait_until, write_files
 
 
 def test_help_and_version_start_nothing(farm):
@@ -126,7 +126,7 @@ def test_a_build_from_submit_to_download(farm):
     assert "has ended already" in farm.ctl("cancel", 1).stderr
     assert json.loads(farm.ctl("watch", "--json", 1).stdout)["state"] == "succeeded"
 
-    for copy in (farm.home / "client/store").rglob("*"):
+    for copy in find(farm.home / "client/store", "*"):
         if copy.is_file() and copy.read_bytes() == wheel:
             copy.chmod(0o600)
             copy.write_bytes(wheel[::-1])

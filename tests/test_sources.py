@@ -13,7 +13,7 @@ import pytest
 from echo_project import PROJECT, User, below, make_sdist, quiet_farm, sha256
 from package_index import PackageIndex
 
-from harness import write_files
+from harness import find, write_files
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +80,7 @@ def test_url_that_is_not_there(user):
 def test_damaged_copy_is_unpacked_again(user):
     (user.folder / "e.tar.xz").write_bytes(make_sdist({"canary.txt": "whole"}, "xz"))
     user.build("e.tar.xz")
-    (kept,) = (user.farm.home / "client").rglob("canary.txt")
+    (kept,) = find(user.farm.home / "client", "canary.txt")
     kept.write_text("damaged")
     assert user.build("e.tar.xz")["files"] == {"canary.txt": "whole"}
 
@@ -128,7 +128,7 @@ def test_bad_archive_is_refused(user, case):
     said = user.refusal("e.tar")
     archive.unlink()
     assert "cannot unpack" in said and expected in said
-    assert not [*user.folder.rglob("escaped"), *(user.farm.home / "client").rglob("escaped")]
+    assert not [*find(user.folder, "escaped"), *find(user.farm.home / "client", "escaped")]
 
 
 def test_bad_zip_and_cut_download(user):

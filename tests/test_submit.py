@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from package_index import PackageIndex
 
-from harness import BIN, ROOT, SAMPLE, Farm, needs_nvcc, slow, wait_until, write_files
+from harness import BIN, ROOT, SAMPLE, Farm, find, needs_nvcc, slow, wait_until, write_files
 
 PYTHON = "{}.{}".format(*sys.version_info)
 UV = shutil.which("uv", path=f"{BIN}:{Path(sys.executable).parent}:{os.environ['PATH']}")
@@ -157,7 +157,7 @@ seen["writable"] = [p for p in ("/wf/site", "/wf/env", "/usr", "/tmp") if os.acc
     assert snapshot(project) == before
     phases = [event["data"]["name"] for event in farm.events(report["id"], "phase")]
     assert phases == ["environment", "source", "backend", "pack"]
-    assert not list(farm.home.glob("**/builds/*/real"))
+    assert not find(farm.home, "builds/*/real")
 
 
 def test_lock_is_kept_until_refresh(farm, index, tmp_path):
@@ -188,7 +188,7 @@ def test_hit_needs_no_environment(farm, index, tmp_path):
     index.add("helper", "1.0")
     project = tiny_project(tmp_path, "import helper", ["helper"])
     first = farm.submit(project)
-    (environments,) = farm.home.glob("**/environments")
+    (environments,) = find(farm.home, "environments")
     shutil.rmtree(environments)
 
     second = farm.submit(shutil.copytree(project, tmp_path / "copy"))
@@ -297,7 +297,7 @@ def test_backend_has_no_network(farm, index, like, tmp_path):
 def test_cancel_removes_the_workspace(farm, like, tmp_path):
     project = tiny_project(tmp_path, "import time; Path('started').touch(); time.sleep(600)")
     child = farm.spawn("farmctl", "submit", project, "--like", like / "bin/python")
-    (marker,) = wait_until(lambda: list(farm.home.glob("**/real/src/started")), "the backend")
+    (marker,) = wait_until(lambda: find(farm.home, "real/src/started"), "the backend")
     child.send_signal(signal.SIGINT)
     child.communicate(timeout=60)
     wait_until(lambda: not marker.parents[2].exists(), "the workspace to go")

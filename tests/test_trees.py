@@ -11,7 +11,7 @@ import pytest
 from echo_project import User, below, make_sdist, quiet_farm, read_echo, sha256
 from package_index import PackageIndex, make_wheel
 
-from harness import write_files
+from harness import find, write_files
 
 PATCH = "--- a/deps/a/lib.h\n+++ b/deps/a/lib.h\n@@ -1 +1 @@\n-pinned\n+patched\n"
 
@@ -96,7 +96,7 @@ def test_every_kind_goes_in_before_the_patches_and_is_kept(user):
     assert record["deps/b"] == {"kind": "url"} | of_url
     assert record["x"] == of_wheel | {"kind": "wheel", "wheel": "big==2.0", "subdir": "big/x"}
     assert user.index.requests.count(name) == 1
-    assert not [*(user.farm.home / "client").rglob("z.so")]
+    assert not find(user.farm.home / "client", "z.so")
 
     user.git(library, "tag -f v1")
     library.rename(user.folder / "away")

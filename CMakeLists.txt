@@ -82,12 +82,16 @@ file(CREATE_LINK ${CMAKE_SOURCE_DIR}/lib/driver/python ${CMAKE_BINARY_DIR}/share
 
 # tests/unit/FOLDER_NAME.c tests the folder of that name.
 enable_testing()
+if(CMAKE_CROSSCOMPILING)
+  include(cmake/emulated.cmake)
+endif()
 file(GLOB unit_tests CONFIGURE_DEPENDS tests/unit/*_*.c)
 foreach(source ${unit_tests})
   get_filename_component(name ${source} NAME_WE)
   string(REGEX REPLACE "_.*" "" folder ${name})
   add_executable(${name} ${source})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/unit)
+  target_compile_definitions(${name} PRIVATE UNIT_CC="${CMAKE_C_COMPILER}" ${unit_definitions})
   target_link_libraries(${name} PRIVATE cmocka $<TARGET_NAME_IF_EXISTS:farm_${folder}>
                                         $<TARGET_NAME_IF_EXISTS:${folder}_core>)
   add_test(NAME ${name} COMMAND ${name})

@@ -54,6 +54,28 @@ static void announce_queued(struct build *build)
                 json_pack("{so}", "name", json_text(build->journal.name)));
 }
 
+static bool builds_for(const struct worker *worker, const char *cpu)
+{
+    return str_equal(worker->hello->cpu, cpu) || worker_crosses_to(worker, cpu);
+}
+
+/* A farm that has no driver at all may be waiting for its first. */
+static bool check_cpu_is_served(struct coordinator *co, const char *cpu, struct error *err)
+{
+    const struct worker *other = NULL;
+    LIST_EACH (worker, &co->workers, struct worker, link) {
+        if (worker->hello->drivers && builds_for(worker, cpu))
+            return true;
+        other = worker->hello->drivers ? worker : other;
+    }
+    if (!other)
+        return true;
+    error_set(err, ERROR_INVALID, "no worker can build for %s", cpu);
+    error_cause(err, "those that drive builds are %s%s", other->hello->cpu,
+                other->node.cpu == CPU_X86_64 ? ", and a cross build needs a sandbox" : "");
+    return error_hint(err, "add an %s worker, or choose another --platform", cpu);
+}
+
 static void enqueue(struct build *build)
 {
     if (check_begin(build, NULL))
@@ -120,7 +142,10 @@ struct build *build_new(struct coordinator *co, const char *name, const Farm__Bu
         build_notice(build,
                      "the token is untrusted: the index lists nothing that this build makes");
     }
-    if (request) {
+    struct error err;
+    if (request && !request->wheel && !check_cpu_is_served(co, request->cpu, &err)) {
+        build_end(build, &err, NULL);
+    } else if (request) {
         enqueue(build);
     } else {
         build->run_call = run_call;
@@ -281,7 +306,7 @@ bool build_could_drive(const struct build *build, const struct worker *worker)
     const Farm__BuildRequest *request = journal->request;
     return worker->hello->drivers && worker_takes_work(worker) &&
            (worker->hello->sandboxed || scope_is_trusted(journal->scope)) &&
-           str_equal(worker->hello->cpu, request->cpu) &&
+           builds_for(worker, request->cpu) &&
            (!request->machine[0] || str_equal(worker->hello->machine, request->machine));
 }
 

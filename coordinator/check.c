@@ -242,6 +242,7 @@ static void start_turn(struct check *check, const struct check_place *place, con
     message.wheel = (Farm__Wheel *)check->wheel;
     message.spec_json = spec;
     message.gpu = place->gpu ? place->gpu->uuid : "";
+    message.cpu = build->journal.request->cpu;
     message.reason = (char *)reason;
     Farm__Order order = FARM__ORDER__INIT;
     order.order_case = FARM__ORDER__ORDER_CHECK;

@@ -12,9 +12,24 @@ const char *check_place_name(const struct check_place *place)
     return place->gpu ? place->gpu->uuid : place->worker->hello->name;
 }
 
-static bool is_fit(const struct worker *worker, const struct check_wish *wish)
+/* How near a worker's CPU is to the wheel's, best first. */
+enum kinship {
+    SAME_TYPE,
+    EMULATES,
+    COULD_EMULATE, /* its refusal names what to install */
+    STRANGER,
+};
+
+static enum kinship kinship(const struct worker *worker, const struct check_wish *wish)
 {
-    return worker->hello->checks && str_equal(worker->hello->cpu, wish->request->cpu) &&
+    if (worker_crosses_to(worker, wish->request->cpu))
+        return worker->hello->lacks_cross_tools ? COULD_EMULATE : EMULATES;
+    return str_equal(worker->hello->cpu, wish->request->cpu) ? SAME_TYPE : STRANGER;
+}
+
+static bool is_fit(const struct worker *worker, const struct check_wish *wish, enum kinship kin)
+{
+    return worker->hello->checks && kinship(worker, wish) == kin &&
            (wish->trusted || worker->hello->sandboxed);
 }
 
@@ -52,7 +67,12 @@ struct check_place check_place_on_gpu(struct coordinator *co, const struct check
 {
     struct check_place best = {0};
     LIST_EACH (worker, &co->workers, struct worker, link) {
-        if (!is_fit(worker, wish))
+        if (worker->hello->n_gpus && kinship(worker, wish) != SAME_TYPE) {
+            AUTO_FREE char *text = str_format("a GPU worker is %s, and the wheel is for %s",
+                                              worker->hello->cpu, wish->request->cpu);
+            add_reason(why_not, text);
+        }
+        if (!is_fit(worker, wish, SAME_TYPE))
             continue;
         if (!is_willing(worker, wish)) {
             if (worker->hello->n_gpus)
@@ -77,18 +97,25 @@ struct check_place check_place_on_gpu(struct coordinator *co, const struct check
     return best;
 }
 
-struct check_place check_place_on_cpu(struct coordinator *co, const struct check_wish *wish)
+static void offer_cpus(struct coordinator *co, const struct check_wish *wish, enum kinship kin,
+                       struct check_place *best)
 {
-    struct check_place best = {0};
     LIST_EACH (worker, &co->workers, struct worker, link) {
         const Farm__WorkerHello *hello = worker->hello;
         unsigned room = hello->drivers ?: hello->n_gpus > 0;
-        if (!room || !is_fit(worker, wish) || map_has(wish->refused, hello->name))
+        if (!room || !is_fit(worker, wish, kin) || map_has(wish->refused, hello->name))
             continue;
         if (is_willing(worker, wish))
-            offer(&best, (struct check_place){worker}, worker->driving < room, wish);
+            offer(best, (struct check_place){worker}, worker->driving < room, wish);
         else
-            best.resting = true;
+            best->resting = true;
     }
+}
+
+struct check_place check_place_on_cpu(struct coordinator *co, const struct check_wish *wish)
+{
+    struct check_place best = {0};
+    for (enum kinship kin = SAME_TYPE; kin < STRANGER && !best.worker && !best.coming; kin++)
+        offer_cpus(co, wish, kin, &best);
     return best;
 }

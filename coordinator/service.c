@@ -6,6 +6,7 @@
 #include "coordinator/delivery.h"
 #include "coordinator/earlier.h"
 #include "coordinator/entries.h"
+#include "coordinator/info.h"
 #include "coordinator/job.h"
 #include "coordinator/listing.h"
 #include "coordinator/message.h"

@@ -6,7 +6,9 @@ int setback_fitness(const struct build *build, const struct worker *worker)
 {
     if (map_has(&build->setbacks.unfit, worker->hello->name))
         return 0;
-    return worker->hello->lacks_compiler ? 1 : 2;
+    if (worker_crosses_to(worker, build->journal.request->cpu))
+        return worker->hello->lacks_cross_tools ? 1 : 3;
+    return worker->hello->lacks_compiler ? 2 : 4;
 }
 
 /* Until it has an environment, a build depends on what its driver has installed and can fetch. */

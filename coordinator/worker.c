@@ -52,6 +52,11 @@ static void update_standing(struct worker *worker)
     scheduler_set_standing(&co->scheduler, &worker->node, standing);
 }
 
+bool worker_crosses_to(const struct worker *worker, const char *cpu)
+{
+    return str_equal(worker->hello->cross_cpu, cpu) && !str_equal(worker->hello->cpu, cpu);
+}
+
 bool worker_is_caller(const struct worker *worker, const struct call *call)
 {
     return caller_equal(call_caller(call), call_caller(worker->call));
@@ -259,33 +264,4 @@ void handle_renew(void *context, struct call *call, const void *request)
             lease->silent_ms = 0;
     }
     call_conclude(call, NULL, NULL);
-}
-
-static void add_capabilities(Farm__Info *info, const Farm__WorkerHello *hello)
-{
-    for (size_t i = 0; i < hello->n_gpus; i++) {
-        size_t at = 0;
-        while (at < info->n_gpu_capabilities &&
-               info->gpu_capabilities[at] != hello->gpus[i]->capability)
-            at++;
-        if (at == info->n_gpu_capabilities)
-            *ARRAY_PUSH(info->gpu_capabilities, info->n_gpu_capabilities) =
-                hello->gpus[i]->capability;
-    }
-}
-
-void handle_get_info(void *context, struct call *call, const void *request)
-{
-    (void)request;
-    struct coordinator *co = context;
-    Farm__Info info = FARM__INFO__INIT;
-    info.version = WHEELFARM_VERSION;
-    LIST_EACH (worker, &co->workers, struct worker, link) {
-        add_capabilities(&info, worker->hello);
-        info.workers++;
-        info.slots += worker->node.slots;
-        info.sandboxed_slots += worker->node.sandboxed ? worker->node.slots : 0;
-    }
-    call_reply(call, &info);
-    free(info.gpu_capabilities);
 }

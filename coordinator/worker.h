@@ -62,6 +62,9 @@ bool cpu_from_name(const char *name, enum cpu_type *cpu, struct error *err);
 bool cpu_from_isa(const char *isa, enum cpu_type *cpu, struct error *err);
 const char *cpu_name(enum cpu_type cpu);
 
+/* Whether it is of another CPU type, and knows how to build and check for this one. */
+bool worker_crosses_to(const struct worker *worker, const char *cpu);
+
 /* Whether the call comes from whoever joined as this worker. */
 bool worker_is_caller(const struct worker *worker, const struct call *call);
 
@@ -79,4 +82,3 @@ void workers_expire(struct coordinator *co, uint64_t elapsed_ms);
 
 void handle_join(void *context, struct call *call, const void *request);
 void handle_renew(void *context, struct call *call, const void *request);
-void handle_get_info(void *context, struct call *call, const void *request);

@@ -92,13 +92,16 @@ static bool prepare(struct submission *submission, struct error *err)
 /* Where neither the user nor the recipe chose architectures, the farm's own GPUs do. */
 static void take_farms_arch(struct request *request, const Farm__Info *info)
 {
-    AUTO(strbuf) text = {0};
-    AUTO(strvec) arch = {0};
-    struct error none;
-    for (size_t i = 0; i < info->n_gpu_capabilities; i++)
-        strbuf_addf(&text, "%u ", info->gpu_capabilities[i]);
-    if (arch_parse(strbuf_str(&text), &arch, &none))
-        request_aim(request, &arch);
+    for (size_t i = 0; i < info->n_cpus; i++) {
+        const Farm__CpuInfo *cpu = info->cpus[i];
+        AUTO(strbuf) text = {0};
+        AUTO(strvec) arch = {0};
+        struct error none;
+        for (size_t j = 0; j < cpu->n_gpu_capabilities; j++)
+            strbuf_addf(&text, "%u ", cpu->gpu_capabilities[j]);
+        if (arch_parse(strbuf_str(&text), &arch, &none))
+            request_aim(request, cpu->name, &arch);
+    }
 }
 
 static bool send_builds(struct client *client, void *context, struct error *err)
@@ -187,8 +190,9 @@ static void complete(const struct submission *submission, json_t *reports)
             json_array_insert(reports, i, json_array_get(submission->refusals, i));
         if (submission->request.count > 1)
             json_object_set_new(json_array_get(reports, i), "asked",
-                                json_pack("{ss?ss?ss?ss*}", "python", spec->python, "torch",
-                                          spec->torch, "cuda", spec->cuda, "wheel",
+                                json_pack("{ss?ss?ss?ssss*}", "python", spec->python, "torch",
+                                          spec->torch, "cuda", spec->cuda, "platform",
+                                          submission->request.builds[i].cpu, "wheel",
                                           submission->request.builds[i].wheel));
     }
 }

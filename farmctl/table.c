@@ -6,8 +6,8 @@
 #include "lib/base/str.h"
 #include "lib/base/strbuf.h"
 
-static const char *const HEADINGS[] = {"BUILD", "PYTHON",  "TORCH",   "CUDA",           "STATE",
-                                       "GLIBC", "IMPORTS", "KERNELS", "WHEEL OR REASON"};
+static const char *const HEADINGS[] = {"BUILD", "PYTHON", "TORCH",   "CUDA",    "PLATFORM",
+                                       "STATE", "GLIBC",  "IMPORTS", "KERNELS", "WHEEL OR REASON"};
 
 char *table_describe(const struct spec *spec)
 {
@@ -28,8 +28,9 @@ static void add_cell(struct strvec *cells, const char *text)
     strvec_take(cells, cell);
 }
 
-static void add_row(struct strvec *cells, const struct spec *spec, const json_t *report)
+static void add_row(struct strvec *cells, const struct request_build *build, const json_t *report)
 {
+    const struct spec *spec = &build->spec;
     const json_t *used = json_object_get(report, "environment");
     const json_t *wheel = json_array_get(json_object_get(report, "wheels"), 0);
     const json_t *checks = json_object_get(wheel, "checks");
@@ -39,6 +40,7 @@ static void add_row(struct strvec *cells, const struct spec *spec, const json_t 
     add_cell(cells, spec->python ?: json_get_string(used, "python"));
     add_cell(cells, json_get_string(used, "torch") ?: spec->torch);
     add_cell(cells, json_get_string(used, "cuda") ?: spec->cuda);
+    add_cell(cells, build->cpu);
     add_cell(cells, id ? json_get_string(report, "state") : "refused");
     add_cell(cells, json_get_string(json_object_get(wheel, "audit"), "glibc"));
     add_cell(cells, json_get_string(checks, "imports"));
@@ -56,7 +58,7 @@ void table_print(FILE *stream, const struct request *request, const json_t *repo
     for (size_t i = 0; i < COLUMNS; i++)
         strvec_push(&cells, HEADINGS[i]);
     for (size_t i = 0; i < request->count; i++)
-        add_row(&cells, &request->builds[i].spec, json_array_get(reports, i));
+        add_row(&cells, &request->builds[i], json_array_get(reports, i));
 
     size_t widths[COLUMNS] = {0};
     for (size_t i = 0; i < cells.count; i++)

@@ -34,8 +34,8 @@ static bool check(const struct job *job, const struct options *worker, const Far
                   struct farm *farm, struct error *err)
 {
     AUTO(spec) spec = {0};
-    struct check_options options = {job_build_options(job, &spec, farm), .gpus = &worker->gpus,
-                                    .reason = order->reason};
+    struct check_options options = {job_build_options(job, &spec, order->cpu, farm),
+                                    .gpus = &worker->gpus, .reason = order->reason};
     for (size_t i = 0; i < worker->gpus.count; i++)
         if (str_equal(worker->gpus.devices[i].uuid, order->gpu))
             options.device = &worker->gpus.devices[i];

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "lib/base/log.h"
+#include "lib/base/machine.h"
 #include "lib/rpc/wire.h"
 #include "worker/execution.h"
 
@@ -80,9 +81,10 @@ void job_run_step(struct job *job, const Farm__RunStep *order)
 }
 
 struct build_options job_build_options(const struct job *job, const struct spec *spec,
-                                       struct farm *farm)
+                                       const char *cpu, struct farm *farm)
 {
     return (struct build_options){.spec = spec,
+                                  .cpu = cpu[0] ? cpu : machine_cpu(),
                                   .home = job->home->driver,
                                   .sandboxed = job->sandboxed,
                                   .farm = farm,
@@ -96,7 +98,7 @@ static bool build(const struct job *job, const Farm__BuildRequest *request, stru
     if (!request)
         return error_set(err, ERROR_SYSTEM, "the order names no build");
     AUTO(spec) spec = {0};
-    struct build_options options = job_build_options(job, &spec, farm);
+    struct build_options options = job_build_options(job, &spec, request->cpu, farm);
     AUTO_JSON *json = json_parse(request->spec_json, err);
     if (!json || !spec_from_json(json, &spec, err) ||
         !wire_digest_read(request->source, &options.source, err))

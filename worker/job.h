@@ -21,6 +21,6 @@ void job_drive(struct job *job, const Farm__Drive *order);
 /* The parts of a job under a build's lease. job_begin() gives NULL if it cannot start. */
 struct farm *job_begin(struct job *job, const Farm__Lease *lease);
 struct build_options job_build_options(const struct job *job, const struct spec *spec,
-                                       struct farm *farm);
+                                       const char *cpu, struct farm *farm);
 void job_finish(struct job *job, struct farm *farm, const Farm__Lease *lease,
                 const struct error *failure, const struct build_product *product);

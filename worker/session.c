@@ -8,6 +8,7 @@
 #include "lib/base/path.h"
 #include "lib/base/version.h"
 #include "lib/client/copies.h"
+#include "lib/driver/cross.h"
 #include "worker/check.h"
 #include "worker/job.h"
 
@@ -110,6 +111,10 @@ static void listen_for_orders(struct task *task)
     hello.drivers = options->drivers;
     hello.lacks_compiler = !has_compiler();
     hello.checks = true;
+    if (options->sandboxed && cross_cpu()) {
+        hello.cross_cpu = (char *)cross_cpu();
+        hello.lacks_cross_tools = !cross_has_tools();
+    }
     AUTO(gpu_offer) offer = {0};
     gpu_offer_add(&offer, &options->gpus, &hello);
 

@@ -2,6 +2,7 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/path.h"
+#include "lib/base/str.h"
 #include "lib/client/checkout.h"
 #include "lib/client/client.h"
 #include "lib/client/plan_wire.h"
@@ -140,6 +141,9 @@ struct farm *client_farm_new(struct client *client, const Farm__Lease *lease, st
         .claim_plan = claim_plan,
         .report = report,
     };
+    for (size_t i = 0; i < info->n_cpus; i++)
+        remote->farm.has_x86_64_slots |=
+            str_equal(info->cpus[i]->name, "x86_64") && info->cpus[i]->slots;
     remote->client = client;
     farm__lease__init(&remote->lease);
     remote->lease.build = lease->build;

@@ -85,7 +85,7 @@ static Reapi__Platform *new_platform(struct plan_wire *wire, const struct step *
 {
     Reapi__Platform *platform = new_message(wire, &reapi__platform__descriptor);
     Reapi__Property **list = platform->properties = new_list(wire, 3);
-    char *isa = str_equal(machine_cpu(), "aarch64") ? "arm-a64" : "x86-64";
+    char *isa = str_equal(step->cpu ?: machine_cpu(), "aarch64") ? "arm-a64" : "x86-64";
     list[platform->n_properties++] = new_property(wire, "ISA", isa);
     if (step->rooted)
         list[platform->n_properties++] = new_property(wire, "rooted", "1");

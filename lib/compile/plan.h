@@ -36,6 +36,7 @@ struct step {
     char *cwd;             /* relative to the input root; "" is the root */
     struct strvec outputs; /* relative to cwd */
     bool rooted;
+    const char *cpu; /* static: the type that its tools run on; NULL: this machine's */
     struct digest input_root, toolchain;
     struct step_link *links;
     size_t link_count;

@@ -3,12 +3,15 @@
 #include "lib/base/file.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/driver/cross.h"
+#include "lib/driver/cross_compilers.h"
 #include "lib/driver/desk.h"
 #include "lib/driver/diagnosis.h"
 #include "lib/driver/packing.h"
 #include "lib/driver/presets.h"
 #include "lib/driver/requirement.h"
 #include "lib/driver/transcript.h"
+#include "lib/driver/twins.h"
 #include "lib/driver/workspace.h"
 
 enum {
@@ -16,22 +19,23 @@ enum {
 };
 
 /* These run their compiles in parallel, and pick a random build folder unless they are told one. */
-static const struct {
+static const struct ninja_backend {
     const char *module, *distribution;
+    const char *cross_setting; /* if it takes no variable for that */
 } ninja_backends[] = {
     {"scikit_build_core.build", "scikit-build-core"},
-    {"mesonpy", "meson-python"},
+    {"mesonpy", "meson-python", "setup-args=--cross-file=" SEEN_MESON_CROSS_FILE},
 };
 
 /* A backend in the source tree is taken to wrap the one that it requires. */
-static bool is_ninja_backend(const struct project *project)
+static const struct ninja_backend *find_ninja_backend(const struct project *project)
 {
     for (size_t i = 0; i < COUNT_OF(ninja_backends); i++)
         if (str_equal(project->backend, ninja_backends[i].module) ||
             (project->backend_path.count &&
              requirements_name(&project->requires, ninja_backends[i].distribution)))
-            return true;
-    return false;
+            return &ninja_backends[i];
+    return NULL;
 }
 
 static void prepare_workspace(struct workspace *workspace, const struct build_job *job,
@@ -49,9 +53,11 @@ static void prepare_call(const struct workspace *workspace, const char *hook,
     const struct project *project = &workspace->job->project;
     AUTO(strvec) settings = {0};
     strvec_extend(&settings, &workspace->settings);
-    if (is_ninja_backend(project) && !env_get(&settings, "build-dir") &&
-        !env_get(&settings, "builddir"))
+    const struct ninja_backend *ninja = find_ninja_backend(project);
+    if (ninja && !env_get(&settings, "build-dir") && !env_get(&settings, "builddir"))
         env_set(&settings, "build-dir", workspace->build);
+    if (ninja && ninja->cross_setting && is_cross(workspace->job))
+        strvec_push(&settings, ninja->cross_setting);
 
     AUTO_JSON *request =
         json_pack("{sosbsssssososo}", "source", json_text(workspace->source_dirs.items[0]),
@@ -150,7 +156,7 @@ static void *scout_main(void *context)
 static void scout_start(struct scout *scout, const struct build_job *job, struct desk *desk)
 {
     if (!job->options->sandboxed || !job->project.has_native_sources ||
-        is_ninja_backend(&job->project))
+        find_ninja_backend(&job->project))
         return;
     prepare_workspace(&scout->workspace, job, "scout");
     scout->desk = desk;
@@ -195,7 +201,9 @@ bool backend_build(const struct build_job *job, struct backend_result *result, s
     if (!dir_make(desk_dir, err) || !workspace_use_standins(&workspace, err))
         return false;
     const struct build_options *options = job->options;
+    AUTO_FREE char *twins = twins_supply(job);
     AUTO_PTR(desk) desk = desk_new(options->farm, options->memo, desk_dir, options->cancel);
+    desk_use_twins(desk, twins);
     desk_verify(desk, job->spec->verify);
     desk_prune(desk, job->spec->prune ? &job->spec->arch : NULL);
 

@@ -2,6 +2,7 @@
 
 #include "lib/driver/build_key.h"
 #include "lib/driver/cargo.h"
+#include "lib/driver/cross.h"
 #include "lib/driver/lock.h"
 #include "lib/driver/packing.h"
 #include "lib/driver/presets.h"
@@ -10,18 +11,19 @@
 static json_t *describe_environment(const struct build_job *job)
 {
     struct digest lock = lock_digest(job->lock);
-    return json_pack("{ssss?ss?sosssbsoss*}", "python", job->interpreter.version, "torch",
+    return json_pack("{ssss?ss?sosssbsoss*sssb}", "python", job->interpreter.version, "torch",
                      lock_torch(job->lock, "version"), "cuda", job->toolkit.version, "arch",
                      json_strings(&job->spec->arch), "lock", lock.hex, "reproducible",
                      job->options->sandboxed, "presets", presets_describe(job), "rust",
-                     job->host.rust.release);
+                     job->host.rust.release, "platform", job->options->cpu, "cross", is_cross(job));
 }
 
 static bool run_job(struct build_job *job, struct build_product *product, struct error *err)
 {
     struct farm *farm = job->options->farm;
     build_job_phase(job, "environment");
-    if (!cargo_find(job, err) || !setup_choose(job, err))
+    if (!cross_find(job, err) || !cross_check_spec(job, err) || !cargo_find(job, err) ||
+        !setup_choose(job, err))
         return false;
     AUTO_JSON *environment = describe_environment(job);
     farm->report(farm, "environment", json_deep_copy(environment));

@@ -7,6 +7,7 @@
 
 struct build_options {
     const struct spec *spec;
+    const char *cpu; /* the type that the wheel is for */
     struct digest source;
     const char *home; /* a real folder for environments and scratch space, shared by all builds */
     bool sandboxed;

@@ -71,6 +71,7 @@ void build_job_release(struct build_job *job)
     toolkit_release(&job->toolkit);
     supply_release(&job->supplied_toolkit);
     supply_release(&job->supplied_compilers);
+    supply_release(&job->supplied_python);
     interpreter_release(&job->interpreter);
     host_release(&job->host);
     json_decref(job->lock);

@@ -28,7 +28,7 @@ struct build_job {
     int scratch_lock;
     struct project project;
     struct toolkit toolkit; /* zeroed if there is none */
-    struct supply supplied_toolkit, supplied_compilers;
+    struct supply supplied_toolkit, supplied_compilers, supplied_python;
     struct interpreter interpreter;
     struct host host;
     json_t *lock;      /* see lock.h */

@@ -2,9 +2,9 @@
 
 #include "lib/base/file.h"
 #include "lib/base/log.h"
-#include "lib/base/machine.h"
 #include "lib/base/str.h"
 #include "lib/compile/observed.h"
+#include "lib/driver/cross.h"
 #include "lib/driver/helpers.h"
 #include "lib/driver/lock.h"
 #include "lib/driver/packing.h"
@@ -50,13 +50,15 @@ bool build_key_make(const struct build_job *job, struct key *key, struct error *
     key_add_list(key, "drop", &spec->drop);
     key_add_digest(key, "lock", &lock);
     key_add(key, "python", job->interpreter.release);
-    key_add(key, "interpreter", job->interpreter.executable);
-    key_add_list(key, "interpreter_folders", &job->interpreter.folders);
+    if (!is_cross(job)) { /* or else it is at a fixed path, and in the lock */
+        key_add(key, "interpreter", job->interpreter.executable);
+        key_add_list(key, "interpreter_folders", &job->interpreter.folders);
+    }
     key_add(key, "cuda", job->toolkit.release);
     key_add(key, "cuda_home", job->options->sandboxed ? NULL : job->toolkit.home);
     key_add_list(key, "compilers", &job->host.compilers);
     key_add_list(key, "path", &job->host.path);
-    key_add(key, "cpu", machine_cpu());
+    key_add(key, "cpu", job->options->cpu);
     key_add(key, "sandbox", job->options->sandboxed ? "bubblewrap" : "none");
     key_add(key, "versions", versions);
     key_add_digest(key, "helpers", &helpers);

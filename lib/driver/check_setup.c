@@ -3,6 +3,7 @@
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/driver/cross.h"
 #include "lib/driver/environment.h"
 #include "lib/driver/installer.h"
 #include "lib/driver/pythons.h"
@@ -119,6 +120,10 @@ static bool check_fit(const struct build_job *job, const struct inspection *whee
 bool check_setup_make(struct build_job *job, const struct inspection *wheel,
                       struct check_setup *setup, struct error *err)
 {
+    if (!cross_find(job, err))
+        return false;
+    if (is_cross(job))
+        strvec_push(&setup->notes, "it ran under qemu, not on an " CROSS_CPU " machine");
     return (job->spec->like ? use_like(job, setup, err) : use_own(job, wheel, setup, err)) &&
            check_fit(job, wheel, setup->torch, err);
 }

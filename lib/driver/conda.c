@@ -3,15 +3,14 @@
 #include <fnmatch.h>
 
 #include "lib/base/file.h"
-#include "lib/base/machine.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/driver/installer.h"
 #include "lib/recipe/url.h"
 
-const char *conda_platform(void)
+const char *conda_platform(const struct build_job *job)
 {
-    return str_equal(machine_cpu(), "x86_64") ? "linux-64" : "linux-aarch64";
+    return str_equal(job->options->cpu, "x86_64") ? "linux-64" : "linux-aarch64";
 }
 
 static bool start(const struct build_job *job, const char *dir, struct process *mamba,
@@ -24,7 +23,7 @@ static bool start(const struct build_job *job, const char *dir, struct process *
     }
     strvec_take(&mamba->argv, program);
     STRVEC_PUSH(&mamba->argv, "create", "--yes", "--prefix", dir, "--override-channels",
-                "--channel", "conda-forge");
+                "--channel", "conda-forge", "--platform", conda_platform(job));
     env_inherit(env);
     env_set(env, "CONDA_OVERRIDE_CUDA", ""); /* this machine's GPU driver has no say */
     env_set(env, "MAMBA_REGISTER_ENVS", "false");

@@ -6,8 +6,8 @@
 
 #include "lib/driver/build_job.h"
 
-/* conda's name for this machine's platform: "linux-64". */
-const char *conda_platform(void);
+/* conda's name for the job's platform: "linux-64". */
+const char *conda_platform(const struct build_job *job);
 
 /* The pins of the packages, with their needs, whose names match the fnmatch() pattern `kept`. */
 char *conda_resolve(const struct build_job *job, const struct strvec *wanted, const char *kept,

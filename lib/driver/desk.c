@@ -49,6 +49,11 @@ void desk_prune(struct desk *desk, const struct strvec *arch)
     desk->pruner.arch = arch;
 }
 
+void desk_use_twins(struct desk *desk, const char *home)
+{
+    desk->shop.twins = home;
+}
+
 json_t *desk_pruning(struct desk *desk)
 {
     return desk->pruner.arch ? tally_pruning(&desk->tally) : NULL;

@@ -40,6 +40,9 @@ void desk_verify(struct desk *desk, unsigned percent);
 /* Has nvcc's targets cut to these architectures, which outlive the desk. NULL: they stay. */
 void desk_prune(struct desk *desk, const struct strvec *arch);
 
+/* Has device steps use the x86_64 tools of this toolkit, which outlives the desk; see twins.h. */
+void desk_use_twins(struct desk *desk, const char *home);
+
 /* What pruning did to the real pass, as docs/wheels.md has it; NULL if it was not asked for. */
 json_t *desk_pruning(struct desk *desk);
 

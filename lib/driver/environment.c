@@ -4,12 +4,16 @@
 
 #include "lib/base/file.h"
 #include "lib/base/log.h"
+#include "lib/base/machine.h"
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/driver/cross.h"
+#include "lib/driver/cross_python.h"
 #include "lib/driver/depot.h"
 #include "lib/driver/helpers.h"
 #include "lib/driver/installer.h"
+#include "lib/driver/requirement.h"
 
 enum {
     LAYOUT_VERSION = 1
@@ -92,6 +96,15 @@ static bool compile_bytecode(const struct build_job *job, const char *dir, struc
     return true;
 }
 
+/* A Python under qemu could not start them if they were of its own type. */
+static bool keep_tools_native(const struct build_job *job, const char *resolved, const char *dir,
+                              struct error *err)
+{
+    static const char *const tools[] = {"cmake", "ninja", "patchelf", NULL};
+    AUTO_FREE char *pins = requirements_select(resolved, tools);
+    return installer_force(job->spec, dir, pins, machine_cpu(), NULL, job->options->cancel, err);
+}
+
 static bool install(const struct build_job *job, const void *resolved, const char *dir,
                     struct error *err)
 {
@@ -99,6 +112,8 @@ static bool install(const struct build_job *job, const void *resolved, const cha
     farm->report(farm, "notice", json_pack("{ss}", "text", "installing Python packages"));
     return installer_install(job->spec, job->interpreter.executable, resolved, dir,
                              job->options->cancel, err) &&
+           (!is_cross(job) ||
+            (keep_tools_native(job, resolved, dir, err) && cross_python_move_in(dir, err))) &&
            move_packages(dir, err) && compile_bytecode(job, dir, err);
 }
 

@@ -22,6 +22,7 @@ struct record {
 struct farm {
     unsigned width; /* how many steps it runs at once */
     bool sandboxed; /* whether any worker takes rooted steps */
+    bool has_x86_64_slots;
 
     /* Sends what the farm lacks. A file that no longer matches its digest is ERROR_INVALID. */
     bool (*upload)(struct farm *farm, const struct blob_list *blobs, struct cancel *cancel,

@@ -69,8 +69,7 @@ static void add_to_path(struct host *host, const char *dir)
         strvec_push(&host->path, dir);
 }
 
-/* The first on our own PATH that is no compiler cache in disguise. */
-static char *find_compiler(const char *name)
+char *host_find_compiler(const char *name)
 {
     AUTO(strvec) dirs = {0};
     const char *search_path = getenv("PATH");
@@ -103,7 +102,7 @@ static void want_prefix(struct wanted *wanted, const char *program, const char *
 static void add_compilers(struct host *host, struct wanted *wanted, const char *private)
 {
     for (size_t i = 0; i < COUNT_OF(compiler_names); i++) {
-        AUTO_FREE char *program = find_compiler(compiler_names[i]);
+        AUTO_FREE char *program = host_find_compiler(compiler_names[i]);
         AUTO_FREE char *dir = program ? path_dir(program) : NULL;
         bool usual = false;
         for (size_t j = 0; j < COUNT_OF(system_path); j++)
@@ -113,6 +112,17 @@ static void add_compilers(struct host *host, struct wanted *wanted, const char *
         if (program && !usual)
             add_to_path(host, dir);
     }
+}
+
+static void add_cross(struct host *host, struct wanted *wanted, const char *private)
+{
+    const struct cross *cross = &host->cross;
+    if (!cross->python)
+        return;
+    want_prefix(wanted, cross->compiler, private);
+    want_prefix(wanted, cross->qemu, private);
+    want(wanted, cross->sysroot);
+    sandbox_add(&host->mounts, MOUNT_READ, cross->python, SEEN_PYTHON);
 }
 
 static void name_compilers(struct host *host)
@@ -161,6 +171,7 @@ void host_survey(struct host *host, const struct interpreter *interpreter, bool 
     if (own_bin)
         strvec_take(&host->path, path_dir(interpreter->executable));
     add_compilers(host, &wanted, private);
+    add_cross(host, &wanted, private);
     for (size_t i = 0; i < COUNT_OF(system_path); i++)
         add_to_path(host, system_path[i]);
     name_compilers(host);
@@ -207,5 +218,9 @@ void host_release(struct host *host)
     forget_survey(host);
     free(host->rust.home);
     free(host->rust.release);
-    host->rust = (struct rust){0};
+    free(host->cross.compiler);
+    free(host->cross.qemu);
+    free(host->cross.sysroot);
+    free(host->cross.python);
+    *host = (struct host){0};
 }

@@ -12,6 +12,17 @@
 #define SEEN_CUDA "/wf/cuda"
 #define SEEN_COMPILERS "/wf/compilers"
 #define SEEN_RUST "/wf/rust"
+#define SEEN_PYTHON "/wf/python"
+
+#define CROSS_CPU "aarch64"
+#define CROSS_TRIPLET CROSS_CPU "-linux-gnu"
+
+/* What serves a job for another CPU type; see cross.h. {0} is none. */
+struct cross {
+    char *compiler, *qemu; /* as PATH leads to them */
+    char *sysroot;         /* real; its lib/ holds the other type's C library */
+    char *python;          /* the real folder that is seen at SEEN_PYTHON */
+};
 
 /* A Rust toolchain. {0} is none. */
 struct rust {
@@ -21,7 +32,9 @@ struct rust {
 };
 
 struct host {
-    struct rust rust; /* set before a survey, which shows it */
+    /* These two are set before a survey, which shows them. */
+    struct rust rust;
+    struct cross cross;
     struct sandbox mounts;
     struct strvec path;      /* the folders of the build's PATH that are seen where they are */
     struct strvec compilers; /* NAME=REAL PATH, for each usual name that `path` leads to */
@@ -38,6 +51,9 @@ void host_survey(struct host *host, const struct interpreter *interpreter, bool 
 
 /* Puts the gcc and g++ of the real folder `dir`, seen at `seen`, before the machine's own. */
 void host_use_compilers(struct host *host, const char *dir, const char *seen);
+
+/* The first on our own PATH that is no compiler cache in disguise, or NULL. */
+char *host_find_compiler(const char *name);
 
 bool host_has_cxx(const struct host *host);
 

@@ -304,3 +304,17 @@ bool installer_unpack(const struct spec *spec, const char *python, const char *r
     STRVEC_PUSH(&pip.process.argv, "--target", dir);
     return installer_run(&pip, "the wheels cannot be installed", err);
 }
+
+bool installer_force(const struct spec *spec, const char *python, const char *resolved,
+                     const char *cpu, const char *dir, struct cancel *cancel, struct error *err)
+{
+    AUTO(installer) pip = {0};
+    if (!start_install(&pip, spec, python, resolved, cancel, err))
+        return false;
+    strvec_push(&pip.process.argv, "--reinstall");
+    strvec_pushf(&pip.process.argv, "--python-platform=%s-manylinux_2_28", cpu);
+    if (dir)
+        STRVEC_PUSH(&pip.process.argv, "--target", dir);
+    AUTO_FREE char *title = str_format("the tools cannot be installed for %s", cpu);
+    return !resolved[0] || installer_run(&pip, title, err);
+}

@@ -30,5 +30,12 @@ bool installer_install(const struct spec *spec, const char *python, const char *
 bool installer_unpack(const struct spec *spec, const char *python, const char *resolved,
                       const char *dir, struct cancel *cancel, struct error *err);
 
+/*
+ * Installs a resolved list as it is for this CPU type, over what is there: into the folder `dir`,
+ * or if that is NULL, into the environment `python`.
+ */
+bool installer_force(const struct spec *spec, const char *python, const char *resolved,
+                     const char *cpu, const char *dir, struct cancel *cancel, struct error *err);
+
 /* The local version, such as "cu130", that is preferred on the spec's torch index; or NULL. */
 char *installer_torch_variant(const struct spec *spec);

@@ -9,7 +9,6 @@
 #include <elf.h>
 
 #include "lib/base/file.h"
-#include "lib/base/machine.h"
 #include "lib/base/map.h"
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
@@ -81,7 +80,7 @@ static void add_section(struct strbuf *file, Elf64_Shdr *section, const void *da
     strbuf_add(file, data, size);
 }
 
-static void encode(struct stub *stub, struct strbuf *file)
+static void encode(struct stub *stub, const char *cpu, struct strbuf *file)
 {
     Elf64_Dyn dynamic[] = {{DT_SONAME, {add_string(stub, "libcuda.so.1")}}, {DT_NULL}};
     Elf64_Shdr sections[SECTION_COUNT] = {
@@ -100,7 +99,7 @@ static void encode(struct stub *stub, struct strbuf *file)
     Elf64_Ehdr header = {
         .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
         .e_type = ET_DYN,
-        .e_machine = str_equal(machine_cpu(), "aarch64") ? EM_AARCH64 : EM_X86_64,
+        .e_machine = str_equal(cpu, "aarch64") ? EM_AARCH64 : EM_X86_64,
         .e_version = EV_CURRENT,
         .e_shoff = sizeof(header),
         .e_ehsize = sizeof(header),
@@ -116,7 +115,7 @@ static void encode(struct stub *stub, struct strbuf *file)
     memcpy(file->data + header.e_shoff, sections, sizeof(sections));
 }
 
-bool libcuda_stub_write(const char *home, struct error *err)
+bool libcuda_stub_write(const char *home, const char *cpu, struct error *err)
 {
     AUTO_FREE char *header_path = path_join(home, "include/cuda.h");
     AUTO(strbuf) header = {0};
@@ -130,7 +129,7 @@ bool libcuda_stub_write(const char *home, struct error *err)
     strbuf_add(&stub.symbols, &(Elf64_Sym){0}, sizeof(Elf64_Sym));
     add_functions(&stub, strbuf_str(&header));
     AUTO(strbuf) file = {0};
-    encode(&stub, &file);
+    encode(&stub, cpu, &file);
 
     AUTO_FREE char *dir = path_join(home, "lib/stubs");
     AUTO_FREE char *path = path_join(dir, "libcuda.so");

@@ -6,4 +6,4 @@
 #include "lib/base/error.h"
 
 /* Writes lib/stubs/libcuda.so into a toolkit, from its cuda.h; nothing if it has no such header. */
-bool libcuda_stub_write(const char *home, struct error *err);
+bool libcuda_stub_write(const char *home, const char *cpu, struct error *err);

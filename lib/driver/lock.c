@@ -1,6 +1,5 @@
 #include "lib/driver/lock.h"
 
-#include "lib/base/machine.h"
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
 #include "lib/compile/key.h"
@@ -30,6 +29,8 @@ void lock_pin_supplies(const struct build_job *job)
         json_object_set_new(job->lock, "toolkit", json_text(job->supplied_toolkit.pins));
     if (job->supplied_compilers.pins)
         json_object_set_new(job->lock, "compilers", json_text(job->supplied_compilers.pins));
+    if (job->supplied_python.pins)
+        json_object_set_new(job->lock, "interpreter", json_text(job->supplied_python.pins));
 }
 
 const char *lock_torch(const json_t *lock, const char *name)
@@ -71,7 +72,7 @@ static void make_key(const struct build_job *job, struct key *key)
     key_add(key, "python", job->spec->python);
     key_add(key, "torch", job->spec->torch);
     key_add(key, "like", job->spec->like);
-    key_add(key, "cpu", machine_cpu());
+    key_add(key, "cpu", job->options->cpu);
     key_add(key, "index", job->spec->index);
     key_add_list(key, "extra_indexes", &job->spec->extra_indexes);
     key_add(key, "torch_index", job->spec->torch_index);

@@ -5,7 +5,7 @@
  *   torch          {"version", "cuda", "cxx11_abi"}, or null
  *   requirements   uv's pinned and hashed list; or, with --like,
  *   distributions  each name's version, and the digest of its RECORD
- *   toolkit, compilers   the pins of those that the driver fetched; they are stored apart
+ *   toolkit, compilers, interpreter   the pins of those that the driver fetched; stored apart
  *   executable     where the interpreter was found; only a hint, and no part of the lock's digest
  * It is stored under what was asked for, and not under the source, so that an edit keeps it.
  */

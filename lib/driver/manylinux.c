@@ -84,8 +84,8 @@ bool manylinux_supply(struct build_job *job, struct error *err)
 {
     static const struct supplier supplier = {"conda-forge", false, resolve, install};
     AUTO(strvec) wanted = {0};
-    strvec_pushf(&wanted, "gxx_impl_%s=" GCC_VERSION, conda_platform());
-    strvec_pushf(&wanted, "sysroot_%s=2.28", conda_platform());
+    strvec_pushf(&wanted, "gxx_impl_%s=" GCC_VERSION, conda_platform(job));
+    strvec_pushf(&wanted, "sysroot_%s=2.28", conda_platform(job));
     return supply_get(job, &supplier, "gcc " GCC_VERSION " for manylinux_" MANYLINUX_TARGET,
                       &wanted, &job->supplied_compilers, err) ||
            error_wrap(err, "--manylinux needs compilers from conda-forge");

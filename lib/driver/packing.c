@@ -4,7 +4,6 @@
 #include <strings.h>
 
 #include "lib/base/file.h"
-#include "lib/base/machine.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/driver/lock.h"
@@ -93,6 +92,8 @@ static bool pack(const struct build_job *job, const struct backend_result *built
     packing_list_package_dirs(job, &package_dirs);
     list_library_dirs(job, &library_dirs);
     struct pack_options options = {
+        .cpu = job->options->cpu,
+        .sysroot = job->host.cross.sysroot,
         .cuda = job->toolkit.version,
         .torch = lock_torch(job->lock, "version"),
         .cxx11_abi = json_get_bool(json_object_get(job->lock, "torch"), "cxx11_abi"),
@@ -174,7 +175,8 @@ static json_t *describe_toolchain(const struct build_job *job)
     }
     return json_pack("{so so so so ss si}", "python", json_text(job->interpreter.release), "cuda",
                      json_text(job->toolkit.release), "compilers", compilers, "manylinux",
-                     json_text(job->spec->manylinux), "cpu", machine_cpu(), "pack", PACK_VERSION);
+                     json_text(job->spec->manylinux), "cpu", job->options->cpu, "pack",
+                     PACK_VERSION);
 }
 
 void packing_report(const struct build_job *job, const json_t *audit)

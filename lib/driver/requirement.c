@@ -65,3 +65,20 @@ char *requirement_pinned(const char *resolved, const char *name)
     }
     return NULL;
 }
+
+char *requirements_select(const char *resolved, const char *const *names)
+{
+    AUTO(strvec) lines = {0};
+    AUTO(strbuf) part = {0};
+    strvec_split(&lines, resolved, "\n");
+    bool wanted = false;
+    for (size_t i = 0; i < lines.count; i++) {
+        const char *line = lines.items[i];
+        wanted &= line[0] == ' '; /* a hash of the one before */
+        for (const char *const *name = names; *name && line[0] != ' '; name++)
+            wanted |= requirement_is_for(line, *name);
+        if (wanted)
+            strbuf_addf(&part, "%s\n", line);
+    }
+    return xstrdup(strbuf_str(&part));
+}

@@ -14,3 +14,6 @@ bool requirement_check(const char *text, struct error *err);
 
 /* The version that a resolved list pins this distribution to, or NULL. */
 char *requirement_pinned(const char *resolved, const char *name);
+
+/* The part of a resolved list that is about these distributions. `names` ends with NULL. */
+char *requirements_select(const char *resolved, const char *const *names);

@@ -3,6 +3,8 @@
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/driver/backend.h"
+#include "lib/driver/cross.h"
+#include "lib/driver/cross_compilers.h"
 #include "lib/driver/environment.h"
 #include "lib/driver/installer.h"
 #include "lib/driver/lock.h"
@@ -21,6 +23,8 @@ static bool needs_toolkit(const struct build_job *job)
 static bool find_toolkit(struct build_job *job, struct error *err)
 {
     const struct spec *spec = job->spec;
+    if (is_cross(job)) /* an installed one has the wrong libraries */
+        return true;
     if (toolkit_find(spec->cuda, spec->cuda_home, &job->toolkit, err) || !spec->cuda ||
         toolkit_can_be_supplied(spec->cuda))
         return true;
@@ -46,7 +50,7 @@ static const char *version_to_supply(const struct build_job *job, const char *to
 static bool choose_toolkit(struct build_job *job, const char *torch_cuda, struct error *err)
 {
     const struct spec *spec = job->spec;
-    if (torch_cuda && !spec->cuda && !job->supplied_toolkit.dir)
+    if (torch_cuda && !spec->cuda && !job->supplied_toolkit.dir && !is_cross(job))
         toolkit_prefer(torch_cuda, spec->cuda_home, &job->toolkit);
     if (!needs_toolkit(job))
         return true;
@@ -55,6 +59,11 @@ static bool choose_toolkit(struct build_job *job, const char *torch_cuda, struct
         error_set(err, ERROR_INVALID, "%s needs nvcc, and no toolkit is installed", spec->name);
         error_cause(err, "torch was built with CUDA %s; only 12 and 13 can be fetched", torch_cuda);
         return error_hint(err, "install it and point CUDA_HOME at it");
+    }
+    if (is_cross(job) && !str_starts(version, "13.")) {
+        error_set(err, ERROR_INVALID, "CUDA %s needs an " CROSS_CPU " worker", version);
+        error_cause(err, "a cross build takes NVIDIA's wheels, which have nvcc from CUDA 13 on");
+        return error_hint(err, "add one, or choose CUDA 13 and a torch that was built with it");
     }
     if (!torch_cuda && !spec->cuda)
         return true; /* a torch that is not installed yet may ask for another */
@@ -195,7 +204,7 @@ bool setup_choose(struct build_job *job, struct error *err)
     if (!combination_check(job->spec, err) ||
         !project_read(options->farm, &options->source, job->spec->subdir, options->cancel,
                       &job->project, err) ||
-        !find_toolkit(job, err) ||
+        !find_toolkit(job, err) || (is_cross(job) && !cross_compilers_supply(job, err)) ||
         !(job->spec->like ? lock_like(job, err) : lock_managed(job, err)) || !fit_tools(job, err))
         return false;
     lock_pin_supplies(job);

@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "lib/base/machine.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/compile/key.h"
+#include "lib/driver/cross.h"
 #include "lib/driver/depot.h"
 
 /* Raise it whenever a supplier lays its folder out in another way. */
@@ -25,7 +25,7 @@ static void make_key(const struct build_job *job, const struct supplier *supplie
     key_init(key, "lock");
     key_add(key, "supplier", supplier->name);
     key_add_list(key, "requirements", wanted);
-    key_add(key, "cpu", machine_cpu());
+    key_add(key, "cpu", job->options->cpu);
     if (supplier->uses_index) {
         key_add(key, "index", job->spec->index);
         key_add_list(key, "extra_indexes", &job->spec->extra_indexes);
@@ -74,7 +74,10 @@ bool supply_get(const struct build_job *job, const struct supplier *supplier, co
         return false;
 
     struct order order = {supplier, title, pins};
-    AUTO_FREE char *identity = str_format("%d\n%s", LAYOUT_VERSION, pins);
+    /* Pins of wheels are the same for all CPU types. */
+    AUTO_FREE char *variant = is_cross(job) ? cross_emulator(&job->host.cross) : NULL;
+    AUTO_FREE char *identity =
+        str_format("%s%d\n%s", variant ?: supplier->cpu ?: "", LAYOUT_VERSION, pins);
     AUTO_FREE char *dir = depot_get(job, "toolchains", identity, fill, &order, err);
     if (!dir || (!known && !remember(job, &key, &order, err)))
         return false;

@@ -13,6 +13,7 @@ struct supplier {
     /* Makes the new folder `dir`, which is moved afterwards. */
     bool (*install)(const struct build_job *job, const char *pins, const char *dir,
                     struct error *err);
+    const char *cpu; /* of what it installs, if that is not the job's */
 };
 
 /* Fills `supply`, unless it holds just this already. `title` is for people: "CUDA 13.0". */

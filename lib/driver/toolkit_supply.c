@@ -4,6 +4,7 @@
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/driver/conda.h"
+#include "lib/driver/cross.h"
 #include "lib/driver/installer.h"
 #include "lib/driver/libcuda_stub.h"
 #include "lib/driver/lock.h"
@@ -79,6 +80,20 @@ static bool link_libraries(const char *home, struct error *err)
     return supply_link(home, "lib64", "lib", err);
 }
 
+/* The wheels that hold the compiler's programs, and nothing that a wheel of ours links. */
+static const char *const tool_wheels[] = {"nvidia-cuda-nvcc", "nvidia-nvvm", NULL};
+
+static bool install_tools(const struct build_job *job, const char *pins, const char *dir,
+                          struct error *err)
+{
+    AUTO(indexes) own = {0};
+    struct spec spec;
+    AUTO_FREE char *tools = requirements_select(pins, tool_wheels);
+    return choose_indexes(job->spec, &own, &spec, err) &&
+           installer_force(&spec, job->interpreter.executable, tools, "x86_64", dir,
+                           job->options->cancel, err);
+}
+
 static bool install_wheels(const struct build_job *job, const char *pins, const char *dir,
                            struct error *err)
 {
@@ -89,7 +104,8 @@ static bool install_wheels(const struct build_job *job, const char *pins, const 
     AUTO_FREE char *home = path_join(dir, WHEEL_HOME);
     return installer_unpack(&spec, job->interpreter.executable, pins, dir, job->options->cancel,
                             err) &&
-           link_libraries(home, err) && libcuda_stub_write(home, err);
+           (!is_cross(job) || install_tools(job, pins, dir, err)) && link_libraries(home, err) &&
+           libcuda_stub_write(home, job->options->cpu, err);
 }
 
 static char *resolve_conda(const struct build_job *job, const struct strvec *wanted,
@@ -185,4 +201,19 @@ bool toolkit_supply(struct build_job *job, const char *version, struct error *er
         return true;
     error_set(err, ERROR_SYSTEM, "the nvcc of %s from %s does not run", title, supplier->name);
     return error_hint(err, "try %s/bin/nvcc --version on the worker", home);
+}
+
+char *toolkit_supply_x86_64_tools(const struct build_job *job, const char *release,
+                                  struct error *err)
+{
+    static const struct supplier supplier = {"NVIDIA's wheels", true, resolve_wheels, install_tools,
+                                             "x86_64"};
+    AUTO(strvec) wanted = {0};
+    for (const char *const *name = tool_wheels; *name; name++)
+        strvec_pushf(&wanted, "%s==%s", *name, release);
+    AUTO_FREE char *title = str_format("the x86_64 tools of CUDA %s", release);
+    AUTO(supply) supply = {0};
+    return supply_get(job, &supplier, title, &wanted, &supply, err)
+               ? path_join(supply.dir, WHEEL_HOME)
+               : NULL;
 }

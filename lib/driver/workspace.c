@@ -7,6 +7,8 @@
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/driver/cargo.h"
+#include "lib/driver/cross.h"
+#include "lib/driver/cross_compilers.h"
 #include "lib/driver/environment.h"
 #include "lib/driver/helpers.h"
 #include "lib/driver/jobs.h"
@@ -114,6 +116,8 @@ static void set_variables(struct workspace *workspace, const char *top)
     env_set(env, "CUDAARCHS", cmake_arch);
     if (job->supplied_compilers.dir) /* Python may name the compiler that it was built with */
         STRVEC_PUSH(env, "CC=gcc", "CXX=g++");
+    if (is_cross(job))
+        cross_compilers_enter(env);
     strvec_pushf(env, "SOURCE_DATE_EPOCH=%d", BUILD_EPOCH);
     AUTO(strvec) own = {0};
     placeholders_fill(&job->spec->env, top, &job->spec->arch, &own);

@@ -18,7 +18,7 @@ enum {
 
 /* An empty axis counts as one build that leaves the choice to its driver. */
 struct matrix {
-    struct strvec python, torch, cuda;
+    struct strvec python, torch, cuda, platform;
     char *like, *label, *torch_index;
 };
 
@@ -27,6 +27,7 @@ static void matrix_release(struct matrix *matrix)
     strvec_release(&matrix->python);
     strvec_release(&matrix->torch);
     strvec_release(&matrix->cuda);
+    strvec_release(&matrix->platform);
     free(matrix->like);
     free(matrix->label);
     free(matrix->torch_index);
@@ -43,7 +44,7 @@ static bool read_axis(const char *axis, const char *typed, const struct strvec *
     return true;
 }
 
-static bool check_platform(const char *typed, struct error *err)
+static bool read_platforms(const char *typed, struct matrix *matrix, struct error *err)
 {
     static const char *const spellings[][2] = {
         {"x86_64", "x86_64"}, {"amd64", "x86_64"}, {"aarch64", "aarch64"}, {"arm64", "aarch64"}};
@@ -60,11 +61,13 @@ static bool check_platform(const char *typed, struct error *err)
             error_set(err, ERROR_INVALID, "--platform: '%.80s' is not a CPU type", words.items[i]);
             return error_hint(err, "the types are x86_64 and aarch64");
         }
-        if (!str_equal(cpu, machine_cpu())) {
-            error_set(err, ERROR_INVALID, "--platform: cannot build for %s from this %s machine",
-                      cpu, machine_cpu());
-            return error_hint(err, "submit it on a machine of that type");
+        if (matrix->like && !str_equal(cpu, machine_cpu())) {
+            error_set(err, ERROR_INVALID, "--like cannot be combined with --platform %s", cpu);
+            return error_hint(err, "its interpreter is for %s; choose with --python and --torch",
+                              machine_cpu());
         }
+        if (!strvec_contains(&matrix->platform, cpu))
+            strvec_push(&matrix->platform, cpu);
     }
     return true;
 }
@@ -119,7 +122,7 @@ static bool read_options(const struct recipe *recipe, const struct request_optio
     return read_axis("python", options->python, &defaults->python, &matrix->python, err) &&
            read_axis("torch", options->torch, &defaults->torch, &matrix->torch, err) &&
            read_axis("cuda", options->cuda, &defaults->cuda, &matrix->cuda, err) &&
-           (!options->platform || check_platform(options->platform, err));
+           read_platforms(options->platform ?: machine_cpu(), matrix, err);
 }
 
 static size_t width(const struct strvec *axis)
@@ -135,8 +138,10 @@ static char *pick(const struct strvec *axis, size_t *cell)
     return axis->count ? xstrdup(axis->items[index]) : NULL;
 }
 
-static void fill_cell(const struct matrix *matrix, size_t cell, struct spec *spec)
+static void fill_cell(const struct matrix *matrix, size_t cell, struct request_build *build)
 {
+    struct spec *spec = &build->spec;
+    build->cpu = pick(&matrix->platform, &cell);
     spec->cuda = pick(&matrix->cuda, &cell);
     spec->torch = pick(&matrix->torch, &cell);
     spec->python = pick(&matrix->python, &cell);
@@ -160,7 +165,8 @@ bool matrix_expand(const struct lineup_wheel *wheel, const struct request_option
     AUTO(matrix) matrix = {0};
     if (!read_options(recipe, options, &matrix, err))
         return false;
-    size_t count = width(&matrix.python) * width(&matrix.torch) * width(&matrix.cuda);
+    size_t count =
+        width(&matrix.python) * width(&matrix.torch) * width(&matrix.cuda) * matrix.platform.count;
     if (request->count + count > MOST_BUILDS)
         return error_set(err, ERROR_INVALID, "the matrix has %zu builds; the limit is %d",
                          request->count + count, MOST_BUILDS);
@@ -168,8 +174,7 @@ bool matrix_expand(const struct lineup_wheel *wheel, const struct request_option
     for (size_t cell = 0; cell < count; cell++) {
         struct request_build *build = ARRAY_PUSH(request->builds, request->count);
         struct spec *spec = &build->spec;
-        build->cpu = xstrdup(machine_cpu());
-        fill_cell(&matrix, cell, spec);
+        fill_cell(&matrix, cell, build);
         build->wheel = xstrdup(recipe->wheel);
         strvec_extend(&build->supports, &recipe->supports);
         strvec_extend(&spec->arch, &wheel->arch);

@@ -132,7 +132,7 @@ bool request_prepare(const struct request_options *options, struct request *requ
     return false;
 }
 
-void request_aim(struct request *request, const struct strvec *gpus)
+void request_aim(struct request *request, const char *cpu, const struct strvec *gpus)
 {
     for (size_t i = 0; i < request->count; i++) {
         struct request_build *build = &request->builds[i];
@@ -144,7 +144,7 @@ void request_aim(struct request *request, const struct strvec *gpus)
             if (best && !strvec_contains(&arch, best))
                 strvec_push(&arch, best);
         }
-        if (build->spec.default_arch && arch.count) {
+        if (build->spec.default_arch && arch.count && str_equal(build->cpu, cpu)) {
             strvec_release(&build->spec.arch);
             strvec_extend(&build->spec.arch, &arch);
         }

@@ -47,5 +47,6 @@ bool request_prepare(const struct request_options *options, struct request *requ
                      struct error *err);
 void request_release(struct request *request);
 
-/* Where neither the user nor the recipe chose architectures, lets these GPUs ("8.6") choose. */
-void request_aim(struct request *request, const struct strvec *gpus);
+/* Where neither the user nor the recipe chose architectures, lets these GPUs ("8.6") choose for the
+ * builds of their machines' CPU type. */
+void request_aim(struct request *request, const char *cpu, const struct strvec *gpus);

@@ -1,6 +1,7 @@
 #include "lib/wheel/audit.h"
 
 #include "lib/base/file.h"
+#include "lib/base/machine.h"
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
@@ -39,10 +40,16 @@ static bool read_member(struct audit *audit, const struct member *member, struct
     bool module = library && (strstr(member->name, ".cpython-") || strstr(member->name, ".abi3."));
     if (binary.kind == ELF_KIND_DATA && module && strstr(audit->built_tags, "linux"))
         return error_set(err, ERROR_PACKAGE, "%s is not a shared library", member->name);
-    if (binary.kind == ELF_KIND_FOREIGN)
-        audit_warn(audit, "%s is for another CPU or system, and was not audited", member->name);
-    if (binary.kind != ELF_KIND_NATIVE)
+    if (binary.kind == ELF_KIND_DATA)
         return true;
+    if (!str_equal(binary.cpu, audit->cpu)) {
+        /* A wheel for all platforms may carry helpers for those that no worker has. */
+        if ((binary.cpu || strstr(audit->built_tags, "linux")) &&
+            !audit_is_external(audit, member->name))
+            strvec_push(&audit->misfits, member->name);
+        audit_warn(audit, "%s is for another CPU or system, and was not audited", member->name);
+        return true;
+    }
     if (audit->count == WHEEL_MAX_BINARIES)
         return error_set(err, ERROR_PACKAGE, "it is past the limit of %d binaries",
                          WHEEL_MAX_BINARIES);
@@ -100,11 +107,29 @@ static bool edit_natives(struct audit *audit, struct error *err)
     return true;
 }
 
+static const char *cpu_of_tags(const char *tags)
+{
+    return str_ends(tags, "aarch64")  ? "aarch64"
+           : str_ends(tags, "x86_64") ? "x86_64"
+                                      : machine_cpu();
+}
+
+static bool check_cpu(const struct audit *audit, struct error *err)
+{
+    if (!audit->misfits.count)
+        return true;
+    error_set(err, ERROR_PACKAGE, "%s is for another CPU or system than %s Linux",
+              audit->misfits.items[0], audit->cpu);
+    return error_hint(err, "it is prebuilt, or the package chose a compiler of its own; if the "
+                           "wheel is meant to carry it, list its path in a recipe's `external`");
+}
+
 bool audit_read(struct audit *audit, struct contents *contents, const char *tags,
                 const struct pack_options *options, struct error *err)
 {
     *audit = (struct audit){.options = options,
                             .contents = contents,
+                            .cpu = options->cpu ?: cpu_of_tags(tags),
                             .built_tags = xstrdup(tags),
                             .requirements = json_array(),
                             .removed = json_array(),
@@ -116,9 +141,9 @@ bool audit_read(struct audit *audit, struct contents *contents, const char *tags
 bool audit_run(struct audit *audit, struct contents *contents, const char *tags,
                const struct pack_options *options, struct error *err)
 {
-    if (!audit_read(audit, contents, tags, options, err) || !audit_modules(audit, err) ||
-        !audit_bundled(audit, err) || !audit_kernels(audit, err) || !audit_symbols(audit, err) ||
-        !audit_tags(audit, err))
+    if (!audit_read(audit, contents, tags, options, err) || !check_cpu(audit, err) ||
+        !audit_modules(audit, err) || !audit_bundled(audit, err) || !audit_kernels(audit, err) ||
+        !audit_symbols(audit, err) || !audit_tags(audit, err))
         return false;
     audit->uses_cuda |= !gpu_code_is_empty(&audit->gpu);
     return edit_natives(audit, err);
@@ -129,6 +154,7 @@ void audit_release(struct audit *audit)
     for (size_t i = 0; i < audit->count; i++)
         native_free(audit->natives[i]);
     free(audit->natives);
+    strvec_release(&audit->misfits);
     strvec_release(&audit->strangers);
     free(audit->built_tags);
     free(audit->tags);

@@ -12,7 +12,7 @@ enum {
     WHEEL_MAX_BINARIES = 10000
 };
 
-/* A member that this CPU can load. */
+/* A member that the wheel's CPU type can load. */
 struct native {
     char *name, *file;    /* the member's */
     struct digest digest; /* of that file */
@@ -27,6 +27,8 @@ struct native {
 struct audit {
     const struct pack_options *options;
     struct contents *contents;
+    const char *cpu;
+    struct strvec misfits;   /* the members that are for another type, and would fail it */
     struct native **natives; /* sorted by name */
     size_t count;
     bool other_pythons; /* it has modules for them too, which are left as they are */

@@ -189,6 +189,8 @@ bool binary_read(const char *path, struct binary *binary, struct error *err)
     if (!reader_open(&reader, path, err))
         return false;
     binary->kind = reader.file.kind;
+    if (binary->kind == ELF_KIND_NATIVE)
+        binary->cpu = reader.file.header.e_machine == EM_AARCH64 ? "aarch64" : "x86_64";
     for (size_t i = 0; i < reader.file.segment_count; i++) {
         const Elf64_Phdr *segment = &reader.file.segments[i];
         binary->opaque |= segment->p_type == PT_DYNAMIC && segment->p_filesz && !reader.dynamic;

@@ -8,7 +8,8 @@
 /* {0} is empty. All but `kind` is set only for a native file. */
 struct binary {
     enum elf_kind kind;
-    bool opaque; /* it is linked dynamically, but has no section headers to say how */
+    const char *cpu; /* static */
+    bool opaque;     /* it is linked dynamically, but has no section headers to say how */
     char *soname;
     struct strvec needed;
     struct strvec versions; /* of symbols, that it needs: "GLIBC_2.34" */

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/base/machine.h"
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
 
@@ -21,11 +20,10 @@ static enum elf_kind kind_of(const Elf64_Ehdr *header)
     if ((header->e_type != ET_DYN && header->e_type != ET_EXEC) || header->e_machine == EM_CUDA ||
         header->e_machine == EM_AMDGPU)
         return ELF_KIND_DATA;
-    int machine = str_equal(machine_cpu(), "aarch64") ? EM_AARCH64 : EM_X86_64;
+    bool known_cpu = header->e_machine == EM_X86_64 || header->e_machine == EM_AARCH64;
     bool linux_abi = ident[EI_OSABI] == ELFOSABI_SYSV || ident[EI_OSABI] == ELFOSABI_GNU;
-    return ident[EI_CLASS] == ELFCLASS64 && header->e_machine == machine && linux_abi
-               ? ELF_KIND_NATIVE
-               : ELF_KIND_FOREIGN;
+    return ident[EI_CLASS] == ELFCLASS64 && known_cpu && linux_abi ? ELF_KIND_NATIVE
+                                                                   : ELF_KIND_FOREIGN;
 }
 
 static bool within(const struct elf_file *file, uint64_t offset, uint64_t size)

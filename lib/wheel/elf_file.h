@@ -1,4 +1,4 @@
-/* An ELF program or library for this CPU, whose segments and sections all lie within the file. */
+/* An ELF program or library for Linux, whose segments and sections all lie within the file. */
 #pragma once
 
 #include <gelf.h>
@@ -12,7 +12,7 @@ enum {
 enum elf_kind {
     ELF_KIND_DATA,    /* not ELF, or nothing that a CPU loads: an object file, a cubin */
     ELF_KIND_FOREIGN, /* for another CPU or system */
-    ELF_KIND_NATIVE,
+    ELF_KIND_NATIVE,  /* for x86_64 or aarch64 */
 };
 
 struct elf_file {

@@ -3,7 +3,6 @@
 #include <fts.h>
 
 #include "lib/base/file.h"
-#include "lib/base/machine.h"
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
@@ -62,10 +61,15 @@ char *finder_locate(struct finder *finder, const char *name, bool *packaged)
             return xstrdup(map_get(&finder->packaged, name));
     }
     AUTO(strvec) dirs = {0};
-    strvec_pushf(&dirs, "/usr/lib/%s-linux-gnu", machine_cpu());
-    strvec_pushf(&dirs, "/lib/%s-linux-gnu", machine_cpu());
+    const char *sysroot = finder->options->sysroot;
+    if (sysroot)
+        strvec_take(&dirs, path_join(sysroot, "lib"));
+    strvec_pushf(&dirs, "/usr/lib/%s-linux-gnu", finder->cpu);
+    strvec_pushf(&dirs, "/lib/%s-linux-gnu", finder->cpu);
     strvec_extend(&dirs, &finder->options->library_dirs);
-    STRVEC_PUSH(&dirs, "/usr/lib64", "/lib64", "/usr/local/lib64", "/usr/local/lib", "/usr/lib");
+    if (!sysroot)
+        STRVEC_PUSH(&dirs, "/usr/lib64", "/lib64", "/usr/local/lib64", "/usr/local/lib",
+                    "/usr/lib");
     for (size_t i = 0; i < dirs.count; i++) {
         AUTO_FREE char *path = path_join(dirs.items[i], name);
         if (file_exists(path) && !dir_exists(path))

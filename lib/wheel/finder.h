@@ -7,6 +7,7 @@
 /* Set `options`, and zero the rest. */
 struct finder {
     const struct pack_options *options;
+    const char *cpu;
     struct map packaged; /* file names to paths */
     bool walked;
 };

@@ -1,5 +1,7 @@
 #include "lib/wheel/findings.h"
 
+#include <fnmatch.h>
+
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
@@ -61,4 +63,13 @@ bool is_library_name(const char *name)
 {
     const char *version = strstr(path_base(name), ".so.");
     return str_ends(name, ".so") || (version && !version[3 + strspn(version + 3, ".0123456789")]);
+}
+
+bool audit_is_external(const struct audit *audit, const char *name)
+{
+    const struct strvec *patterns = &audit->options->external;
+    for (size_t i = 0; i < patterns->count; i++)
+        if (fnmatch(patterns->items[i], name, 0) == 0)
+            return true;
+    return false;
 }

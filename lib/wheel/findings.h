@@ -18,3 +18,6 @@ const char *installed_path(const char *name);
 
 /* Whether a file of this name is a shared library: x.so, or x.so.1. */
 bool is_library_name(const char *name);
+
+/* Whether the recipe's `external` names this symbol, library or member. */
+bool audit_is_external(const struct audit *audit, const char *name);

@@ -8,7 +8,7 @@
 
 /* Part of the build key: raise it whenever the same input would be packed or judged otherwise. */
 enum {
-    PACK_VERSION = 3
+    PACK_VERSION = 4
 };
 
 /* It owns nothing. Only the parts that apply to the wheel's binaries go into its local version. */
@@ -20,6 +20,8 @@ struct pack_options {
     int64_t mtime;     /* of every member */
     struct cancel *cancel;
 
+    const char *cpu;       /* that its binaries must be for; NULL: as its tags say, or our own */
+    const char *sysroot;   /* where that type's system libraries are, if it is not our own */
     const char *python;    /* "3.11" */
     bool free_threaded;    /* that Python */
     const char *manylinux; /* "2_28": the glibc that must do; or NULL */

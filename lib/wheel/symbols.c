@@ -3,8 +3,6 @@
  * unusable. A wheel fails only where that is certain: a library that no module loads may be an
  * optional plug-in, and one that cannot be found here may define anything.
  */
-#include <fnmatch.h>
-
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
@@ -42,15 +40,6 @@ static void resolver_release(struct resolver *resolver)
     free(resolver->resolutions);
     map_release(&resolver->bundled);
     finder_release(&resolver->finder);
-}
-
-static bool is_external(const struct audit *audit, const char *name)
-{
-    const struct strvec *patterns = &audit->options->external;
-    for (size_t i = 0; i < patterns->count; i++)
-        if (fnmatch(patterns->items[i], name, 0) == 0)
-            return true;
-    return false;
 }
 
 static void add_once(struct strvec *list, const char *name)
@@ -91,7 +80,7 @@ static void note_outsider(struct resolver *resolver, struct resolution *resoluti
         return;
     if (origin & (LIBRARY_TORCH | LIBRARY_CUDA | LIBRARY_PYTHON))
         resolution->unseen |= origin;
-    else if (origin == LIBRARY_SYSTEM || is_external(audit, name))
+    else if (origin == LIBRARY_SYSTEM || audit_is_external(audit, name))
         resolution->unseen = ~0U;
     else
         strvec_push(&resolution->absent, name);
@@ -103,7 +92,7 @@ static void resolve(struct resolver *resolver, const struct native *native,
     struct audit *audit = resolver->audit;
     for (size_t i = 0; i < native->binary.imports.count; i++) {
         const char *symbol = native->binary.imports.items[i];
-        if (symbol_origin(symbol) != LIBRARY_PYTHON && !is_external(audit, symbol))
+        if (symbol_origin(symbol) != LIBRARY_PYTHON && !audit_is_external(audit, symbol))
             map_put(&resolution->wanted, symbol, NULL);
     }
     struct strvec *queue = &resolution->queue;
@@ -197,7 +186,7 @@ static bool judge(struct audit *audit, const struct native *native,
 bool audit_symbols(struct audit *audit, struct error *err)
 {
     AUTO(resolver) resolver = {.audit = audit,
-                               .finder.options = audit->options,
+                               .finder = {.options = audit->options, .cpu = audit->cpu},
                                .resolutions = xcalloc(audit->count + 1, sizeof(struct resolution))};
     for (size_t i = 0; i < audit->count; i++) {
         struct native *native = audit->natives[i];

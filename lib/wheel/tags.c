@@ -1,4 +1,3 @@
-#include "lib/base/machine.h"
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
 #include "lib/wheel/library.h"
@@ -70,7 +69,7 @@ static char *platform_tag(struct audit *audit, struct error *err)
     for (size_t i = 0; i < audit->count; i++)
         opaque = audit->natives[i]->binary.opaque ? audit->natives[i] : opaque;
     if (!opaque && !audit->strangers.count)
-        return str_format("manylinux_2_%d_%s", audit->glibc, machine_cpu());
+        return str_format("manylinux_2_%d_%s", audit->glibc, audit->cpu);
 
     AUTO_FREE char *names = strvec_join(&audit->strangers, ", ");
     if (opaque)
@@ -83,7 +82,7 @@ static char *platform_tag(struct audit *audit, struct error *err)
         return NULL;
     }
     audit_warn(audit, "%s, so it is not tagged manylinux", err->message);
-    return str_format("linux_%s", machine_cpu());
+    return str_format("linux_%s", audit->cpu);
 }
 
 /* What ties this binary to one release of Python, or NULL. Raises `since` to what it needs. */

@@ -94,11 +94,20 @@ static void failures_say_why(void **state)
 {
     (void)state;
     AUTO(process) failing = {0};
-    AUTO(process) missing = {0};
     STRVEC_PUSH(&failing.argv, "sh", "-c", "echo why >&2; exit 3");
     assert_false(process_check(&failing, &err));
     assert_string_equal(err.message, "sh ended with status 3");
     assert_string_equal(err.cause, "why");
+}
+
+static void a_missing_program_is_not_found(void **state)
+{
+    (void)state;
+#ifdef FARM_EMULATED
+    print_message("skipped: under qemu, posix_spawn() cannot tell that an exec has failed\n");
+    skip();
+#endif
+    AUTO(process) missing = {0};
     strvec_push(&missing.argv, "/no/such/program");
     assert_false(process_run(&missing, &err));
     assert_int_equal(err.kind, ERROR_NOT_FOUND);
@@ -160,6 +169,7 @@ int main(void)
         cmocka_unit_test(a_lock_has_one_holder),
         cmocka_unit_test(streams_may_exceed_a_pipe),
         cmocka_unit_test(failures_say_why),
+        cmocka_unit_test(a_missing_program_is_not_found),
         cmocka_unit_test(no_child_outlives_an_exit_or_a_cancel),
         cmocka_unit_test(hooks_run_once_and_not_after_release),
     };

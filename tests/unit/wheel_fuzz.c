@@ -102,7 +102,8 @@ static void make_library(const char *path, struct strbuf *bytes)
                             "__attribute__((section(\".nv_fatbin\"))) const unsigned code[] = {");
     strbuf_add_str(&source, TEXT_OF(FATBIN) "};");
     AUTO(process) cc = {.input = &source};
-    STRVEC_PUSH(&cc.argv, "cc", "-shared", "-fPIC", "-g1", "-nostartfiles", "-xc", "-", "-o", path,
+    STRVEC_PUSH(&cc.argv, UNIT_CC, "-shared", "-fPIC", "-g1", "-nostartfiles", "-xc", "-", "-o",
+                path,
                 "-Wl,-soname,libx.so,-rpath,/build/lib,-z,max-page-size=16,-z,common-page-size=16");
     struct error err;
     if (!process_check(&cc, &err) || !file_read(path, 1 << 20, bytes, &err))

@@ -4,6 +4,7 @@
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/compile/markers.h"
+#include "lib/driver/desk/twin.h"
 
 #define LIBDEVICE_VARIABLE "NVVMIR_LIBRARY_DIR"
 #define LIBDEVICE_DIR "toolchain/nvvm/libdevice"
@@ -126,7 +127,8 @@ static bool place_anywhere(struct planner *planner, const struct stage *stage, s
         return false;
 
     AUTO_FREE char *name = path_join(TOOLS[stage->kind].dir, stage_tool(stage));
-    if (!add_tool_file(compile, &toolchain.observed, program, name, tree))
+    if (!twin_place(compile, stage, name, tree, step) &&
+        !add_tool_file(compile, &toolchain.observed, program, name, tree))
         return compile_run_whole(compile, WHOLE_UNKNOWN_PLAN);
     step->toolchain = tree->entries[tree->count - 1].digest;
     if (stage->kind == STAGE_CICC) {

@@ -25,6 +25,8 @@ struct shop {
     char *tracer; /* a copy in the scratch folder */
     struct digest tracer_digest;
 
+    const char *twins; /* see twin.h; or NULL */
+
     pthread_mutex_t toolchains_mutex;
     struct map toolchains; /* see toolchain.h */
 };

@@ -1,0 +1,12 @@
+/* A device step of an aarch64 driver, written for the x86_64 build of its tool. */
+#pragma once
+
+#include "lib/compile/dryrun.h"
+#include "lib/driver/desk/compile.h"
+
+/*
+ * If the stage's tool has a twin that gives the same bytes, adds that to the tree as `name`, and
+ * fits the step to it. `name` is the tool's path within a toolkit, after one leading folder.
+ */
+bool twin_place(const struct compile *compile, const struct stage *stage, const char *name,
+                struct tree *tree, struct step *step);

@@ -1,6 +1,6 @@
 """Builds one package with Wheelfarm, plain pip, ccache and sccache, and compares their times.
 Other benchmarks, each with its own --help: `./dev bench calls`, `pack`, `throughput`, `replay`,
-`failover`, `spread`, `pythons`, `pruning` and `vllm`.
+`failover`, `spread`, `pythons`, `pruning`, `cross` and `vllm`.
 
 Exit status: 0 if every case finished or met the time limit; 1 if one failed or has a warning;
 2 for bad usage.
@@ -24,6 +24,7 @@ from pathlib import Path
 from types import ModuleType
 
 import calls
+import cross
 import environment
 import failover
 import pack
@@ -252,7 +253,7 @@ def main() -> int:
             run_pruning,
         ),
     }
-    for mode in (throughput, replay, failover, pythons, vllm):
+    for mode in (throughput, replay, failover, pythons, cross, vllm):
         parse_mode = functools.partial(parse_mode_arguments, mode, add_programs_option)
         modes[mode.__name__] = (parse_mode, mode.run)
     parse, measure = modes.get("".join(sys.argv[1:2]), (parse_arguments, run))

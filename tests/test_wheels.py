@@ -90,6 +90,17 @@ def test_what_is_not_for_this_cpu_is_left_alone(maker):
     assert "another CPU" in wheel["audit"]["warnings"][0]
 
 
+def test_a_binary_for_the_wrong_cpu_fails_unless_the_recipe_names_it(maker):
+    library = maker.link("libx.so", ANSWER)
+    other = library[:18] + (b"\xb7" if CPU == "x86_64" else b"\x3e") + library[19:]
+    message = f"pkg/other/libx.so is for another CPU or system than {CPU} Linux"
+    assert message in maker.refusal({"pkg/other/libx.so": other}, tags="py3-none-any")
+    files = maker.module() | {"pkg/other/libx.so": library[:18] + b"\x2b" + library[19:]}
+    assert message in maker.refusal(files)
+    wheel = maker.build(files, recipe={"external": ["pkg/other/*"]})
+    assert "another CPU" in wheel["audit"]["warnings"][0]
+
+
 def test_symbols_go_to_a_file_beside_the_wheel(maker):
     files = maker.module("static int hidden(void) { return 1; } void *keep = hidden;", "-g")
     address = re.search(r"(\w+) t hidden", run("nm", maker.folder / "m.so"))[1]

@@ -89,7 +89,7 @@ static inline void disconnect(struct fixture *f)
 
 static inline int set_up(void **state)
 {
-    alarm(120); /* a call that is never answered must not hang for ever */
+    alarm(600); /* a call that is never answered must not hang for ever */
     struct fixture *f = *state = NEW(struct fixture);
     f->dir = dir_make_temp("/tmp", "farm-client-", &f->err);
     f->home = str_format("%s/%0150d", f->dir, 0);

@@ -57,12 +57,26 @@ static void cuda_is_guessed_from_torchs_runtime(void **state)
     assert_null(lock_guess_cuda("torch==2.8.0+cpu\n"));
 }
 
+static void pins_are_selected_with_their_hashes(void **state)
+{
+    (void)state;
+    static const char resolved[] = "cmake==4.1 \\\n    --hash=sha256:00 \\\n    --hash=sha256:01\n"
+                                   "cmake-helper==1 \\\n    --hash=sha256:02\n"
+                                   "ninja==1.13 \\\n    --hash=sha256:03\n";
+    AUTO_FREE char *some = requirements_select(resolved, (const char *[]){"ninja", "cmake", NULL});
+    assert_string_equal(some, "cmake==4.1 \\\n    --hash=sha256:00 \\\n    --hash=sha256:01\n"
+                              "ninja==1.13 \\\n    --hash=sha256:03\n");
+    AUTO_FREE char *none = requirements_select(resolved, (const char *[]){"patchelf", NULL});
+    assert_string_equal(none, "");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(requirements_stay_requirements),
         cmocka_unit_test(names_are_normalized),
         cmocka_unit_test(cuda_is_guessed_from_torchs_runtime),
+        cmocka_unit_test(pins_are_selected_with_their_hashes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -18,7 +18,7 @@ from emulation import (
 )
 from ready_project import failure, project
 
-from harness import SAMPLE, needs_nvcc, slow
+from harness import needs_nvcc, slow
 
 pytestmark = needs_programs
 ARM = ("--platform", "aarch64")
@@ -74,7 +74,10 @@ def arm_machine(tmp_path):
 @slow
 @needs_cuda
 @needs_nvcc
-def test_its_device_steps_run_on_x86_64_workers(farm, other_farm, arm_machine):
+def test_its_device_steps_run_on_x86_64_workers(farm, other_farm, arm_machine, sample):
+    setup = (sample / "setup.py").read_text()
+    lines = '*(["-lineinfo", source.resolve()] if source.stem == "sum" else [source])'
+    (sample / "setup.py").write_text(setup.replace('"-c", source,', f'"-c", {lines},'))
     reports = []
     for one in farm, other_farm:
         one.start_coordinator()
@@ -82,12 +85,13 @@ def test_its_device_steps_run_on_x86_64_workers(farm, other_farm, arm_machine):
         if one is farm:
             one.start_worker(name="x86")
         flags = [*ARM, "--arch", "9.0"]
-        reports.append(one.submit(SAMPLE, *flags, env={"CUDA_HOME": arm_machine["CUDA_HOME"]}))
+        reports.append(one.submit(sample, *flags, env={"CUDA_HOME": arm_machine["CUDA_HOME"]}))
 
     steps = [event["data"] for event in farm.events(reports[0]["id"], "step_finished")]
-    assert {(step["tool"], step["worker"]) for step in steps} == {
-        *((tool, "x86") for tool in ["cicc", "ptxas", "fatbinary"]),
-        *((tool, "arm") for tool in ["cudafe++", "host", "g++"]),
+    moved = {(Path(step["source"]).stem, step["tool"]) for step in steps if step["worker"] == "x86"}
+    assert moved == {
+        *(("saxpy", tool) for tool in ["cicc", "ptxas", "fatbinary"]),
+        *(("sum", tool) for tool in ["cicc", "fatbinary"]),
     }
     assert set(workers_of(other_farm, reports[1], "step_finished")) == {"arm"}
     assert reports[0]["wheels"][0]["sha256"] == reports[1]["wheels"][0]["sha256"]

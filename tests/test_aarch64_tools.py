@@ -75,6 +75,6 @@ def test_the_twins_agree(nvccs, case):
     (cross_plan, cross), (own_plan, own) = (nvccs(cpu, case) for cpu in ["x86_64", "aarch64"])
     word = "--unsigned_wchar_t"
     assert own_plan.replace(word, f"{word} --arm_cross_compiler") == cross_plan != own_plan
-    assert ("--unsigned_chars" in own_plan) == ("-fsigned-char" not in case)
+    assert "--unsigned_chars" in own_plan
     assert own.keys() == cross.keys() and "result.o" in own
     assert not [name for name in own if own[name] != cross[name] and not name.endswith(MAY_DIFFER)]

@@ -394,6 +394,7 @@ def warm(served, tmp_path_factory):
 
 
 @needs_nvcc
+@slow
 class TestSample:
     def test_first_build(self, warm):
         assert warm.first["compiles"] == {"total": 3, "cached": 0, "ran": 3, "passed_through": 0}
@@ -418,7 +419,6 @@ class TestSample:
         assert report["compiles"]["ran"] == 3
         assert report["wheels"][0]["sha256"] == warm.first["wheels"][0]["sha256"]
 
-    @slow
     def test_without_a_sandbox(self, farm, index, sample):
         index.add_installed("setuptools")
         options = ["--arch", "8.0", "--sandbox", "none"]

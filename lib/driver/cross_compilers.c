@@ -25,6 +25,7 @@ static const struct {
      "set(CMAKE_SYSTEM_NAME Linux)\n"
      "set(CMAKE_SYSTEM_PROCESSOR " CROSS_CPU ")\n"
      "set(CMAKE_CROSSCOMPILING_EMULATOR " SEEN_RUNNER ")\n"
+     "list(APPEND CMAKE_SYSTEM_IGNORE_PATH /usr/local/lib /usr/local/lib64)\n"
      "set(ENV{CUDA_TOOLKIT_ROOT} $ENV{CUDA_HOME})\n", /* torch's FindCUDA, when cross-compiling */
      0644},
     {"meson.ini",
@@ -87,8 +88,10 @@ bool cross_compilers_supply(struct build_job *job, struct error *err)
     return job->supplied_compilers.dir != NULL;
 }
 
-void cross_compilers_enter(struct strvec *env)
+void cross_compilers_enter(const struct cross *cross, struct strvec *env)
 {
+    AUTO_FREE char *libraries = str_format(SEEN_CUDA "/lib:%s/lib", cross->sysroot);
+    env_set(env, "CMAKE_LIBRARY_PATH", libraries);
     env_set(env, "CMAKE_TOOLCHAIN_FILE", SEEN_CMAKE_TOOLCHAIN);
     env_set(env, "PKG_CONFIG_LIBDIR", "/usr/lib/" CROSS_TRIPLET "/pkgconfig:/usr/share/pkgconfig");
 }

@@ -10,4 +10,4 @@
 bool cross_compilers_supply(struct build_job *job, struct error *err);
 
 /* Sets the variables that tell build tools of them. */
-void cross_compilers_enter(struct strvec *env);
+void cross_compilers_enter(const struct cross *cross, struct strvec *env);

@@ -117,7 +117,7 @@ static void set_variables(struct workspace *workspace, const char *top)
     if (job->supplied_compilers.dir) /* Python may name the compiler that it was built with */
         STRVEC_PUSH(env, "CC=gcc", "CXX=g++");
     if (is_cross(job))
-        cross_compilers_enter(env);
+        cross_compilers_enter(&job->host.cross, env);
     strvec_pushf(env, "SOURCE_DATE_EPOCH=%d", BUILD_EPOCH);
     AUTO(strvec) own = {0};
     placeholders_fill(&job->spec->env, top, &job->spec->arch, &own);

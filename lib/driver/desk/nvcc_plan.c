@@ -202,6 +202,17 @@ static bool place_in_root(struct planner *planner, size_t index, const struct tr
     return true;
 }
 
+static bool needs_root(const struct planner *planner, const struct stage *stage)
+{
+    /* A twin can have no root. With absolute names, cicc opens no source and needs no folder. */
+    if (stage->kind == STAGE_CICC && planner->lines_are_absolute &&
+        twin_exists(planner->compile, stage))
+        return false;
+    return stage->kind == STAGE_HOST || stage_records_folder(stage) || stage_records_lines(stage) ||
+           (planner->compile->command.line_info &&
+            (stage->kind == STAGE_CICC || stage->kind == STAGE_PTXAS));
+}
+
 static bool add_step(struct planner *planner, size_t index, struct error *err)
 {
     const struct stage *stage = &planner->passes->dryrun.stages[index];
@@ -211,9 +222,7 @@ static bool add_step(struct planner *planner, size_t index, struct error *err)
     if (stage->kind == STAGE_PTXAS && stage_records_folder(stage) &&
         strvec_contains(&plan->files.stages[index].outputs, KEEP_RESULT))
         return compile_run_whole(compile, "a cubin with debug info holds its own name");
-    bool rooted =
-        stage->kind == STAGE_HOST || stage_records_folder(stage) || stage_records_lines(stage) ||
-        (compile->command.line_info && (stage->kind == STAGE_CICC || stage->kind == STAGE_PTXAS));
+    bool rooted = needs_root(planner, stage);
     if (rooted && !compile->shop->farm->sandboxed)
         return stage->kind == STAGE_HOST || compile_run_whole(compile, WHOLE_NO_SANDBOX);
 

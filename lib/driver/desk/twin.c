@@ -13,8 +13,10 @@
 #define CROSS_WORD "--arm_cross_compiler"
 
 /* cudafe++ spells floating-point constants differently on the two, so it is never exchanged. */
-static bool has_twin(const struct stage *stage)
+bool twin_exists(const struct compile *compile, const struct stage *stage)
 {
+    if (!compile->shop->twins)
+        return false;
     return stage->kind == STAGE_PTXAS || stage->kind == STAGE_FATBINARY ||
            (stage->kind == STAGE_CICC && strvec_contains(&stage->words, AARCH64_WORD));
 }
@@ -35,7 +37,7 @@ bool twin_place(const struct compile *compile, const struct stage *stage, const 
                 struct tree *tree, struct step *step)
 {
     const struct shop *shop = compile->shop;
-    if (!shop->twins || !has_twin(stage))
+    if (!twin_exists(compile, stage))
         return false;
     AUTO_FREE char *path = path_join(shop->twins, strchr(name, '/') + 1);
     struct stat st;

@@ -4,9 +4,12 @@
 #include "lib/compile/dryrun.h"
 #include "lib/driver/desk/compile.h"
 
+/* Whether the build has a twin of the stage's tool that gives the same bytes. */
+bool twin_exists(const struct compile *compile, const struct stage *stage);
+
 /*
- * If the stage's tool has a twin that gives the same bytes, adds that to the tree as `name`, and
- * fits the step to it. `name` is the tool's path within a toolkit, after one leading folder.
+ * If so, adds it to the tree as `name`, and fits the step to it. `name` is the tool's path within a
+ * toolkit, after one leading folder.
  */
 bool twin_place(const struct compile *compile, const struct stage *stage, const char *name,
                 struct tree *tree, struct step *step);

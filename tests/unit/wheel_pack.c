@@ -22,7 +22,8 @@ static const char MAKE[] =
     "version, algorithm, order, modes = '1.0', 'sha256', 1, {}\n"
     "files = {'pkg/__init__.py': b''}\n"
     "def library(source, needs=None, libc=[]):\n"
-    "    cc = ['" UNIT_CC "', '-shared', '-nostdlib', '-Wl,--no-as-needed', '-xc', '-', '-xnone', '-o']\n"
+    "    cc = ['" UNIT_CC
+    "', '-shared', '-nostdlib', '-Wl,--no-as-needed', '-xc', '-', '-xnone', '-o']\n"
     "    if needs: subprocess.run(cc + [needs], input=b'', check=True)\n"
     "    subprocess.run(cc + ['m.so'] + libc + [needs] * bool(needs), input=source, check=True)\n"
     "    files['pkg/m.so'] = open('m.so', 'rb').read()\n"

@@ -10,6 +10,7 @@ import pytest
 from checking import fake_driver, script
 from emulation import cpus_in, needs_cross_tools, plain_project
 from native_project import CPU, run
+from package_index import PackageIndex
 from ready_project import failure, project
 
 from harness import ROOT, SAMPLE, find, slow, slow_case, write_files
@@ -114,6 +115,16 @@ def test_what_python_reads_of_the_machine_is_in_the_build_key(farm, tmp_path):
     for change in {"note": "two"}, {"notes/b": ""}:
         write_files(prefix, change)
         assert not farm.submit(*args)["cached"]
+
+
+@slow
+@needs_cross_tools
+def test_a_torch_without_cuda_is_pointed_out(module_farm, sample):
+    with PackageIndex() as index:
+        index.add_torch("2.9.1")
+        flags = ["--torch", "2.9.1", "--torch-index", index.url, "--arch", "9.0", "--no-check"]
+        done = module_farm.ctl("submit", sample, *CROSS, *flags)
+    assert "torch 2.9.1 for aarch64 has no CUDA" in done.stderr
 
 
 @slow

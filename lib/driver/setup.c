@@ -198,6 +198,20 @@ static bool lock_managed(struct build_job *job, struct error *err)
     return job->lock ? find_locked_interpreter(job, err) : make_lock(job, err);
 }
 
+/* For aarch64, the default index has a torch with CUDA only from 2.11 on. */
+static void warn_of_cpu_torch(const struct build_job *job)
+{
+    const char *torch = lock_torch(job->lock, "version");
+    if (!torch || lock_torch(job->lock, "cuda") || !job->project.compiles_cuda ||
+        !str_equal(job->options->cpu, "aarch64"))
+        return;
+    AUTO_FREE char *text = str_format("torch %s for aarch64 has no CUDA, so kernels may be left "
+                                      "out; choose 2.11 or later, or use --torch-index",
+                                      torch);
+    job->options->farm->report(job->options->farm, "notice",
+                               json_pack("{so}", "text", json_text(text)));
+}
+
 bool setup_choose(struct build_job *job, struct error *err)
 {
     const struct build_options *options = job->options;
@@ -208,6 +222,7 @@ bool setup_choose(struct build_job *job, struct error *err)
         !(job->spec->like ? lock_like(job, err) : lock_managed(job, err)) || !fit_tools(job, err))
         return false;
     lock_pin_supplies(job);
+    warn_of_cpu_torch(job);
     if (!job->spec->like)
         pythons_note(job);
     return true;

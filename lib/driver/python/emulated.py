@@ -11,14 +11,15 @@ RECORDS = {"open": b"k", "os.listdir": b"d", "os.scandir": b"d"}
 
 
 def trace_reads(log: str) -> None:
-    fd = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
-
     def note(event: str, arguments: tuple[Any, ...]) -> None:
-        if event not in RECORDS or isinstance(arguments[0], int):
+        if event not in RECORDS or isinstance(arguments[0], int) or arguments[0] == log:
             return
-        path = os.path.join(os.getcwdb(), os.fsencode(arguments[0] or "."))
+        path = os.fsencode(arguments[0] or ".")
+        path = path if os.path.isabs(path) else os.path.join(os.getcwdb(), path)
         letter = RECORDS[event] if os.path.isdir(path) else RECORDS["open"]
-        os.write(fd, letter + b" " + path + b"\0")
+        # Opened each time, since the backend may close descriptors that it does not know.
+        with open(log, "ab", buffering=0) as file:
+            file.write(letter + b" " + path + b"\0")
 
     sys.addaudithook(note)
 

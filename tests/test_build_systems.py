@@ -31,7 +31,7 @@ WHEEL_PROJECTS = [
     "setuptools",
     "setuptools-ninja",
     pytest.param("cmake", marks=needs("scikit_build_core"), id="scikit-build-core"),
-    pytest.param("meson", marks=needs("mesonpy"), id="meson-python"),
+    pytest.param("meson", marks=[needs("mesonpy"), slow], id="meson-python"),
 ]
 
 

@@ -129,6 +129,7 @@ def test_gc_spares_a_queued_source_and_listed_wheels_but_no_old_log(farm):
     assert (entries["logs"], entries["builds"], entries["locks"]) == (21, 0, 1)
 
 
+@slow
 def test_runs_at_once_on_one_home_while_it_is_collected(farm):
     names = [f"f{n}" for n in range(6)]
     for name in names:

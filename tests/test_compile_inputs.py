@@ -44,7 +44,7 @@ def test_a_header_that_is_only_asked_after(shared_farm, tmp_path, compiler):
         ("a.s", '.include "data"\n', "gcc"),
         ("a.S", '.incbin "data"\n', "gcc"),
         ("a.c", 'asm(".incbin \\"data\\"");\n', "gcc"),
-        pytest.param("a.cu", 'asm(".incbin \\"data\\""); int v;\n', NVCC, marks=needs_nvcc),
+        pytest.param("a.cu", 'asm(".incbin \\"data\\""); int v;\n', NVCC, marks=[needs_nvcc, slow]),
     ],
 )
 def test_a_file_that_only_the_assembler_reads(shared_farm, tmp_path, source, text, compiler):
@@ -84,6 +84,7 @@ def test_a_file_of_options(shared_farm, tmp_path):
     assert_seen(shared_farm, "gcc @outer a.c", tmp_path, {"inner": "-DV=3"})
 
 
+@slow
 @needs_nvcc
 def test_a_file_of_options_for_nvcc(shared_farm, tmp_path):
     write_files(tmp_path, {"a.cu": "int v = V;\n", "options": "-DV=1\n"})

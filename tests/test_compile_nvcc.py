@@ -3,7 +3,7 @@
 import pytest
 from comparison import KERNEL, TWO_TARGETS, compare, run_on_farm
 
-from harness import needs_nvcc, slow, write_files
+from harness import needs_nvcc, slow, slow_case, write_files
 
 pytestmark = needs_nvcc
 
@@ -35,14 +35,16 @@ def test_a_compile_is_split_by_architecture_and_only_what_changed_runs_again(sha
         "-c -arch=sm_90a -O3 -g -Xcompiler -fPIC --use_fast_math -Xptxas -v",
         "-c -gencode arch=compute_90,code=compute_90",
         "-c -gencode arch=compute_80,code=[sm_80,sm_86] -diag-suppress 177 -Werror all-warnings",
-        "-c -c -arch=sm_100f -ccbin g++-12 -Xcompiler -Werror -Xcompiler -fPIC -Xcompiler -DX",
-        "-c -arch=native",
+        slow_case(
+            "-c -c -arch=sm_100f -ccbin g++-12 -Xcompiler -Werror -Xcompiler -fPIC -Xcompiler -DX"
+        ),
+        slow_case("-c -arch=native"),
         "-c -arch=sm_80 -lineinfo",
         "-c -arch=sm_80 -G",
         "-dc -arch=sm_80",
-        "-dc -arch=sm_80 -dlto",
+        slow_case("-dc -arch=sm_80 -dlto"),
         "-ptx -arch=sm_80",
-        "-cubin -arch=sm_80",
+        slow_case("-cubin -arch=sm_80"),
         f"-fatbin {TWO_TARGETS}",
     ],
 )
@@ -53,7 +55,10 @@ def test_every_output_is_nvccs_own(shared_farm, folder, options):
 
 @pytest.mark.parametrize(
     "options",
-    ["--generate-dependencies-with-compile --dependency-output q.d", "-MMD -MP -MT x -MF q.d"],
+    [
+        slow_case("--generate-dependencies-with-compile --dependency-output q.d"),
+        "-MMD -MP -MT x -MF q.d",
+    ],
 )
 def test_a_depfile_has_the_headers_of_every_pass(shared_farm, folder, options):
     either = '#ifdef __CUDA_ARCH__\n#include "device.h"\n#else\n#include "host.h"\n#endif\n'

@@ -7,7 +7,7 @@ import pytest
 import toolkits
 from comparison import KERNEL, TWO_TARGETS, compare, run_on_farm
 
-from harness import needs_nvcc, slow_case, write_files
+from harness import needs_nvcc, slow, slow_case, write_files
 
 needs_clang = pytest.mark.skipif(not shutil.which("clang++"), reason="there is no clang++")
 
@@ -46,6 +46,7 @@ def test_one_file_of_static_symbols_built_twice_links(shared_farm, tmp_path, rel
     assert (link.outcome.status, link.outcome.err) == (0, "")
 
 
+@slow
 @needs_nvcc
 @needs_clang
 def test_clang_as_nvccs_host_compiler(shared_farm, folder):

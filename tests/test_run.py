@@ -14,7 +14,7 @@ import pytest
 from comparison import ENDLESS, ENDLESS_FLAGS, KERNEL
 from ready_project import failure, finish, holding_run
 
-from harness import BIN, Farm, needs_nvcc, wait_until, write_files
+from harness import BIN, Farm, needs_nvcc, slow, wait_until, write_files
 
 PROGRAM = {"a.c": "#include <stdio.h>\nint main(void) { return puts(__FILE__) < 0; }\n"}
 BUILD = 'cc -g -c "$PWD/a.c" -o a.o && cc a.o -o a && ./a'
@@ -71,6 +71,7 @@ def test_a_container_without_user_namespaces(farm):
     assert warm["compiles"] == counts(cached=2)
 
 
+@slow
 @needs_nvcc
 def test_checkouts_share_hits_at_the_fixed_path(farm):
     files = PROGRAM | {"k.cu": KERNEL, "include/factor.h": "#define FACTOR 2\n"}

@@ -315,6 +315,7 @@ def test_without_a_sandbox(farm, index, tmp_path):
     assert farm.submit(project)["cached"]
 
 
+@slow
 def test_version_from_git(farm, index, tmp_path):
     index.add_installed("setuptools")
     index.add_installed("setuptools-scm")

@@ -178,6 +178,7 @@ def test_a_worker_that_goes_in_mid_step_loses_nothing(farm, how):
     assert_same_as_plain(farm, 1)
 
 
+@slow
 def test_a_frozen_workers_lease_expires(farm):
     farm.start_coordinator("--lease-ms", 2000)
     frozen = farm.start_worker(name="frozen")

@@ -1,6 +1,6 @@
 """Builds one package with Wheelfarm, plain pip, ccache and sccache, and compares their times.
 Other benchmarks, each with its own --help: `./dev bench calls`, `pack`, `throughput`, `replay`,
-`failover`, `spread`, `pythons`, `pruning`, `cross` and `vllm`.
+`failover`, `spread`, `pythons`, `pruning`, `cross`, `serving` and `vllm`.
 
 Exit status: 0 if every case finished or met the time limit; 1 if one failed or has a warning;
 2 for bad usage.
@@ -31,6 +31,7 @@ import pack
 import pruning
 import pythons
 import replay
+import serving
 import spread
 import throughput
 import vllm
@@ -253,7 +254,7 @@ def main() -> int:
             run_pruning,
         ),
     }
-    for mode in (throughput, replay, failover, pythons, cross, vllm):
+    for mode in (throughput, replay, failover, pythons, cross, serving, vllm):
         parse_mode = functools.partial(parse_mode_arguments, mode, add_programs_option)
         modes[mode.__name__] = (parse_mode, mode.run)
     parse, measure = modes.get("".join(sys.argv[1:2]), (parse_arguments, run))

@@ -24,7 +24,7 @@ PLATFORMS = ("x86_64", "aarch64")
 def add_options(add: Callable[..., object]) -> None:
     add("--recipe", default="causal-conv1d-1.7.0", help="default: %(default)s")
     add("--arch", default="9.0", help="default: %(default)s")
-    add("--home", type=Path, help="a FARM_HOME with no compile of it; default: a new one")
+    add("--home", type=Path, help="a FARM_HOME, whose cache is emptied; default: a new one")
 
 
 def timed(command: list[str], env: dict[str, str]) -> tuple[float, Any]:
@@ -50,6 +50,7 @@ def install_environment(submit: list[str], env: dict[str, str]) -> None:
 
 def measure(submit: list[str], env: dict[str, str]) -> tuple[float, float]:
     """The seconds of the build, and of its check."""
+    output_of(["farmctl", "cache", "gc", "--to", "1K"], env)  # or the two would share some steps
     install_environment(submit, env)
     build_s, report = timed(submit, env)
     if report["cached"] or report["compiles"]["cached"] or report["steps"]["cached"]:

@@ -1,23 +1,24 @@
 #!/bin/bash
-# sysroot.sh DIR PACKAGE...: unpacks these arm64 packages, and all that they need, into a new folder.
+# sysroot.sh DIR ARCHITECTURE SOURCES PACKAGE...: unpacks these Debian packages, and all that they
+# need, into a new folder. SOURCES is a sources.list, or "" for this machine's own.
 # apt gets a state of its own, so this needs no root and changes nothing of the machine's.
 set -euo pipefail
 
-dir=$(realpath -m -- "$1")
-shift
+dir=$(realpath -m -- "$1") architecture=$2 sources=$3
+shift 3
 state=$(mktemp -d)
 trap 'rm -rf "$state"' EXIT
 mkdir -p "$state"/{lists,archives}/partial "$dir"/usr/{bin,lib,sbin}
 touch "$state/status"
 
-# Ubuntu serves arm64 from other addresses: FARM_ARM64_SOURCES names a sources.list for them.
 options=(
-    -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Acquire::Languages=none
+    -qq -o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture"
+    -o Acquire::Languages=none
     -o "Dir::State=$state" -o "Dir::State::status=$state/status" -o "Dir::Cache=$state"
     -o "APT::Sandbox::User=$(id -un)" -o Debug::NoLocking=true
 )
-if [[ ${FARM_ARM64_SOURCES:-} ]]; then
-    options+=(-o "Dir::Etc::SourceList=$(realpath "$FARM_ARM64_SOURCES")" -o Dir::Etc::SourceParts=-)
+if [[ $sources ]]; then
+    options+=(-o "Dir::Etc::SourceList=$(realpath "$sources")" -o Dir::Etc::SourceParts=-)
 fi
 apt-get "${options[@]}" update
 apt-get "${options[@]}" install --download-only --no-install-recommends "$@"

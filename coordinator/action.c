@@ -101,13 +101,6 @@ bool action_read_folders(void *store, const struct digest *digests, size_t count
     return true;
 }
 
-static struct digest add_message(struct blob_list *blobs, const void *message)
-{
-    AUTO(strbuf) bytes = {0};
-    message_pack(message, &bytes);
-    return blob_list_add_data(blobs, strbuf_str(&bytes), bytes.length);
-}
-
 bool action_make(struct store *store, const Farm__Step *step, const struct tree *links,
                  struct blob_list *blobs, struct digest *action, struct error *err)
 {
@@ -119,13 +112,13 @@ bool action_make(struct store *store, const Farm__Step *step, const struct tree 
                                     blobs, &root, err))
         return error_wrap(err, "making the inputs of %s", step->tool);
 
-    struct digest command = add_message(blobs, step->command);
+    struct digest command = message_as_blob(step->command, blobs);
     Reapi__Digest command_message = wire_digest(&command), root_message = wire_digest(&root);
     Reapi__Action message = REAPI__ACTION__INIT;
     message.command_digest = &command_message;
     message.input_root_digest = &root_message;
     message.salt = (ProtobufCBinaryData){strlen(STEP_KEY_FORMAT), (uint8_t *)STEP_KEY_FORMAT};
     message.platform = step->platform;
-    *action = add_message(blobs, &message);
+    *action = message_as_blob(&message, blobs);
     return true;
 }

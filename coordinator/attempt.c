@@ -1,3 +1,4 @@
+#include "coordinator/entries.h"
 #include "coordinator/job_private.h"
 #include "coordinator/message.h"
 #include "coordinator/result.h"
@@ -88,11 +89,13 @@ static void start(struct run *run)
     job->shown = attempt;
     job_announce_start(job, attempt);
 
-    Reapi__Digest action = wire_digest(&job->lookup.action);
+    Reapi__Digest action = wire_digest(job_action(job));
     Farm__RunStep message = FARM__RUN_STEP__INIT;
     message.lease = attempt->lease_id;
     message.action = &action;
     message.memory_bytes = run->memory;
+    message.foreign = job->foreign != NULL;
+    message.again = job->task.failures > 0;
     Farm__Order order = FARM__ORDER__INIT;
     order.order_case = FARM__ORDER__ORDER_RUN_STEP;
     order.run_step = &message;
@@ -118,6 +121,10 @@ static void on_committed(struct change *change, const struct error *failure)
     struct job *job = attempt->job;
     if (attempt->completion->result->exit_code == 0)
         scheduler_approve(&job->co->scheduler, &job->task);
+    const struct waiter *waiter = job_first_waiter(job);
+    if (change->write && !failure && tier_writes(job->co))
+        tier_share(job->co, waiter ? waiter->build : NULL,
+                   entry_of_result(&job->lookup.action, attempt->tool, attempt->completion));
     job_conclude(job, attempt, failure);
     call_conclude(attempt->call, NULL, failure);
 }
@@ -140,7 +147,8 @@ static void on_result_checked(struct result_checking *check, const struct error 
         call_fail(attempt->call, failure);
         follow(attempt, scheduler_reject(&job->co->scheduler, &job->task), failure);
         attempt_free(attempt);
-    } else if (attempt->completion->result->exit_code != 0) {
+    } else if (attempt->completion->result->exit_code != 0 ||
+               (job->foreign && job->foreign->unkept)) {
         on_committed(&attempt->change, NULL);
     } else {
         learn(attempt);
@@ -174,14 +182,18 @@ static void take_failure(struct coordinator *co, const struct attempt *attempt)
     error_set(&why, ERROR_SYSTEM, completion->killed ? "a step was killed" : "it sent no result");
     if (completion->failure)
         wire_failure_read(completion->failure, &why);
+    enum mishap mishap = completion->killed      ? MISHAP_KILLED
+                         : completion->blameless ? MISHAP_LOST
+                                                 : MISHAP_FAILED;
+    if (worker->hello->engine && mishap == MISHAP_FAILED && attempt->job)
+        bridge_note_fault(co, job_first_waiter(attempt->job)->build, &why);
     enum verdict verdict =
-        scheduler_fail(&co->scheduler, attempt->run,
-                       completion->killed ? MISHAP_KILLED : MISHAP_FAILED, completion->peak_bytes);
+        scheduler_fail(&co->scheduler, attempt->run, mishap, completion->peak_bytes);
     if (health->strikes > before.strikes) {
         free(worker->last_fault);
         worker->last_fault = xstrdup(error_line(&why).text);
     }
-    if (health->aside_until_ms && !before.aside_until_ms)
+    if (health->aside_until_ms && !before.aside_until_ms && !worker->hello->engine)
         log_warning("worker %s is set aside after %u faults in a row; the last: %s",
                     attempt->worker_name, health->strikes, worker->last_fault);
     error_wrap(&why, "worker %s", attempt->worker_name);
@@ -201,6 +213,8 @@ void handle_complete_step(void *context, struct call *call, const void *request)
     struct attempt *attempt = CONTAINER_OF(lease, struct attempt, lease);
     bool has_result = completion->result && !completion->failure && !completion->killed;
     lease->worker->steps_done += has_result;
+    if (has_result && lease->worker->hello->engine)
+        trouble_clear(&co->bridge.trouble);
     lease_end(co, lease);
     attempt->call = call;
     attempt->completion = completion;

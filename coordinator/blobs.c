@@ -10,12 +10,8 @@
 /* NULL gives OK. */
 static Reapi__Status *status_new(const struct error *failure)
 {
-    Reapi__Status *status = message_new(&reapi__status__descriptor);
-    if (failure) {
-        status->code = (int32_t)wire_status_code(failure);
-        status->message = wire_status_text(failure);
-    }
-    return status;
+    return failure ? message_of_status(wire_status_code(failure), failure)
+                   : message_new(&reapi__status__descriptor);
 }
 
 static bool find_missing(struct query *query, struct error *err)
@@ -23,6 +19,8 @@ static bool find_missing(struct query *query, struct error *err)
     const Reapi__FindMissingBlobsRequest *request = query->request;
     Reapi__FindMissingBlobsResponse *reply = query->reply =
         message_new(&reapi__find_missing_blobs_response__descriptor);
+    if (!wire_digest_function_check(request->digest_function, err))
+        return false;
     for (size_t i = 0; i < request->n_blob_digests; i++) {
         struct digest digest;
         if (!wire_digest_read(request->blob_digests[i], &digest, err))
@@ -76,6 +74,8 @@ static bool update_blobs(struct query *query, struct error *err)
         message_new(&reapi__batch_update_blobs_response__descriptor);
     AUTO(blob_list) blobs = {0};
     uint64_t total = 0;
+    if (!wire_digest_function_check(request->digest_function, err))
+        return false;
     for (size_t i = 0; i < request->n_requests; i++) {
         const Reapi__BlobUpload *upload = request->requests[i];
         if (!count_blob(upload->digest, &total, err))
@@ -105,6 +105,8 @@ static bool read_blobs(struct query *query, struct error *err)
 {
     const Reapi__BatchReadBlobsRequest *request = query->request;
     uint64_t total = 0;
+    if (!wire_digest_function_check(request->digest_function, err))
+        return false;
     for (size_t i = 0; i < request->n_digests; i++)
         if (!count_blob(request->digests[i], &total, err))
             return false;
@@ -146,40 +148,20 @@ static void handle_read_blobs(void *context, struct call *call, const void *requ
     query_start(context, call, request, read_blobs, NULL);
 }
 
-static void handle_get_capabilities(void *context, struct call *call, const void *request)
-{
-    (void)context;
-    (void)request;
-    Reapi__DigestFunction sha256 = REAPI__DIGEST_FUNCTION__SHA256;
-    Reapi__Compressor zstd = REAPI__COMPRESSOR__ZSTD;
-    Reapi__CacheCapabilities cache = REAPI__CACHE_CAPABILITIES__INIT;
-    cache.digest_functions = &sha256;
-    cache.n_digest_functions = 1;
-    cache.max_batch_total_size_bytes = REPLY_BUDGET;
-    cache.supported_compressors = cache.supported_batch_update_compressors = &zstd;
-    cache.n_supported_compressors = cache.n_supported_batch_update_compressors = 1;
-    Reapi__ServerCapabilities reply = REAPI__SERVER_CAPABILITIES__INIT;
-    reply.cache_capabilities = &cache;
-    call_reply(call, &reply);
-}
-
 void blobs_add_services(struct coordinator *co)
 {
     static const struct handler batches[] = {
         {"FindMissingBlobs", handle_find_missing, FOR_MEMBERS},
         {"BatchUpdateBlobs", handle_update_blobs, FOR_DRIVERS},
         {"BatchReadBlobs", handle_read_blobs, FOR_MEMBERS},
+        {"GetTree", handle_get_tree, FOR_MEMBERS},
     };
     static const struct handler streams[] = {
         {"Read", handle_read, FOR_MEMBERS},
         {"Write", handle_write, FOR_DRIVERS},
         {"QueryWriteStatus", handle_query_write_status, FOR_DRIVERS},
     };
-    static const struct handler capabilities[] = {
-        {"GetCapabilities", handle_get_capabilities, FOR_MEMBERS}};
     backup_add_service(co);
-    server_add_service(co->server, &reapi__capabilities__descriptor, capabilities,
-                       COUNT_OF(capabilities), co);
     server_add_service(co->server, &reapi__content_addressable_storage__descriptor, batches,
                        COUNT_OF(batches), co);
     server_add_service(co->server, &bytestream__byte_stream__descriptor, streams, COUNT_OF(streams),

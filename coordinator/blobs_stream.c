@@ -73,9 +73,20 @@ static bool check_chunk(struct sender *sender, struct error *err)
            store_discard(sender->co->store, &sender->digest, err);
 }
 
-static bool read_chunk(struct work *work, struct error *err)
+/* A small blob has no file of its own. */
+static bool read_at_once(struct sender *sender, struct error *err)
 {
-    struct sender *sender = CONTAINER_OF(work, struct sender, work);
+    struct strbuf *chunk = &sender->chunk;
+    if (!store_read(sender->co->store, &sender->digest, chunk, err))
+        return false;
+    memmove(chunk->data, chunk->data + sender->offset, sender->end - sender->offset);
+    strbuf_set_length(chunk, sender->end - sender->offset);
+    sender->offset = sender->end;
+    return true;
+}
+
+static bool read_from_file(struct sender *sender, struct error *err)
+{
     if (sender->fd < 0) {
         AUTO_FREE char *path = store_locate(sender->co->store, &sender->digest, false, err);
         if (!path)
@@ -95,7 +106,13 @@ static bool read_chunk(struct work *work, struct error *err)
         return error_set(err, ERROR_CORRUPT, "blob %s is cut short", sender->digest.hex);
     strbuf_set_length(&sender->chunk, (size_t)got);
     sender->offset += (uint64_t)got;
-    if (!check_chunk(sender, err))
+    return check_chunk(sender, err);
+}
+
+static bool read_chunk(struct work *work, struct error *err)
+{
+    struct sender *sender = CONTAINER_OF(work, struct sender, work);
+    if (!(sender->digest.size <= CHUNK_BYTES ? read_at_once : read_from_file)(sender, err))
         return false;
     if (sender->compressed) {
         AUTO(strbuf) plain = sender->chunk;

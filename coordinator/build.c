@@ -147,6 +147,9 @@ struct build *build_new(struct coordinator *co, const char *name, const Farm__Bu
         build_end(build, &err, NULL);
     } else if (request) {
         enqueue(build);
+    } else if (!run_call) {
+        start(build, NULL);
+        lease_end(co, &build->lease);
     } else {
         build->run_call = run_call;
         call_set_hooks(run_call, &(struct call_hooks){.cancelled = on_client_gone}, build);

@@ -36,7 +36,7 @@ struct build {
 
 /*
  * Queues a build, or if `request` is NULL, lets the client of `run_call` drive it. Its lease is
- * then held at once.
+ * then held at once. With neither, it has started, and only our own caller gives it steps.
  */
 struct build *build_new(struct coordinator *co, const char *name, const Farm__BuildRequest *request,
                         const struct caller *submitter, struct call *run_call);

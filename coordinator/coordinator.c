@@ -7,6 +7,7 @@
 #include "coordinator/build.h"
 #include "coordinator/job.h"
 #include "coordinator/plan.h"
+#include "coordinator/reapi/services.h"
 #include "coordinator/service.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
@@ -22,6 +23,10 @@ static void stop(struct coordinator *co, const char *reason)
     co->stopping = true;
     uv_timer_stop(&co->tick);
     uv_prepare_stop(&co->dispatch);
+    operations_tick(co, 0);
+    bridge_stop(co);
+    tier_stop(&co->tier);
+    hiring_stop(&co->hiring);
     server_close(MOVE(co->server));
     collector_stop(co);
 }
@@ -53,6 +58,10 @@ static void on_tick(uv_timer_t *tick)
     workers_expire(co, elapsed_ms);
     builds_explain_waits(co);
     plans_explain_waits(co);
+    operations_tick(co, elapsed_ms);
+    bridge_tick(co, elapsed_ms);
+    tier_tick(co, elapsed_ms);
+    hiring_tick(co, elapsed_ms);
     if (is_damaged(co) && !co->collector.busy) {
         co->damaged = true;
         error_set(&co->failure, ERROR_CORRUPT, "a database in %s is damaged", co->options->home);
@@ -117,11 +126,12 @@ static bool open_state(struct coordinator *co, struct error *err)
 
 static bool serve(struct coordinator *co, struct error *err)
 {
-    if (!access_open(co, err) || !web_start(co, err))
+    if (!tier_open(co, err) || !access_open(co, err) || !web_start(co, err))
         return false;
     access_make_server(co);
     service_add(co);
     blobs_add_services(co);
+    reapi_add_services(co);
 
     AUTO(strvec) wanted = {0};
     AUTO(strvec) bound = {0};
@@ -135,6 +145,10 @@ static bool serve(struct coordinator *co, struct error *err)
         }
         access_note_address(&co->access, address);
         strvec_take(&bound, address);
+    }
+    if (!hiring_open(co, err) || !bridge_start(co, err)) {
+        server_close(MOVE(co->server));
+        return false;
     }
     server_start(co->server);
     for (size_t i = 0; i < bound.count; i++)
@@ -164,6 +178,8 @@ static void release(struct coordinator *co)
 {
     web_stop(&co->web);
     access_release(&co->access);
+    hiring_release(&co->hiring);
+    tier_release(&co->tier);
     builds_release(co);
     if (co->database)
         database_close(co->database);

@@ -2,24 +2,19 @@
 #pragma once
 
 #include "coordinator/access.h"
+#include "coordinator/bridge.h"
 #include "coordinator/collector.h"
 #include "coordinator/database.h"
 #include "coordinator/history.h"
 #include "coordinator/lookup.h"
+#include "coordinator/options.h"
+#include "coordinator/reapi/operation.h"
 #include "coordinator/roster.h"
 #include "coordinator/scheduler.h"
+#include "coordinator/tier/tier.h"
 #include "coordinator/web.h"
 #include "lib/base/strvec.h"
 #include "lib/store/store.h"
-
-struct coordinator_options {
-    const char *home;
-    struct strvec listen;  /* beside unix:HOME/socket */
-    const char *index;     /* its address, "none", or NULL */
-    uint64_t idle_exit_ms; /* 0: never */
-    uint64_t lease_ms;
-    struct access_options access;
-};
 
 struct coordinator {
     const struct coordinator_options *options;
@@ -40,13 +35,17 @@ struct coordinator {
     uint64_t last_build_id;
     bool builds_changed; /* a queued build may have a driver now */
 
-    struct map jobs, untrusted_jobs; /* by action digest */
+    struct map jobs, untrusted_jobs; /* by the key of their results */
     struct lookups lookups;
     uint64_t arrivals;
 
     struct collector collector;
     struct web web;
     struct access access;
+    struct operations operations;
+    struct bridge bridge;
+    struct tier tier;
+    struct hiring hiring;
 
     bool stopping;
     bool damaged; /* it stops because one of its databases is */

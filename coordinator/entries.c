@@ -86,7 +86,28 @@ void handle_list_entries(void *context, struct call *call, const void *request)
     query_start(context, call, request, list_entries, NULL);
 }
 
-static bool is_complete(struct store *store, const Farm__Entry *entry)
+Farm__Entry *entry_of_record(const Farm__Record *record, const char *steps)
+{
+    Farm__Entry *entry = message_new(&farm__entry__descriptor);
+    entry->record = message_copy(record);
+    entry->steps = xstrdup(steps);
+    return entry;
+}
+
+Farm__Entry *entry_of_result(const struct digest *key, const char *tool,
+                             const Farm__StepCompletion *completion)
+{
+    Farm__Entry *entry = message_new(&farm__entry__descriptor);
+    entry->action = message_of_digest(key);
+    entry->result = message_copy(completion->result);
+    entry->tool = xstrdup(tool);
+    entry->wall_ms = completion->wall_ms;
+    entry->cpu_ms = completion->cpu_ms;
+    entry->peak_bytes = completion->peak_bytes;
+    return entry;
+}
+
+bool entry_is_complete(struct store *store, const Farm__Entry *entry)
 {
     struct digest action;
     struct error ignored;
@@ -103,13 +124,13 @@ static bool check_entries(struct query *query, struct error *err)
     const Farm__EntryList *list = query->request;
     query->notes = json_array();
     for (size_t i = 0; i < list->n_entries; i++)
-        if (is_complete(query->co->store, list->entries[i]))
+        if (entry_is_complete(query->co->store, list->entries[i]))
             json_array_append_new(query->notes, json_integer((json_int_t)i));
     query->report = json_pack("{sI}", "entries", (json_int_t)json_array_size(query->notes));
     return true;
 }
 
-static bool write_entry(struct sql *sql, const Farm__Entry *entry, struct error *err)
+bool entry_write(struct sql *sql, const Farm__Entry *entry, struct error *err)
 {
     int64_t now = clock_wall_ms(), used_ms = entry->used_ms < now ? entry->used_ms : now;
     if (entry->record)
@@ -131,7 +152,7 @@ static bool write_entries(struct query *query, struct sql *sql, struct error *er
     size_t i;
     json_t *index;
     json_array_foreach (query->notes, i, index)
-        if (!write_entry(sql, list->entries[json_integer_value(index)], err))
+        if (!entry_write(sql, list->entries[json_integer_value(index)], err))
             return false;
     return true;
 }

@@ -32,9 +32,10 @@ void handle_get_info(void *context, struct call *call, const void *request)
         add_capabilities(&cpu->gpu_capabilities, &cpu->n_gpu_capabilities, worker->hello);
         add_capabilities(&info->gpu_capabilities, &info->n_gpu_capabilities, worker->hello);
         cpu->slots += worker->node.slots;
-        info->workers++;
+        info->workers += !worker->hello->engine;
         info->slots += worker->node.slots;
         info->sandboxed_slots += worker->node.sandboxed ? worker->node.slots : 0;
     }
+    hiring_promise(co, info);
     call_reply(call, info);
 }

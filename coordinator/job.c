@@ -13,9 +13,17 @@ static struct map *jobs_like(struct coordinator *co, const struct task *task)
     return task->untrusted ? &co->untrusted_jobs : &co->jobs;
 }
 
+static bool runs_alone(const struct foreign *foreign)
+{
+    return foreign && (foreign->fresh || foreign->unkept);
+}
+
 static void job_free(struct job *job)
 {
-    map_remove(jobs_like(job->co, &job->task), job->lookup.action.hex);
+    if (!runs_alone(job->foreign))
+        map_remove(jobs_like(job->co, &job->task), job->lookup.action.hex);
+    free(job->foreign);
+    free(job->fetch);
     scheduler_remove(&job->co->scheduler, &job->task);
     message_free(job->lookup.found);
     free(job);
@@ -67,7 +75,7 @@ static json_t *describe_planned(const struct waiter *waiter)
 static void announce_result(const struct job *job, const struct attempt *attempt,
                             const struct waiter *waiter, const Farm__StepResult *result)
 {
-    struct digest_text action = digest_text(&job->lookup.action);
+    struct digest_text action = digest_text(job_action(job));
     json_t *more = json_pack("{sssbsi}", "action", action.text, "cached", result->cached, "status",
                              result->result->exit_code);
     if (attempt && !result->cached) {
@@ -102,9 +110,24 @@ void job_conclude(struct job *job, const struct attempt *attempt, const struct e
     job_free(job);
 }
 
+static void on_fetched(void *context, bool found)
+{
+    struct job *job = context;
+    if (found)
+        lookup_start(job->co, &job->lookup, &(struct blob_list){0});
+    else
+        job->lookup.done(&job->lookup, NULL);
+}
+
 static void on_looked_up(struct lookup *lookup, const struct error *failure)
 {
     struct job *job = CONTAINER_OF(lookup, struct job, lookup);
+    if (!lookup->found && !failure && job->waiters.first && !job->fetch && tier_reads(job->co)) {
+        job->fetch = NEW(struct tier_fetch);
+        *job->fetch = (struct tier_fetch){NULL, lookup->action, on_fetched, job};
+        tier_fetch(job->co, job->fetch);
+        return;
+    }
     job->busy = false;
     if (lookup->found)
         result_touch(job->co, &lookup->action);
@@ -115,23 +138,28 @@ static void on_looked_up(struct lookup *lookup, const struct error *failure)
 }
 
 static struct job *job_new(const struct waiter *waiter, const struct task *task,
-                           const struct digest *action, const struct blob_list *blobs)
+                           const struct digest *key, const struct blob_list *blobs)
 {
     struct coordinator *co = waiter->build->co;
     struct job *job = NEW(struct job);
-    *job = (struct job){co, .task = *task, .lookup = {*action, on_looked_up}, .busy = true};
-    job->task.expected = true;
+    *job = (struct job){co, .task = *task, .lookup = {*key, on_looked_up}};
+    if (waiter->foreign)
+        *(job->foreign = NEW(struct foreign)) = *waiter->foreign;
+    job->busy = job->task.expected = !runs_alone(job->foreign);
     scheduler_add(&co->scheduler, &job->task);
-    map_put(jobs_like(co, task), action->hex, job);
-    lookup_start(co, &job->lookup, blobs);
+    if (!runs_alone(job->foreign)) {
+        map_put(jobs_like(co, task), key->hex, job);
+        lookup_start(co, &job->lookup, blobs);
+    }
     return job;
 }
 
-void job_wait(struct waiter *waiter, const struct task *task, const struct digest *action,
+void job_wait(struct waiter *waiter, const struct task *task, const struct digest *key,
               const struct blob_list *blobs)
 {
-    struct job *job = map_get(jobs_like(waiter->build->co, task), action->hex);
-    waiter->job = job ? job : job_new(waiter, task, action, blobs);
+    struct job *job =
+        runs_alone(waiter->foreign) ? NULL : map_get(jobs_like(waiter->build->co, task), key->hex);
+    waiter->job = job ? job : job_new(waiter, task, key, blobs);
     list_append(&waiter->job->waiters, &waiter->link);
     job_promote(waiter);
 }
@@ -141,6 +169,11 @@ void job_promote(struct waiter *waiter)
     struct job *job = waiter->job;
     if (job && rank_before(&waiter->rank, &job->task.rank))
         scheduler_set_rank(&job->co->scheduler, &job->task, waiter->rank);
+}
+
+bool job_is_running(const struct waiter *waiter)
+{
+    return waiter->job && waiter->job->shown;
 }
 
 const struct task *job_stranded_task(const struct waiter *waiter)

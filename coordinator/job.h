@@ -8,6 +8,13 @@
 
 struct job;
 
+/* An action that came through Execute. */
+struct foreign {
+    struct digest action;
+    bool fresh;  /* it runs whatever the cache holds, and by itself */
+    bool unkept; /* likewise, and its result is not cached */
+};
+
 /* A step that wants an action's result. The caller fills the first group of members. */
 struct waiter {
     struct build *build;
@@ -21,7 +28,8 @@ struct waiter {
     void (*ended)(struct waiter *waiter, const Farm__StepResult *result,
                   const struct error *failure);
     enum cpu_type cpu;
-    uint64_t link_bytes; /* 0 until the earlier steps have made them */
+    uint64_t link_bytes;           /* 0 until the earlier steps have made them */
+    const struct foreign *foreign; /* NULL for a step of ours */
 
     struct job *job; /* NULL unless it waits */
     bool started;    /* its build was told that it runs; true of a job's first waiter only */
@@ -29,9 +37,15 @@ struct waiter {
     struct link link;
 };
 
-/* A new job copies `task`, which is outside. `blobs` are those that action_make() gave. */
-void job_wait(struct waiter *waiter, const struct task *task, const struct digest *action,
+/*
+ * A new job copies `task`, which is outside. `key` is what its result is cached by; for a step,
+ * that is its action, and `blobs` are those that action_make() gave.
+ */
+void job_wait(struct waiter *waiter, const struct task *task, const struct digest *key,
               const struct blob_list *blobs);
+
+/* Whether a worker has it now. */
+bool job_is_running(const struct waiter *waiter);
 
 /* The waiter's task if it is queued and no worker could take it, else NULL. */
 const struct task *job_stranded_task(const struct waiter *waiter);

@@ -8,9 +8,16 @@ struct job {
     struct list waiters;
     struct task task; /* expected until the lookup has missed */
     struct lookup lookup;
+    struct foreign *foreign;  /* NULL for a step */
+    struct tier_fetch *fetch; /* once the second tier has been asked */
     bool busy;             /* the pool has it, or it is concluding; it stays without a waiter too */
     struct attempt *shown; /* the one that its first waiter's build was told of, while it lasts */
 };
+
+static inline const struct digest *job_action(const struct job *job)
+{
+    return job->foreign ? &job->foreign->action : &job->lookup.action;
+}
 
 /* One run of a job on a worker, under a lease. */
 struct attempt {

@@ -27,6 +27,7 @@ static void add_to_offers(struct pool *pool, const struct node *node)
             *offer = (struct offer){true, node_standing(node), node->memory};
         else if (node_standing(node) == offer->standing && node->memory > offer->largest)
             offer->largest = node->memory;
+        offer->preferred |= node->preferred && node_standing(node) == STANDING_GOOD;
     }
 }
 
@@ -133,7 +134,8 @@ struct wish {
     const struct task *task;
     unsigned kind;
     uint64_t memory;
-    bool shun; /* the nodes on which it has failed */
+    bool shun;      /* the nodes on which it has failed */
+    bool preferred; /* only those */
 };
 
 static bool has_failed_on(const struct task *task, const struct node *node)
@@ -147,12 +149,14 @@ static bool has_failed_on(const struct task *task, const struct node *node)
 static bool suits(const struct pool *pool, const struct node *node, const struct wish *wish)
 {
     return node->memory >= wish->memory && is_offered(pool, node, wish->kind) &&
-           !(wish->shun && has_failed_on(wish->task, node));
+           !(wish->shun && has_failed_on(wish->task, node)) &&
+           (node->preferred || !wish->preferred);
 }
 
 static struct wish wish_of(const struct pool *pool, const struct task *task)
 {
     struct wish wish = {task, task_kind(task), memory_needed(pool, task), task->failures > 0};
+    wish.preferred = pool->offers[wish.kind].preferred && !wish.shun && !task->runs[0];
     if (!wish.shun)
         return wish;
     LIST_EACH (node, &pool->nodes, struct node, link)

@@ -8,6 +8,7 @@ struct offer {
     bool any;
     enum standing standing;
     uint64_t largest; /* memory */
+    bool preferred;   /* one of them is, and they are in good standing */
 };
 
 struct pool {

@@ -10,8 +10,9 @@ struct query {
     const void *request;
     /* The callbacks set one of these two, and the query frees it. */
     void *reply;
-    json_t *report; /* sent as a CacheReport */
-    json_t *notes;  /* from `read` to `write` */
+    json_t *report;        /* sent as a CacheReport */
+    json_t *notes;         /* from `read` to `write` */
+    grpc_status_code code; /* of a failure, if not the one that its kind has */
 
     struct call *call;
     struct work work;

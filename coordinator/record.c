@@ -1,6 +1,7 @@
 #include "coordinator/record.h"
 
 #include "coordinator/build.h"
+#include "coordinator/entries.h"
 #include "coordinator/message.h"
 #include "coordinator/untrusted.h"
 #include "coordinator/work.h"
@@ -27,7 +28,9 @@ struct errand {
     struct digest key;
 
     const Farm__Record *record; /* to remember */
+    char *steps;                /* that made it */
     Farm__RecordList *found;
+    struct tier_fetch fetch;
 };
 
 static void errand_end(struct errand *errand, const struct error *failure)
@@ -35,6 +38,7 @@ static void errand_end(struct errand *errand, const struct error *failure)
     call_conclude(errand->call, errand->found, failure);
     message_free(errand->found);
     free(errand->scope);
+    free(errand->steps);
     free(errand);
 }
 
@@ -141,9 +145,27 @@ static bool look_up(struct work *work, struct error *err)
     return true;
 }
 
+static void on_looked_up(struct work *work, const struct error *failure);
+
+static void on_fetched(void *context, bool found)
+{
+    struct errand *errand = context;
+    if (!found) {
+        errand_end(errand, NULL);
+        return;
+    }
+    message_free(MOVE(errand->found));
+    work_start(&errand->co->loop, &errand->work, look_up, on_looked_up);
+}
+
 static void on_looked_up(struct work *work, const struct error *failure)
 {
     struct errand *errand = CONTAINER_OF(work, struct errand, work);
+    if (!failure && !errand->found->n_records && !errand->fetch.done && tier_reads(errand->co)) {
+        errand->fetch = (struct tier_fetch){errand->kind, errand->key, on_fetched, errand};
+        tier_fetch(errand->co, &errand->fetch);
+        return;
+    }
     if (errand->found->n_records)
         database_touch(errand->co->database, "UPDATE records SET used_ms = ? WHERE key = ?",
                        &errand->key);
@@ -246,14 +268,18 @@ static bool write_record(struct change *change, struct sql *sql, struct error *e
                        SQL_INT(STEPS_KEPT)),
             take_step, &steps, err))
         return false;
-    struct record_origin origin = {errand->scope, errand->build, strbuf_str(&steps),
-                                   clock_wall_ms()};
+    errand->steps = strbuf_detach(&steps);
+    struct record_origin origin = {errand->scope, errand->build, errand->steps, clock_wall_ms()};
     return record_write(sql, errand->record, &origin, err);
 }
 
 static void on_record_written(struct change *change, const struct error *failure)
 {
-    errand_end(CONTAINER_OF(change, struct errand, change), failure);
+    struct errand *errand = CONTAINER_OF(change, struct errand, change);
+    if (!failure && scope_is_trusted(errand->scope) && tier_writes(errand->co))
+        tier_share(errand->co, build_find(errand->co, errand->build),
+                   entry_of_record(errand->record, errand->steps));
+    errand_end(errand, failure);
 }
 
 static void on_record_checked(struct work *work, const struct error *failure)

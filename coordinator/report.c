@@ -176,6 +176,13 @@ static void on_finished(json_t *report, const json_t *data)
     }
 }
 
+static void on_warning(json_t *report, const json_t *data)
+{
+    if (!json_is_array(json_object_get(report, "warnings")))
+        json_object_set_new(report, "warnings", json_array());
+    json_array_append_new(json_object_get(report, "warnings"), json_deep_copy(data));
+}
+
 static const struct {
     const char *type;
     void (*add)(json_t *report, const json_t *data);
@@ -189,6 +196,7 @@ static const struct {
     {"audit", on_audit},
     {"check_started", on_check_started},
     {"check", on_check},
+    {"warning", on_warning},
     {"finished", on_finished},
 };
 

@@ -61,6 +61,7 @@ struct node {
     uint64_t name;       /* not 0; the same when it leaves and joins again */
     enum standing given; /* later through scheduler_set_standing() */
     struct health health;
+    bool preferred; /* while it is in good standing, a task that it can run waits for it */
 
     unsigned free_slots;
     uint64_t free_memory;

@@ -49,6 +49,21 @@ static bool forget_expired(struct keyring *keyring, struct error *err)
     return true;
 }
 
+char *tokens_create(struct access *access, enum role role, const char *name, uint64_t lifetime_s,
+                    struct credential *token, struct error *err)
+{
+    if (!check_tls(access, err) || !forget_expired(&access->keyring, err) ||
+        !keyring_draft(&access->keyring, token, role, name, err))
+        return NULL;
+    AUTO_FREE char *secret = random_hex(TOKEN_SECRET_BYTES);
+    memcpy(token->hash, digest_of(secret, strlen(secret)).hex, sizeof(token->hash));
+    if (lifetime_s)
+        token->expires_ms = token->created_ms + (int64_t)lifetime_s * 1000;
+    if (!keyring_put(&access->keyring, token, err))
+        return NULL;
+    return token_line(token->caller.id, secret, access->authority.pin, access->host, access->port);
+}
+
 static bool create_token(struct access *access, const Farm__TokenRequest *request,
                          Farm__NewToken *reply, struct error *err)
 {
@@ -60,19 +75,12 @@ static bool create_token(struct access *access, const Farm__TokenRequest *reques
     if (request->lifetime_s > LONGEST_LIFETIME_S)
         return error_set(err, ERROR_INVALID, "a token that expires may last 100 years at most");
     struct credential token;
-    if (!check_tls(access, err) || !forget_expired(&access->keyring, err) ||
-        !keyring_draft(&access->keyring, &token, role, request->name, err))
-        return false;
-    AUTO_FREE char *secret = random_hex(TOKEN_SECRET_BYTES);
-    memcpy(token.hash, digest_of(secret, strlen(secret)).hex, sizeof(token.hash));
-    if (request->lifetime_s)
-        token.expires_ms = token.created_ms + (int64_t)request->lifetime_s * 1000;
-    if (!keyring_put(&access->keyring, &token, err))
+    char *line = tokens_create(access, role, request->name, request->lifetime_s, &token, err);
+    if (!line)
         return false;
     log_info("made the %s token %s", request->role, token.caller.id);
     reply->credential = message_of(&token);
-    reply->line =
-        token_line(token.caller.id, secret, access->authority.pin, access->host, access->port);
+    reply->line = line;
     return true;
 }
 

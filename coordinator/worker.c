@@ -44,7 +44,7 @@ static void update_standing(struct worker *worker)
 {
     struct coordinator *co = worker->co;
     enum standing standing = STANDING_GOOD;
-    if (roster_bar(&co->roster, worker->hello->name) != BAR_NONE)
+    if (worker->leaving || roster_bar(&co->roster, worker->hello->name) != BAR_NONE)
         standing = worker->driving ? STANDING_DRAINING : STANDING_CLOSED;
     else if (worker->silent_ms > co->options->lease_ms * 5 / 8) /* two renewals were missed */
         standing = STANDING_DOUBTED;
@@ -82,6 +82,7 @@ void lease_grant(struct coordinator *co, struct lease *lease, struct worker *wor
     map_put(&co->leases_by_id, id_key(lease->id).text, lease);
     if (worker) {
         list_append(&worker->leases, &lease->link);
+        worker->idle_ms = 0;
         worker->driving += lease->kind == LEASE_BUILD;
     }
 }
@@ -166,6 +167,7 @@ void workers_expire(struct coordinator *co, uint64_t elapsed_ms)
     co->builds_changed |= scheduler_advance(&co->scheduler, elapsed_ms);
     LIST_EACH (worker, &co->workers, struct worker, link) {
         worker->silent_ms += elapsed_ms;
+        worker->idle_ms += worker->leases.first ? 0 : elapsed_ms;
         update_standing(worker);
         bool expired = false;
         LIST_EACH (lease, &worker->leases, struct lease, link) {
@@ -174,6 +176,8 @@ void workers_expire(struct coordinator *co, uint64_t elapsed_ms)
         }
         if (expired)
             drop(worker, "let a lease expire");
+        else if (worker->leaving && !worker->leases.first)
+            drop(worker, "has ended its work, and leaves");
     }
 }
 
@@ -227,6 +231,7 @@ void handle_join(void *context, struct call *call, const void *request)
         .node = {cpu, hello->sandboxed, hello->slots, hello->memory_bytes},
     };
     worker->node.id = worker->id;
+    worker->node.preferred = hello->preferred;
     worker->node.name = number_of(hello->name);
     worker->node.health = roster_take_health(&co->roster, hello->name);
     list_append(&co->workers, &worker->link);
@@ -257,6 +262,7 @@ void handle_renew(void *context, struct call *call, const void *request)
         return;
     }
     worker->silent_ms = 0;
+    worker->leaving |= renew->leaving;
     update_standing(worker);
     for (size_t i = 0; i < renew->n_leases; i++) {
         struct lease *lease = map_get(&co->leases_by_id, id_key(renew->leases[i]).text);

@@ -19,7 +19,9 @@ struct worker {
     struct node node;
     unsigned driving;
     uint64_t silent_ms; /* since it joined, or last renewed */
+    uint64_t idle_ms;   /* since it held a lease */
     uint64_t steps_done;
+    bool leaving;     /* it has asked to */
     char *last_fault; /* for people, or NULL */
     bool dismissed;   /* the farm itself is ending its leases */
     struct list leases;

@@ -77,19 +77,12 @@ static bool writer_open(struct writer *writer, struct error *err)
     return begin_member(writer, ARCHIVE_START ARCHIVE_VERSION, NULL, err);
 }
 
-static const Reapi__Digest *blob_of_entry(const Farm__Entry *entry, size_t index)
-{
-    if (entry->record)
-        return index < entry->record->n_blobs ? entry->record->blobs[index] : NULL;
-    return entry->result ? wire_result_blob(entry->result, index) : NULL;
-}
-
 /* Adds the entry's blobs that the archive does not have yet. */
 static bool list_new_blobs(const struct writer *writer, const Farm__Entry *entry,
                            struct blob_list *blobs, struct error *err)
 {
     const Reapi__Digest *message;
-    for (size_t i = 0; (message = blob_of_entry(entry, i)); i++) {
+    for (size_t i = 0; (message = wire_entry_blob(entry, i)); i++) {
         struct digest digest;
         if (!wire_digest_read(message, &digest, err))
             return false;

@@ -10,6 +10,7 @@
 #include "lib/base/str.h"
 #include "lib/base/version.h"
 #include "lib/client/copies.h"
+#include "lib/recipe/catalog.h"
 
 struct command {
     const char *name, *operands, *summary;
@@ -169,6 +170,35 @@ static bool is_group(const char *prefix)
     return false;
 }
 
+/* For the shells: what could stand in the place of the last word. */
+static int complete(char *const *words)
+{
+    AUTO(strbuf) before = {0};
+    AUTO(strvec) found = {0};
+    AUTO(strvec) files = {0};
+    struct error ignored;
+    for (; words[0] && words[1]; words++)
+        strbuf_addf(&before, "%s ", words[0]);
+    const char *start = words[0] ?: "";
+    for (const struct command *command = COMMANDS; command < COMMANDS + COUNT_OF(COMMANDS);
+         command++) {
+        AUTO_FREE char *whole = str_format("%s ", command->name);
+        const char *rest = str_after(whole, strbuf_str(&before));
+        if (rest && rest[0])
+            strvec_take(&found, xstrndup(rest, strcspn(rest, " ")));
+        else if (str_starts(strbuf_str(&before), whole) && start[0] == '-')
+            strvec_split(&found, command->flags, " ");
+        else if (rest && command->run == command_submit)
+            catalog_list(&found, &files, &ignored);
+    }
+    strvec_sort(&found);
+    for (size_t i = 0; i < found.count; i++)
+        if (str_starts(found.items[i], start) &&
+            (i == 0 || !str_equal(found.items[i], found.items[i - 1])))
+            terminal_print(stdout, "", "%s", found.items[i]);
+    return 0;
+}
+
 static int dispatch(const char *group, char *const *words)
 {
     if (!words[0] || str_equal(words[0], "--help") || str_equal(words[0], "-h")) {
@@ -180,6 +210,8 @@ static int dispatch(const char *group, char *const *words)
         puts("farmctl " WHEELFARM_VERSION);
         return 0;
     }
+    if (str_equal(name, "--complete"))
+        return complete(words + 1);
     AUTO_FREE char *prefix = str_format("%s ", name);
     bool has_verb = is_group(prefix) && words[1] && words[1][0] != '-';
     for (size_t i = 0; !has_verb && i < COUNT_OF(COMMANDS); i++)

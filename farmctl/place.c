@@ -79,8 +79,9 @@ static bool enter_fixed_path(struct place *place, struct error *err)
         (chdir(FIXED_SOURCE) == 0 || error_errno(err, "entering " FIXED_SOURCE)))
         return true;
     error_retitle(err, ERROR_SYSTEM, "--fixed-path cannot mount this folder at " FIXED_SOURCE);
-    return error_hint(err, "allow user namespaces; or use one checkout folder for every build, "
-                           "with --sandbox none in place of --fixed-path");
+    error_hint(err, "allow user namespaces; or use one checkout folder for every build, "
+                    "with --sandbox none in place of --fixed-path");
+    return sandbox_hint_at_apparmor(err);
 }
 
 bool place_init(struct place *place, bool fixed, struct error *err)

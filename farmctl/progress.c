@@ -85,6 +85,11 @@ static void on_notice(struct progress *progress, const json_t *data)
     SAY(progress, "note: %s", text_of(data, "text"));
 }
 
+static void on_warning(struct progress *progress, const json_t *data)
+{
+    terminal_warning(progress->stream, progress->prefix, data);
+}
+
 static void print_quoted(const struct progress *progress, const char *text)
 {
     AUTO_FREE char *prefix = str_format("%s  | ", progress->prefix);
@@ -185,6 +190,7 @@ static const struct {
     {"phase", on_phase},
     {"environment", on_environment},
     {"notice", on_notice},
+    {"warning", on_warning},
     {"output", on_output},
     {"build_cached", on_build_cached},
     {"compile", on_compile},

@@ -237,6 +237,9 @@ static json_t *run_to_report(struct run *run, int *status)
     report = report ?: own_report(run);
     if (!ok && (run->fallback.taken || !report_is_final(report)))
         report_set_failure(report, &err);
+    const json_t *warnings = json_object_get(report, "warnings");
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        terminal_warning(stderr, "farmctl: ", json_array_get(warnings, i));
     if (!run->options->quiet && err.kind != ERROR_INVALID)
         summary_print_counts(stderr, "farmctl: ", report);
     return report;

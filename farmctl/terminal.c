@@ -77,3 +77,11 @@ int terminal_fail(const struct error *err)
     terminal_error(stderr, "", err);
     return err->kind == ERROR_CANCELLED ? STATUS_CANCELLED : error_exit_status(err);
 }
+
+void terminal_warning(FILE *stream, const char *prefix, const json_t *warning)
+{
+    const char *cause = json_get_string(warning, "cause") ?: "";
+    const char *hint = json_get_string(warning, "hint") ?: "";
+    terminal_print(stream, prefix, "warning: %s%s%s%s%s", json_get_string(warning, "message") ?: "",
+                   cause[0] ? "\n  cause: " : "", cause, hint[0] ? "\n  hint:  " : "", hint);
+}

@@ -21,5 +21,8 @@ void terminal_json(const json_t *value);
 
 void terminal_error(FILE *stream, const char *prefix, const struct error *err);
 
+/* From the data of a `warning` event. */
+void terminal_warning(FILE *stream, const char *prefix, const json_t *warning);
+
 /* Prints the error on standard error, and returns its exit status. */
 int terminal_fail(const struct error *err);

@@ -23,8 +23,9 @@ def declared_methods():
         package = re.search(r"package ([\w.]+);", text)[1]
         for service, body in re.findall(r"^service (\w+) \{(.*?)^\}", text, re.M | re.S):
             for name in re.findall(r"rpc\s+(\w+)", body):
-                assert name not in found
-                found[name] = f"/{package}.{service}/{name}"
+                key = f"{service}.{name}" if service == "Health" else name
+                assert key not in found
+                found[key] = f"/{package}.{service}/{name}"
     return found
 
 

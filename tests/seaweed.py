@@ -12,7 +12,7 @@ from toolkits import HOME
 from harness import TIMEOUT, wait_until
 
 WEED = HOME / "seaweedfs/bin/weed"
-KEY_ID, KEY = "madeUpKeyId", "madeUp/Secret+Key"
+KEY_ID, READER_ID, KEY = "madeUpKeyId", "madeUpReaderId", "madeUp/Secret+Key"
 
 
 def free_ports(count):
@@ -23,12 +23,14 @@ def free_ports(count):
         return [each.getsockname()[1] for each in sockets]
 
 
-def put(url, data=""):
+def put(url, data=b""):
     """A signed PUT that does not go through our code. Whether it succeeded."""
     signing = ["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", f"{KEY_ID}:{KEY}"]
     headers = ["-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD", "-H", "Content-Type: text/plain"]
-    command = ["curl", "-qfs", "--noproxy", "*", "-X", "PUT", *signing, *headers, "-d", data, url]
-    return subprocess.run(command, capture_output=True, timeout=TIMEOUT).returncode == 0
+    command = ["curl", "-qfs", "--noproxy", "*", "-X", "PUT", *signing, *headers, url]
+    command += ["--data-binary", "@-"]
+    data = data.encode() if isinstance(data, str) else data
+    return subprocess.run(command, input=data, capture_output=True, timeout=TIMEOUT).returncode == 0
 
 
 @contextlib.contextmanager
@@ -39,6 +41,11 @@ def seaweed(folder):
     owner = {"name": "owner", "credentials": [{"accessKey": KEY_ID, "secretKey": KEY}]}
     identities = [
         owner | {"actions": ["Admin", "Read", "Write", "List"]},
+        {
+            "name": "reader",
+            "credentials": [{"accessKey": READER_ID, "secretKey": KEY}],
+            "actions": ["Read"],
+        },
         {"name": "anonymous", "actions": ["Read"]},
     ]
     (folder / "s3.json").write_text(json.dumps({"identities": identities}))

@@ -13,7 +13,10 @@ WORKERS = {"local", "joined"}
 
 TABLE = [
     (READERS | WORKERS, "GetInfo GetAuthority GetCapabilities"),
-    (READERS | WORKERS, "FindMissingBlobs BatchReadBlobs Read"),
+    (READERS | WORKERS, "FindMissingBlobs BatchReadBlobs GetTree Read Health.Watch"),
+    (READERS | WORKERS | {"worker"}, "Health.Check"),
+    (READERS, "GetActionResult"),
+    (SUBMITTERS, "UpdateActionResult Execute WaitExecution"),
     (READERS, "Watch ListBuilds GetCacheStats FindEarlier OpenIndex ListWheels ListWorkers"),
     (SUBMITTERS, "Submit OpenRun Cancel GetRequest"),
     (SUBMITTERS | WORKERS, "BatchUpdateBlobs Write QueryWriteStatus Hold"),
@@ -61,7 +64,10 @@ def test_without_a_good_credential_there_is_no_method(secure):
     secure.farm.ctl("token", "revoke", revoked)
     secure.join("gone")
     worker_id = secure.farm.ctl("token", "list").stdout.splitlines()[-1].split()[0]
-    for token in [None, "x", revoked, f"wf1_{worker_id}_{'0' * 32}"]:
+    strangers = statuses(secure.connect())
+    assert strangers.pop("Health.Check") == INVALID
+    assert set(strangers.values()) == {UNAUTHENTICATED}
+    for token in ["x", revoked, f"wf1_{worker_id}_{'0' * 32}"]:
         assert set(statuses(secure.connect(token)).values()) == {UNAUTHENTICATED}
     secure.farm.ctl("token", "revoke", "gone")
     assert set(statuses(secure.connect(worker="gone")).values()) == {UNAUTHENTICATED}

@@ -3,8 +3,16 @@
 #include <errno.h>
 #include <signal.h>
 
+#include "lib/base/alarm.h"
 #include "lib/base/str.h"
+#include "lib/rpc/message.h"
 #include "lib/store/size.h"
+#include "worker/outputs.h"
+
+enum {
+    FOREIGN_TIMEOUT_MS = 6 * 3600 * 1000,
+    FOREIGN_OUTPUT_LIMIT = 64 << 20,
+};
 
 /* How a line starts, after any "PROGRAM: ", when a tool or its child has run out of memory. */
 static const char *const MEMORY_MESSAGES[] = {
@@ -62,9 +70,10 @@ static char *find_complaint(const struct process *process, bool (*blames)(const 
 static bool prepare(struct execution *execution, const struct digest *digest, struct error *err)
 {
     struct action *action = &execution->action;
+    action->foreign = execution->foreign;
     if (!action_fetch(action, execution->client, digest, execution->cancel, err))
         return false;
-    if (action->rooted && !execution->sandboxed)
+    if ((action->rooted || action->foreign) && !execution->sandboxed)
         return error_set(err, ERROR_SYSTEM, "a worker without a sandbox cannot run a rooted step");
     enum stage_kind sandboxed = action->rooted ? STAGE_ROOTED : STAGE_RELATIVE;
     return stage_init(&execution->stage, execution->sandboxed ? sandboxed : STAGE_BARE,
@@ -91,7 +100,7 @@ static bool run_when_not_busy(const struct sandbox *sandbox, struct process *pro
     return true;
 }
 
-static bool run(struct execution *execution, struct error *err)
+static bool run(struct execution *execution, struct cancel *cancel, struct error *err)
 {
     const Reapi__Command *command = execution->action.command;
     struct process *process = &execution->process;
@@ -102,7 +111,7 @@ static bool run(struct execution *execution, struct error *err)
                      command->environment_variables[i]->value);
     process->env = &execution->env;
     process->cwd = execution->cwd = stage_seen_cwd(&execution->stage);
-    process->cancel = execution->cancel;
+    process->cancel = cancel;
 
     if (execution->stage.kind == STAGE_BARE) {
         env_set(&execution->env, "TMPDIR", execution->stage.tmp);
@@ -113,29 +122,71 @@ static bool run(struct execution *execution, struct error *err)
     return run_when_not_busy(&sandbox, process, err);
 }
 
+/* Marks the result as one that is never cached. */
+static bool give_status(struct execution *execution, grpc_status_code code, const struct error *why)
+{
+    message_free(execution->result->notes);
+    execution->result->notes = message_new(&reapi__result_notes__descriptor);
+    execution->result->notes->status = message_of_status(code, why);
+    execution->result->exit_code = -1;
+    return true;
+}
+
+static bool run_foreign(struct execution *execution, struct error *err)
+{
+    const Reapi__Timestamp *timeout = execution->action.message->timeout;
+    int64_t ms = timeout ? timeout->seconds * 1000 + (timeout->nanos + 999999) / 1000000 : 0;
+    struct process *process = &execution->process;
+    process->output_limit = FOREIGN_OUTPUT_LIMIT;
+    struct alarm alarm = {0};
+    alarm_start(&alarm, execution->cancel, ms ?: FOREIGN_TIMEOUT_MS);
+    bool ran = run(execution, &alarm.cancel, err);
+    if (alarm_stop(&alarm) && !ran) {
+        error_set(err, ERROR_PACKAGE, "the action was stopped after %.1f s",
+                  (double)process->wall_ms / 1000);
+        return give_status(execution, GRPC_STATUS_DEADLINE_EXCEEDED, err);
+    }
+    if (!ran && process->status == STATUS_NO_PROGRAM)
+        strbuf_addf(&process->err, "%s\n", err->message);
+    return ran || process->status == STATUS_NO_PROGRAM;
+}
+
+static Reapi__Digest *add_text(struct execution *execution, const struct strbuf *text)
+{
+    struct digest digest = blob_list_add_data(&execution->blobs, text->data, text->length);
+    return message_of_digest(&digest);
+}
+
 static bool collect(struct execution *execution, struct error *err)
 {
-    const struct process *process = &execution->process;
-    execution->out = blob_list_add_data(&execution->blobs, process->out.data, process->out.length);
-    execution->err = blob_list_add_data(&execution->blobs, process->err.data, process->err.length);
-    for (size_t i = 0; i < execution->action.command->n_output_paths; i++) {
-        struct made_file file = {execution->action.command->output_paths[i]};
-        AUTO_FREE char *path = stage_find_output(&execution->stage, i, &file.executable);
-        if (!path)
-            continue;
-        if (!digest_of_file(path, &file.digest, err))
-            return false;
-        blob_list_add_file(&execution->blobs, &file.digest, path);
-        *ARRAY_PUSH(execution->files, execution->file_count) = file;
+    Reapi__ActionResult *result = execution->result;
+    if (!result->notes) {
+        result->exit_code = execution->process.status;
+        if (!outputs_collect(&execution->stage, result, &execution->blobs, err)) {
+            if (!execution->foreign)
+                return false;
+            message_free(result);
+            blob_list_release(&execution->blobs);
+            result = execution->result = message_new(&reapi__action_result__descriptor);
+            give_status(execution, GRPC_STATUS_FAILED_PRECONDITION, err);
+        }
     }
+    result->stdout_digest = add_text(execution, &execution->process.out);
+    result->stderr_digest = add_text(execution, &execution->process.err);
+    if (execution->foreign)
+        outputs_add_times(result, execution->process.wall_ms);
     return store_put(client_store(execution->client), &execution->blobs, err);
 }
 
 bool execution_run(struct execution *execution, const struct digest *action, struct error *err)
 {
+    execution->result = message_new(&reapi__action_result__descriptor);
     if (!prepare(execution, action, err))
-        return error_wrap(err, "preparing the step");
-    if (!run(execution, err))
+        return execution->foreign && err->kind == ERROR_INVALID
+                   ? give_status(execution, GRPC_STATUS_INVALID_ARGUMENT, err)
+                   : error_wrap(err, "preparing the step");
+    if (!(execution->foreign ? run_foreign(execution, err)
+                             : run(execution, execution->cancel, err)))
         return false;
     AUTO_FREE char *no_memory = find_complaint(&execution->process, line_blames_memory);
     AUTO_FREE char *no_disk = find_complaint(&execution->process, line_blames_disk);
@@ -152,7 +203,7 @@ bool execution_run(struct execution *execution, const struct digest *action, str
 void execution_release(struct execution *execution)
 {
     process_release(&execution->process);
-    free(execution->files);
+    message_free(execution->result);
     blob_list_release(&execution->blobs);
     strvec_release(&execution->env);
     free(execution->cwd);

@@ -3,12 +3,6 @@
 
 #include "worker/stage.h"
 
-struct made_file {
-    const char *path; /* as the command names it */
-    struct digest digest;
-    bool executable;
-};
-
 /* Fill the first group of members, call execution_run(), and read the second. */
 struct execution {
     struct client *client;
@@ -16,13 +10,12 @@ struct execution {
     bool sandboxed;
     struct cancel *cancel;
     const char *cgroup; /* see struct sandbox */
+    bool foreign;       /* see struct action */
 
     struct process process;
-    bool killed; /* most likely for memory; nothing is collected then */
-    struct digest out, err;
-    struct made_file *files; /* also if it failed */
-    size_t file_count;
-    struct blob_list blobs; /* all of these, in the local store */
+    Reapi__ActionResult *result; /* also if it failed */
+    bool killed;                 /* most likely for memory; nothing is collected then */
+    struct blob_list blobs;      /* all that the result names, in the local store */
 
     struct action action;
     struct strvec env;
@@ -30,7 +23,10 @@ struct execution {
     struct stage stage;
 };
 
-/* True whatever the step's status; false if it could not be run, or was cancelled. */
+/*
+ * True whatever the step's status; false if it could not be run, or was cancelled. What is wrong
+ * with a foreign action itself is no fault of the worker's, and goes into the result's notes.
+ */
 bool execution_run(struct execution *execution, const struct digest *action, struct error *err);
 
 /* Removes the stage, so the result should be on its way first. */

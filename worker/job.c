@@ -24,37 +24,11 @@ static void send_completion(struct job *job, const Farm__StepCompletion *complet
     job->answered = true;
 }
 
-static void send_result(struct job *job, Farm__StepCompletion completion,
-                        const struct execution *execution)
-{
-    size_t count = execution->file_count;
-    AUTO_FREE Reapi__Digest *digests = xcalloc(count, sizeof(*digests));
-    AUTO_FREE Reapi__OutputFile *files = xcalloc(count, sizeof(*files));
-    AUTO_FREE Reapi__OutputFile **list = xcalloc(count, sizeof(Reapi__OutputFile *));
-    for (size_t i = 0; i < count; i++) {
-        digests[i] = wire_digest(&execution->files[i].digest);
-        list[i] = &files[i];
-        reapi__output_file__init(list[i]);
-        list[i]->path = (char *)execution->files[i].path;
-        list[i]->digest = &digests[i];
-        list[i]->is_executable = execution->files[i].executable;
-    }
-
-    Reapi__Digest out = wire_digest(&execution->out), err = wire_digest(&execution->err);
-    Reapi__ActionResult result = REAPI__ACTION_RESULT__INIT;
-    result.output_files = list;
-    result.n_output_files = count;
-    result.exit_code = execution->process.status;
-    result.stdout_digest = &out;
-    result.stderr_digest = &err;
-    completion.result = &result;
-    send_completion(job, &completion);
-}
-
 void job_run_step(struct job *job, const Farm__RunStep *order)
 {
     AUTO(execution) execution = {job->client, job->home->shelf, job->sandboxed, job->cancel};
     execution.cgroup = job->cgroup;
+    execution.foreign = order->foreign;
     struct digest action;
     struct error err;
     bool ran = wire_digest_read(order->action, &action, &err) &&
@@ -72,12 +46,36 @@ void job_run_step(struct job *job, const Farm__RunStep *order)
         Farm__Failure failure = wire_failure(&err);
         completion.failure = &failure;
         send_completion(job, &completion);
-    } else if (execution.killed) {
-        completion.killed = true;
-        send_completion(job, &completion);
     } else {
-        send_result(job, completion, &execution);
+        completion.killed = execution.killed;
+        completion.result = execution.killed ? NULL : execution.result;
+        send_completion(job, &completion);
     }
+}
+
+/* The coordinator reports an engine's faults, once, so they are not logged here. */
+void job_pass_step(struct job *job, struct engine *engine, const Farm__RunStep *order)
+{
+    AUTO(engine_step) step = {engine, job->client, job->cancel, .takes_failure = order->again};
+    struct digest action;
+    struct error err;
+    bool ran = wire_digest_read(order->action, &action, &err) &&
+               engine_step_run(&step, &action, &err) &&
+               client_upload(job->client, &step.blobs, job->cancel, &err);
+
+    Farm__StepCompletion completion = FARM__STEP_COMPLETION__INIT;
+    Farm__Failure failure;
+    completion.worker = job->worker;
+    completion.lease = order->lease;
+    completion.wall_ms = step.wall_ms;
+    if (ran) {
+        completion.result = step.result;
+    } else {
+        failure = wire_failure(&err);
+        completion.failure = &failure;
+        completion.blameless = err.kind == ERROR_PACKAGE;
+    }
+    send_completion(job, &completion);
 }
 
 struct build_options job_build_options(const struct job *job, const struct spec *spec,

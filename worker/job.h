@@ -3,6 +3,7 @@
 
 #include "lib/client/client.h"
 #include "lib/driver/build.h"
+#include "lib/engine/engine.h"
 #include "worker/home.h"
 
 struct job {
@@ -16,6 +17,7 @@ struct job {
 };
 
 void job_run_step(struct job *job, const Farm__RunStep *order);
+void job_pass_step(struct job *job, struct engine *engine, const Farm__RunStep *order);
 void job_drive(struct job *job, const Farm__Drive *order);
 
 /* The parts of a job under a build's lease. job_begin() gives NULL if it cannot start. */

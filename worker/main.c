@@ -3,6 +3,7 @@
 #include <uv.h>
 
 #include "lib/access/token.h"
+#include "lib/base/file.h"
 #include "lib/base/machine.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
@@ -12,12 +13,39 @@
 #include "worker/limits.h"
 #include "worker/worker.h"
 
+#define ENGINE_SLOT_BYTES (UINT64_C(64) << 30)
+
 static void prepare_process(void)
 {
     umask(022);
     signal(SIGPIPE, SIG_IGN);
     server_allow_all_files(); /* every waiting compile of every build holds a socket */
     free(token_take_variable());
+}
+
+/* The embedded worker and an engine's are told of a socket, and have nothing to join. */
+static void take_join_variable(struct options *options)
+{
+    char *line = (char *)str_variable("FARM_JOIN");
+    AUTO_FREE char *copy = line ? secret_take(line) : NULL;
+    unsetenv("FARM_JOIN");
+    if (!options->join && !(options->coordinator && str_starts(options->coordinator, "unix:")))
+        options->join = MOVE(copy);
+}
+
+static char *make_temporary_home(struct error *err)
+{
+    return dir_make_temp(str_variable("TMPDIR") ?: "/tmp", "wheelfarm-worker-", err);
+}
+
+/* The engine's workers bring the cores and the memory. */
+static void stand_for(struct options *options, const struct engine_settings *engine)
+{
+    options->slots = engine->slots;
+    options->memory_bytes = (uint64_t)engine->slots * ENGINE_SLOT_BYTES;
+    options->drivers = 0;
+    options->sandboxed = false;
+    options->no_gpus = true;
 }
 
 static char *default_name(const struct home *home)
@@ -29,8 +57,7 @@ static char *default_name(const struct home *home)
 
 static const char *named_coordinator(const struct options *options)
 {
-    const char *variable = getenv("FARM_COORDINATOR");
-    return options->coordinator ?: variable && variable[0] ? variable : NULL;
+    return options->coordinator ?: str_variable("FARM_COORDINATOR");
 }
 
 /* A worker that joins must find its home again, so it does not take just any that is free. */
@@ -66,11 +93,20 @@ static bool run(struct options *options, struct error *err)
         return true;
     }
     prepare_process();
-    if (!limits_leave_cores(options->left_cores, err))
+    take_join_variable(options);
+    AUTO_TEMP_DIR char *temporary = NULL;
+    if (!limits_leave_cores(options->left_cores, err) ||
+        (options->temporary_home && !(temporary = make_temporary_home(err))))
         return false;
     AUTO(home) home = {0};
-    AUTO_FREE char *dir = chosen_home(options);
-    if (!home_init(&home, dir, err) || (options->sandboxed && !sandbox_probe(err)))
+    AUTO_FREE char *dir = temporary ? xstrdup(temporary) : chosen_home(options);
+    AUTO_PTR(engine) engine = NULL;
+    if (!home_init(&home, dir, err) ||
+        (options->engine && !(engine = engine_new(options->engine, home.store, err))))
+        return false;
+    if (engine)
+        stand_for(options, &engine->settings);
+    if (options->sandboxed && !sandbox_probe(err))
         return false;
     if (!options->name)
         options->name = default_name(&home);
@@ -81,7 +117,7 @@ static bool run(struct options *options, struct error *err)
     if (!options->slots && !options->drivers && !options->gpus.count)
         return error_set(err, ERROR_INVALID,
                          "with no slots, no drivers and no GPU there is nothing to do");
-    return find_farm(options, &home, err) && worker_run(options, &home, err);
+    return find_farm(options, &home, err) && worker_run(options, &home, engine, err);
 }
 
 int main(int argc, char **argv)

@@ -12,12 +12,14 @@ const char OPTIONS_HELP[] =
     "usage: farm-worker [OPTION]...\n"
     "Joins a Wheelfarm coordinator, runs its steps and drives its builds.\n"
     "\n"
-    "  --join TOKEN             the line from `farmctl token create`; needed only once\n"
+    "  --join TOKEN             the line from `farmctl token create`; needed only once;\n"
+    "                           default: FARM_JOIN\n"
     "  --coordinator ADDRESS    unix:PATH or HOST:PORT; default: the one that it has joined,\n"
     "                           else FARM_COORDINATOR, else unix:FARM_HOME/coordinator/socket\n"
     "  --home DIR               its store and scratch space; default: FARM_HOME/joined once\n"
     "                           joined, else the first free one of FARM_HOME/worker, worker-2, "
     "...\n"
+    "  --temporary-home         a new home in TMPDIR, which goes when the worker leaves\n"
     "  --name NAME              in events and logs; default: the host's and the home's name\n"
     "  --slots N                steps at once; default: one for each core\n"
     "  --memory SIZE            for all steps together, such as 16G; default: all there is\n"
@@ -29,7 +31,11 @@ const char OPTIONS_HELP[] =
     "  --gpus all|none          those of CUDA_VISIBLE_DEVICES take checks; default: all\n"
     "  --sandbox bwrap|none     default: bwrap\n"
     "  --exit-with-coordinator  leave when the coordinator does, in place of joining again\n"
-    "  --help, --version\n";
+    "  --idle-exit SECONDS      leave after this long without work\n"
+    "  --engine URL             only pass steps on to this REAPI cluster\n"
+    "  --help, --version\n"
+    "\n"
+    "On SIGUSR1 it takes no more work, and leaves once its work is done.\n";
 
 enum {
     MAX_COUNT = 4096,
@@ -51,6 +57,9 @@ static const struct option LONG_OPTIONS[] = {
     {"gpus", required_argument, NULL, 'g'},
     {"sandbox", required_argument, NULL, 'b'},
     {"exit-with-coordinator", no_argument, NULL, 'x'},
+    {"idle-exit", required_argument, NULL, 'i'},
+    {"temporary-home", no_argument, NULL, 't'},
+    {"engine", required_argument, NULL, 'e'},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},
     {0},
@@ -63,6 +72,16 @@ static bool parse_count(const char *option, const char *text, unsigned *count, s
         return error_set(err, ERROR_INVALID, "%s takes a number from 0 to %d, not '%s'", option,
                          MAX_COUNT, text);
     *count = (unsigned)value;
+    return true;
+}
+
+static bool parse_seconds(const char *text, unsigned *seconds, struct error *err)
+{
+    uint64_t value;
+    if (!str_to_u64(text, &value) || !value || value > INT32_MAX)
+        return error_set(err, ERROR_INVALID,
+                         "--idle-exit takes a number of seconds above 0, not '%s'", text);
+    *seconds = (unsigned)value;
     return true;
 }
 
@@ -108,6 +127,11 @@ static bool take_option(struct options *options, int code, const char *value, st
         return parse_size("--copies", value, &options->copies_bytes, err);
     case 'd':
         return parse_count("--drivers", value, &options->drivers, err);
+    case 'i':
+        return parse_seconds(value, &options->idle_exit_s, err);
+    case 'e':
+        options->engine = value;
+        return true;
     case 'g':
         options->no_gpus = str_equal(value, "none");
         return options->no_gpus || str_equal(value, "all") ||
@@ -118,6 +142,7 @@ static bool take_option(struct options *options, int code, const char *value, st
                error_set(err, ERROR_INVALID, "--sandbox takes bwrap or none, not '%s'", value);
     default:
         options->exit_with_coordinator |= code == 'x';
+        options->temporary_home |= code == 't';
         options->help |= code == 'h';
         options->version |= code == 'V';
         return true;
@@ -156,6 +181,8 @@ static bool take_options(struct options *options, int argc, char *const *argv, s
         return error_set(err, ERROR_INVALID, "a token goes after --join");
     if (optind < argc)
         return error_set(err, ERROR_INVALID, "unexpected argument '%s'", argv[optind]);
+    if (options->temporary_home && options->home)
+        return error_set(err, ERROR_INVALID, "--temporary-home and --home exclude each other");
     return leave_room(options, err);
 }
 

@@ -16,7 +16,9 @@ struct options {
     uint64_t left_bytes;
     char *cgroup;          /* that limits the steps, or NULL; main() makes it */
     uint64_t copies_bytes; /* 0: as copies_limit() says at the time */
-    bool sandboxed, exit_with_coordinator;
+    const char *engine;    /* its URL, or NULL */
+    unsigned idle_exit_s;  /* 0: never */
+    bool sandboxed, exit_with_coordinator, temporary_home;
     bool no_gpus;
     struct gpus gpus; /* filled in later, as `name` may be */
 };

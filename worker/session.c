@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "lib/base/clock.h"
 #include "lib/base/lock.h"
 #include "lib/base/log.h"
 #include "lib/base/machine.h"
@@ -38,6 +39,7 @@ struct session {
     struct task *tasks;
     uint64_t worker;
     bool joined, stopped;
+    atomic_bool leaving;
 
     struct task *listener;
     struct cancel listening;
@@ -110,7 +112,13 @@ static void listen_for_orders(struct task *task)
     hello.sandboxed = options->sandboxed;
     hello.drivers = options->drivers;
     hello.lacks_compiler = !has_compiler();
-    hello.checks = true;
+    const struct engine *engine = session->owner->engine;
+    hello.checks = !engine;
+    if (engine) {
+        hello.cpu = (char *)engine->settings.cpu;
+        hello.engine = true;
+        hello.preferred = engine->settings.preferred;
+    }
     if (options->sandboxed && cross_cpu()) {
         hello.cross_cpu = (char *)cross_cpu();
         hello.lacks_cross_tools = !cross_has_tools();
@@ -135,6 +143,7 @@ static void renew(struct task *task)
     request.worker = session->worker;
     request.leases = session->leases;
     request.n_leases = session->lease_count;
+    request.leaving = session->leaving;
     struct error err;
     AUTO_MESSAGE Farm__Nothing *reply =
         client_call(session->client, "Renew", &request.base, NULL, &err);
@@ -171,6 +180,8 @@ static void run_job(struct task *task)
         job_drive(&task->job, task->order->drive);
     else if (task->order->order_case == FARM__ORDER__ORDER_CHECK)
         job_check(&task->job, task->session->owner->options, task->order->check);
+    else if (task->session->owner->engine)
+        job_pass_step(&task->job, task->session->owner->engine, task->order->run_step);
     else
         job_run_step(&task->job, task->order->run_step);
 }
@@ -180,6 +191,7 @@ static void start_job(struct session *session, uint64_t lease, Farm__Order *orde
 {
     struct task *task = NEW(struct task);
     session->trimmed = false;
+    session->owner->jobs++;
     task->lease = lease;
     task->order = order;
     task->job = (struct job){session->client, session->owner->home,
@@ -245,6 +257,15 @@ static void take_orders(struct session *session)
     session->order_count = 0;
 }
 
+void session_drain(struct session *session)
+{
+    session->leaving = true;
+    if (!session->joined)
+        session_stop(session);
+    else if (!session->stopped)
+        on_renew_timer(&session->renew_timer);
+}
+
 void session_stop(struct session *session)
 {
     session->stopped = true;
@@ -271,6 +292,10 @@ static void reap_tasks(struct session *session)
             session->renewer = NULL;
         if (task == session->trimmer)
             session->trimmer = NULL;
+        if (task->order) {
+            session->owner->jobs--;
+            session->owner->busy_ms = clock_steady_ms();
+        }
         task_free(task);
     }
 }

@@ -7,6 +7,7 @@
 
 #include <uv.h>
 
+#include "lib/engine/engine.h"
 #include "worker/home.h"
 #include "worker/options.h"
 
@@ -15,11 +16,17 @@ struct session;
 struct session_owner {
     const struct options *options;
     const struct home *home;
+    struct engine *engine; /* that runs the steps, or NULL */
     /* Comes once, when nothing of the session runs any more. It then frees itself. */
     void (*on_end)(struct session_owner *owner, bool had_joined, const struct error *reason);
+    int64_t busy_ms; /* the session's to set: when its last job ended, and how many it has */
+    size_t jobs;
 };
 
 struct session *session_start(uv_loop_t *loop, struct session_owner *owner, struct error *err);
+
+/* Asks the coordinator to give it no more work, and to end the session once it has none. */
+void session_drain(struct session *session);
 
 /* Leaves the farm. on_end() follows. */
 void session_stop(struct session *session);

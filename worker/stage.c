@@ -15,12 +15,13 @@ bool stage_init(struct stage *stage, enum stage_kind kind, struct shelf *shelf,
                 const struct action *action, struct error *err)
 {
     *stage = (struct stage){.kind = kind, .shelf = shelf, .action = action};
-    if (action->output_folders.count > MAX_OUTPUT_FOLDERS)
+    if (!action->foreign && action->output_folders.count > MAX_OUTPUT_FOLDERS)
         return error_set(err, ERROR_INVALID, "the step has outputs in more than %d folders",
                          MAX_OUTPUT_FOLDERS);
-    if (kind == STAGE_BARE && !strvec_contains(&action->output_folders, ""))
+    if (action->foreign || kind == STAGE_BARE)
         strvec_push(&stage->writable, "");
-    strvec_extend(&stage->writable, &action->output_folders);
+    else
+        strvec_extend(&stage->writable, &action->output_folders);
 
     if (!(stage->dir = dir_make_temp(shelf->dir, "", err)))
         return false;
@@ -45,7 +46,7 @@ bool stage_fill(struct stage *stage, struct client *client, struct cancel *cance
     /* Naming every mount point here also makes sure that none of them is a symlink. */
     AUTO(strvec) folders = {0};
     strvec_push(&folders, stage->action->cwd);
-    strvec_extend(&folders, &stage->writable);
+    strvec_extend(&folders, &stage->action->output_folders);
     if (stage->kind == STAGE_ROOTED)
         STRVEC_PUSH(&folders, "proc", "dev", ROOTED_TMP);
     struct checkout checkout = {client, cancel, stage->root, &folders, &stage->writable};
@@ -102,16 +103,4 @@ void stage_mount(const struct stage *stage, struct sandbox *sandbox)
 char *stage_seen_cwd(const struct stage *stage)
 {
     return path_join(seen_root(stage), stage->action->cwd);
-}
-
-char *stage_find_output(const struct stage *stage, size_t index, bool *executable)
-{
-    /* Nothing of the step's runs any more, so the path cannot change after this look. */
-    AUTO_FREE char *path = path_join(stage->root, stage->action->outputs.items[index]);
-    AUTO_FREE char *real = realpath(path, NULL);
-    struct stat st;
-    if (!str_equal(real, path) || lstat(path, &st) != 0 || !S_ISREG(st.st_mode))
-        return NULL;
-    *executable = st.st_mode & S_IXUSR;
-    return MOVE(path);
 }

@@ -40,6 +40,3 @@ void stage_mount(const struct stage *stage, struct sandbox *sandbox);
 
 /* The working folder, as the step sees it. */
 char *stage_seen_cwd(const struct stage *stage);
-
-/* An output's real path, or NULL unless it is a regular file that no symlink leads to. */
-char *stage_find_output(const struct stage *stage, size_t index, bool *executable);

@@ -9,20 +9,21 @@
 enum {
     FIRST_PAUSE_MS = 20, /* a coordinator that starts with us is up within a few of these */
     LONGEST_PAUSE_MS = 2000,
+    IDLE_LOOK_MS = 500,
     PATIENCE_MS = 10000, /* for a first join, with --exit-with-coordinator */
 };
 
-static const int STOP_SIGNALS[] = {SIGTERM, SIGINT};
+static const int STOP_SIGNALS[] = {SIGTERM, SIGINT, SIGUSR1};
 
 struct worker {
     struct session_owner owner;
     uv_loop_t loop;
     uv_signal_t signals[COUNT_OF(STOP_SIGNALS)];
-    uv_timer_t pause;
+    uv_timer_t pause, idle;
     struct session *session;
     int64_t started_ms;
     uint64_t pause_ms;
-    bool stopping;
+    bool stopping, draining;
     struct error failure;
 };
 
@@ -30,6 +31,7 @@ struct worker {
 static void leave(struct worker *worker)
 {
     uv_close((uv_handle_t *)&worker->pause, NULL);
+    uv_close((uv_handle_t *)&worker->idle, NULL);
     for (size_t i = 0; i < COUNT_OF(STOP_SIGNALS); i++)
         uv_close((uv_handle_t *)&worker->signals[i], NULL);
 }
@@ -48,7 +50,7 @@ static void on_session_end(struct session_owner *owner, bool had_joined, const s
     struct worker *worker = CONTAINER_OF(owner, struct worker, owner);
     worker->session = NULL;
     bool tied = owner->options->exit_with_coordinator;
-    if (worker->stopping || (had_joined && tied)) {
+    if (worker->stopping || worker->draining || (had_joined && tied)) {
         leave(worker);
         return;
     }
@@ -84,10 +86,32 @@ static void join(uv_timer_t *pause)
     }
 }
 
+static void drain(struct worker *worker, const char *reason)
+{
+    if (worker->draining || worker->stopping)
+        return;
+    log_info("taking no more work: %s", reason);
+    worker->draining = true;
+    if (worker->session)
+        session_drain(worker->session);
+    else
+        leave(worker);
+}
+
+static void on_idle_timer(uv_timer_t *timer)
+{
+    struct worker *worker = CONTAINER_OF(timer, struct worker, idle);
+    const struct session_owner *owner = &worker->owner;
+    if (!owner->jobs && clock_steady_ms() - owner->busy_ms >= owner->options->idle_exit_s * 1000LL)
+        drain(worker, "there has been none for a while");
+}
+
 static void on_signal(uv_signal_t *handle, int number)
 {
     struct worker *worker = handle->data;
-    if (worker->stopping)
+    if (number == SIGUSR1)
+        drain(worker, "SIGUSR1 came");
+    if (number == SIGUSR1 || worker->stopping)
         return;
     log_info("stopping on SIG%s", sigabbrev_np(number));
     worker->stopping = true;
@@ -97,9 +121,10 @@ static void on_signal(uv_signal_t *handle, int number)
         leave(worker);
 }
 
-bool worker_run(const struct options *options, const struct home *home, struct error *err)
+bool worker_run(const struct options *options, const struct home *home, struct engine *engine,
+                struct error *err)
 {
-    struct worker worker = {.owner = {options, home, on_session_end},
+    struct worker worker = {.owner = {options, home, engine, on_session_end, clock_steady_ms()},
                             .started_ms = clock_steady_ms(),
                             .pause_ms = FIRST_PAUSE_MS};
     int problem = uv_loop_init(&worker.loop);
@@ -112,6 +137,9 @@ bool worker_run(const struct options *options, const struct home *home, struct e
     }
     uv_timer_init(&worker.loop, &worker.pause);
     uv_timer_start(&worker.pause, join, 0, 0);
+    uv_timer_init(&worker.loop, &worker.idle);
+    if (options->idle_exit_s)
+        uv_timer_start(&worker.idle, on_idle_timer, IDLE_LOOK_MS, IDLE_LOOK_MS);
     uv_run(&worker.loop, UV_RUN_DEFAULT);
     uv_loop_close(&worker.loop);
     *err = worker.failure;

@@ -3,7 +3,9 @@
 static void *wait_and_ring(void *context)
 {
     struct alarm *alarm = context;
-    alarm->rang = cancel_sleep(&alarm->cancel, alarm->ms);
+    do
+        alarm->rang = cancel_sleep(&alarm->cancel, atomic_exchange(&alarm->ms, 0));
+    while (alarm->rang && alarm->ms);
     cancel_fire(&alarm->cancel);
     return NULL;
 }
@@ -14,6 +16,11 @@ void alarm_start(struct alarm *alarm, struct cancel *outer, int64_t ms)
     cancel_hook_chain(outer, &alarm->hook, &alarm->cancel);
     if (pthread_create(&alarm->thread, NULL, wait_and_ring, alarm) != 0)
         abort();
+}
+
+void alarm_extend(struct alarm *alarm, int64_t ms)
+{
+    alarm->ms = ms;
 }
 
 bool alarm_stop(struct alarm *alarm)

@@ -109,7 +109,7 @@ static void take_output(struct process *process, struct pollfd *from, struct str
         from->fd = -1;
     else if (into == &process->out && process->on_output)
         process->on_output(process->context, chunk, (size_t)got);
-    else
+    else if (!process->output_limit || into->length < process->output_limit)
         strbuf_add(into, chunk, (size_t)got);
 }
 

@@ -20,6 +20,7 @@ struct process {
     const struct strbuf *input; /* NULL: no input */
     int fd3;                    /* if above 0, the child gets it as descriptor 3 */
     bool merge_output;          /* standard error goes where standard output does */
+    size_t output_limit;        /* if set, `out` and `err` each keep about this much at most */
     struct cancel *cancel;      /* kills the process and all of its session */
     /* If set, takes standard output as it comes, in place of `out`. */
     void (*on_output)(void *context, const char *data, size_t length);

@@ -91,3 +91,9 @@ void str_assign_copy(char **slot, const char *text)
 {
     str_assign(slot, xstrdup(text));
 }
+
+const char *str_variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && value[0] ? value : NULL;
+}

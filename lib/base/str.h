@@ -29,5 +29,8 @@ const char *str_after(const char *text, const char *prefix);
 /* Drops white space from both ends, in place. */
 char *str_trim(char *text);
 
+/* A variable of this process; NULL if it is not set, or empty. */
+const char *str_variable(const char *name);
+
 /* The whole text must be decimal digits. */
 bool str_to_u64(const char *text, uint64_t *value);

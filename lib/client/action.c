@@ -1,12 +1,15 @@
 #include "lib/client/action.h"
 
+#include "lib/base/map.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/rpc/wire.h"
 
 void action_release(struct action *action)
 {
+    auto_message(&action->message);
     auto_message(&action->command);
+    strvec_release(&action->names);
     free(action->cwd);
     strvec_release(&action->outputs);
     strvec_release(&action->output_folders);
@@ -50,20 +53,40 @@ static char *resolve(const char *from, const char *path, struct error *err)
     return NULL;
 }
 
+static void add_names(struct action *action, char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        strvec_push(&action->names, names[i]);
+}
+
+enum output_kind action_output_kind(const struct action *action, size_t index)
+{
+    if (action->command->n_output_paths)
+        return OUTPUT_ANY;
+    return index < action->command->n_output_files ? OUTPUT_FILE : OUTPUT_FOLDER;
+}
+
 static bool resolve_paths(struct action *action, struct error *err)
 {
     const Reapi__Command *command = action->command;
     if (!(action->cwd = resolve("", command->working_directory, err)))
         return false;
-    for (size_t i = 0; i < command->n_output_paths; i++) {
-        char *path = resolve(action->cwd, command->output_paths[i], err);
+    add_names(action, command->output_paths, command->n_output_paths);
+    if (action->foreign && !command->n_output_paths) {
+        add_names(action, command->output_files, command->n_output_files);
+        add_names(action, command->output_directories, command->n_output_directories);
+    }
+    AUTO(map) folders = {0};
+    for (size_t i = 0; i < action->names.count; i++) {
+        char *path = resolve(action->cwd, action->names.items[i], err);
         if (!path)
             return false;
         strvec_take(&action->outputs, path);
         AUTO_FREE char *folder = strchr(path, '/') ? path_dir(path) : xstrdup("");
-        if (!strvec_contains(&action->output_folders, folder))
-            strvec_push(&action->output_folders, folder);
+        map_put(&folders, folder, NULL);
     }
+    MAP_EACH (entry, &folders)
+        strvec_push(&action->output_folders, entry->key);
     strvec_sort(&action->output_folders);
     return true;
 }
@@ -71,7 +94,7 @@ static bool resolve_paths(struct action *action, struct error *err)
 bool action_fetch(struct action *action, struct client *client, const struct digest *digest,
                   struct cancel *cancel, struct error *err)
 {
-    AUTO_MESSAGE Reapi__Action *message =
+    const Reapi__Action *message = action->message =
         fetch_message(client, digest, &reapi__action__descriptor, cancel, err);
     struct digest command;
     if (!message || !wire_digest_read(message->command_digest, &command, err) ||
@@ -84,7 +107,8 @@ bool action_fetch(struct action *action, struct client *client, const struct dig
     action->command = fetch_message(client, &command, &reapi__command__descriptor, cancel, err);
     if (!action->command)
         return false;
-    if (!action->command->n_arguments || !strchr(action->command->arguments[0], '/'))
+    if (!action->command->n_arguments ||
+        (!action->foreign && !strchr(action->command->arguments[0], '/')))
         return error_set(err, ERROR_INVALID, "a step must name its program by a path");
     return resolve_paths(action, err);
 }

@@ -22,15 +22,15 @@ static bool carry(const struct carrier *carrier, const struct route *route,
                   struct error *err)
 {
     const struct blob *batch[SHARE_BLOBS];
-    size_t waiting = 0, bytes = 0;
+    size_t waiting = 0, bytes = 0, most = route->batch_bytes ?: BATCH_BYTES;
     for (size_t i = 0; i < count; i++) {
         uint64_t size = blobs[i]->digest.size;
-        if (size > PIECE_BYTES) {
+        if (size > PIECE_BYTES || size > most) {
             if (!carrier->stream(route, blobs[i], cancel, err))
                 return false;
             continue;
         }
-        if (bytes + size > BATCH_BYTES) {
+        if (bytes + size > most) {
             if (!carrier->batch(route, batch, waiting, cancel, err))
                 return false;
             waiting = bytes = 0;
@@ -39,6 +39,25 @@ static bool carry(const struct carrier *carrier, const struct route *route,
         bytes += size;
     }
     return waiting == 0 || carrier->batch(route, batch, waiting, cancel, err);
+}
+
+static bool has_zstd(const Reapi__Compressor *compressors, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (compressors[i] == REAPI__COMPRESSOR__ZSTD)
+            return true;
+    return false;
+}
+
+void route_suit(struct route *route, const Reapi__ServerCapabilities *capabilities)
+{
+    const Reapi__CacheCapabilities *cache = capabilities ? capabilities->cache_capabilities : NULL;
+    bool zstd = cache && has_zstd(cache->supported_compressors, cache->n_supported_compressors) &&
+                has_zstd(cache->supported_batch_update_compressors,
+                         cache->n_supported_batch_update_compressors);
+    int64_t limit = cache ? cache->max_batch_total_size_bytes : 0;
+    route->batch_bytes = limit > 0 && limit < BATCH_BYTES ? (uint64_t)limit : 0;
+    route->coding = zstd ? CODING_ZSTD : CODING_PLAIN;
 }
 
 /* A coordinator from before compression does not know the call. */
@@ -52,11 +71,7 @@ static bool settle_coding(struct route *route, struct cancel *cancel, struct err
                      &request.base, cancel, err);
     if (!reply && err->kind != ERROR_SYSTEM)
         return false;
-    const Reapi__CacheCapabilities *cache = reply ? reply->cache_capabilities : NULL;
-    bool zstd = false;
-    for (size_t i = 0; cache && i < cache->n_supported_batch_update_compressors; i++)
-        zstd |= cache->supported_batch_update_compressors[i] == REAPI__COMPRESSOR__ZSTD;
-    route->coding = zstd ? CODING_ZSTD : CODING_PLAIN;
+    route_suit(route, reply);
     return true;
 }
 
@@ -90,11 +105,11 @@ static bool check_blob_status(const Reapi__Status *status, struct error *err)
     return !status || wire_status_check((grpc_status_code)status->code, status->message, err);
 }
 
-static bool check_answer_count(size_t answers, size_t count, struct error *err)
+static bool check_answer_count(const struct route *route, size_t answers, size_t count,
+                               struct error *err)
 {
-    return answers == count ||
-           error_set(err, ERROR_SYSTEM, "the coordinator answered for %zu of %zu blobs", answers,
-                     count);
+    return answers == count || error_set(err, ERROR_SYSTEM, "%s answered for %zu of %zu blobs",
+                                         far_end(route), answers, count);
 }
 
 /* In place, if that makes it smaller. `room` holds as many bytes as the blob. */
@@ -129,22 +144,24 @@ static bool send_batch(const struct route *route, const struct blob *const *blob
     }
 
     Reapi__BatchUpdateBlobsRequest request = REAPI__BATCH_UPDATE_BLOBS_REQUEST__INIT;
+    request.instance_name = (char *)route->instance;
     request.requests = list;
     request.n_requests = count;
     AUTO_MESSAGE Reapi__BatchUpdateBlobsResponse *reply =
         channel_call(route->channel, CAS, "BatchUpdateBlobs", &request.base, cancel, err);
-    bool ok = reply && check_answer_count(reply->n_responses, count, err);
+    bool ok = reply && check_answer_count(route, reply->n_responses, count, err);
     for (size_t i = 0; ok && i < count; i++)
         ok = check_blob_status(reply->responses[i]->status, err);
     return ok || explain_refusal(blobs, count, err);
 }
 
-/* Drops from the array what the coordinator has. */
+/* Drops from the array what the far end has. */
 static bool keep_missing(const struct route *route, const struct blob **blobs, size_t *count,
                          struct cancel *cancel, struct error *err)
 {
     AUTO_FREE Reapi__Digest **digests = list_digests(blobs, *count);
     Reapi__FindMissingBlobsRequest request = REAPI__FIND_MISSING_BLOBS_REQUEST__INIT;
+    request.instance_name = (char *)route->instance;
     request.blob_digests = digests;
     request.n_blob_digests = *count;
     AUTO_MESSAGE Reapi__FindMissingBlobsResponse *reply =
@@ -170,20 +187,22 @@ bool transfer_up(void *context, const struct blob **blobs, size_t count, struct 
     return persist(&UP, context, blobs, count, cancel, err);
 }
 
-static bool take_download(const Reapi__BlobDownload *answer, const struct digest *wanted,
-                          struct blob_list *arrived, struct error *err)
+static bool take_download(const struct route *route, const Reapi__BlobDownload *answer,
+                          const struct digest *wanted, struct blob_list *arrived, struct error *err)
 {
     AUTO(strbuf) bytes = {0};
+    if (!answer)
+        return error_set(err, ERROR_SYSTEM, "%s did not answer for a blob", far_end(route));
     if (!check_blob_status(answer->status, err))
         return false;
     if (answer->compressor == REAPI__COMPRESSOR__ZSTD) {
         if (!expand_all(answer->data.data, answer->data.len, wanted->size, &bytes, err))
-            return blame_sender(err);
+            return blame_sender(route, err);
     } else if (answer->data.len) {
         strbuf_add(&bytes, answer->data.data, answer->data.len);
     }
     if (bytes.length != wanted->size)
-        return error_set(err, ERROR_CORRUPT, "the coordinator sent a blob of the wrong size");
+        return error_set(err, ERROR_CORRUPT, "%s sent a blob of the wrong size", far_end(route));
     *ARRAY_PUSH(arrived->items, arrived->count) =
         (struct blob){*wanted, .data = strbuf_detach(&bytes)};
     return true;
@@ -194,20 +213,26 @@ static bool fetch_batch(const struct route *route, const struct blob *const *blo
 {
     AUTO_FREE Reapi__Digest **digests = list_digests(blobs, count);
     Reapi__BatchReadBlobsRequest request = REAPI__BATCH_READ_BLOBS_REQUEST__INIT;
+    request.instance_name = (char *)route->instance;
     request.digests = digests;
     request.n_digests = count;
     request.acceptable_compressors = (Reapi__Compressor[]){REAPI__COMPRESSOR__ZSTD};
     request.n_acceptable_compressors = route->coding == CODING_ZSTD;
     AUTO_MESSAGE Reapi__BatchReadBlobsResponse *reply =
         channel_call(route->channel, CAS, "BatchReadBlobs", &request.base, cancel, err);
-    if (!reply || !check_answer_count(reply->n_responses, count, err))
+    if (!reply || !check_answer_count(route, reply->n_responses, count, err))
         return false;
 
+    AUTO(map) answers = {0}; /* they may come in any order */
+    for (size_t i = 0; i < count; i++)
+        if (reply->responses[i]->digest)
+            map_put(&answers, reply->responses[i]->digest->hash, reply->responses[i]);
     AUTO(blob_list) arrived = {0};
     for (size_t i = 0; i < count; i++)
-        if (!take_download(reply->responses[i], &blobs[i]->digest, &arrived, err))
+        if (!take_download(route, map_get(&answers, blobs[i]->digest.hex), &blobs[i]->digest,
+                           &arrived, err))
             return false;
-    return store_put(route->store, &arrived, err) || blame_sender(err);
+    return store_put(route->store, &arrived, err) || blame_sender(route, err);
 }
 
 static bool keep_absent(const struct route *route, const struct blob **blobs, size_t *count,

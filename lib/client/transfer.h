@@ -1,12 +1,13 @@
 /*
- * Blobs to and from the coordinator: small ones in batches, large ones by ByteStream. Over a
- * network they are compressed.
+ * Blobs to and from the coordinator, or another REAPI server: small ones in batches, large ones by
+ * ByteStream. Over a network they are compressed.
  */
 #pragma once
 
 #include "lib/client/flights.h"
 #include "lib/rpc/channel.h"
 #include "lib/store/store.h"
+#include "proto/reapi.pb-c.h"
 
 enum {
     /* Leaves half a message for the digests and statuses of SHARE_BLOBS blobs. */
@@ -26,7 +27,12 @@ struct route {
     struct store *store;
     _Atomic int64_t patience_ms; /* how long a lost connection is waited for */
     _Atomic enum coding coding;
+    const char *instance;         /* NULL for the coordinator */
+    _Atomic uint64_t batch_bytes; /* 0, or less than BATCH_BYTES if the server takes no more */
 };
+
+/* Sets the coding and the size of batches. */
+void route_suit(struct route *route, const Reapi__ServerCapabilities *capabilities);
 
 /* Movers, whose context is a struct route. Each skips what the far end has already. */
 bool transfer_up(void *context, const struct blob **blobs, size_t count, struct cancel *cancel,

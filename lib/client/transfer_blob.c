@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <uv.h>
 
 #include "lib/base/str.h"
 #include "lib/store/compression.h"
@@ -11,9 +12,6 @@
 #include "proto/bytestream.pb-c.h"
 
 #define BYTE_STREAM (&bytestream__byte_stream__descriptor)
-
-/* The protocol wants a name for each upload; the coordinator goes by the digest. */
-#define UPLOAD_PREFIX "uploads/00000000-0000-4000-8000-000000000000/"
 
 static bool has_changed(const struct blob *blob, struct error *err)
 {
@@ -58,18 +56,34 @@ bool explain_refusal(const struct blob *const *blobs, size_t count, struct error
     return false;
 }
 
-bool blame_sender(struct error *err)
+const char *far_end(const struct route *route)
+{
+    return route->instance ? "the server" : "the coordinator";
+}
+
+bool blame_sender(const struct route *route, struct error *err)
 {
     if (err->kind == ERROR_INVALID)
-        error_retitle(err, ERROR_CORRUPT, "the coordinator sent a corrupt blob");
+        error_retitle(err, ERROR_CORRUPT, "%s sent a corrupt blob", far_end(route));
     return false;
 }
 
 static char *resource_name(const struct route *route, const char *prefix, const struct blob *blob)
 {
-    return str_format("%s%s/%s", prefix,
+    const char *instance = route->instance ?: "";
+    return str_format("%s%s%s%s/%s", instance, instance[0] ? "/" : "", prefix,
                       route->coding == CODING_ZSTD ? "compressed-blobs/zstd" : "blobs",
                       digest_text(&blob->digest).text);
+}
+
+/* The protocol wants a new UUID for each upload; the coordinator goes by the digest. */
+static char *upload_prefix(void)
+{
+    uint16_t part[8];
+    if (uv_random(NULL, NULL, part, sizeof(part), 0, NULL) != 0)
+        abort();
+    return str_format("uploads/%04x%04x-%04x-4%03x-8%03x-%04x%04x%04x/", part[0], part[1], part[2],
+                      part[3] >> 4, part[4] >> 4, part[5], part[6], part[7]);
 }
 
 static bool send_from(const struct route *route, const struct blob *blob, char *name,
@@ -102,15 +116,21 @@ static bool send_from(const struct route *route, const struct blob *blob, char *
     AUTO_MESSAGE Bytestream__WriteResponse *reply = stream_receive(stream, err);
     if (!reply && err->kind != ERROR_NONE)
         return false;
-    return (reply && reply->committed_size >= request.write_offset) ||
-           error_set(err, ERROR_SYSTEM, "the coordinator did not store all of %s", name);
+    /* A server that has the blob by now says -1, or its size. */
+    return (reply &&
+            (reply->committed_size == -1 || reply->committed_size == (int64_t)blob->digest.size ||
+             reply->committed_size >= request.write_offset)) ||
+           error_set(err, ERROR_SYSTEM, "%s did not store all of %s", far_end(route), name);
 }
 
 /* In both directions, a start that was kept may be damaged, or gone by now. */
 bool send_stream(const struct route *route, const struct blob *blob, struct cancel *cancel,
                  struct error *err)
 {
-    AUTO_FREE char *name = resource_name(route, UPLOAD_PREFIX, blob);
+    AUTO_FREE char *prefix = upload_prefix();
+    AUTO_FREE char *name = resource_name(route, prefix, blob);
+    if (route->instance)
+        return send_from(route, blob, name, 0, cancel, err);
     Bytestream__QueryWriteStatusRequest request = BYTESTREAM__QUERY_WRITE_STATUS_REQUEST__INIT;
     request.resource_name = name;
     struct error ignored; /* the write meets the same fault, unless it is an older coordinator */
@@ -162,5 +182,5 @@ bool fetch_stream(const struct route *route, const struct blob *blob, struct can
     uint64_t offset = upload_progress(route->store, "", &blob->digest);
     return fetch_from(route, blob, offset, cancel, err) ||
            (offset && err->kind == ERROR_INVALID && fetch_from(route, blob, 0, cancel, err)) ||
-           blame_sender(err);
+           blame_sender(route, err);
 }

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "lib/base/file.h"
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
 #include "lib/recipe/url.h"
@@ -19,7 +20,8 @@ struct exchange {
     struct http *http;
     CURL *curl;
     struct curl_slist *headers;
-    int fd;
+    int fd, saved_fd;
+    struct error saving; /* why that has failed */
     uint64_t sent;
     struct hasher hasher;
     char detail[CURL_ERROR_SIZE];
@@ -27,7 +29,8 @@ struct exchange {
 
 static void exchange_release(struct exchange *exchange)
 {
-    curl_easy_cleanup(exchange->curl);
+    (exchange->http->connection ? curl_easy_reset : curl_easy_cleanup)(exchange->curl);
+    auto_close(&exchange->saved_fd);
     curl_slist_free_all(exchange->headers);
     auto_close(&exchange->fd);
     hasher_release(&exchange->hasher);
@@ -47,7 +50,12 @@ static size_t on_received(char *data, size_t size, size_t count, void *context)
     size_t length = size * count, room = HTTP_BODY_LIMIT - exchange->http->body.length;
     hasher_add(&exchange->hasher, data, length);
     strbuf_add(&exchange->http->body, data, length < room ? length : room);
-    return length;
+    if (exchange->saved_fd < 0)
+        return length;
+    return exchange->hasher.size <= exchange->http->save_limit &&
+                   fd_write_all(exchange->saved_fd, data, length, &exchange->saving)
+               ? length
+               : 0;
 }
 
 static size_t on_wanted(char *data, size_t size, size_t count, void *context)
@@ -72,6 +80,7 @@ static void set_request(struct exchange *exchange)
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, exchange->headers);
     if (http->post) {
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, http->post);
+        curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, http->method);
         curl_easy_setopt(curl, CURLOPT_POSTREDIR,
                          (long)(CURL_REDIR_POST_301 | CURL_REDIR_POST_302));
     } else if (http->put) {
@@ -91,11 +100,15 @@ static void set_request(struct exchange *exchange)
 static void set_transport(struct exchange *exchange)
 {
     CURL *curl = exchange->curl;
-    const char *authorities = getenv("SSL_CERT_FILE");
-    if (authorities && authorities[0])
+    const char *authorities = exchange->http->authorities ?: str_variable("SSL_CERT_FILE");
+    if (authorities)
         curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
     web_configure(curl, exchange->http->cancel);
+    if (exchange->http->patience_s) {
+        curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, exchange->http->patience_s);
+        curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, exchange->http->patience_s);
+    }
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, exchange->detail);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_received);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, exchange);
@@ -103,11 +116,15 @@ static void set_transport(struct exchange *exchange)
 
 static bool attempt(struct http *http, struct error *err)
 {
-    AUTO(exchange) exchange = {http, curl_easy_init(), .fd = -1};
+    AUTO(exchange) exchange = {http, http->connection ?: curl_easy_init(), .fd = -1,
+                               .saved_fd = -1};
     if (!exchange.curl)
         return error_set(err, ERROR_SYSTEM, "libcurl cannot start");
     if (http->put && (exchange.fd = open(http->put, O_RDONLY | O_CLOEXEC)) < 0)
         return error_errno(err, "%s", http->put);
+    if (http->save &&
+        (exchange.saved_fd = open(http->save, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)) < 0)
+        return error_errno(err, "%s", http->save);
     strbuf_release(&http->body);
     free(MOVE(http->etag));
     set_request(&exchange);
@@ -115,7 +132,11 @@ static bool attempt(struct http *http, struct error *err)
     CURLcode code = curl_easy_perform(exchange.curl);
     if (!cancel_check(http->cancel, err))
         return false;
-    if (code != CURLE_OK) {
+    if (exchange.saving.kind != ERROR_NONE) {
+        *err = exchange.saving;
+        return false;
+    }
+    if (code != CURLE_OK && !(http->save && code == CURLE_WRITE_ERROR)) {
         AUTO_FREE char *shown = url_public(http->url);
         error_set(err, ERROR_UNAVAILABLE, "no answer came from %s", shown);
         return error_cause(err, "%s",

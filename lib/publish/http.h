@@ -1,4 +1,4 @@
-/* One HTTP exchange with a place that wheels go to. Fill the first group; read the second. */
+/* One HTTP exchange. Fill the first group; read the second. */
 #pragma once
 
 #include "lib/base/cancel.h"
@@ -18,6 +18,12 @@ struct http {
     uint64_t offset, length;
     const char *sigv4, *user, *password; /* to have libcurl sign it; no redirect is followed then */
     struct cancel *cancel;
+    const char *method;      /* in place of POST, or NULL */
+    const char *authorities; /* a file; NULL: SSL_CERT_FILE, else the system's */
+    long patience_s;         /* for a connection, and for each next byte; 0: minutes */
+    void *connection;        /* a libcurl handle that keeps it open for later, or NULL */
+    const char *save;        /* a file that gets all of the answer too, or NULL */
+    uint64_t save_limit;     /* a longer answer is cut there */
 
     long status;
     struct strbuf body;   /* its first HTTP_BODY_LIMIT bytes */

@@ -175,26 +175,26 @@ static const struct target_kind KIND = {begin, look, add, .release = release};
 /* Where `hf auth login` leaves it. */
 static char *token_path(void)
 {
-    if (remote_variable("HF_TOKEN_PATH"))
-        return xstrdup(remote_variable("HF_TOKEN_PATH"));
-    if (remote_variable("HF_HOME"))
-        return path_join(remote_variable("HF_HOME"), "token");
-    if (remote_variable("XDG_CACHE_HOME"))
-        return path_join(remote_variable("XDG_CACHE_HOME"), "huggingface/token");
-    return path_join(remote_variable("HOME") ?: "/", ".cache/huggingface/token");
+    if (str_variable("HF_TOKEN_PATH"))
+        return xstrdup(str_variable("HF_TOKEN_PATH"));
+    if (str_variable("HF_HOME"))
+        return path_join(str_variable("HF_HOME"), "token");
+    if (str_variable("XDG_CACHE_HOME"))
+        return path_join(str_variable("XDG_CACHE_HOME"), "huggingface/token");
+    return path_join(str_variable("HOME") ?: "/", ".cache/huggingface/token");
 }
 
 static bool read_token(struct hub *hub, struct error *err)
 {
-    const char *given = remote_variable("HF_TOKEN");
+    const char *given = str_variable("HF_TOKEN");
     AUTO_FREE char *path = token_path();
     AUTO(strbuf) stored = {0};
     if (!given && !file_read(path, TOKEN_FILE_LIMIT, &stored, err)) {
         error_retitle(err, ERROR_INVALID, "there is no token for Hugging Face");
         return error_hint(err, "set HF_TOKEN to one that may write, or run `hf auth login`");
     }
-    const char *token =
-        remote_secret(&hub->target, given ? "HF_TOKEN" : path, given ?: strbuf_str(&stored), err);
+    const char *token = remote_secret(&hub->target.secrets, given ? "HF_TOKEN" : path,
+                                      given ?: strbuf_str(&stored), err);
     if (token)
         hub->authorization = str_format("Authorization: Bearer %s", token);
     return token != NULL;
@@ -219,8 +219,8 @@ bool hub_open(const char *text, struct target **target, struct error *err)
         error_set(err, ERROR_INVALID, "that is not the name of a Hugging Face repository");
         return error_hint(err, "write it as hf://[datasets/]OWNER/NAME[@BRANCH]");
     }
-    hub->endpoint = remote_endpoint(
-        "HF_ENDPOINT", remote_variable("HF_ENDPOINT") ?: "https://huggingface.co", err);
+    hub->endpoint = remote_endpoint("HF_ENDPOINT",
+                                    str_variable("HF_ENDPOINT") ?: "https://huggingface.co", err);
     if (!hub->endpoint)
         return false;
     AUTO_FREE char *name = strvec_join(&parts, "/");

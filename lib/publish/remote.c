@@ -8,12 +8,6 @@ enum {
     SECRET_LIMIT = 8192
 };
 
-const char *remote_variable(const char *name)
-{
-    const char *value = getenv(name);
-    return value && value[0] ? value : NULL;
-}
-
 static bool is_one_word(const char *text)
 {
     for (const char *c = text; *c; c++)
@@ -36,7 +30,7 @@ char *remote_endpoint(const char *name, const char *text, struct error *err)
     return xstrndup(text, length);
 }
 
-const char *remote_secret(struct target *target, const char *name, const char *text,
+const char *remote_secret(struct strvec *secrets, const char *name, const char *text,
                           struct error *err)
 {
     AUTO_FREE char *copy = xstrdup(text);
@@ -46,8 +40,8 @@ const char *remote_secret(struct target *target, const char *name, const char *t
                   SECRET_LIMIT);
         return NULL;
     }
-    strvec_push(&target->secrets, secret);
-    return target->secrets.items[target->secrets.count - 1];
+    strvec_push(secrets, secret);
+    return secrets->items[secrets->count - 1];
 }
 
 bool remote_sighting(struct http *http, struct sighting *seen, struct error *err)
@@ -59,4 +53,20 @@ bool remote_sighting(struct http *http, struct sighting *seen, struct error *err
     *seen = (struct sighting){true, http->digest, http->body};
     http->body = (struct strbuf){0};
     return true;
+}
+
+static void blot(char *text, const char *secret)
+{
+    for (size_t length = strlen(secret); (text = strstr(text, secret)); text++) {
+        memmove(text + 1, text + length, strlen(text + length) + 1);
+        *text = '*';
+    }
+}
+
+void remote_withhold(const struct strvec *secrets, struct error *err)
+{
+    for (size_t i = 0; i < secrets->count; i++) {
+        blot(err->message, secrets->items[i]);
+        blot(err->cause, secrets->items[i]);
+    }
 }

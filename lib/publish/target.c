@@ -2,6 +2,7 @@
 
 #include "lib/base/str.h"
 #include "lib/publish/kinds.h"
+#include "lib/publish/remote.h"
 
 static bool open_kind(const char *text, struct target **target, struct error *err)
 {
@@ -37,18 +38,7 @@ void sighting_release(struct sighting *seen)
     strbuf_release(&seen->start);
 }
 
-static void blot(char *text, const char *secret)
-{
-    for (size_t length = strlen(secret); (text = strstr(text, secret)); text++) {
-        memmove(text + 1, text + length, strlen(text + length) + 1);
-        *text = '*';
-    }
-}
-
 void target_withhold(const struct target *target, struct error *err)
 {
-    for (size_t i = 0; i < target->secrets.count; i++) {
-        blot(err->message, target->secrets.items[i]);
-        blot(err->cause, target->secrets.items[i]);
-    }
+    remote_withhold(&target->secrets, err);
 }

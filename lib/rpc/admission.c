@@ -32,7 +32,8 @@ static char *token_in(const grpc_metadata_array *metadata)
 }
 
 static bool identify(struct admission *admission, grpc_call *call,
-                     const grpc_metadata_array *metadata, struct caller *caller, struct error *err)
+                     const grpc_metadata_array *metadata, bool open, struct caller *caller,
+                     struct error *err)
 {
     AUTO_FREE char *certified = NULL;
     AUTO_FREE char *token = token_in(metadata);
@@ -41,6 +42,8 @@ static bool identify(struct admission *admission, grpc_call *call,
         *caller = LOCAL_CALLER;
         return true;
     }
+    if (open && !token && !certified)
+        return true;
     if (!admission->guard.identify(admission->guard.context, token, certified, caller, err))
         return false;
     if (secure)
@@ -70,13 +73,13 @@ grpc_status_code admission_decide(struct admission *admission, grpc_call *call,
                                   const struct handler *handler, struct pass *pass,
                                   struct error *err)
 {
-    if (!identify(admission, call, metadata, &pass->caller, err))
+    if (!identify(admission, call, metadata, handler && handler->open, &pass->caller, err))
         return GRPC_STATUS_UNAUTHENTICATED;
     if (!handler) {
         error_set(err, ERROR_INVALID, "this server has no such method");
         return GRPC_STATUS_UNIMPLEMENTED;
     }
-    if (!caller_check(&pass->caller, handler->audience, handler->method, err))
+    if (!handler->open && !caller_check(&pass->caller, handler->audience, handler->method, err))
         return GRPC_STATUS_PERMISSION_DENIED;
     return take_room(admission, pass, err) ? GRPC_STATUS_OK : GRPC_STATUS_RESOURCE_EXHAUSTED;
 }

@@ -7,11 +7,17 @@
 #include "lib/rpc/tls.h"
 #include "lib/rpc/wire.h"
 
+enum {
+    KEEPALIVE_MS = 20000,
+    /* By gRPC's defaults, a server sends away whoever pings more often than every five minutes. */
+    FOREIGN_KEEPALIVE_MS = 6 * 60 * 1000,
+};
+
 struct channel {
     grpc_channel *grpc;
     char *name;
-    char *authorization; /* that header, or NULL */
-    bool secure;
+    char *header, *header_value; /* sent with each call, or NULL */
+    bool secure, foreign;
     struct wire_address address;
 };
 
@@ -45,7 +51,6 @@ static const struct {
     {GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000},
     /* Despite its name, the time that one attempt to connect may take. */
     {GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 10000},
-    {GRPC_ARG_KEEPALIVE_TIME_MS, 20000},
     {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20000},
     {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
 };
@@ -55,33 +60,67 @@ struct channel *channel_new(const char *address, struct error *err)
     return channel_new_as(address, NULL, err);
 }
 
-struct channel *channel_new_as(const char *address, const struct login *login, struct error *err)
+/* Takes over the credentials. `server_name` replaces the host's in the handshake, and may be NULL.
+ */
+static struct channel *make(const char *address, grpc_channel_credentials *credentials,
+                            const char *server_name, int keepalive_ms, struct error *err)
 {
     AUTO_FREE struct channel *channel = NEW(struct channel);
-    if (!wire_address_init(&channel->address, address, err))
+    channel->secure = credentials != NULL;
+    credentials = credentials ?: grpc_insecure_credentials_create();
+    grpc_arg args[COUNT_OF(SETTINGS) + 2];
+    size_t count = 0;
+    for (; count < COUNT_OF(SETTINGS); count++)
+        args[count] = (grpc_arg){GRPC_ARG_INTEGER, SETTINGS[count].key,
+                                 .value.integer = SETTINGS[count].value};
+    args[count++] =
+        (grpc_arg){GRPC_ARG_INTEGER, GRPC_ARG_KEEPALIVE_TIME_MS, .value.integer = keepalive_ms};
+    if (channel->secure && server_name)
+        args[count++] = (grpc_arg){GRPC_ARG_STRING, GRPC_SSL_TARGET_NAME_OVERRIDE_ARG,
+                                   .value.string = (char *)server_name};
+    if (wire_address_init(&channel->address, address, err))
+        channel->grpc = grpc_channel_create(channel->address.target, credentials,
+                                            &(grpc_channel_args){count, args});
+    grpc_channel_credentials_release(credentials);
+    if (!channel->grpc) {
+        grpc_shutdown();
         return NULL;
+    }
     channel->name = xstrdup(address);
+    return MOVE(channel);
+}
 
-    if (login && login->token)
-        channel->authorization = str_format("Bearer %s", login->token);
-
-    grpc_arg args[COUNT_OF(SETTINGS) + 1];
-    for (size_t i = 0; i < COUNT_OF(SETTINGS); i++)
-        args[i] = (grpc_arg){GRPC_ARG_INTEGER, SETTINGS[i].key, .value.integer = SETTINGS[i].value};
-    args[COUNT_OF(SETTINGS)] = (grpc_arg){GRPC_ARG_STRING, GRPC_SSL_TARGET_NAME_OVERRIDE_ARG,
-                                          .value.string = TLS_SERVER_NAME};
+struct channel *channel_new_as(const char *address, const struct login *login, struct error *err)
+{
     tls_quieten();
     grpc_init();
+    struct channel *channel =
+        make(address, login && !str_starts(address, "unix:") ? tls_client_credentials(login) : NULL,
+             TLS_SERVER_NAME, KEEPALIVE_MS, err);
+    if (channel && login && login->token) {
+        channel->header = xstrdup("authorization");
+        channel->header_value = str_format("Bearer %s", login->token);
+    }
+    return channel;
+}
+
+struct channel *channel_new_foreign(const char *address, const struct foreign_login *login,
+                                    struct error *err)
+{
+    tls_quieten();
+    grpc_init();
+    grpc_ssl_pem_key_cert_pair pair = {login->key, login->chain};
     grpc_channel_credentials *credentials =
-        login && !str_starts(address, "unix:") ? tls_client_credentials(login) : NULL;
-    channel->secure = credentials != NULL;
-    if (!credentials)
-        credentials = grpc_insecure_credentials_create();
-    channel->grpc =
-        grpc_channel_create(channel->address.target, credentials,
-                            &(grpc_channel_args){COUNT_OF(SETTINGS) + channel->secure, args});
-    grpc_channel_credentials_release(credentials);
-    return MOVE(channel);
+        login->secure ? grpc_ssl_credentials_create_ex(login->authorities,
+                                                       login->key ? &pair : NULL, NULL, NULL)
+                      : NULL;
+    struct channel *channel = make(address, credentials, NULL, FOREIGN_KEEPALIVE_MS, err);
+    if (channel) {
+        channel->foreign = true;
+        channel->header = xstrdup(login->header);
+        channel->header_value = xstrdup(login->header_value);
+    }
+    return channel;
 }
 
 void channel_free(struct channel *channel)
@@ -90,7 +129,8 @@ void channel_free(struct channel *channel)
     grpc_shutdown();
     wire_address_release(&channel->address);
     free(channel->name);
-    free(channel->authorization);
+    free(channel->header);
+    free(channel->header_value);
     free(channel);
 }
 
@@ -133,12 +173,13 @@ static bool run_batch(struct stream *stream, struct batch batch)
     size_t count = 0;
     grpc_byte_buffer *request = batch.request ? wire_pack(batch.request) : NULL;
     grpc_slice details = grpc_empty_slice();
-    const char *authorization = stream->sent_headers ? NULL : stream->channel->authorization;
-    grpc_metadata header = {grpc_slice_from_static_string("authorization"),
-                            grpc_slice_from_copied_string(authorization ?: "")};
+    const char *name = stream->sent_headers ? NULL : stream->channel->header;
+    grpc_metadata header = {
+        grpc_slice_from_copied_string(name ?: ""),
+        grpc_slice_from_copied_string(name ? stream->channel->header_value : "")};
     if (!stream->sent_headers)
         ops[count++] = (grpc_op){GRPC_OP_SEND_INITIAL_METADATA,
-                                 .data.send_initial_metadata = {authorization != NULL, &header}};
+                                 .data.send_initial_metadata = {name != NULL, &header}};
     if (request)
         ops[count++] = (grpc_op){GRPC_OP_SEND_MESSAGE, .data.send_message = {request}};
     if (batch.close)
@@ -165,6 +206,7 @@ static bool run_batch(struct stream *stream, struct batch batch)
             xstrndup((const char *)GRPC_SLICE_START_PTR(details), GRPC_SLICE_LENGTH(details));
     }
     grpc_slice_unref(details);
+    grpc_slice_unref(header.key);
     grpc_slice_unref(header.value);
     grpc_byte_buffer_destroy(request);
     return event.success;
@@ -175,7 +217,7 @@ static bool check_status(const struct stream *stream, struct error *err)
     if (wire_status_check(stream->code, stream->status_text, err))
         return true;
     if (!cancel_check(stream->cancel, err) || err->kind != ERROR_UNAVAILABLE || err->cause[0] ||
-        err->hint[0])
+        err->hint[0] || stream->channel->foreign)
         return false;
     error_retitle(err, ERROR_UNAVAILABLE, "the coordinator at %s is unavailable",
                   stream->channel->name);

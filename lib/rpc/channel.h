@@ -21,6 +21,7 @@ void auto_message(void *slot);
 #define AUTO_MESSAGE __attribute__((cleanup(auto_message)))
 
 struct channel;
+struct foreign_login;
 struct login;
 
 /* "unix:PATH", with a path of any length, or "HOST:PORT". It connects on first use. */
@@ -28,6 +29,11 @@ struct channel *channel_new(const char *address, struct error *err);
 
 /* The same with a login, which may be NULL. A Unix socket takes its token, and has no TLS. */
 struct channel *channel_new_as(const char *address, const struct login *login, struct error *err);
+
+/* To a server that is not ours. */
+struct channel *channel_new_foreign(const char *address, const struct foreign_login *login,
+                                    struct error *err);
+
 void channel_free(struct channel *channel);
 DEFINE_AUTO_PTR(channel)
 

@@ -152,6 +152,15 @@ void server_add_service(struct server *server, const ProtobufCServiceDescriptor 
     }
 }
 
+bool server_has_service(const struct server *server, const char *full_name)
+{
+    AUTO_FREE char *start = str_format("/%s/", full_name);
+    MAP_EACH (entry, &server->routes)
+        if (str_starts(entry->key, start))
+            return true;
+    return false;
+}
+
 void server_set_certificates(struct server *server, const char *authority,
                              const struct strvec *pairs)
 {

@@ -10,6 +10,7 @@
 #include "lib/base/strvec.h"
 #include "lib/rpc/caller.h"
 #include "lib/rpc/channel.h"
+#include "proto/reapi.pb-c.h"
 
 /*
  * One call. Its handler must end it exactly once, with call_reply(), call_finish(), call_fail() or
@@ -23,6 +24,7 @@ struct handler {
     enum audience audience; /* required */
     bool background;        /* such calls do not keep the server from being idle */
     bool crowd;             /* thousands of them may be open */
+    bool open;              /* also to those who show no credential, and so have no role */
 };
 
 struct server;
@@ -58,6 +60,7 @@ void server_review(struct server *server);
 /* Before server_start(). The table must outlive the server; other methods are UNIMPLEMENTED. */
 void server_add_service(struct server *server, const ProtobufCServiceDescriptor *service,
                         const struct handler *handlers, size_t count, void *context);
+bool server_has_service(const struct server *server, const char *full_name);
 
 /*
  * Before server_start(). Takes "unix:PATH", "tls:HOST:PORT", or 127.0.0.1, [::1] or localhost with
@@ -99,3 +102,6 @@ void call_reply(struct call *call, const void *reply);
 void call_finish(struct call *call);
 void call_fail(struct call *call, const struct error *err);
 void call_refuse(struct call *call, grpc_status_code code, const char *format, ...) PRINTF(3, 4);
+
+/* With its details too. A client takes only 8 KiB of those. */
+void call_refuse_as(struct call *call, const Reapi__Status *status);

@@ -4,7 +4,7 @@
 #include <grpc/byte_buffer.h>
 
 #include "lib/base/str.h"
-#include "lib/rpc/wire.h"
+#include "lib/rpc/message.h"
 
 struct reply {
     grpc_byte_buffer *bytes;
@@ -37,6 +37,7 @@ struct call {
     bool sending, sending_reply, sent_metadata, sent_status;
     grpc_status_code code;
     char *text;
+    grpc_metadata *details; /* or NULL */
 };
 
 static void start(struct call *call, const grpc_op *ops, size_t count, struct tag *tag)
@@ -86,6 +87,9 @@ static void operation_ended(struct call *call)
     admission_end(&call->calls->admission, &call->pass);
     server_call_ended(call->calls->server, call->route);
     free(call->text);
+    if (call->details)
+        grpc_slice_unref(call->details->value);
+    free(call->details);
     free(call);
 }
 
@@ -106,7 +110,8 @@ static void send_next(struct call *call)
     if (call->sent_status)
         ops[count++] = (grpc_op){
             .op = GRPC_OP_SEND_STATUS_FROM_SERVER,
-            .data.send_status_from_server = {.status = call->code, .status_details = &text},
+            .data.send_status_from_server = {call->details != NULL, call->details, call->code,
+                                             &text},
         };
     call->sending = call->sent_metadata = true;
     call->sending_reply = call->replies != NULL;
@@ -214,7 +219,7 @@ void calls_review(struct calls *calls)
         struct error err;
         if (!call->route || call->dismissed)
             continue;
-        if (caller->role != ROLE_LOCAL && !guard->confirm(guard->context, caller, &err)) {
+        if (caller->id[0] && !guard->confirm(guard->context, caller, &err)) {
             dismiss(call, GRPC_STATUS_UNAUTHENTICATED, &err);
         } else if (call->asked_ms && uv_now(calls->loop) - call->asked_ms > limit_ms) {
             error_set(&err, ERROR_UNAVAILABLE, "the request did not arrive within %.1f s",
@@ -293,4 +298,14 @@ void call_refuse(struct call *call, grpc_status_code code, const char *format, .
     va_start(args, format);
     end(call, code, str_vformat(format, args));
     va_end(args);
+}
+
+void call_refuse_as(struct call *call, const Reapi__Status *status)
+{
+    AUTO(strbuf) bytes = {0};
+    message_pack(status, &bytes);
+    call->details = NEW(grpc_metadata);
+    call->details->key = grpc_slice_from_static_string("grpc-status-details-bin");
+    call->details->value = grpc_slice_from_copied_buffer(bytes.data, bytes.length);
+    end(call, (grpc_status_code)status->code, xstrdup(status->message));
 }

@@ -23,6 +23,16 @@ void login_release(struct login *login)
     *login = (struct login){0};
 }
 
+void foreign_login_release(struct foreign_login *login)
+{
+    free(login->authorities);
+    free(login->key);
+    free(login->chain);
+    free(login->header);
+    free(login->header_value);
+    *login = (struct foreign_login){0};
+}
+
 grpc_channel_credentials *tls_client_credentials(const struct login *login)
 {
     if (login->authority)

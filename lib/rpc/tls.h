@@ -18,6 +18,16 @@ struct login {
     char *authority_file, *key_file, *certificate_file;
 };
 
+/* How we meet a server that is not ours. {0} has no TLS. */
+struct foreign_login {
+    bool secure;
+    char *authorities;           /* NULL: the system's */
+    char *key, *chain;           /* ours, or both NULL */
+    char *header, *header_value; /* likewise; the name is in lower case */
+};
+
+void foreign_login_release(struct foreign_login *login);
+
 void login_release(struct login *login);
 
 /* NULL if the login asks for no TLS. */

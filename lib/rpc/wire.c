@@ -56,6 +56,8 @@ static const char CAUSE_MARK[] = "\n  cause: ", HINT_MARK[] = "\n  hint:  ";
 
 grpc_status_code wire_status_code(const struct error *err)
 {
+    if (err->kind == ERROR_SYSTEM && error_is_full_disk(err))
+        return GRPC_STATUS_RESOURCE_EXHAUSTED;
     for (size_t i = 0; i < COUNT_OF(STATUSES); i++)
         if (STATUSES[i].kind == err->kind)
             return STATUSES[i].code;
@@ -111,6 +113,13 @@ bool wire_digest_read(const Reapi__Digest *message, struct digest *digest, struc
     if (!message)
         return error_set(err, ERROR_INVALID, "a digest is missing");
     return digest_from_parts(message->hash, message->size_bytes, digest, err);
+}
+
+bool wire_digest_function_check(Reapi__DigestFunction function, struct error *err)
+{
+    return function == REAPI__DIGEST_FUNCTION__UNKNOWN ||
+           function == REAPI__DIGEST_FUNCTION__SHA256 ||
+           error_set(err, ERROR_INVALID, "SHA-256 is the only digest function here");
 }
 
 static const struct {
@@ -228,7 +237,18 @@ const Reapi__Digest *wire_result_blob(const Reapi__ActionResult *result, size_t 
     if (index < result->n_output_files)
         return result->output_files[index]->digest ?: &absent;
     index -= result->n_output_files;
+    size_t folder_blobs = result->notes ? result->notes->n_folder_blobs : 0;
+    if (index < folder_blobs)
+        return result->notes->folder_blobs[index];
+    index -= folder_blobs;
     if (result->stdout_digest && index-- == 0)
         return result->stdout_digest;
     return index == 0 ? result->stderr_digest : NULL;
+}
+
+const Reapi__Digest *wire_entry_blob(const Farm__Entry *entry, size_t index)
+{
+    if (entry->record)
+        return index < entry->record->n_blobs ? entry->record->blobs[index] : NULL;
+    return entry->result ? wire_result_blob(entry->result, index) : NULL;
 }

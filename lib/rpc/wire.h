@@ -27,8 +27,13 @@ Reapi__Digest wire_digest(const struct digest *digest);
 /* A message that is absent or malformed is ERROR_INVALID. */
 bool wire_digest_read(const Reapi__Digest *message, struct digest *digest, struct error *err);
 
+bool wire_digest_function_check(Reapi__DigestFunction function, struct error *err);
+
 /* The blobs that a result names, one by one; NULL after the last. */
 const Reapi__Digest *wire_result_blob(const Reapi__ActionResult *result, size_t index);
+
+/* The same for a record or a result. */
+const Reapi__Digest *wire_entry_blob(const Farm__Entry *entry, size_t index);
 
 /* The message points into `err`. Kinds that the protocol does not name become ERROR_SYSTEM. */
 Farm__Failure wire_failure(const struct error *err);

@@ -19,6 +19,8 @@
 /* /dev is the one folder of a sandbox where a mount point can always be made. */
 #define INIT_PATH "/dev/.farm-init"
 
+#define APPARMOR_SETTING "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
+
 enum {
     MAX_MESSAGE = 1024,
     TEARDOWN_MS = 10000,
@@ -195,8 +197,10 @@ static bool take_result(const struct run *run, const struct process *bwrap, stru
     errno = launch.problem;
     if (launch.state == LAUNCH_NO_FOLDER)
         return error_errno(err, "entering %s in the sandbox", process->cwd);
-    if (launch.state == LAUNCH_NO_PROGRAM)
+    if (launch.state == LAUNCH_NO_PROGRAM) {
+        process->status = STATUS_NO_PROGRAM;
         return error_errno(err, "starting %s in the sandbox", process->argv.items[0]);
+    }
 
     /* Still running means that the sandbox was killed from outside, and the process with it. */
     int status = launch.state == LAUNCH_ENDED ? launch.wait_status : SIGKILL;
@@ -231,6 +235,7 @@ bool sandbox_run(const struct sandbox *sandbox, struct process *process, struct 
                            .input = process->input,
                            .fd3 = run.launch_fd,
                            .merge_output = process->merge_output,
+                           .output_limit = process->output_limit,
                            .cancel = &run.cancel,
                            .on_output = process->on_output ? pass_output : NULL,
                            .context = &run};
@@ -245,6 +250,20 @@ bool sandbox_run(const struct sandbox *sandbox, struct process *process, struct 
     return ok;
 }
 
+bool sandbox_hint_at_apparmor(struct error *err)
+{
+    AUTO(strbuf) setting = {0};
+    struct error ignored;
+    if (!file_read(APPARMOR_SETTING, MAX_MESSAGE, &setting, &ignored) ||
+        strbuf_str(&setting)[0] != '1')
+        return false;
+    AUTO_FREE char *path = path_beside_program("../share/wheelfarm/allow-sandbox");
+    return error_hint(err,
+                      "AppArmor restricts user namespaces here; run `sudo %s` once, or do without "
+                      "isolation by choosing --sandbox none",
+                      path);
+}
+
 bool sandbox_probe(struct error *err)
 {
     /* farm-init is all that an empty sandbox holds; as any process but the first, it just ends. */
@@ -253,6 +272,7 @@ bool sandbox_probe(struct error *err)
     if (sandbox_run(&(struct sandbox){0}, &process, err))
         return true;
     error_retitle(err, ERROR_SYSTEM, "this machine cannot make a sandbox");
-    return error_hint(err, "install bubblewrap and allow user namespaces (a container must allow "
-                           "them too), or run without isolation by choosing --sandbox none");
+    error_hint(err, "install bubblewrap and allow user namespaces (a container must allow "
+                    "them too), or run without isolation by choosing --sandbox none");
+    return sandbox_hint_at_apparmor(err);
 }

@@ -45,13 +45,24 @@ void sandbox_show(struct sandbox *sandbox, const char *path);
 /* Shows the system's programs and libraries, and the few files of /etc that they need. */
 void sandbox_show_system(struct sandbox *sandbox);
 
+/*
+ * For an error about user namespaces: replaces its hint if AppArmor keeps them from this user, as
+ * on Ubuntu 24.04. Returns false.
+ */
+bool sandbox_hint_at_apparmor(struct error *err);
+
 /* Tries an empty sandbox. The error says why there can be none, and names `--sandbox none`. */
 bool sandbox_probe(struct error *err);
 
+enum {
+    STATUS_NO_PROGRAM = 127
+};
+
 /*
- * process_run() inside the sandbox, or outside if `sandbox` is NULL. argv[0] has a slash; it, `cwd`
- * and `env` are as the process sees them, and `env` never reaches bubblewrap itself. The status,
- * signal, CPU time and peak memory are the process's own. A sandbox or a program that could not
- * start is an error, never a status. `fd3` is not available. Without a `cwd` it starts in "/".
+ * process_run() inside the sandbox, or outside if `sandbox` is NULL. Inside, argv[0], `cwd` and
+ * `env` with its PATH are as the process sees them, and `env` never reaches bubblewrap itself. The
+ * status, signal, CPU time and peak memory are the process's own. A sandbox or a program that could
+ * not start is an error; the program also leaves STATUS_NO_PROGRAM. `fd3` is not available. Without
+ * a `cwd` it starts in "/".
  */
 bool sandbox_run(const struct sandbox *sandbox, struct process *process, struct error *err);

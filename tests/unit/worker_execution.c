@@ -140,18 +140,26 @@ static bool run(struct fixture *f, const char *script)
     return execution_run(&f->execution, &digest, &f->err);
 }
 
-static void assert_stored(struct fixture *f, const struct digest *digest, const char *text)
+static void assert_stored(struct fixture *f, const Reapi__Digest *message, const char *text)
 {
     AUTO(strbuf) bytes = {0};
-    assert_true(store_read(client_store(f->client), digest, &bytes, &f->err));
+    struct digest digest;
+    assert_true(wire_digest_read(message, &digest, &f->err));
+    assert_true(store_read(client_store(f->client), &digest, &bytes, &f->err));
     assert_string_equal(strbuf_str(&bytes), text);
+}
+
+static void assert_kept(struct fixture *f, const struct digest *digest)
+{
+    Reapi__Digest message = wire_digest(digest);
+    assert_stored(f, &message, "kept");
 }
 
 static void assert_prints(struct fixture *f, const char *script, const char *text)
 {
     if (!run(f, script))
         fail_msg("%s: %s", f->err.message, f->err.cause);
-    assert_stored(f, &f->execution.out, text);
+    assert_stored(f, f->execution.result->stdout_digest, text);
 }
 
 static void a_step_cannot_change_a_stored_blob(void **state)
@@ -165,7 +173,7 @@ static void a_step_cannot_change_a_stored_blob(void **state)
                   "ln in/a out/link || echo 4; ln in/a /tmp/link || echo 5;"
                   "echo x >out/deep/a && echo x >/tmp/b && cat in/a",
                   "1\n2\n3\n4\n5\nkept");
-    assert_stored(f, &digest, "kept");
+    assert_kept(f, &digest);
 }
 
 static void add_many(struct fixture *f, const char *folder)
@@ -216,8 +224,8 @@ static void inputs_beside_an_output_at_the_root_are_copies(void **state)
     struct digest digest = add_text(f, "in/a", "kept")->digest;
     strvec_push(&f->outputs, "made");
     assert_prints(f, "echo new >in/a && cp in/a made && pwd", "/wf/step\n");
-    assert_stored(f, &f->execution.files[0].digest, "new\n");
-    assert_stored(f, &digest, "kept");
+    assert_stored(f, f->execution.result->output_files[0]->digest, "new\n");
+    assert_kept(f, &digest);
 }
 
 static void a_failed_step_gives_its_regular_outputs(void **state)
@@ -231,11 +239,11 @@ static void a_failed_step_gives_its_regular_outputs(void **state)
                   "");
     assert_int_equal(f->execution.process.status, 7);
     assert_false(f->execution.killed);
-    assert_stored(f, &f->execution.err, "oops\n");
-    assert_int_equal(f->execution.file_count, 1);
-    assert_string_equal(f->execution.files[0].path, "../o/made");
-    assert_true(f->execution.files[0].executable);
-    assert_stored(f, &f->execution.files[0].digest, "half\n");
+    assert_stored(f, f->execution.result->stderr_digest, "oops\n");
+    assert_int_equal(f->execution.result->n_output_files, 1);
+    assert_string_equal(f->execution.result->output_files[0]->path, "../o/made");
+    assert_true(f->execution.result->output_files[0]->is_executable);
+    assert_stored(f, f->execution.result->output_files[0]->digest, "half\n");
 }
 
 static void an_output_behind_a_symlink_is_not_collected(void **state)
@@ -245,7 +253,7 @@ static void an_output_behind_a_symlink_is_not_collected(void **state)
     strvec_push(&f->outputs, "way/file");
     assert_prints(f, "rmdir way; mkdir real; ln -s real way; echo x >way/file; cat way/file",
                   "x\n");
-    assert_int_equal(f->execution.file_count, 0);
+    assert_int_equal(f->execution.result->n_output_files, 0);
 }
 
 static void twins_get_their_mtimes(void **state)
@@ -283,7 +291,7 @@ static void a_rooted_step_sees_only_its_tree(void **state)
                   "read a <a; read b </dev/shm/b; echo $a $b >../obj/a.o; pwd;"
                   "echo x >a || echo no; echo x >/.wheelfarm-tmp/t && echo ok",
                   "/tmp/x/src\nno\nok\n");
-    assert_stored(f, &f->execution.files[0].digest, "one two\n");
+    assert_stored(f, f->execution.result->output_files[0]->digest, "one two\n");
 }
 
 static void a_step_reaches_neither_network_nor_home(void **state)
@@ -323,7 +331,7 @@ static void without_a_sandbox_inputs_are_copies(void **state)
     f->program = "tools/sh";
     struct digest digest = add_text(f, "in/a", "kept")->digest;
     assert_prints(f, "echo x >in/a && test \"$TMPDIR\" -ef ../tmp && echo ok", "ok\n");
-    assert_stored(f, &digest, "kept");
+    assert_kept(f, &digest);
 
     f->rooted = true;
     assert_false(run(f, "true"));

@@ -56,8 +56,10 @@ static _Noreturn void become_command(struct launch *launch)
     char **variables = take_strings(launch, &cursor, launch->variable_count);
     close(LAUNCH_FD);
     setsid();
+    environ = variables;
+    /* execvp() would hand a program of another CPU type to the shell. */
     if (arguments[0])
-        execve(arguments[0], arguments, variables);
+        (strchr(arguments[0], '/') ? execv : execvp)(arguments[0], arguments);
     fail(launch, LAUNCH_NO_PROGRAM);
 }
 

@@ -1,0 +1,23 @@
+/* farm-coordinator's command line, and the variables that stand in for some of it. */
+#pragma once
+
+#include "coordinator/access.h"
+#include "coordinator/hiring/hiring.h"
+
+struct coordinator_options {
+    const char *answer; /* if set, there is nothing to do but print it */
+    char *home;
+    struct strvec listen;  /* beside unix:HOME/socket */
+    const char *index;     /* its address, "none", or NULL */
+    uint64_t idle_exit_ms; /* 0: never */
+    uint64_t lease_ms;
+    struct access_options access;
+    const char *engine, *s3; /* their URLs, or NULL */
+    bool s3_read_only;
+    struct hiring_options hiring;
+};
+
+/* Fills in the defaults too. The arguments must outlive the options. */
+bool coordinator_options_parse(struct coordinator_options *options, int argc, char **argv,
+                               struct error *err);
+void coordinator_options_release(struct coordinator_options *options);

@@ -1,0 +1,27 @@
+/*
+ * Execute and WaitExecution. An operation outlasts its call, so that a client which has lost its
+ * connection can wait for it again. None outlasts the coordinator: its client then gets NOT_FOUND,
+ * and sends the action anew.
+ */
+#pragma once
+
+#include "coordinator/list.h"
+#include "lib/base/map.h"
+#include "lib/rpc/server.h"
+
+struct coordinator;
+
+/* {0} is empty. */
+struct operations {
+    struct map by_name;
+    struct list open, done;
+    size_t done_count;
+    struct list spells;
+};
+
+void handle_execute(void *context, struct call *call, const void *request);
+void handle_wait_execution(void *context, struct call *call, const void *request);
+
+/* Tells of progress, and ends those that nobody wants or can run; once the farm is stopping, all.
+ */
+void operations_tick(struct coordinator *co, uint64_t elapsed_ms);

@@ -1,0 +1,6 @@
+/* What other programs' clients call beside the blobs' services: REAPI, and gRPC's health. */
+#pragma once
+
+#include "coordinator/coordinator.h"
+
+void reapi_add_services(struct coordinator *co);

@@ -1,0 +1,29 @@
+/* Protobuf messages that own their members. AUTO_MESSAGE frees those that are returned here. */
+#pragma once
+
+#include "lib/base/strbuf.h"
+#include "lib/rpc/wire.h"
+#include "lib/store/blob_list.h"
+
+/* What a list in a message may hold, leaving room for its framing. */
+enum {
+    REPLY_BUDGET = RPC_MESSAGE_LIMIT - (64 << 10)
+};
+
+/* An empty message, to be filled with members from malloc(). */
+void *message_new(const ProtobufCMessageDescriptor *type);
+
+/* NULL gives NULL. */
+void *message_copy(const void *message);
+void message_free(void *message);
+
+void message_pack(const void *message, struct strbuf *out);
+
+/* Adds the packed message to the list. */
+struct digest message_as_blob(const void *message, struct blob_list *blobs);
+
+Reapi__Digest *message_of_digest(const struct digest *digest);
+Reapi__Status *message_of_status(grpc_status_code code, const struct error *why);
+
+/* Wraps a message whose type has this full name in the protocol. */
+Reapi__Any *message_as_any(const void *message, const char *type_name);

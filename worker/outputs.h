@@ -1,0 +1,14 @@
+/* What a step has left in its stage, as a result. */
+#pragma once
+
+#include "worker/stage.h"
+
+/*
+ * Adds the outputs that exist, and their blobs. A step's are regular files; a foreign action's may
+ * be folders and symlinks too. None is reached through a symlink.
+ */
+bool outputs_collect(const struct stage *stage, Reapi__ActionResult *result,
+                     struct blob_list *blobs, struct error *err);
+
+/* For a run that has just ended. */
+void outputs_add_times(Reapi__ActionResult *result, int64_t wall_ms);

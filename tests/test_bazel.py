@@ -1,4 +1,4 @@
-"""Real Bazel builds and tests a C project through the coordinator, over TLS, with no network."""
+"""Real Bazel builds a C project through the coordinator, over TLS, with no network."""
 
 import re
 import subprocess
@@ -49,7 +49,7 @@ def test_it_builds_remotely_and_then_hits(farm, tmp_path):
     secure.join("box")
     write_files(farm.work, PROJECT)
     repositories = {
-        "rules_cc": "/usr/share/bazel/tools/rules_cc",
+        "rules_cc": "/usr/share/bazel/rules/cc",
         "bazel_skylib": "/usr/share/bazel/tools/skylib",
         "rules_python": write_files(tmp_path / "rules_python", RULES_PYTHON),
     }
@@ -64,8 +64,9 @@ def test_it_builds_remotely_and_then_hits(farm, tmp_path):
     }
 
     def bazel(verb, *args, token=None):
-        header = [f"--remote_header=authorization=Bearer {token}", *remote] if token else []
-        command = [home / "bin/bazel", "--batch", verb, *offline, *header, *args]
+        settings = [f'"--remote_header=authorization=Bearer {token}"', *remote]
+        write_files(farm.work, {".bazelrc": f"build {' '.join(settings)}\n" if token else ""})
+        command = [home / "bin/bazel", "--batch", verb, *offline, *args]
         done = subprocess.run(
             command, cwd=farm.work, env=env, capture_output=True, text=True, timeout=TIMEOUT
         )

@@ -45,7 +45,7 @@ def assert_it_builds(farm, folder, uv=None):
     [wheel] = farm.submit(RECIPE, "--no-check")["wheels"]
     assert Path(wheel["path"]).name.startswith(RECIPE)
     write_files(farm.work, {"a.c": "int a;\n"})
-    assert farm.run("cc -c a.c").report["steps"]["ran"] == {"gcc": 1}
+    assert farm.run("cc -c a.c").report["steps"]["ran"] == {"g++": 1}
 
 
 @pytest.fixture

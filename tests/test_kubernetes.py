@@ -2,6 +2,7 @@
 the programs themselves, with the pods' arguments and service account."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -85,7 +86,7 @@ def start_coordinator(cluster, farm, *flags):
     launcher = ["bwrap", "--dev-bind", "/", "/", "--tmpfs", "/run", "--bind", account, ACCOUNT]
     farm.env |= {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": cluster.port}
     args = container_of(cluster, "statefulset/wheelfarm")["args"]
-    args = [f"{arg.partition('=')[0]}=tls:127.0.0.1:0" if "=tls:" in arg else arg for arg in args]
+    args = [re.sub("=tls:.*", f"=tls:127.0.0.1:{free_ports(1)[0]}", arg) for arg in args]
     launcher += ["--die-with-parent"]
     farm.start_coordinator(*args, "--lease-ms=1000", *flags, launcher=launcher)
 

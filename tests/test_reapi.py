@@ -237,6 +237,18 @@ def test_a_result_counts_only_with_all_of_its_folders_files(farm, other_farm):
     assert client.look_up(action) is None
 
 
+def test_a_claim_of_a_vast_folder_is_refused(client):
+    folder = client.folder({"f": "x"})
+    for _ in range(3):
+        folder = client.put(
+            re.Directory(directories=[{"name": f"{i:02}", "digest": folder} for i in range(30)])
+        )
+    one = [{"path": "d", "root_directory_digest": folder}]
+    assert client.claim(digest(b"large"), output_directories=one)
+    error = refusal(client.claim, digest(b"vast"), output_directories=one * 10_000)
+    assert error.code() == Code.INVALID_ARGUMENT and "200000" in error.details()
+
+
 def test_get_tree_gives_each_folder_once_in_pages(client):
     absent = {"name": "absent", "digest": digest(b"never sent")}
     inner = client.folder({f"d{i}": {"same": {"f": ""}, "n": str(i)} for i in range(5)})

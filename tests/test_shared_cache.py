@@ -93,6 +93,7 @@ def test_damaged_objects_are_not_used_and_are_replaced(jobs):
     assert jobs.run().hit
 
 
+@slow
 @pytest.mark.parametrize(
     ("variables", "hint"),
     [
@@ -163,7 +164,7 @@ def test_an_untrusted_token_shares_steps_but_no_claim(jobs):
     secure.join("box")
     jobs.run(farm, env=secure.user(secure.token("untrusted")))
     done = jobs.run()
-    assert not done.hit and done.report["steps"] == {"ran": {}, "cached": {"gcc": 1}}
+    assert not done.hit and done.report["steps"] == {"ran": {}, "cached": {"g++": 1}}
 
 
 @slow

@@ -70,7 +70,7 @@ def tokens(farm):
 
 
 def start(farm, *flags):
-    farm.env |= {"HOME": farm.root, "SLURM_CONF": os.environ["SLURM_CONF"]}
+    farm.env |= {"HOME": farm.root, "SLURM_CONF": os.environ["SLURM_CONF"], "SQUEUE_STATES": "F"}
     hire = ["--hire=slurm", "--hire-slots=1", "--hire-idle=3", "--hire-limit=2"]
     return SecureFarm(farm, "--lease-ms=2000", *hire, *flags)
 

@@ -99,13 +99,13 @@ static void round_end(struct round *round, const struct error *failure)
     struct hiring *hiring = &co->hiring;
     free(round);
     hiring->busy = false;
-    hiring->outstanding = hiring->agency->outstanding || (failure && hiring->outstanding);
+    hiring->outstanding = hiring->agency->outstanding || failure;
     hiring->rest_ms = co->options->lease_ms;
     if (failure && !co->stopping) {
         trouble_raise(&hiring->trouble, failure);
         hiring->failures += hiring->failures < REST_DOUBLINGS;
         hiring->rest_ms <<= hiring->failures;
-    } else if (!failure && need_of(co).present) {
+    } else if (!failure && (!hiring->waited_ms || need_of(co).present)) {
         trouble_clear(&hiring->trouble);
         hiring->failures = 0;
     }

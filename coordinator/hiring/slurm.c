@@ -32,12 +32,22 @@ static struct slurm *slurm_of(struct agency *agency)
     return CONTAINER_OF(agency, struct slurm, agency);
 }
 
-/* A job gets sbatch's variables, and needs none of the coordinator's settings or keys. */
+/* A job gets sbatch's variables, and needs none of our settings or keys. The rest would hide jobs.
+ */
+static bool is_withheld(const char *variable)
+{
+    static const char *const PREFIXES[] = {"FARM_", "AWS_", "SQUEUE_", "SCANCEL_"};
+    for (size_t i = 0; i < COUNT_OF(PREFIXES); i++)
+        if (str_starts(variable, PREFIXES[i]))
+            return true;
+    return false;
+}
+
 static bool run(const struct slurm *slurm, struct process *process, struct error *err)
 {
     AUTO(strvec) env = {0};
     for (char **variable = environ; *variable; variable++)
-        if (!str_starts(*variable, "FARM_") && !str_starts(*variable, "AWS_"))
+        if (!is_withheld(*variable))
             strvec_push(&env, *variable);
     process->env = &env;
     process->cwd = str_variable("HOME");

@@ -1,15 +1,11 @@
 #include "coordinator/reapi/action_cache.h"
 
-#include "coordinator/action.h"
 #include "coordinator/message.h"
 #include "coordinator/query.h"
+#include "coordinator/reapi/folders.h"
 #include "coordinator/result.h"
 #include "lib/base/clock.h"
 #include "lib/base/str.h"
-
-enum {
-    TREE_MESSAGE_LIMIT = 16 * RPC_MESSAGE_LIMIT
-};
 
 /* No Action starts with these bytes, so no step has such a digest. */
 struct digest action_cache_key(const struct digest *action, const char *scope)
@@ -67,76 +63,6 @@ void handle_get_action_result(void *context, struct call *call, const void *requ
     work_start(&finding->co->loop, &finding->work, find, on_found);
 }
 
-static bool note_blob(Reapi__ResultNotes *notes, const Reapi__Digest *message, struct error *err)
-{
-    struct digest digest;
-    if (!wire_digest_read(message, &digest, err))
-        return false;
-    *ARRAY_PUSH(notes->folder_blobs, notes->n_folder_blobs) = message_of_digest(&digest);
-    return true;
-}
-
-static bool note_files(Reapi__ResultNotes *notes, ProtobufCBinaryData bytes, struct error *err)
-{
-    AUTO_MESSAGE Reapi__Directory *folder = reapi__directory__unpack(NULL, bytes.len, bytes.data);
-    bool ok =
-        folder || error_set(err, ERROR_INVALID, "a Tree holds something that is no Directory");
-    for (size_t i = 0; ok && i < folder->n_files; i++)
-        ok = note_blob(notes, folder->files[i]->digest, err);
-    return ok;
-}
-
-static bool note_tree(struct store *store, const Reapi__Digest *message, Reapi__ResultNotes *notes,
-                      struct error *err)
-{
-    struct digest digest;
-    AUTO(strbuf) bytes = {0};
-    if (!wire_digest_read(message, &digest, err) ||
-        (digest.size <= TREE_MESSAGE_LIMIT && !store_read(store, &digest, &bytes, err)))
-        return false;
-    AUTO_MESSAGE Reapi__Tree *tree =
-        bytes.data ? reapi__tree__unpack(NULL, bytes.length, (uint8_t *)bytes.data) : NULL;
-    if (!tree)
-        return error_set(err, ERROR_INVALID, "blob %s is no Tree of at most %d MiB",
-                         digest_text(&digest).text, TREE_MESSAGE_LIMIT >> 20);
-    bool ok = note_blob(notes, message, err) && note_files(notes, tree->root, err);
-    for (size_t i = 0; ok && i < tree->n_children; i++)
-        ok = note_files(notes, tree->children[i], err);
-    return ok;
-}
-
-static bool note_root(struct store *store, const Reapi__Digest *message, Reapi__ResultNotes *notes,
-                      struct error *err)
-{
-    struct digest root;
-    AUTO(tree) tree = {0};
-    if (!wire_digest_read(message, &root, err) ||
-        !tree_decode(&root, &(struct blob_reader){action_read_folders, store}, &tree, err))
-        return false;
-    for (size_t i = 0; i < tree.count; i++)
-        if (tree.entries[i].kind != TREE_SYMLINK)
-            *ARRAY_PUSH(notes->folder_blobs, notes->n_folder_blobs) =
-                message_of_digest(&tree.entries[i].digest);
-    return note_blob(notes, message, err);
-}
-
-static bool note_folders(struct store *store, Reapi__ActionResult *result, struct error *err)
-{
-    message_free(result->notes);
-    result->notes = message_new(&reapi__result_notes__descriptor);
-    for (size_t i = 0; i < result->n_output_directories; i++) {
-        const Reapi__OutputDirectory *folder = result->output_directories[i];
-        const Reapi__Digest *root = folder->root_directory_digest;
-        if ((root && !note_root(store, root, result->notes, err)) ||
-            ((folder->tree_digest || !root) &&
-             !note_tree(store, folder->tree_digest, result->notes, err)))
-            return false;
-        if (reapi__result_notes__get_packed_size(result->notes) > REPLY_BUDGET)
-            return error_set(err, ERROR_INVALID, "the output folders hold too many files");
-    }
-    return true;
-}
-
 static bool check_blobs(struct store *store, const Reapi__ActionResult *result, struct error *err)
 {
     const Reapi__Digest *message;
@@ -157,7 +83,7 @@ static bool check_claim(struct query *query, struct error *err)
     Reapi__ActionResult *result = query->reply = message_copy(update->action_result);
     if (!result)
         return error_set(err, ERROR_INVALID, "the result is missing");
-    if (note_folders(query->co->store, result, err) && check_blobs(query->co->store, result, err))
+    if (folders_note(query->co->store, result, err) && check_blobs(query->co->store, result, err))
         return true;
     if (err->kind == ERROR_NOT_FOUND || err->kind == ERROR_CORRUPT)
         query->code = GRPC_STATUS_FAILED_PRECONDITION;

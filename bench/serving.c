@@ -2,6 +2,7 @@
  * bench-serving ADDRESS KIND ROUNDS THREADS: calls a REAPI cache as a build's clients would, checks
  * every answer, and prints the calls and their time as JSON. KIND is lookups, small, large or mix.
  */
+#include <malloc.h>
 #include <uv.h>
 
 #include "lib/base/clock.h"
@@ -20,6 +21,9 @@ enum {
     PIECE_BYTES = 1 << 20,
     BATCH = 4,
     ASKED = 16,
+    SERIAL_AT = BATCH * SMALL_BYTES, /* for digests that have no blob */
+    LARGE_AT = SERIAL_AT + sizeof(uint64_t),
+    ALL_BYTES = LARGE_AT + LARGE_BYTES,
 };
 
 /* Each has a connection of its own. Every blob and action is new. */
@@ -27,8 +31,9 @@ struct caller_thread {
     pthread_t thread;
     struct channel *channel;
     const char *kind;
-    uint64_t rounds, calls;
-    uint8_t *bytes; /* random; a blob is their start, with a new serial number */
+    uint64_t rounds, round, calls;
+    uint8_t *bytes; /* random; a blob is a part of them, which starts with a new serial number */
+    struct digest *large; /* one for each round, made before the clock starts */
     struct digest small[BATCH], action; /* the latest that were stored */
 };
 
@@ -47,6 +52,14 @@ static struct digest new_blob(struct caller_thread *me, size_t offset, size_t si
     serial++;
     memcpy(me->bytes + offset, &serial, sizeof(serial));
     return digest_of(me->bytes + offset, size);
+}
+
+static struct digest large_blob(struct caller_thread *me, uint64_t round)
+{
+    memcpy(me->bytes + LARGE_AT, &round, sizeof(round));
+    if (!me->large[round].size)
+        me->large[round] = digest_of(me->bytes + LARGE_AT, LARGE_BYTES);
+    return me->large[round];
 }
 
 static void put_small(struct caller_thread *me)
@@ -71,7 +84,7 @@ static void put_small(struct caller_thread *me)
 
 static void put_result(struct caller_thread *me)
 {
-    me->action = new_blob(me, 0, sizeof(uint64_t));
+    me->action = new_blob(me, SERIAL_AT, sizeof(uint64_t));
     Reapi__Digest action = wire_digest(&me->action), output = wire_digest(&me->small[0]);
     Reapi__OutputFile file = REAPI__OUTPUT_FILE__INIT, *files = &file;
     file.path = "out.o";
@@ -90,7 +103,7 @@ static void put_result(struct caller_thread *me)
 
 static void get_result(struct caller_thread *me, bool hit)
 {
-    struct digest action = hit ? me->action : new_blob(me, 0, sizeof(uint64_t));
+    struct digest action = hit ? me->action : new_blob(me, SERIAL_AT, sizeof(uint64_t));
     Reapi__Digest message = wire_digest(&action);
     Reapi__GetActionResultRequest request = REAPI__GET_ACTION_RESULT_REQUEST__INIT;
     request.action_digest = &message;
@@ -116,7 +129,7 @@ static void find_missing(struct caller_thread *me)
     struct digest digests[ASKED];
     Reapi__Digest messages[ASKED], *list[ASKED];
     for (size_t i = 0; i < ASKED; i++) {
-        digests[i] = i < BATCH ? me->small[i] : new_blob(me, 0, sizeof(uint64_t));
+        digests[i] = i < BATCH ? me->small[i] : new_blob(me, SERIAL_AT, sizeof(uint64_t));
         *(list[i] = &messages[i]) = wire_digest(&digests[i]);
     }
     Reapi__FindMissingBlobsRequest request = REAPI__FIND_MISSING_BLOBS_REQUEST__INIT;
@@ -128,37 +141,41 @@ static void find_missing(struct caller_thread *me)
     need(reply && reply->n_missing_blob_digests == ASKED - BATCH, "FindMissingBlobs", &err);
 }
 
-static void read_blob(struct caller_thread *me, const struct digest *digest)
+static void read_blob(struct caller_thread *me, const struct digest *digest, size_t offset)
 {
     AUTO_FREE char *name = str_format("blobs/%s", digest_text(digest).text);
     Bytestream__ReadRequest request = BYTESTREAM__READ_REQUEST__INIT;
     request.resource_name = name;
     AUTO_PTR(stream) stream = stream_open(me->channel, STREAMS, "Read", NULL);
     stream_send(stream, &request.base, true);
-    AUTO(hasher) hasher = {0};
+    size_t end = offset + digest->size;
     struct error err = {0};
     for (Bytestream__ReadResponse *piece; (piece = stream_receive(stream, &err));
-         message_free(piece))
-        hasher_add(&hasher, piece->data.data, piece->data.len);
-    struct digest got = hasher_finish(&hasher);
-    need(digest_equal(&got, digest), "Read", &err);
+         message_free(piece)) {
+        size_t length = piece->data.len;
+        need(length <= end - offset &&
+                 (!length || memcmp(piece->data.data, me->bytes + offset, length) == 0),
+             "Read", &err);
+        offset += length;
+    }
+    need(offset == end, "Read", &err);
 }
 
 static void read_small(struct caller_thread *me)
 {
-    read_blob(me, &me->small[me->calls % BATCH]);
+    read_blob(me, &me->small[me->calls % BATCH], me->calls % BATCH * SMALL_BYTES);
 }
 
 static void write_and_read_large(struct caller_thread *me)
 {
-    struct digest digest = new_blob(me, 0, LARGE_BYTES);
+    struct digest digest = large_blob(me, me->round);
     AUTO_FREE char *name = str_format("uploads/%.8s-0000-4000-8000-000000000000/blobs/%s",
                                       digest.hex, digest_text(&digest).text);
     AUTO_PTR(stream) stream = stream_open(me->channel, STREAMS, "Write", NULL);
     Bytestream__WriteRequest request = BYTESTREAM__WRITE_REQUEST__INIT;
     request.resource_name = name;
     for (; !request.finish_write; request.write_offset += PIECE_BYTES) {
-        request.data = (ProtobufCBinaryData){PIECE_BYTES, me->bytes + request.write_offset};
+        request.data = (ProtobufCBinaryData){PIECE_BYTES, me->bytes + LARGE_AT + request.write_offset};
         request.finish_write = request.write_offset + PIECE_BYTES == LARGE_BYTES;
         stream_send(stream, &request.base, request.finish_write);
     }
@@ -166,7 +183,7 @@ static void write_and_read_large(struct caller_thread *me)
     AUTO_MESSAGE Bytestream__WriteResponse *reply = stream_receive(stream, &err);
     need(reply && reply->committed_size == LARGE_BYTES, "Write", &err);
     me->calls++;
-    read_blob(me, &digest);
+    read_blob(me, &digest, LARGE_AT);
 }
 
 /* A round of the mix is a hundred calls. */
@@ -187,12 +204,17 @@ static const struct {
 static void *run(void *context)
 {
     struct caller_thread *me = context;
-    for (uint64_t round = 0; round < me->rounds; round++)
+    for (; me->round < me->rounds; me->round++)
         for (size_t i = 0; i < COUNT_OF(ROUND); i++)
             if (str_equal(me->kind, "mix") || str_equal(me->kind, ROUND[i].kind))
                 for (unsigned left = ROUND[i].times; left; left--, me->calls++)
                     ROUND[i].call(me);
     return NULL;
+}
+
+static bool streams_large(const char *kind)
+{
+    return str_equal(kind, "large") || str_equal(kind, "mix");
 }
 
 int main(int argc, char **argv)
@@ -202,15 +224,21 @@ int main(int argc, char **argv)
         fputs("usage: bench-serving ADDRESS KIND ROUNDS THREADS\n", stderr);
         return 2;
     }
+    /* The client takes its time from the server's cores, so it keeps the memory that it has had. */
+    mallopt(M_MMAP_THRESHOLD, 2 * LARGE_BYTES);
+    mallopt(M_TRIM_THRESHOLD, 1 << 30);
     struct error err = {0};
     AUTO_FREE struct caller_thread *all = xcalloc(count, sizeof(*all));
     for (struct caller_thread *one = all; one < all + count; one++) {
         one->channel = channel_new_foreign(argv[1], &(struct foreign_login){0}, &err);
         one->kind = argv[2];
         one->rounds = rounds;
-        one->bytes = xmalloc(LARGE_BYTES);
-        need(one->channel && uv_random(NULL, NULL, one->bytes, LARGE_BYTES, 0, NULL) == 0,
+        one->bytes = xmalloc(ALL_BYTES);
+        one->large = xcalloc(rounds, sizeof(*one->large));
+        need(one->channel && uv_random(NULL, NULL, one->bytes, ALL_BYTES, 0, NULL) == 0,
              "starting", &err);
+        for (uint64_t round = 0; round < rounds && streams_large(one->kind); round++)
+            large_blob(one, round);
         put_small(one);
         put_result(one);
     }
@@ -226,6 +254,7 @@ int main(int argc, char **argv)
     for (struct caller_thread *one = all; one < all + count; one++) {
         channel_free(one->channel);
         free(one->bytes);
+        free(one->large);
     }
     return 0;
 }

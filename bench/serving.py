@@ -37,7 +37,7 @@ thread-pool-size: 100
 
 
 def add_options(add: Callable[..., object]) -> None:
-    add("--rounds", type=count, default=15, help="for each thread; default: %(default)s")
+    add("--rounds", type=count, default=6, help="for each thread; default: %(default)s")
     add("--threads", type=count, default=16, help="of the client; default: %(default)s")
     add("--runs", type=count, default=3, help="the median is shown; default: %(default)s")
 

@@ -25,7 +25,7 @@ static bool find_missing(struct query *query, struct error *err)
         struct digest digest;
         if (!wire_digest_read(request->blob_digests[i], &digest, err))
             return false;
-        if (!store_has(query->co->store, &digest))
+        if (store_lacks(query->co->store, &digest))
             *ARRAY_PUSH(reply->missing_blob_digests, reply->n_missing_blob_digests) =
                 message_copy(request->blob_digests[i]);
     }

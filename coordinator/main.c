@@ -18,6 +18,9 @@ static bool run(const struct coordinator_options *options, struct error *err)
     /* A long queue takes a sixth less with few arenas, and with large tables given back. */
     mallopt(M_ARENA_MAX, 2);
     mallopt(M_MMAP_THRESHOLD, 4 << 20);
+    /* Or each chunk of a stream would go back to the kernel, and be faulted in again. */
+    mallopt(M_TRIM_THRESHOLD, 32 << 20);
+    mallopt(M_TOP_PAD, 16 << 20);
     signal(SIGPIPE, SIG_IGN);
     server_allow_all_files();
     accept_guard();

@@ -34,6 +34,7 @@ umask 022
 cmake --install "$build_dir" --prefix "$dest" --strip >/dev/null
 install -m755 "$sysroot/usr/bin/bwrap" "$dest/bin/"
 add_terms bin/bwrap
+add_terms libarchive.so.13 # linked statically
 for program in "$dest"/bin/{farmctl,farm-coordinator,farm-worker,bwrap}; do
     add_libraries_of "$program"
     # Unlike RUNPATH, RPATH also serves the libraries' own needs.

@@ -1,5 +1,7 @@
 #include "lib/store/small_blobs.h"
 
+#include <stdatomic.h>
+
 #include "lib/base/lock.h"
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
@@ -14,10 +16,19 @@ static const char PAGE_SIZE[] = "PRAGMA page_size = 16384";
 /* It locks the file once for the whole process, so that a look-up makes no system call. */
 static const char VFS[] = "unix-excl";
 
+/* Lives on the stack of the thread that waits for it. */
+struct put {
+    const struct blob_list *blobs;
+    struct error *err;
+    bool done, ok;
+    struct put *next;
+};
+
 /* Two connections, so that no reader waits for a sync. */
 struct small_blobs {
     struct sql reader, writer;
     pthread_mutex_t reading, writing;
+    _Atomic(struct put *) waiting; /* whoever gets `writing` next commits them all */
     char *path;
 };
 
@@ -97,17 +108,43 @@ static bool end_transaction(struct small_blobs *small, bool ok, struct error *er
     return false;
 }
 
+static bool insert_rows(struct small_blobs *small, const struct blob_list *blobs, struct error *err)
+{
+    for (const struct blob *blob = blobs->items; blob < blobs->items + blobs->count; blob++) {
+        struct digest_text name = digest_text(&blob->digest);
+        if (!sql_run(&small->writer, "INSERT OR IGNORE INTO blobs VALUES (?, ?)",
+                     SQL_VALUES(SQL_TEXT(name.text), SQL_BLOB(blob->data, blob->digest.size)), err))
+            return false;
+    }
+    return true;
+}
+
+static void commit_waiting(struct small_blobs *small)
+{
+    struct put *group = atomic_exchange(&small->waiting, NULL);
+    struct error err;
+    bool ok = sql_run(&small->writer, "BEGIN IMMEDIATE", NULL, &err);
+    for (struct put *put = group; ok && put; put = put->next)
+        ok = insert_rows(small, put->blobs, &err);
+    ok = end_transaction(small, ok, &err);
+    for (struct put *put = group; put; put = put->next) {
+        put->done = true;
+        put->ok = ok;
+        if (!ok)
+            *put->err = err;
+    }
+}
+
+/* All that arrive during one sync share the next. */
 bool small_blobs_put(struct small_blobs *small, const struct blob_list *blobs, struct error *err)
 {
+    struct put put = {blobs, err, .next = small->waiting};
+    while (!atomic_compare_exchange_weak(&small->waiting, &put.next, &put))
+        continue;
     LOCK(&small->writing);
-    bool ok = sql_run(&small->writer, "BEGIN IMMEDIATE", NULL, err);
-    for (size_t i = 0; ok && i < blobs->count; i++) {
-        const struct blob *blob = &blobs->items[i];
-        struct digest_text name = digest_text(&blob->digest);
-        ok = sql_run(&small->writer, "INSERT OR IGNORE INTO blobs VALUES (?, ?)",
-                     SQL_VALUES(SQL_TEXT(name.text), SQL_BLOB(blob->data, blob->digest.size)), err);
-    }
-    return end_transaction(small, ok, err);
+    if (!put.done)
+        commit_waiting(small);
+    return put.ok;
 }
 
 bool small_blobs_remove(struct small_blobs *small, const struct blob_list *blobs, struct error *err)

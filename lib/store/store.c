@@ -90,6 +90,12 @@ bool store_has(struct store *store, const struct digest *digest)
     return is_empty_blob(digest) || has_file(path, digest, &st);
 }
 
+bool store_lacks(struct store *store, const struct digest *digest)
+{
+    return (is_row(store, digest) && !small_blobs_has(store->small, digest)) ||
+           !store_has(store, digest);
+}
+
 static void note_checked(struct store *store, const char *path, ino_t inode)
 {
     struct check *value = NEW(struct check);

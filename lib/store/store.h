@@ -32,6 +32,9 @@ DEFINE_AUTO_PTR(store)
 /* A durable store answers for the bytes too, so that whoever asks sends a damaged blob again. */
 bool store_has(struct store *store, const struct digest *digest);
 
+/* Its opposite, which records no use of a small blob that is not there, and so costs less. */
+bool store_lacks(struct store *store, const struct digest *digest);
+
 /* Appends to `out`, which a failure leaves as it was. */
 bool store_read(struct store *store, const struct digest *digest, struct strbuf *out,
                 struct error *err);

@@ -1,6 +1,6 @@
 """Builds one package with Wheelfarm, plain pip, ccache and sccache, and compares their times.
 Other benchmarks, each with its own --help: `./dev bench calls`, `pack`, `throughput`, `replay`,
-`failover`, `spread`, `pythons`, `pruning`, `cross`, `serving` and `vllm`.
+`failover`, `spread`, `pythons`, `pruning`, `cross`, `serving`, `page`, `forecast` and `vllm`.
 
 Exit status: 0 if every case finished or met the time limit; 1 if one failed or has a warning;
 2 for bad usage.
@@ -27,7 +27,9 @@ import calls
 import cross
 import environment
 import failover
+import forecast
 import pack
+import page
 import pruning
 import pythons
 import replay
@@ -254,7 +256,7 @@ def main() -> int:
             run_pruning,
         ),
     }
-    for mode in (throughput, replay, failover, pythons, cross, serving, vllm):
+    for mode in (throughput, replay, failover, pythons, cross, serving, page, forecast, vllm):
         parse_mode = functools.partial(parse_mode_arguments, mode, add_programs_option)
         modes[mode.__name__] = (parse_mode, mode.run)
     parse, measure = modes.get("".join(sys.argv[1:2]), (parse_arguments, run))

@@ -33,7 +33,7 @@ struct caller_thread {
     const char *kind;
     uint64_t rounds, round, calls;
     uint8_t *bytes; /* random; a blob is a part of them, which starts with a new serial number */
-    struct digest *large; /* one for each round, made before the clock starts */
+    struct digest *large;               /* one for each round, made before the clock starts */
     struct digest small[BATCH], action; /* the latest that were stored */
 };
 
@@ -175,7 +175,8 @@ static void write_and_read_large(struct caller_thread *me)
     Bytestream__WriteRequest request = BYTESTREAM__WRITE_REQUEST__INIT;
     request.resource_name = name;
     for (; !request.finish_write; request.write_offset += PIECE_BYTES) {
-        request.data = (ProtobufCBinaryData){PIECE_BYTES, me->bytes + LARGE_AT + request.write_offset};
+        request.data =
+            (ProtobufCBinaryData){PIECE_BYTES, me->bytes + LARGE_AT + request.write_offset};
         request.finish_write = request.write_offset + PIECE_BYTES == LARGE_BYTES;
         stream_send(stream, &request.base, request.finish_write);
     }
@@ -235,8 +236,8 @@ int main(int argc, char **argv)
         one->rounds = rounds;
         one->bytes = xmalloc(ALL_BYTES);
         one->large = xcalloc(rounds, sizeof(*one->large));
-        need(one->channel && uv_random(NULL, NULL, one->bytes, ALL_BYTES, 0, NULL) == 0,
-             "starting", &err);
+        need(one->channel && uv_random(NULL, NULL, one->bytes, ALL_BYTES, 0, NULL) == 0, "starting",
+             &err);
         for (uint64_t round = 0; round < rounds && streams_large(one->kind); round++)
             large_blob(one, round);
         put_small(one);

@@ -43,6 +43,7 @@ static struct build *adopt(struct coordinator *co, const struct journal *journal
     struct build *build = NEW(struct build);
     *build = (struct build){.co = co, .journal = *journal, .lease = {LEASE_BUILD, on_lease_lost}};
     build->journal.closed = on_journal_closed;
+    build->journal.metrics = &co->metrics;
     list_append(&co->builds, &build->link);
     map_put(&co->builds_by_id, id_key(journal->id).text, build);
     return build;
@@ -52,6 +53,18 @@ static void announce_queued(struct build *build)
 {
     journal_add(&build->journal, "queued",
                 json_pack("{so}", "name", json_text(build->journal.name)));
+}
+
+static void announce_in_matrix(struct build *build, uint64_t matrix)
+{
+    const Farm__BuildRequest *request = build->journal.request;
+    AUTO_JSON *spec = json_loads(request->spec_json, 0, NULL);
+    json_t *asked = json_pack("{ss?ss?ss?ss}", "python", json_get_string(spec, "python"), "torch",
+                              json_get_string(spec, "torch"), "cuda", json_get_string(spec, "cuda"),
+                              "platform", request->cpu);
+    journal_add(&build->journal, "queued",
+                json_pack("{sosIso}", "name", json_text(build->journal.name), "matrix",
+                          (json_int_t)matrix, "asked", asked));
 }
 
 static bool builds_for(const struct worker *worker, const char *cpu)
@@ -123,7 +136,7 @@ static void on_client_gone(void *data)
 }
 
 struct build *build_new(struct coordinator *co, const char *name, const Farm__BuildRequest *request,
-                        const struct caller *submitter, struct call *run_call)
+                        uint64_t matrix, const struct caller *submitter, struct call *run_call)
 {
     uint64_t id = ++co->last_build_id;
     struct journal journal = {
@@ -136,7 +149,10 @@ struct build *build_new(struct coordinator *co, const char *name, const Farm__Bu
         .report = report_new(id, name),
     };
     struct build *build = adopt(co, &journal);
-    announce_queued(build);
+    if (matrix)
+        announce_in_matrix(build, matrix);
+    else
+        announce_queued(build);
     if (!scope_is_trusted(submitter->scope)) {
         json_object_set_new(build->journal.report, "untrusted", json_true());
         build_notice(build,
@@ -181,8 +197,8 @@ static void finish_if_quiet(struct build *build)
     if (!build->outcome || build->holds || build->lease.id || build->journal.finished_ms)
         return;
     journal_add(&build->journal, "finished", json_incref(build->outcome));
-    log_info("build %s %s", id_key(build->journal.id).text,
-             json_get_string(build->outcome, "state"));
+    log_info_on("build", id_key(build->journal.id).text, "build %s %s",
+                id_key(build->journal.id).text, json_get_string(build->outcome, "state"));
     if (build->finish_call)
         database_acknowledge(build->co->database, MOVE(build->finish_call), NULL);
 }

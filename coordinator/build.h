@@ -37,9 +37,10 @@ struct build {
 /*
  * Queues a build, or if `request` is NULL, lets the client of `run_call` drive it. Its lease is
  * then held at once. With neither, it has started, and only our own caller gives it steps.
+ * `matrix` is the first build of its submit, if that has several; else 0.
  */
 struct build *build_new(struct coordinator *co, const char *name, const Farm__BuildRequest *request,
-                        const struct caller *submitter, struct call *run_call);
+                        uint64_t matrix, const struct caller *submitter, struct call *run_call);
 
 /* NULL unless it is unfinished. */
 struct build *build_find(struct coordinator *co, uint64_t id);

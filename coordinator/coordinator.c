@@ -165,6 +165,7 @@ static void init(struct coordinator *co)
     static const int numbers[COUNT_OF(co->signals)] = {SIGTERM, SIGINT};
     uv_timer_init(&co->loop, &co->tick);
     uv_prepare_init(&co->loop, &co->dispatch);
+    errands_init(co);
     co->tick.data = co->dispatch.data = co;
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         uv_signal_init(&co->loop, &co->signals[i]);
@@ -177,6 +178,7 @@ static void init(struct coordinator *co)
 static void release(struct coordinator *co)
 {
     web_stop(&co->web);
+    uv_close((uv_handle_t *)&co->web.errands.wake, NULL);
     access_release(&co->access);
     hiring_release(&co->hiring);
     tier_release(&co->tier);

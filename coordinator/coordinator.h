@@ -7,6 +7,7 @@
 #include "coordinator/database.h"
 #include "coordinator/history.h"
 #include "coordinator/lookup.h"
+#include "coordinator/metrics.h"
 #include "coordinator/options.h"
 #include "coordinator/reapi/operation.h"
 #include "coordinator/roster.h"
@@ -25,6 +26,7 @@ struct coordinator {
     struct scheduler scheduler;
     struct history history;
     struct roster roster;
+    struct metrics metrics;
 
     struct list workers;
     struct map workers_by_id, leases_by_id;

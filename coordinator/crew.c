@@ -68,7 +68,7 @@ static json_t *describe(const struct worker *worker)
 }
 
 /* With those that are barred and not here, which `resume` needs the names of. */
-static json_t *describe_all(const struct coordinator *co)
+json_t *crew_describe(const struct coordinator *co)
 {
     json_t *workers = json_array();
     AUTO(map) present = {0};
@@ -89,7 +89,7 @@ static json_t *describe_all(const struct coordinator *co)
 void handle_list_workers(void *context, struct call *call, const void *request)
 {
     (void)request;
-    AUTO_JSON *report = describe_all(context);
+    AUTO_JSON *report = crew_describe(context);
     call_report(call, report, NULL);
 }
 
@@ -121,7 +121,7 @@ void handle_change_worker(void *context, struct call *call, const void *request)
         call_fail(call, &err);
         return;
     }
-    log_info("worker %s: %s", change->name, change->action);
+    log_info_on("worker", change->name, "worker %s: %s", change->name, change->action);
     roster_set_bar(&co->roster, change->name, bar);
     LIST_EACH (worker, &co->workers, struct worker, link) {
         if (!str_equal(worker->hello->name, change->name))
@@ -131,7 +131,7 @@ void handle_change_worker(void *context, struct call *call, const void *request)
         worker_review(worker);
     }
     co->builds_changed = true;
-    AUTO_JSON *report = describe_all(co);
+    AUTO_JSON *report = crew_describe(co);
     AUTO_FREE char *text = json_dumps(report, JSON_COMPACT);
     Farm__CacheReport reply = FARM__CACHE_REPORT__INIT;
     reply.json = text;

@@ -1,7 +1,10 @@
 /* `farmctl workers`: the workers as an operator sees them, drains them and removes them. */
 #pragma once
 
-#include "lib/rpc/server.h"
+#include "coordinator/coordinator.h"
+
+/* On the loop. docs/scheduling.md describes it. */
+json_t *crew_describe(const struct coordinator *co);
 
 void handle_list_workers(void *context, struct call *call, const void *request);
 void handle_change_worker(void *context, struct call *call, const void *request);

@@ -63,14 +63,22 @@ static bool take_removal(void *list, sqlite3_stmt *row)
     return false;
 }
 
+Farm__EarlierList *earlier_find(struct database *database, uint64_t build, uint64_t sequence,
+                                struct error *err)
+{
+    const struct sql_value values[] = {SQL_INT(build), SQL_INT(sequence), SQL_INT(MOST_COMPILES)};
+    AUTO_MESSAGE Farm__EarlierList *list = message_new(&farm__earlier_list__descriptor);
+    bool ok =
+        database_scan(database, COMPILES, values, take_compile, &(struct findings){list}, err) &&
+        database_scan(database, REMOVAL, values, take_removal, list, err);
+    return ok ? MOVE(list) : NULL;
+}
+
 static bool find_earlier(struct query *query, struct error *err)
 {
     const Farm__EventId *id = query->request;
-    const struct sql_value values[] = {SQL_INT(id->build), SQL_INT(id->sequence),
-                                       SQL_INT(MOST_COMPILES)};
-    struct findings findings = {query->reply = message_new(&farm__earlier_list__descriptor)};
-    return database_scan(query->co->database, COMPILES, values, take_compile, &findings, err) &&
-           database_scan(query->co->database, REMOVAL, values, take_removal, findings.list, err);
+    query->reply = earlier_find(query->co->database, id->build, id->sequence, err);
+    return query->reply != NULL;
 }
 
 void handle_find_earlier(void *context, struct call *call, const void *request)

@@ -2,6 +2,7 @@
 
 #include "coordinator/message.h"
 #include "coordinator/worker.h"
+#include "lib/base/clock.h"
 #include "lib/base/str.h"
 #include "lib/base/version.h"
 
@@ -22,6 +23,7 @@ void handle_get_info(void *context, struct call *call, const void *request)
     struct coordinator *co = context;
     AUTO_MESSAGE Farm__Info *info = message_new(&farm__info__descriptor);
     info->version = xstrdup(WHEELFARM_VERSION);
+    info->time_ms = clock_wall_ms();
     for (enum cpu_type type = 0; type < CPU_TYPES; type++) {
         Farm__CpuInfo *cpu = message_new(&farm__cpu_info__descriptor);
         cpu->name = xstrdup(cpu_name(type));

@@ -59,17 +59,23 @@ void job_announce_stop(struct job *job, const char *reason)
     }
 }
 
+json_t *job_describe_links(const Farm__Step *step)
+{
+    json_t *links = json_array();
+    for (size_t i = 0; i < step->n_links; i++)
+        if (i == 0 || step->links[i]->step != step->links[i - 1]->step)
+            json_array_append_new(links, json_count(step->links[i]->step));
+    return links;
+}
+
 /* With these, the log is enough to replay the build's steps. */
 static json_t *describe_planned(const struct waiter *waiter)
 {
     const Farm__Step *step = waiter->plan->steps[waiter->index];
     struct cost guess = waiter_subject(waiter).guess;
-    json_t *links = json_array();
-    for (size_t i = 0; i < step->n_links; i++)
-        if (i == 0 || step->links[i]->step != step->links[i - 1]->step)
-            json_array_append_new(links, json_count(step->links[i]->step));
-    return json_pack("{sosososo}", "links", links, "link_bytes", json_count(waiter->link_bytes),
-                     "guess_ms", json_count(guess.ms), "guess_bytes", json_count(guess.bytes));
+    return json_pack("{sosososo}", "links", job_describe_links(step), "link_bytes",
+                     json_count(waiter->link_bytes), "guess_ms", json_count(guess.ms),
+                     "guess_bytes", json_count(guess.bytes));
 }
 
 static void announce_result(const struct job *job, const struct attempt *attempt,

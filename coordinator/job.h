@@ -53,6 +53,9 @@ const struct task *job_stranded_task(const struct waiter *waiter);
 /* What the estimates know the waiter's step by. */
 struct subject waiter_subject(const struct waiter *waiter);
 
+/* The indexes of the steps whose outputs it takes, as events give them. */
+json_t *job_describe_links(const Farm__Step *step);
+
 /* The waiter's rank has improved. Both are fine on one that does not wait. */
 void job_promote(struct waiter *waiter);
 void job_leave(struct waiter *waiter);

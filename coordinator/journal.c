@@ -127,6 +127,7 @@ void journal_add(struct journal *journal, const char *type, json_t *data)
         (struct entry){++journal->sequence, now, xstrdup(type), json_dumps(data, JSON_COMPACT),
                        name_of(type, data)};
     report_add(journal->report, type, data);
+    metrics_add(journal->metrics, type, data);
     json_decref(data);
     if (str_equal(type, "finished"))
         journal->finished_ms = now;

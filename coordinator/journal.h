@@ -7,6 +7,7 @@
 
 struct journal {
     struct database *database;
+    struct metrics *metrics;
     uint64_t id;
     char *name, *scope;
     Farm__BuildRequest *request; /* NULL if its client drives it */

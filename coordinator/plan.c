@@ -57,8 +57,10 @@ static void settle(struct plan *plan)
 {
     if (plan->open)
         return;
-    if (plan->build)
+    if (plan->build) {
+        plan_announce_drop(plan);
         map_remove(&MOVE(plan->build)->plans, id_key(plan->request->id->plan).text);
+    }
     if (plan->grafts)
         return;
     size_t count = plan->request->n_steps;
@@ -318,6 +320,7 @@ void handle_run_plan(void *context, struct call *call, const void *request)
         return;
     }
     struct plan *plan = plan_new(build, call, message);
+    plan_announce(plan);
     call_set_hooks(call, &(struct call_hooks){.cancelled = on_cancelled}, plan);
     for (size_t i = 0; i < plan->end; i++)
         if (!plan->steps[i].unknown_links)

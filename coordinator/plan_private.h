@@ -1,4 +1,4 @@
-/* What plan.c, which runs a plan's steps, shares with plan_waits.c, which tells why they wait. */
+/* What plan.c, which runs a plan's steps, shares with the files that tell of them. */
 #pragma once
 
 #include "coordinator/chain.h"
@@ -37,3 +37,8 @@ struct plan {
     size_t grafts;
     struct error *failure;
 };
+
+void plan_announce(const struct plan *plan);
+
+/* When it is over. Says nothing if all its steps have ended. */
+void plan_announce_drop(const struct plan *plan);

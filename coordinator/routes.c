@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "coordinator/listing.h"
+#include "coordinator/page/page.h"
 #include "lib/base/log.h"
 #include "lib/base/str.h"
 #include "lib/index/entry.h"
@@ -140,15 +141,29 @@ static bool answer_simple(struct coordinator *co, const char *path, const char *
     return true;
 }
 
+static bool answer_metrics(struct coordinator *co, const char *path, const char *accept,
+                           struct answer *answer, struct error *err)
+{
+    (void)accept;
+    if (!str_equal(path, "/metrics"))
+        return not_found(err);
+    *answer = (struct answer){200, "text/plain; version=0.0.4; charset=utf-8",
+                              errand_run(co, metrics_text, err)};
+    return answer->body != NULL;
+}
+
 /* The first whose prefix a path has answers it. */
 static const struct route {
     const char *prefix;
     enum audience audience;
+    bool needs_index;
     bool (*answer)(struct coordinator *co, const char *path, const char *accept,
                    struct answer *answer, struct error *err);
 } ROUTES[] = {
-    {"/wheels/", FOR_READERS, answer_file},
-    {"", FOR_READERS, answer_simple},
+    {"/ui/", FOR_READERS, false, page_answer},
+    {"/metrics", FOR_READERS, true, answer_metrics},
+    {"/wheels/", FOR_READERS, true, answer_file},
+    {"", FOR_READERS, true, answer_simple},
 };
 
 void routes_answer(struct coordinator *co, const struct caller *caller, const char *path,
@@ -160,6 +175,11 @@ void routes_answer(struct coordinator *co, const struct caller *caller, const ch
         route++;
     if (!caller_check(caller, route->audience, "the index", &err)) {
         answer_refuse(answer, 403, err.message);
+        return;
+    }
+    if (route->needs_index && !co->web.index_is_open) {
+        answer_refuse(answer, 404,
+                      "only the web page is served so far; `farmctl index` opens the rest");
         return;
     }
     if (route->answer(co, path, accept, answer, &err))

@@ -1,4 +1,4 @@
-/* What the index answers to a GET, apart from how HTTP carries it. */
+/* What the web server answers to a GET, apart from how HTTP carries it. */
 #pragma once
 
 #include "coordinator/coordinator.h"

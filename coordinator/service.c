@@ -11,6 +11,7 @@
 #include "coordinator/listing.h"
 #include "coordinator/message.h"
 #include "coordinator/plan.h"
+#include "coordinator/precedent.h"
 #include "coordinator/query.h"
 #include "coordinator/record.h"
 #include "coordinator/stats.h"
@@ -71,9 +72,10 @@ static void handle_submit(void *context, struct call *call, const void *request)
         return;
     }
     AUTO_MESSAGE Farm__BuildList *reply = message_new(&farm__build_list__descriptor);
+    uint64_t matrix = submit->n_builds > 1 ? co->last_build_id + 1 : 0;
     for (size_t i = 0; i < submit->n_builds; i++) {
-        struct build *build =
-            build_new(co, submit->builds[i]->name, submit->builds[i], call_caller(call), NULL);
+        struct build *build = build_new(co, submit->builds[i]->name, submit->builds[i], matrix,
+                                        call_caller(call), NULL);
         Farm__Build *entry = message_new(&farm__build__descriptor);
         entry->id = build->journal.id;
         entry->name = xstrdup(build->journal.name);
@@ -110,7 +112,7 @@ static void handle_open_run(void *context, struct call *call, const void *reques
     const char *full_name = ((const Farm__RunRequest *)request)->name;
     /* It is a command line, of any length, and only for people. */
     AUTO_JSON *name = json_bytes(full_name, strnlen(full_name, BUILD_NAME_LIMIT));
-    struct build *build = build_new(co, json_string_value(name), NULL, call_caller(call), call);
+    struct build *build = build_new(co, json_string_value(name), NULL, 0, call_caller(call), call);
     struct opening *opening = NEW(struct opening);
     *opening = (struct opening){{.done = on_opened}, co, build->journal.id};
     database_change(co->database, &opening->change);
@@ -165,7 +167,8 @@ static json_t *parse_event(const Farm__Event *event, const struct caller *caller
 {
     static const char *const reserved[] = {"queued",        "started",       "finished",
                                            "step_started",  "step_finished", "step_stopped",
-                                           "check_started", "step_doubled",  "warning"};
+                                           "check_started", "step_doubled",  "warning",
+                                           "planned",       "plan_dropped"};
     bool allowed = event->type[0] && strlen(event->type) <= EVENT_TYPE_LIMIT;
     for (size_t i = 0; i < COUNT_OF(reserved); i++)
         allowed &= !str_equal(event->type, reserved[i]);
@@ -247,6 +250,8 @@ static const struct handler HANDLERS[] = {
     {"ListBuilds", handle_list_builds, FOR_READERS},
     {"Cancel", handle_cancel, FOR_SUBMITTERS},
     {"GetRequest", handle_get_request, FOR_SUBMITTERS},
+    {"FindPrecedent", handle_find_precedent, FOR_READERS},
+    {"OpenPage", handle_open_page, FOR_READERS},
     {"Hold", handle_hold, FOR_DRIVERS},
     {"GetCacheStats", handle_get_cache_stats, FOR_READERS},
     {"Collect", handle_collect, FOR_ADMINS},

@@ -27,11 +27,11 @@ static bool take_totals(void *report, sqlite3_stmt *row)
     return true;
 }
 
-static bool read_stats(struct query *query, struct error *err)
+json_t *stats_read(struct coordinator *co, struct error *err)
 {
     AUTO(survey) survey = {0};
-    if (!survey_take(&survey, query->co, &(struct blob_list){0}, err))
-        return false;
+    if (!survey_take(&survey, co, &(struct blob_list){0}, err))
+        return NULL;
     json_int_t counts[ITEM_KINDS] = {0};
     uint64_t input_bytes = 0;
     for (size_t i = 0; i < survey.count; i++) {
@@ -44,11 +44,19 @@ static bool read_stats(struct query *query, struct error *err)
     for (size_t i = 0; i < ITEM_KINDS; i++)
         json_object_set_new(entries, KIND_NAMES[i], json_integer(counts[i]));
     uint64_t bytes = survey.blob_bytes + survey.database_bytes;
-    query->report =
+    AUTO_JSON *report =
         json_pack("{sIsIsIso}", "bytes", (json_int_t)bytes, "input_bytes", (json_int_t)input_bytes,
                   "database_bytes", (json_int_t)survey.database_bytes, "entries", entries);
-    return database_scan(query->co->database, TOTALS, SQL_VALUES(SQL_INT(DEFAULT_CACHE_LIMIT)),
-                         take_totals, query->report, err);
+    if (!database_scan(co->database, TOTALS, SQL_VALUES(SQL_INT(DEFAULT_CACHE_LIMIT)), take_totals,
+                       report, err))
+        return NULL;
+    return MOVE(report);
+}
+
+static bool read_stats(struct query *query, struct error *err)
+{
+    query->report = stats_read(query->co, err);
+    return query->report != NULL;
 }
 
 void handle_get_cache_stats(void *context, struct call *call, const void *request)

@@ -1,6 +1,9 @@
 /* What the cache holds, and how well it has served. */
 #pragma once
 
-#include "lib/rpc/server.h"
+#include "coordinator/coordinator.h"
+
+/* Blocks, on any thread. */
+json_t *stats_read(struct coordinator *co, struct error *err);
 
 void handle_get_cache_stats(void *context, struct call *call, const void *request);

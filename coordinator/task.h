@@ -5,8 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "coordinator/heap.h"
 #include "coordinator/list.h"
+#include "lib/base/heap.h"
 
 enum cpu_type {
     CPU_X86_64,

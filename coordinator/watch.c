@@ -64,10 +64,11 @@ static bool read_page(struct work *work, struct error *err)
     return database_read(database, "SELECT finished_ms FROM builds WHERE id = ?",
                          SQL_VALUES(SQL_INT(id)), take_state, watcher, err) &&
            database_read(database,
-                         "SELECT sequence, time_ms, type, data FROM events"
-                         " WHERE build = ? AND sequence > ? ORDER BY sequence",
-                         SQL_VALUES(SQL_INT(id), SQL_INT(watcher->after)), take_event, watcher,
-                         err);
+                         "SELECT sequence, time_ms, type, iif(?3 AND type = 'output', '{}', data)"
+                         " FROM events WHERE build = ?1 AND sequence > ?2 ORDER BY sequence",
+                         SQL_VALUES(SQL_INT(id), SQL_INT(watcher->after),
+                                    SQL_INT(watcher->request->without_output)),
+                         take_event, watcher, err);
 }
 
 static void watcher_free(struct watcher *watcher)

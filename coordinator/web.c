@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "coordinator/message.h"
-#include "coordinator/routes.h"
+#include "coordinator/page/page.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/path.h"
@@ -24,6 +24,10 @@ enum {
     HEADER_LIMIT = 32 << 10,
     SILENCE_LIMIT_S = 60,
 };
+
+/* Should a build's text ever be taken for markup, the browser still runs none of it. */
+static const char POLICY[] = "default-src 'self'; base-uri 'none'; form-action 'none';"
+                             " frame-ancestors 'none'; require-trusted-types-for 'script'";
 
 static const char *const LOOPBACK[] = {"127.0.0.1", "localhost", "[::1]"};
 
@@ -53,6 +57,8 @@ static struct MHD_Response *response_of(struct answer *answer)
         abort();
     MHD_add_response_header(response, "Content-Type", answer->type);
     MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+    MHD_add_response_header(response, "Content-Security-Policy", POLICY);
+    MHD_add_response_header(response, "Referrer-Policy", "no-referrer");
     MHD_add_response_header(response, "Cache-Control",
                             answer->file ? "private, max-age=31536000, immutable" : "no-cache");
     if (!answer->file)
@@ -159,6 +165,7 @@ static bool start_daemon(struct coordinator *co, int fd, struct error *err)
         {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"},
         {MHD_OPTION_END},
     };
+    errands_set_open(&web->errands, true);
     web->daemon = MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION |
                                        MHD_USE_ITC | (web->secure ? MHD_USE_TLS : 0),
                                    0, NULL, NULL, on_request, co, MHD_OPTION_NOTIFY_COMPLETED,
@@ -190,15 +197,15 @@ static bool listen_on(struct coordinator *co, const char *address, struct error 
                                "FARM_INDEX or --index");
     }
     web->secure = secure;
-    if (!start_daemon(co, fd, err))
-        return false;
     bool everywhere = str_equal(host, "0.0.0.0") || str_equal(host, "::");
     const char *shown =
         secure && (everywhere || co->options->access.public_name) ? co->access.host : bound;
     snprintf(web->address, sizeof(web->address), "%s", address);
     snprintf(web->url, sizeof(web->url), strchr(shown, ':') ? "%s://[%s]:%d" : "%s://%s:%d",
              secure ? "https" : "http", shown, port);
-    log_info("serving the index at %s/simple/", web->url);
+    if (!start_daemon(co, fd, err))
+        return false;
+    log_info("serving HTTP at %s", web->url);
     return true;
 }
 
@@ -216,6 +223,26 @@ static bool listen_anew(struct coordinator *co, struct error *err)
     return false;
 }
 
+static bool take_key(struct coordinator *co, struct error *err)
+{
+    AUTO_FREE char *path = path_join(co->options->home, "page-key");
+    AUTO(strbuf) kept = {0};
+    char *key = co->web.key;
+    size_t length = sizeof(co->web.key) - 1;
+    struct error ignored;
+    if (file_read(path, length, &kept, &ignored) &&
+        strspn(strbuf_str(&kept), "0123456789abcdef") == length) {
+        memcpy(key, kept.data, length);
+        return true;
+    }
+    uint8_t random[16];
+    if (uv_random(NULL, NULL, random, sizeof(random), 0, NULL) != 0)
+        abort();
+    memcpy(key, digest_of(random, sizeof(random)).hex, length);
+    return file_write(path, key, length, 0600, err);
+}
+
+/* `asked`: also if no address is given or kept. */
 static bool serve(struct coordinator *co, bool asked, struct error *err)
 {
     AUTO_FREE char *path = path_join(co->options->home, "index-address");
@@ -223,32 +250,36 @@ static bool serve(struct coordinator *co, bool asked, struct error *err)
     const char *given = co->options->index;
     if (!given && file_exists(path) && !file_read(path, sizeof(co->web.url), &kept, err))
         return false;
-    if (kept.length)
-        return listen_on(co, str_trim(kept.data), err);
-    if (!given && !asked)
+    const char *address = kept.length ? str_trim(kept.data) : given;
+    if (!address && !asked)
         return true;
-    if (!(given ? listen_on(co, given, err) : listen_anew(co, err)))
-        return false;
-    const char *address = co->web.address;
-    if (file_write(path, address, strlen(address), 0600, err))
-        return true;
-    web_stop(&co->web);
-    return false;
+    co->web.index_is_open = address != NULL;
+    return take_key(co, err) && (address ? listen_on(co, address, err) : listen_anew(co, err));
+}
+
+static bool keep_address(struct coordinator *co, struct error *err)
+{
+    AUTO_FREE char *path = path_join(co->options->home, "index-address");
+    co->web.index_is_open = file_write(path, co->web.address, strlen(co->web.address), 0600, err);
+    return co->web.index_is_open;
 }
 
 bool web_start(struct coordinator *co, struct error *err)
 {
-    if (str_equal(co->options->index, "none") || serve(co, false, err))
+    const char *given = co->options->index;
+    if (str_equal(given, "none") || (serve(co, false, err) && (!given || keep_address(co, err))))
         return true;
-    if (!co->options->index)
+    if (!given)
         log_warning("%s", err->message);
-    return !co->options->index;
+    return !given;
 }
 
 void web_stop(struct web *web)
 {
+    errands_set_open(&web->errands, false);
     if (web->daemon)
         MHD_stop_daemon(MOVE(web->daemon));
+    recall_release(&web->recall);
 }
 
 void web_review(struct coordinator *co)
@@ -281,15 +312,38 @@ static bool may_open(const struct call *call, struct error *err)
     return error_hint(err, "its operator can start it with --index tls:0.0.0.0:PORT");
 }
 
+static bool is_allowed(const struct coordinator *co, struct error *err)
+{
+    if (!str_equal(co->options->index, "none"))
+        return true;
+    error_set(err, ERROR_INVALID, "this coordinator was told to serve no index");
+    return error_hint(err, "restart it without `--index none` or FARM_INDEX=none");
+}
+
 void handle_open_index(void *context, struct call *call, const void *request)
 {
     (void)request;
     struct coordinator *co = context;
+    struct web *web = &co->web;
     struct error err;
-    error_set(&err, ERROR_INVALID, "this coordinator was told to serve no index");
-    error_hint(&err, "restart it without `--index none` or FARM_INDEX=none");
-    bool ok = co->web.daemon || (!str_equal(co->options->index, "none") && may_open(call, &err) &&
-                                 serve(co, true, &err));
-    AUTO_JSON *report = json_pack("{ss}", "url", co->web.url);
+    bool ok = (web->daemon && web->index_is_open) ||
+              (is_allowed(co, &err) && may_open(call, &err) &&
+               (web->daemon || serve(co, true, &err)) && keep_address(co, &err));
+    AUTO_JSON *report = json_pack("{ss}", "url", web->url);
+    call_report(call, report, ok ? NULL : &err);
+}
+
+void handle_open_page(void *context, struct call *call, const void *request)
+{
+    (void)request;
+    struct coordinator *co = context;
+    struct web *web = &co->web;
+    struct error err;
+    bool ok = (web->daemon && web->secure) || (is_allowed(co, &err) && may_open(call, &err) &&
+                                               (web->daemon || serve(co, true, &err)));
+    AUTO_JSON *report =
+        json_pack("{so}", "url",
+                  json_sprintf("%s" PAGE_ROOT "%s%s", web->url, web->secure ? "" : web->key,
+                               web->secure ? "" : "/"));
     call_report(call, report, ok ? NULL : &err);
 }

@@ -1,12 +1,14 @@
 /*
- * The index's HTTP server, on loopback or else with TLS and tokens, with threads of its own. Unless
- * it is given an address it opens no port until somebody asks for one; that address is then kept,
- * since lock files hold it.
+ * The HTTP server of the index, the web page and the metrics: on loopback or else with TLS and
+ * tokens, with threads of its own. Unless it is given an address it opens no port until somebody
+ * asks for one. Once the index was asked for, the address is kept, since lock files hold it.
  */
 #pragma once
 
 #include <stdatomic.h>
 
+#include "coordinator/errand.h"
+#include "coordinator/page/recall.h"
 #include "coordinator/visits.h"
 #include "lib/rpc/server.h"
 
@@ -17,7 +19,11 @@ struct web {
     struct MHD_Daemon *daemon;
     char address[300]; /* as the options spell it */
     char url[300];
+    char key[21]; /* the secret part of the page's address */
     bool secure;
+    atomic_bool index_is_open;
+    struct errands errands;
+    struct recall recall;
     struct visits visits;
     atomic_int requests; /* under way */
     atomic_bool was_used;
@@ -37,3 +43,4 @@ void web_take_certificate(struct coordinator *co);
 bool web_take_use(struct web *web);
 
 void handle_open_index(void *context, struct call *call, const void *request);
+void handle_open_page(void *context, struct call *call, const void *request);

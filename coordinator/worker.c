@@ -128,7 +128,7 @@ static void drop(struct worker *worker, const char *reason)
     struct coordinator *co = worker->co;
     struct error why;
     error_set(&why, ERROR_UNAVAILABLE, "worker %s %s", worker->hello->name, reason);
-    log_info("%s", why.message);
+    log_info_on("worker", worker->hello->name, "%s", why.message);
 
     worker->dismissed |= co->stopping;
     history_save(&co->history); /* the last lessons, if the farm is stopping */
@@ -240,8 +240,8 @@ void handle_join(void *context, struct call *call, const void *request)
     update_standing(worker);
     co->builds_changed = true;
     call_set_hooks(call, &(struct call_hooks){.cancelled = on_gone}, worker);
-    log_info("worker %s joined: %s, %u slots, %llu MiB", hello->name, hello->cpu, hello->slots,
-             (unsigned long long)(hello->memory_bytes >> 20));
+    log_info_on("worker", hello->name, "worker %s joined: %s, %u slots, %llu MiB", hello->name,
+                hello->cpu, hello->slots, (unsigned long long)(hello->memory_bytes >> 20));
 
     Farm__Welcome welcome = FARM__WELCOME__INIT;
     welcome.worker = worker->id;

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <time.h>
 
+#include "farmctl/board.h"
 #include "farmctl/commands.h"
 #include "farmctl/connection.h"
 #include "farmctl/keeper.h"
@@ -36,11 +37,8 @@ static bool fetch_report(struct client *client, void *context, struct error *err
 
 static bool target_open(struct target *target, const struct options *options, struct error *err)
 {
-    const char *text = options->operands.items[0];
-    if (str_to_u64(text, &target->id) && target->id > 0 && target->id <= INT64_MAX)
-        return connection_begin(&target->connection, fetch_report, target, err);
-    error_set(err, ERROR_INVALID, "'%s' is not the id of a build", text);
-    return error_hint(err, "`farmctl status` lists the newest builds");
+    return report_read_id(options->operands.items[0], &target->id, err) &&
+           connection_begin(&target->connection, fetch_report, target, err);
 }
 
 static bool list_builds(struct client *client, void *context, struct error *err)
@@ -111,6 +109,22 @@ int command_status(const struct options *options)
     return 0;
 }
 
+static bool watch(const struct target *target, const struct options *options, struct keeper *keeper,
+                  struct error *err)
+{
+    Farm__Build build = FARM__BUILD__INIT, *builds = &build;
+    build.id = target->id;
+    build.name = (char *)(json_get_string(target->report, "name") ?: "");
+    AUTO(board) board = {0};
+    board_start(&board, &target->connection, &builds, 1, "watching");
+    AUTO(progress) progress = {.stream = stderr,
+                               .prefix = "",
+                               .verbose = options->verbose,
+                               .impatient = &keeper->gave_up,
+                               .gauge = board.gauges};
+    return progress_follow(&progress, target->connection.client, target->id, err);
+}
+
 int command_watch(const struct options *options)
 {
     struct error err = {0};
@@ -127,13 +141,11 @@ int command_watch(const struct options *options)
 
     AUTO(keeper) keeper = {0};
     keeper_start(&keeper, connection);
-    AUTO(progress) progress = {
-        .stream = stderr, .prefix = "", .verbose = options->verbose, .impatient = &keeper.gave_up};
-    if (!progress_follow(&progress, connection->client, target.id, &err) ||
-        !fetch_report(connection->client, &target, &err))
+    if (!watch(&target, options, &keeper, &err) || !fetch_report(connection->client, &target, &err))
         return terminal_fail(&err);
     log_file_save(connection->client, target.report);
     summary_print(stderr, target.report, 0);
+    summary_print_next(stderr, target.report);
     if (options->json)
         terminal_json(target.report);
     return report_exit_status(target.report);

@@ -13,6 +13,7 @@ enum {
     POLL_MS = 2,
     START_LIMIT_MS = 60000,
     ATTEMPTS = 3,
+    KEEP_MS = 500, /* below the shortest FARM_IDLE_EXIT */
 };
 
 /* The embedded farm, while we hold its start lock. */
@@ -63,6 +64,8 @@ static bool dial(struct connection *connection, const char *address, struct erro
     connection->client = client;
     Farm__Nothing nothing = FARM__NOTHING__INIT;
     connection->info = client_call(client, "GetInfo", &nothing.base, connection->cancel, err);
+    if (connection->info && connection->info->time_ms)
+        connection->skew_ms = connection->info->time_ms - clock_wall_ms();
     return connection->info != NULL;
 }
 
@@ -180,6 +183,23 @@ bool connection_begin(struct connection *connection,
             break;
     }
     return false;
+}
+
+bool connection_keep(struct connection *connection,
+                     bool (*calls)(struct client *client, void *context, struct error *err),
+                     void *context, struct error *err)
+{
+    terminal_print(stderr, "", "serving until Ctrl-C");
+    while (cancel_sleep(connection->cancel, KEEP_MS))
+        if (!calls(connection->client, context, err) &&
+            !connection_begin(connection, calls, context, err) && !cancel_fired(connection->cancel))
+            return false;
+    return true;
+}
+
+int64_t connection_now_ms(const struct connection *connection)
+{
+    return clock_wall_ms() + connection->skew_ms;
 }
 
 void connection_note_workers(const struct connection *connection)

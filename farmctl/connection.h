@@ -13,6 +13,7 @@ struct connection {
 
     struct client *client;
     Farm__Info *info;
+    int64_t skew_ms; /* how far the coordinator's clock is ahead of ours */
     bool embedded;
 };
 
@@ -31,6 +32,17 @@ bool connection_open(struct connection *connection, struct error *err);
 bool connection_begin(struct connection *connection,
                       bool (*first_calls)(struct client *client, void *context, struct error *err),
                       void *context, struct error *err);
+
+/*
+ * Until `cancel` fires, repeats the calls, which keeps the embedded farm from being idle. One that
+ * has gone is started again.
+ */
+bool connection_keep(struct connection *connection,
+                     bool (*calls)(struct client *client, void *context, struct error *err),
+                     void *context, struct error *err);
+
+/* By the clock of the events. */
+int64_t connection_now_ms(const struct connection *connection);
 
 /* Says so if there is no worker, or those that run already are not as `sandbox` asks. */
 void connection_note_workers(const struct connection *connection);

@@ -1,15 +1,20 @@
-/* `farmctl explain`: a build's compiles, from its log, each with the reasons why it missed. */
+/* `farmctl explain`: a build's compiles, from its log, each with the reasons why it missed,
+ * and where its time went. */
 #include <inttypes.h>
 
 #include "farmctl/commands.h"
 #include "farmctl/connection.h"
-#include "farmctl/miss.h"
-#include "farmctl/reason.h"
 #include "farmctl/replay.h"
 #include "farmctl/report.h"
 #include "farmctl/terminal.h"
+#include "farmctl/times.h"
+#include "lib/base/file.h"
 #include "lib/base/str.h"
 #include "lib/client/events.h"
+#include "lib/explain/analysis.h"
+#include "lib/explain/miss.h"
+#include "lib/explain/perfetto.h"
+#include "lib/explain/reason.h"
 
 enum {
     REASONS_SHOWN = 10, /* unless one file is asked about */
@@ -23,12 +28,14 @@ struct inquiry {
     json_t *events;   /* the `compile` events, each as {"sequence", "time_ms", "data", "steps"} */
     json_t *steps;    /* by source: those whose `compile` event has not come yet */
     bool whole_build_cached;
+    struct timeline timeline;
 };
 
 static void inquiry_release(struct inquiry *inquiry)
 {
     json_decref(inquiry->events);
     json_decref(inquiry->steps);
+    timeline_release(&inquiry->timeline);
     connection_release(&inquiry->connection);
 }
 
@@ -59,6 +66,7 @@ static void take_event(void *context, const Farm__Event *event)
         start_over(inquiry);
     inquiry->whole_build_cached |= str_equal(event->type, "build_cached");
     AUTO_JSON *data = json_loads(event->data_json, 0, NULL);
+    timeline_add(&inquiry->timeline, event->sequence, event->time_ms, event->type, data);
     const char *source = json_get_string(data, "source");
     if (!is_wanted(inquiry, source))
         return;
@@ -82,7 +90,9 @@ static void take_event(void *context, const Farm__Event *event)
 static bool read_log(struct inquiry *inquiry, struct client *client, struct error *err)
 {
     start_over(inquiry);
-    struct event_reader reader = {inquiry->build, true, take_event, .context = inquiry};
+    timeline_release(&inquiry->timeline);
+    struct event_reader reader = {inquiry->build, true, take_event, .context = inquiry,
+                                  .without_output = true};
     return events_read(&reader, client, err);
 }
 
@@ -125,14 +135,33 @@ static bool inquiry_open(struct inquiry *inquiry, const struct strvec *operands,
     inquiry->steps = json_object();
     const char *first = operands->count ? operands->items[0] : "";
     bool named = operands->count == 2 || (first[0] && !first[strspn(first, "0123456789")]);
-    if (named &&
-        (!str_to_u64(first, &inquiry->build) || !inquiry->build || inquiry->build > INT64_MAX)) {
-        error_set(err, ERROR_INVALID, "'%s' is not the id of a build", first);
-        return error_hint(err, "`farmctl status` lists the newest builds");
-    }
+    if (named && !report_read_id(first, &inquiry->build, err))
+        return false;
     inquiry->file = operands->count > named ? operands->items[named] : NULL;
     return connection_begin(&inquiry->connection, named ? read_named_build : find_build, inquiry,
                             err);
+}
+
+static bool read_blob(void *client, const struct digest *digest, struct strbuf *out,
+                      struct error *err)
+{
+    return client_read(client, digest, out, NULL, err);
+}
+
+static bool explain_miss(struct inquiry *inquiry, const json_t *event, json_t *account,
+                         struct error *err)
+{
+    struct client *client = inquiry->connection.client;
+    Farm__EventId place = FARM__EVENT_ID__INIT;
+    place.build = inquiry->build;
+    place.sequence = (uint64_t)json_get_int(event, "sequence");
+    AUTO_MESSAGE Farm__EarlierList *earlier =
+        client_call(client, "FindEarlier", &place.base, NULL, err);
+    if (earlier)
+        miss_explain(&(struct miss){json_object_get(event, "data"), json_get_int(event, "time_ms"),
+                                    earlier, read_blob, client},
+                     account);
+    return earlier != NULL;
 }
 
 static json_t *account_for(struct inquiry *inquiry, const json_t *event, struct error *err)
@@ -147,12 +176,8 @@ static json_t *account_for(struct inquiry *inquiry, const json_t *event, struct 
         json_array_append_new(
             json_object_get(account, "reasons"),
             json_pack("{sssO}", "kind", "passed_through", "text", json_object_get(data, "reason")));
-    Farm__EventId place = FARM__EVENT_ID__INIT;
-    place.build = inquiry->build;
-    place.sequence = (uint64_t)json_get_int(event, "sequence");
     bool ok = !str_equal(json_get_string(data, "result"), "ran") ||
-              miss_explain(inquiry->connection.client, &place, json_get_int(event, "time_ms"), data,
-                           account, err);
+              explain_miss(inquiry, event, account, err);
     return ok ? json_incref(account) : NULL;
 }
 
@@ -230,12 +255,42 @@ static bool explain(struct inquiry *inquiry, const struct options *options, stru
     json_array_foreach (inquiry->events, i, event)
         if (json_array_append_new(accounts, account_for(inquiry, event, err)) != 0)
             return false;
-    AUTO_JSON *report = json_pack("{sIsbsO}", "build", (json_int_t)inquiry->build, "cached",
-                                  inquiry->whole_build_cached, "compiles", accounts);
-    if (options->json)
+    AUTO_JSON *time = analysis_of(&inquiry->timeline, connection_now_ms(&inquiry->connection));
+    AUTO_JSON *report = json_pack("{sIsbsOsO}", "build", (json_int_t)inquiry->build, "cached",
+                                  inquiry->whole_build_cached, "compiles", accounts, "time", time);
+    if (options->json) {
         terminal_json(report);
-    else
-        print_accounts(inquiry, accounts);
+        return true;
+    }
+    print_accounts(inquiry, accounts);
+    if (!inquiry->file)
+        times_print(time);
+    return true;
+}
+
+static bool write_trace(struct inquiry *inquiry, const struct options *options, struct error *err)
+{
+    AUTO_JSON *report = report_fetch(inquiry->connection.client, inquiry->build, err);
+    if (!report)
+        return false;
+    AUTO_FREE char *trace =
+        perfetto_trace(&inquiry->timeline, json_get_string(report, "name") ?: "",
+                       connection_now_ms(&inquiry->connection));
+    if (str_equal(options->trace, "-"))
+        return fputs(trace, stdout) >= 0 || error_errno(err, "standard output");
+    if (!file_write(options->trace, trace, strlen(trace), 0644, err))
+        return error_retitle(err, ERROR_INVALID, "cannot write the trace to %s", options->trace);
+    terminal_print(stderr, "", "wrote the trace of build %" PRIu64 " to %s, for Perfetto",
+                   inquiry->build, options->trace);
+    return true;
+}
+
+static bool check_flags(const struct options *options, struct error *err)
+{
+    if (options->out && !options->step)
+        return error_set(err, ERROR_INVALID, "--out goes with --step");
+    if (options->trace && (options->step || options->json))
+        return error_set(err, ERROR_INVALID, "--trace goes with no other flag");
     return true;
 }
 
@@ -293,9 +348,9 @@ int command_explain(const struct options *options)
 {
     struct error err = {0};
     AUTO(inquiry) inquiry = {0};
-    bool ok = (options->step || !options->out ||
-               error_set(&err, ERROR_INVALID, "--out goes with --step")) &&
-              inquiry_open(&inquiry, &options->operands, &err) &&
-              (options->step ? print_replay : explain)(&inquiry, options, &err);
+    bool ok = check_flags(options, &err) && inquiry_open(&inquiry, &options->operands, &err) &&
+              (options->step    ? print_replay
+               : options->trace ? write_trace
+                                : explain)(&inquiry, options, &err);
     return ok ? 0 : terminal_fail(&err);
 }

@@ -59,7 +59,8 @@ static void *follow(void *context)
     AUTO(progress) progress = {.stream = stderr,
                                .prefix = following->builds->n_builds > 1 ? prefix : "",
                                .verbose = following->options->verbose,
-                               .impatient = &following->keeper.gave_up};
+                               .impatient = &following->keeper.gave_up,
+                               .gauge = follower->gauge};
 
     struct error err = {0};
     if (progress_follow(&progress, client, id, &err))
@@ -93,14 +94,13 @@ void following_wait(struct following *following)
     size_t count = following->builds->n_builds;
     struct follower *followers = following->followers = xcalloc(count, sizeof(*followers));
     following->unfinished = count;
+    AUTO(board) board = {0};
+    board_start(&board, &following->connection, following->builds->builds, count, "submitted");
     for (size_t i = 0; i < count; i++) {
-        followers[i] = (struct follower){following, following->builds->builds[i]};
-        terminal_print(stderr, "", "build %" PRIu64 " (%s): submitted", followers[i].build->id,
-                       followers[i].build->name);
-    }
-    for (size_t i = 0; i < count; i++)
+        followers[i] = (struct follower){following, following->builds->builds[i], &board.gauges[i]};
         if (pthread_create(&followers[i].thread, NULL, follow, &followers[i]) != 0)
             abort();
+    }
 
     keeper_start(&following->keeper, &following->connection);
     AUTO(cancel_hook) hook = {0};

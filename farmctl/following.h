@@ -1,6 +1,7 @@
 /* Builds that have just been submitted, followed to their ends. Fill the first group of members. */
 #pragma once
 
+#include "farmctl/board.h"
 #include "farmctl/keeper.h"
 #include "farmctl/options.h"
 
@@ -8,6 +9,7 @@
 struct follower {
     struct following *following;
     const Farm__Build *build;
+    struct gauge *gauge;
     pthread_t thread;
     json_t *report; /* for the caller to take over */
     int64_t wall_ms;

@@ -6,10 +6,6 @@
 #include "lib/base/str.h"
 #include "lib/index/page.h"
 
-enum {
-    KEEP_MS = 500 /* below the shortest FARM_IDLE_EXIT */
-};
-
 static bool fetch_listing(struct client *client, void *context, struct error *err)
 {
     json_t **listing = context;
@@ -51,19 +47,6 @@ static bool open_index(struct client *client, void *context, struct error *err)
     return url != NULL;
 }
 
-/* Each call keeps the embedded farm from being idle. One that has gone is started again. */
-static int keep_serving(struct connection *connection)
-{
-    terminal_print(stderr, "", "serving until Ctrl-C");
-    struct error err = {0};
-    while (cancel_sleep(connection->cancel, KEEP_MS))
-        if (!open_index(connection->client, NULL, &err) &&
-            !connection_begin(connection, open_index, NULL, &err) &&
-            !cancel_fired(connection->cancel))
-            return terminal_fail(&err);
-    return 0;
-}
-
 int command_index(const struct options *options)
 {
     AUTO(interrupt) interrupt = {0};
@@ -78,7 +61,8 @@ int command_index(const struct options *options)
     else
         print_listing(listing);
     fflush(stdout);
-    return options->serve ? keep_serving(&connection) : 0;
+    bool ok = !options->serve || connection_keep(&connection, open_index, NULL, &err);
+    return ok ? 0 : terminal_fail(&err);
 }
 
 static bool yank(const struct options *options, struct error *err)

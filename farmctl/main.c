@@ -5,12 +5,16 @@
 #include "farmctl/backup.h"
 #include "farmctl/commands.h"
 #include "farmctl/connection.h"
+#include "farmctl/doctor.h"
+#include "farmctl/examples.h"
 #include "farmctl/terminal.h"
+#include "farmctl/ui.h"
 #include "farmctl/workers.h"
 #include "lib/base/str.h"
 #include "lib/base/version.h"
 #include "lib/client/copies.h"
 #include "lib/recipe/catalog.h"
+#include "lib/recipe/suggest.h"
 
 struct command {
     const char *name, *operands, *summary;
@@ -40,6 +44,8 @@ static const struct command COMMANDS[] = {
      "--sandbox --json --verbose",
      "The exit status is the build's. Ctrl-C leaves the build running."},
     {"logs", "BUILD", "Print a build's log so far", command_logs, 1, 1, "--json"},
+    {"ui", "[BUILD]", "Open the web page", command_ui, 0, 1, "--serve --json",
+     "It prints the address, and starts BROWSER or the desktop's own browser if there is one."},
     {"cancel", "BUILD", "Stop a build", command_cancel, 1, 1, ""},
     {"download", "BUILD", "Fetch a build's wheels", command_download, 1, 1, "--out --json"},
     {"index", "", "Show the index's addresses and wheels", command_index, 0, 0, "--serve --json"},
@@ -50,8 +56,8 @@ static const struct command COMMANDS[] = {
     {"yank", "WHEELS", "Mark listed wheels, so that installers pass them over", command_yank, 1, 1,
      "--reason --undo",
      "WHEELS is a build's id, several with commas between them, or a wheel's file."},
-    {"explain", "[BUILD] [FILE]", "Say why a build's compiles missed the cache", command_explain, 0,
-     2, "--step --out --json",
+    {"explain", "[BUILD] [FILE]", "Say why compiles missed, and where the time went",
+     command_explain, 0, 2, "--step --out --trace --json",
      "BUILD is the newest by default. With FILE, that compile's key and steps are shown too.\n"
      "STEP is a step's id, tool or TOOL:ARCH; its inputs are copied to --out DIR or step-ID."},
     {"cache stats", "", "Show what the cache holds", command_cache_stats, 0, 0, "--json"},
@@ -83,6 +89,8 @@ static const struct command COMMANDS[] = {
     {"workers remove", "NAME", "Send a worker away at once, and refuse its name",
      command_workers_remove, 1, 1, "--json"},
     {"workers resume", "NAME", "Undo a drain or a removal", command_workers_resume, 1, 1, "--json"},
+    {"doctor", "", "Check this machine and the farm, and say what to mend", command_doctor, 0, 0,
+     "--json", "The exit status is 3 if something keeps builds from working."},
     {"recipes", "", "List the recipes", command_recipes, 0, 0, "--json"},
     {"init", "NAME==VERSION", "Write a pinned recipe to start from", command_init, 1, 1, "--out",
      "It goes to recipe.yaml in --out DIR, or in a new folder NAME-VERSION. Nothing is replaced."},
@@ -95,6 +103,8 @@ static void print_overview(const char *group, FILE *stream)
     for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
         if (str_starts(COMMANDS[i].name, group))
             fprintf(stream, "  %-15s %s\n", COMMANDS[i].name, COMMANDS[i].summary);
+    if (!*group)
+        examples_print(NULL, stream);
     fputs(
         "\n`farmctl COMMAND --help` lists a command's flags; `farmctl --version` the version.\n"
         "FARM_TOKEN or FARM_COORDINATOR names the farm; else farmctl starts one under FARM_HOME.\n",
@@ -109,6 +119,7 @@ static void print_help(const struct command *command)
         puts(command->details);
     putchar('\n');
     options_print_help(command->flags, stdout);
+    examples_print(command->name, stdout);
 }
 
 static bool check_operands(const struct command *command, const struct strvec *operands,
@@ -128,7 +139,8 @@ static bool check_operands(const struct command *command, const struct strvec *o
 static int run_holding_copies(const struct command *command, const struct options *options)
 {
     if (command->run == command_recipes || command->run == command_cache_gc ||
-        command->run == command_index)
+        command->run == command_index || command->run == command_ui ||
+        command->run == command_doctor)
         return command->run(options);
     AUTO_FREE char *dir = connection_client_path(".");
     int hold = copies_hold(dir);
@@ -151,7 +163,9 @@ static int run_command(const struct command *command, char *const *words)
     bool takes_command_line = command->most == SIZE_MAX;
     if (!options_parse(&options, words, command->flags, takes_command_line, &err) ||
         (!options.help && !check_operands(command, &options.operands, &err))) {
-        error_hint(&err, "see `farmctl %s --help`", command->name);
+        AUTO_FREE char *guess = xstrdup(err.hint);
+        error_hint(&err, "%s%ssee `farmctl %s --help`", guess, *guess ? " Else " : "",
+                   command->name);
         return terminal_fail(&err);
     }
     if (options.help) {
@@ -199,6 +213,29 @@ static int complete(char *const *words)
     return 0;
 }
 
+/* "stats" may stand for "cache stats". */
+static int refuse_command(const char *group, const char *word)
+{
+    AUTO(strvec) names = {0}, lasts = {0};
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
+        const char *rest = str_after(COMMANDS[i].name, group),
+                   *space = rest ? strchr(rest, ' ') : NULL;
+        if (rest)
+            strvec_take(&names, xstrndup(rest, strcspn(rest, " ")));
+        if (space && str_equal(space + 1, word))
+            strvec_push(&lasts, rest);
+    }
+    const char *nearest = lasts.count ? lasts.items[0] : suggest_nearest(word, &names);
+    struct error err;
+    error_set(&err, ERROR_INVALID, "unknown command '%s%s'", group, word);
+    if (nearest)
+        error_hint(&err, "did you mean `farmctl %s%s`? Else see `farmctl %s--help`", group, nearest,
+                   group);
+    else
+        error_hint(&err, "see `farmctl %s--help`", group);
+    return terminal_fail(&err);
+}
+
 static int dispatch(const char *group, char *const *words)
 {
     if (!words[0] || str_equal(words[0], "--help") || str_equal(words[0], "-h")) {
@@ -219,11 +256,7 @@ static int dispatch(const char *group, char *const *words)
             return run_command(&COMMANDS[i], words + 1);
     if (is_group(prefix))
         return dispatch(prefix, words + 1);
-
-    struct error err;
-    error_set(&err, ERROR_INVALID, "unknown command '%s'", name);
-    error_hint(&err, "see `farmctl %s--help`", group);
-    return terminal_fail(&err);
+    return refuse_command(group, words[0]);
 }
 
 static void undo_odd_inheritance(void)

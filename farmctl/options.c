@@ -1,6 +1,7 @@
 #include "farmctl/options.h"
 
 #include "lib/base/str.h"
+#include "lib/recipe/suggest.h"
 
 struct flag {
     const char *name;
@@ -43,6 +44,7 @@ static const struct flag FLAGS[] = {
     {"--verify", NULL, AT(verify), "compile a tenth of the hits again, and fail on a difference"},
     {"--verify-share", "N", AT(verify_share), "the same, for N percent of them"},
     {"--step", "STEP", AT(step), "print a command that runs this step by hand"},
+    {"--trace", "FILE", AT(trace), "write the build as a trace that Perfetto opens"},
     {"--limit", "SIZE", AT(limit), "keep the cache within this size from now on, such as 20G"},
     {"--to", "SIZE", AT(to), "shrink it to this size, this once"},
     {"--serve", NULL, AT(serve), "stay, and keep the embedded farm from leaving"},
@@ -79,6 +81,15 @@ static const struct flag *find_flag(const char *name, const char *allowed)
     return NULL;
 }
 
+static bool refuse_flag(const char *name, const char *allowed, struct error *err)
+{
+    AUTO(strvec) names = {0};
+    strvec_split(&names, allowed, " ");
+    const char *nearest = suggest_nearest(name, &names);
+    error_set(err, ERROR_INVALID, "unknown flag %s", name);
+    return nearest && error_hint(err, "did you mean %s?", nearest);
+}
+
 /* Leaves `*words` at the last word that it used. */
 static bool parse_flag(struct options *options, char *const **words, const char *allowed,
                        struct error *err)
@@ -87,7 +98,7 @@ static bool parse_flag(struct options *options, char *const **words, const char 
     const char *value = str_after(**words + strlen(name), "=");
     const struct flag *flag = find_flag(name, allowed);
     if (!flag)
-        return error_set(err, ERROR_INVALID, "unknown flag %s", name);
+        return refuse_flag(name, allowed, err);
 
     void *member = (char *)options + flag->offset;
     if (!flag->value) {

@@ -8,7 +8,7 @@
 struct options {
     struct request_options request;
     const char *out, *report, *sandbox, *step, *limit, *to, *verify_share, *url, *reason;
-    const char *role, *name, *expires;
+    const char *role, *name, *expires, *trace;
     bool detach, fixed_path, require_farm, verify, serve, undo, json, verbose, quiet, help;
     struct strvec operands;
 };

@@ -1,9 +1,11 @@
 #include "farmctl/progress.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "farmctl/summary.h"
 #include "farmctl/terminal.h"
+#include "lib/base/clock.h"
 #include "lib/base/str.h"
 #include "lib/client/events.h"
 #include "lib/client/patience.h"
@@ -12,6 +14,9 @@ enum {
     TAIL_LINES = 15,
     TAIL_WIDTH = 300,
     TAIL_BYTES = 16 << 10,
+    COMPILE_LINE_MS = 2000, /* the calm rate, which this many lines may be ahead of: */
+    COMPILE_LINES_AHEAD = 30,
+    WARNINGS_SHOWN = 5,
 };
 
 #define SAY(progress, ...) terminal_print((progress)->stream, (progress)->prefix, __VA_ARGS__)
@@ -136,8 +141,19 @@ static void on_build_cached(struct progress *progress, const json_t *data)
     SAY(progress, "the cache holds this build");
 }
 
+static bool may_speak(struct progress *progress)
+{
+    int64_t now_ms = clock_steady_ms();
+    if (progress->spoken_ms >= now_ms + (int64_t)COMPILE_LINES_AHEAD * COMPILE_LINE_MS)
+        return false;
+    progress->spoken_ms = MAX(progress->spoken_ms, now_ms) + COMPILE_LINE_MS;
+    return true;
+}
+
 static void on_compile(struct progress *progress, const json_t *data)
 {
+    if (progress->gauge && !progress->verbose && !may_speak(progress))
+        return;
     const char *result = text_of(data, "result"), *source = text_of(data, "source");
     bool link = str_equal(text_of(data, "kind"), "link");
     if (str_equal(result, "passed_through"))
@@ -155,6 +171,17 @@ static void on_compile_failed(struct progress *progress, const json_t *data)
     SAY(progress, "  failed    %s (%s%s%s)\n%s", text_of(data, "source"), text_of(data, "tool"),
         *arch ? " for " : "", arch, text);
     progress->explained |= *text != '\0';
+}
+
+/* The backend's output has them too. */
+static void on_compile_warned(struct progress *progress, const json_t *data)
+{
+    if (progress->verbose || progress->warned > WARNINGS_SHOWN)
+        return;
+    if (progress->warned++ < WARNINGS_SHOWN)
+        SAY(progress, "  warning   in %s\n%s", text_of(data, "source"), text_of(data, "text"));
+    else
+        SAY(progress, "note: more files have warnings; `farmctl logs` shows them");
 }
 
 static void on_check_started(struct progress *progress, const json_t *data)
@@ -195,6 +222,7 @@ static const struct {
     {"build_cached", on_build_cached},
     {"compile", on_compile},
     {"compile_failed", on_compile_failed},
+    {"compile_warned", on_compile_warned},
     {"check_started", on_check_started},
     {"finished", on_finished},
 };
@@ -210,6 +238,8 @@ static void show_event(void *context, const Farm__Event *event)
         terminal_json(line);
         return;
     }
+    if (progress->gauge)
+        gauge_add(progress->gauge, event, data);
     for (size_t i = 0; i < COUNT_OF(HANDLERS); i++)
         if (str_equal(event->type, HANDLERS[i].type))
             HANDLERS[i].show(progress, data);

@@ -1,7 +1,7 @@
 /* One build's events, as plain lines. Fill the first group of members. */
 #pragma once
 
-#include "lib/client/client.h"
+#include "farmctl/gauge.h"
 
 struct progress {
     FILE *stream;
@@ -10,11 +10,14 @@ struct progress {
     bool json;                /* each event as it is, on standard output, and nothing else */
     bool snapshot;            /* end with the events that exist now */
     struct cancel *impatient; /* see struct event_reader */
+    struct gauge *gauge;      /* if set it gets the events too, and lines come at a calm rate */
 
     struct strbuf output; /* the end of what the backend printed */
     bool in_trace;        /* its last line was within a Python trace */
     bool explained;       /* a compiler's message was shown */
     bool packing;         /* the backend has succeeded */
+    int64_t spoken_ms;    /* the lines on compiles have used up the time until then */
+    unsigned warned;      /* compiles with warnings */
 };
 
 void progress_release(struct progress *progress);

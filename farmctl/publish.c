@@ -1,13 +1,13 @@
 /* farmctl publish: list wheels in the farm's index, and copy them to a place outside it. */
 #include "farmctl/commands.h"
 #include "farmctl/interrupt.h"
-#include "farmctl/paste.h"
 #include "farmctl/selection.h"
 #include "farmctl/terminal.h"
 #include "lib/base/file.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/index/entry.h"
+#include "lib/index/paste.h"
 #include "lib/publish/remote.h"
 #include "lib/publish/shipment.h"
 

@@ -31,6 +31,14 @@ json_t *report_of_build(const Farm__Build *build, struct error *err)
     return NULL;
 }
 
+bool report_read_id(const char *text, uint64_t *id, struct error *err)
+{
+    if (str_to_u64(text, id) && *id > 0 && *id <= INT64_MAX)
+        return true;
+    error_set(err, ERROR_INVALID, "'%s' is not the id of a build", text);
+    return error_hint(err, "`farmctl status` lists the newest builds");
+}
+
 json_t *report_fetch(struct client *client, uint64_t id, struct error *err)
 {
     Farm__ListRequest request = FARM__LIST_REQUEST__INIT;

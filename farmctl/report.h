@@ -5,6 +5,9 @@
 
 json_t *report_of_build(const Farm__Build *build, struct error *err);
 
+/* A build's id, as a user typed it. */
+bool report_read_id(const char *text, uint64_t *id, struct error *err);
+
 /* As it stands now. An unknown build is ERROR_INVALID. */
 json_t *report_fetch(struct client *client, uint64_t id, struct error *err);
 

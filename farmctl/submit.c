@@ -177,6 +177,7 @@ static void wait_for_wheels(struct submission *submission, json_t *reports)
             report_set_failure(report, &err);
         }
         summary_print(stderr, report, followers[i].wall_ms);
+        summary_print_next(stderr, report);
         json_array_append_new(reports, report);
     }
 }

@@ -6,6 +6,7 @@
 #include "farmctl/terminal.h"
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
+#include "lib/compile/words.h"
 
 struct duration_text summary_duration(int64_t ms)
 {
@@ -210,4 +211,22 @@ void summary_print(FILE *stream, const json_t *report, int64_t wall_ms)
     const char *log = json_get_string(report, "log");
     if (log)
         terminal_print(stream, "  ", "log:   %s", log);
+}
+
+void summary_print_next(FILE *stream, const json_t *report)
+{
+    const json_t *wheel = json_array_get(json_object_get(report, "wheels"), 0);
+    if (!wheel || report_exit_status(report) != 0)
+        return;
+    AUTO(strbuf) command = {0};
+    int64_t id = json_get_int(report, "id");
+    if (json_get_string(wheel, "path")) {
+        strbuf_add_str(&command, "pip install");
+        words_add_for_shell(&command, json_get_string(wheel, "path"));
+    } else {
+        strbuf_addf(&command, "farmctl download %" PRId64, id);
+    }
+    terminal_print(stream, "  ", "next      %s", command.data);
+    if (json_get_bool(wheel, "listed"))
+        terminal_print(stream, "  ", "or        farmctl publish %" PRId64 ", for `uv sync`", id);
 }

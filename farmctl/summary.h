@@ -14,3 +14,6 @@ struct duration_text {
     char text[48];
 };
 struct duration_text summary_duration(int64_t ms);
+
+/* What a user would run after a build that succeeded. A failure has its hint. */
+void summary_print_next(FILE *stream, const json_t *report);

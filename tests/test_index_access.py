@@ -38,6 +38,7 @@ def test_every_route_with_every_role(secure):
     file = path_of(secure.wheel)
     paths = {"/": 301, "/simple/": 200, "/simple/any/": 200, "/simple/any/thing/": 200}
     paths |= {file: 200, f"{file}.metadata": 200, "/wheels/../access/authority.key": 404}
+    paths |= {"/ui/": 200, "/ui/builds/1/since/0": 200, "/ui/cache": 200, "/metrics": 200}
     prefixes = re.findall(r'\{"(.*)", FOR_', (ROOT / "coordinator/routes.c").read_text())
     assert {next(p for p in prefixes if path.startswith(p)) for path in paths} == set(prefixes)
 
@@ -109,6 +110,9 @@ def test_a_token_opens_no_port_on_the_coordinators_machine(farm):
     token = farm.ctl("token", "create", "--role", "admin").stdout
     env = {"FARM_TOKEN": token, "FARM_COORDINATOR": None}
     assert "--index tls:" in failure(farm, 2, "index", env=env)
+    farm.ctl("ui")  # which the operator opens for themselves
+    for command in ["index", "ui"]:
+        assert "--index tls:" in failure(farm, 2, command, env=env)
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="there is no openssl on PATH")

@@ -122,14 +122,15 @@ def test_the_deb_installs_builds_as_its_user_and_is_purged(deb, tmp_path, uv_fol
 @slow
 def test_the_deb_under_its_linters(deb):
     path, root = deb
-    known = ",".join(
-        ["custom-library-search-path", "embedded-library"]  # it carries its libraries,
-        + ["library-not-linked-against-libc", "shared-library-lacks-prerequisites"]  # as they are
-        + ["statically-linked-binary"]  # farm-init
-        + ["non-standard-file-perm"]  # the settings may hold tokens
-        + ["no-changelog", "bogus-mail-host", "root-in-contact"]  # it comes from no archive
+    known = (
+        "custom-library-search-path,embedded-library,"  # it carries its libraries,
+        "library-not-linked-against-libc,shared-library-lacks-prerequisites,"  # as they are
+        "statically-linked-binary,"  # farm-init
+        "non-standard-file-perm,"  # the settings may hold tokens
+        "no-changelog,bogus-mail-host,root-in-contact"  # it comes from no archive
     )
     output(program("lintian"), "--allow-root", f"--suppress-tags={known}", path)
+    output("gunzip", *root.glob("usr/share/man/man1/*"))
     pages = sorted(root.glob("usr/share/man/man1/*"))
     assert len(pages) == 3 and not output(program("mandoc"), "-Tlint", "-Wwarning", *pages)
     text = re.sub(".\b", "", output(program("mandoc"), "-Tascii", *pages))

@@ -18,6 +18,7 @@ TABLE = [
     (READERS, "GetActionResult"),
     (SUBMITTERS, "UpdateActionResult Execute WaitExecution"),
     (READERS, "Watch ListBuilds GetCacheStats FindEarlier OpenIndex ListWheels ListWorkers"),
+    (READERS, "FindPrecedent OpenPage"),
     (SUBMITTERS, "Submit OpenRun Cancel GetRequest"),
     (SUBMITTERS | WORKERS, "BatchUpdateBlobs Write QueryWriteStatus Hold"),
     (SUBMITTERS | WORKERS, "Report RunPlan ClaimPlan LookUp Remember Finish"),

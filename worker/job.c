@@ -4,13 +4,16 @@
 
 #include "lib/base/log.h"
 #include "lib/base/machine.h"
+#include "lib/base/str.h"
 #include "lib/rpc/wire.h"
 #include "worker/execution.h"
 
-static void log_failure(const char *what, uint64_t number, const struct error *err)
+static void log_failure(const char *what, const char *kind, uint64_t number,
+                        const struct error *err)
 {
+    AUTO_FREE char *id = str_format("%" PRIu64, number);
     if (err->kind != ERROR_CANCELLED)
-        log_warning("%s %" PRIu64 ": %s", what, number, error_line(err).text);
+        log_warning_on(kind, id, "%s %s %s: %s", what, kind, id, error_line(err).text);
 }
 
 /* If the answer is lost, the lease runs out, and the work goes to someone else. */
@@ -20,7 +23,7 @@ static void send_completion(struct job *job, const Farm__StepCompletion *complet
     AUTO_MESSAGE Farm__Nothing *reply =
         client_call(job->client, "CompleteStep", &completion->base, NULL, &err);
     if (!reply)
-        log_failure("cannot complete the step of lease", completion->lease, &err);
+        log_failure("cannot complete the step of", "lease", completion->lease, &err);
     job->answered = true;
 }
 
@@ -42,7 +45,7 @@ void job_run_step(struct job *job, const Farm__RunStep *order)
     completion.cpu_ms = (uint64_t)execution.process.cpu_ms;
     completion.peak_bytes = execution.process.peak_bytes;
     if (!ran) {
-        log_failure("cannot run the step of lease", order->lease, &err);
+        log_failure("cannot run the step of", "lease", order->lease, &err);
         Farm__Failure failure = wire_failure(&err);
         completion.failure = &failure;
         send_completion(job, &completion);
@@ -109,7 +112,7 @@ struct farm *job_begin(struct job *job, const Farm__Lease *lease)
     struct error err;
     struct farm *farm = client_farm_new(job->client, lease, &err);
     if (!farm)
-        log_failure("cannot start build", lease->build, &err);
+        log_failure("cannot start", "build", lease->build, &err);
     return farm;
 }
 
@@ -118,7 +121,7 @@ void job_finish(struct job *job, struct farm *farm, const Farm__Lease *lease,
 {
     struct error err;
     if (!client_farm_finish(farm, failure, product->wheel_name, &product->wheel, &err))
-        log_failure("cannot finish build", lease->build, &err);
+        log_failure("cannot finish", "build", lease->build, &err);
     job->answered = true;
 }
 

@@ -19,7 +19,7 @@ static struct spell *spell_new(struct coordinator *co, const struct caller *call
         token ? str_format("REAPI actions of %s", token->name[0] ? token->name : caller->id)
               : xstrdup("REAPI actions");
     struct spell *spell = NEW(struct spell);
-    *spell = (struct spell){build_new(co, name, NULL, caller, NULL), *caller};
+    *spell = (struct spell){build_new(co, name, NULL, 0, caller, NULL), *caller};
     build_hold(spell->build);
     list_append(&co->operations.spells, &spell->link);
     return spell;

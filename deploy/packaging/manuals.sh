@@ -27,7 +27,7 @@ page() {
 commands() {
     "$bin/farmctl" --help | tail -n 1 | to_roff
     local words
-    "$bin/farmctl" --help | sed -nE 's/^  (.{15}).*/\1/p' | while read -ra words; do
+    "$bin/farmctl" --help | sed -nE 's/^  ([a-z].{14}).*/\1/p' | while read -ra words; do
         echo ".SS ${words[*]}"
         "$bin/farmctl" "${words[@]}" --help | to_roff
     done

@@ -4,33 +4,36 @@
 #include <time.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/json.h"
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
+#include "lib/base/strbuf.h"
 
-static void PRINTF(2, 0) log_line(const char *level, const char *format, va_list args)
+static void add_field(struct strbuf *line, const char *key, const char *value)
 {
+    AUTO_JSON *text = json_text(value);
+    AUTO_FREE char *quoted = json_dumps(text, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
+    strbuf_addf(line, " %s=%s", key, quoted);
+}
+
+void log_line(const char *level, const char *key, const char *value, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
     AUTO_FREE char *text = str_vformat(format, args);
+    va_end(args);
     int64_t now = clock_wall_ms();
     time_t seconds = now / 1000;
     struct tm parts;
     char stamp[32];
     strftime(stamp, sizeof(stamp), "%FT%T", gmtime_r(&seconds, &parts));
-    fprintf(stderr, "%s.%03dZ %s %s: %s\n", stamp, (int)(now % 1000), program_invocation_short_name,
-            level, text);
-}
 
-void log_info(const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    log_line("info", format, args);
-    va_end(args);
-}
-
-void log_warning(const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    log_line("warning", format, args);
-    va_end(args);
+    AUTO(strbuf) line = {0};
+    strbuf_addf(&line, "time=%s.%03dZ level=%s", stamp, (int)(now % 1000), level);
+    add_field(&line, "program", program_invocation_short_name);
+    if (key)
+        add_field(&line, key, value);
+    add_field(&line, "msg", text);
+    strbuf_add_char(&line, '\n');
+    fputs(line.data, stderr);
 }

@@ -1,7 +1,13 @@
-/* The programs' own log: one line a message, on standard error. Thread-safe. */
+/* The programs' own log, on standard error, as docs/monitoring.md describes it. Thread-safe. */
 #pragma once
 
 #include "lib/base/error.h"
 
-void log_info(const char *format, ...) PRINTF(1, 2);
-void log_warning(const char *format, ...) PRINTF(1, 2);
+/* `key` says what kind of thing the message is about, such as "build", and `value` which. */
+void log_line(const char *level, const char *key, const char *value, const char *format, ...)
+    PRINTF(4, 5);
+
+#define log_info_on(...) log_line("info", __VA_ARGS__)
+#define log_warning_on(...) log_line("warning", __VA_ARGS__)
+#define log_info(...) log_info_on(NULL, NULL, __VA_ARGS__)
+#define log_warning(...) log_warning_on(NULL, NULL, __VA_ARGS__)

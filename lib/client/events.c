@@ -37,6 +37,7 @@ static bool read_stream(struct event_reader *reader, struct client *client,
     request.build = reader->build;
     request.after = reader->sequence ? reader->sequence - 1 : 0;
     request.snapshot = reader->snapshot;
+    request.without_output = reader->without_output;
     AUTO_PTR(stream) stream =
         stream_open(client_channel(client), &farm__farm__descriptor, "Watch", NULL);
     stream_send(stream, &request.base, true);

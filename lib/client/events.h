@@ -11,6 +11,7 @@ struct event_reader {
     void (*link_changed)(void *context, const struct error *why);
     void *context;
     struct cancel *impatient; /* once it has fired, a lost connection is not waited for */
+    bool without_output;      /* `output` events may come without their text */
 
     uint64_t sequence; /* of the last event that was taken */
     int64_t time_ms;

@@ -138,7 +138,6 @@ static void keep_sound_devices(struct gpus *gpus, bool sandboxed)
     size_t kept = 0;
     for (size_t i = 0; i < gpus->count; i++) {
         if (faults[i].kind == ERROR_NONE) {
-            log_info("%s (%s) passed its self-test", gpus->devices[i].name, gpus->devices[i].uuid);
             gpus->devices[kept++] = gpus->devices[i];
             continue;
         }
@@ -149,7 +148,7 @@ static void keep_sound_devices(struct gpus *gpus, bool sandboxed)
 }
 
 /* Outside the sandbox, since the driver makes its device files when it is first used. */
-bool gpus_find(struct gpus *gpus, bool sandboxed, struct error *err)
+bool gpus_survey(struct gpus *gpus, bool sandboxed, struct error *err)
 {
     AUTO(process) list = {0};
     strvec_take(&list.argv, path_beside_program("farm-gpu"));
@@ -168,6 +167,15 @@ bool gpus_find(struct gpus *gpus, bool sandboxed, struct error *err)
             take_line(gpus, lines.items[i]);
         keep_sound_devices(gpus, sandboxed);
     }
+    return true;
+}
+
+bool gpus_find(struct gpus *gpus, bool sandboxed, struct error *err)
+{
+    if (!gpus_survey(gpus, sandboxed, err))
+        return false;
+    for (size_t i = 0; i < gpus->count; i++)
+        log_info("%s (%s) passed its self-test", gpus->devices[i].name, gpus->devices[i].uuid);
     for (size_t i = 0; i < gpus->faults.count; i++)
         log_warning("%s", gpus->faults.items[i]);
     return true;

@@ -16,16 +16,29 @@ void tally_release(struct tally *tally)
     observed_release(&tally->outside);
 }
 
+static json_t *messages_of(const struct outcome *outcome)
+{
+    size_t length = outcome->err.length < MESSAGES_LIMIT ? outcome->err.length : MESSAGES_LIMIT;
+    return json_bytes(strbuf_str(&outcome->err), length);
+}
+
+static void note_warnings(const struct compile *compile)
+{
+    struct farm *farm = compile->shop->farm;
+    farm->report(farm, "compile_warned",
+                 json_pack("{soso}", "source", json_text(command_subject(&compile->command)),
+                           "text", messages_of(&compile->outcome)));
+}
+
 static void note_failure(struct tally *tally, const struct compile *compile)
 {
     const struct outcome *outcome = &compile->outcome;
     const char *source = command_subject(&compile->command), *arch = outcome->failed_arch;
-    size_t length = outcome->err.length < MESSAGES_LIMIT ? outcome->err.length : MESSAGES_LIMIT;
     struct farm *farm = compile->shop->farm;
     farm->report(farm, "compile_failed",
                  json_pack("{sosososo}", "source", json_text(source), "tool",
                            json_text(outcome->failed_tool), "arch", json_text(arch), "text",
-                           json_bytes(strbuf_str(&outcome->err), length)));
+                           messages_of(outcome)));
     if (!tally->failure)
         tally->failure = str_format("%s failed on %s%s%s", outcome->failed_tool, source,
                                     arch ? " for " : "", arch ?: "");
@@ -119,6 +132,8 @@ void tally_compile(struct tally *tally, const struct compile *compile, int64_t w
     note_pruning(tally, event, &compile->pruning);
     if (!passed && outcome->status != 0)
         note_failure(tally, compile);
+    else if (!passed && !outcome->cached && strstr(strbuf_str(&outcome->err), "warning"))
+        note_warnings(compile);
     compile->shop->farm->report(compile->shop->farm, "compile", event);
 }
 

@@ -1,4 +1,4 @@
-#include "farmctl/paste.h"
+#include "lib/index/paste.h"
 
 #include "lib/base/map.h"
 #include "lib/base/mem.h"

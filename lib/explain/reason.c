@@ -1,4 +1,4 @@
-#include "farmctl/reason.h"
+#include "lib/explain/reason.h"
 
 #include "lib/base/mem.h"
 #include "lib/base/str.h"

@@ -1,4 +1,4 @@
-#include "coordinator/heap.h"
+#include "lib/base/heap.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,9 @@
-#include "farmctl/miss.h"
+#include "lib/explain/miss.h"
 
-#include "farmctl/differences.h"
+#include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/explain/differences.h"
 
 /* Each costs the download of a list of some thousand paths. */
 enum {
@@ -89,27 +90,28 @@ static int by_nearness(const void *left, const void *right)
 }
 
 /* False for one that was never stored, or has been collected. */
-static bool read_observed(struct client *client, const json_t *compile, struct observed *observed)
+static bool read_observed(const struct miss *miss, const json_t *compile, struct observed *observed)
 {
     struct digest digest;
     struct error ignored;
     AUTO(strbuf) bytes = {0};
     return digest_parse(json_get_string(compile, "observed") ?: "", &digest, &ignored) &&
-           client_read(client, &digest, &bytes, NULL, &ignored) &&
+           miss->read_blob(miss->context, &digest, &bytes, &ignored) &&
            observed_decode(&bytes, observed, &ignored);
 }
 
 /* Of those whose keys are nearest, the one with the fewest files changed. */
-static struct rival *compare_files(struct client *client, struct rivals *rivals, const json_t *data)
+static struct rival *compare_files(const struct miss *miss, struct rivals *rivals)
 {
+    const json_t *data = miss->data;
     AUTO(observed) now = {0};
     struct rival *first = rivals->items, *best = NULL;
-    if (first->identical || !read_observed(client, data, &now))
+    if (first->identical || !read_observed(miss, data, &now))
         return first;
     for (size_t i = 0; i < rivals->count && i < MOST_COMPARED; i++) {
         struct rival *rival = &rivals->items[i];
         AUTO(observed) then = {0};
-        if (rival->distance > first->distance || !read_observed(client, rival->data, &then))
+        if (rival->distance > first->distance || !read_observed(miss, rival->data, &then))
             continue;
         differences_of_files(&then, &now, data, rival->reasons);
         if (!best || json_array_size(rival->reasons) < json_array_size(best->reasons))
@@ -146,13 +148,10 @@ static void add_fate(struct rival *rival, const json_t *data, const char *remova
         add_reason(rival->reasons, removal[0] ? removal : "lost");
 }
 
-bool miss_explain(struct client *client, const Farm__EventId *place, int64_t time_ms,
-                  const json_t *data, json_t *account, struct error *err)
+void miss_explain(const struct miss *miss, json_t *account)
 {
-    AUTO_MESSAGE Farm__EarlierList *earlier =
-        client_call(client, "FindEarlier", &place->base, NULL, err);
-    if (!earlier)
-        return false;
+    const Farm__EarlierList *earlier = miss->earlier;
+    const json_t *data = miss->data;
     bool described = json_object_get(data, "ingredients");
     AUTO(rivals) rivals = {0};
     for (size_t i = 0; described && i < earlier->n_compiles; i++)
@@ -163,16 +162,16 @@ bool miss_explain(struct client *client, const Farm__EventId *place, int64_t tim
             add_reason(reasons, earlier->removal);
         else if (!add_first_change(reasons, data))
             add_reason(reasons, described ? "first" : "unknown");
-        return json_object_set_new(account, "reasons", reasons) == 0;
+        json_object_set_new(account, "reasons", reasons);
+        return;
     }
 
     qsort(rivals.items, rivals.count, sizeof(*rivals.items), by_nearness);
-    struct rival *nearest = compare_files(client, &rivals, data);
+    struct rival *nearest = compare_files(miss, &rivals);
     if (!json_array_size(nearest->reasons))
-        add_fate(nearest, data, earlier->removal, time_ms);
+        add_fate(nearest, data, earlier->removal, miss->time_ms);
     json_object_set(account, "reasons", nearest->reasons);
     json_object_set_new(account, "against",
                         json_pack("{sIsO?}", "build", (json_int_t)nearest->message->build, "key",
                                   json_object_get(nearest->data, "key")));
-    return true;
 }

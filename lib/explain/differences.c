@@ -1,4 +1,4 @@
-#include "farmctl/differences.h"
+#include "lib/explain/differences.h"
 
 #include "lib/base/path.h"
 #include "lib/base/str.h"

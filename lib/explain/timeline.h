@@ -1,0 +1,79 @@
+/* What a build's events say about time. No clock and no I/O. {0} has had no event. */
+#pragma once
+
+#include "lib/base/json.h"
+#include "lib/base/map.h"
+
+enum span_state {
+    SPAN_QUEUED,
+    SPAN_RUNNING,
+    SPAN_DONE,
+    SPAN_FAILED,
+    SPAN_CACHED,
+    SPAN_DROPPED,
+    SPAN_STATES,
+};
+
+const char *span_state_name(enum span_state state);
+
+/* A step; or a compiler call that had none, whose tool is "compile" or "link". */
+struct span {
+    const char *source, *tool, *arch; /* the timeline's; "" for none */
+    const char *worker;               /* NULL unless it runs or ran */
+    size_t lane;                      /* the spans of one worker's lane never overlap */
+    enum span_state state;
+    bool call;
+    size_t *links, link_count; /* earlier spans whose outputs it takes */
+    int64_t arrived_ms, start_ms, end_ms;
+    int64_t expected_ms;
+    bool usual; /* that is from runs of this very step, and no guess */
+    int64_t cpu_ms, peak_bytes;
+    const char *uncached; /* why a call was passed through, or NULL */
+    uint64_t compile;     /* the sequence of its `compile` event, if that was a miss */
+    uint64_t changed;     /* that of the last event about it */
+};
+
+struct source_file {
+    int64_t ran_ms, saved_ms; /* links are left out */
+    size_t *unclaimed, count; /* its ended steps that no `compile` event has followed yet */
+};
+
+enum stage {
+    STAGE_QUEUED,
+    STAGE_ENVIRONMENT,
+    STAGE_SOURCE,
+    STAGE_BACKEND,
+    STAGE_COMPILING,
+    STAGE_PACK,
+    STAGE_CHECK,
+    STAGE_ENDED,
+};
+
+const char *stage_name(enum stage stage);
+
+struct timeline {
+    uint64_t sequence; /* of the last event */
+    uint64_t restart;  /* of the last `started`, which dropped all earlier spans */
+    int64_t time_ms;
+    enum stage stage;
+    int64_t since_ms[STAGE_ENDED + 1]; /* up to `stage`; one that was skipped took no time */
+    int64_t compiled_ms;               /* when the last step or compile ended */
+
+    struct span *spans;
+    size_t count, in_state[SPAN_STATES];
+    size_t most_running;
+    struct map files; /* by source */
+
+    const char *driver;
+    struct map names, lanes, steps;
+};
+
+void timeline_release(struct timeline *timeline);
+void timeline_add(struct timeline *timeline, uint64_t sequence, int64_t time_ms, const char *type,
+                  const json_t *data);
+
+/* How long it has run; 0 if it never did. */
+int64_t span_ms(const struct span *span, int64_t now_ms);
+
+/* "kernel.cu (ptxas for sm_90)". The caller frees it. */
+char *span_title(const struct span *span);

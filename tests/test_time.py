@@ -1,0 +1,56 @@
+"""`farmctl explain` on where the time went, and the trace."""
+
+import json
+import shutil
+
+import pytest
+from ready_project import failure
+
+from harness import SAMPLE, needs_nvcc
+
+pytestmark = needs_nvcc
+
+
+@pytest.fixture(scope="module")
+def built(module_farm):
+    shutil.copytree(SAMPLE / "csrc", module_farm.work / "csrc")
+    archs = "-gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90"
+    module_farm.run(f"nvcc -c csrc/sum.cu {archs} && nvcc -c csrc/saxpy.cu -arch=sm_90")
+    module_farm.ctl("explain", "--trace", "trace.json")
+    return module_farm
+
+
+def time_of(farm):
+    return json.loads(farm.ctl("explain", 1, "--json").stdout)["time"]
+
+
+def test_the_chain_runs_through_both_files_in_the_order_of_their_tools(built):
+    time = time_of(built)
+    assert time["chain_ms"] == sum(link["ms"] for link in time["chain"])
+    assert time["chain_ms"] <= time["twice_the_cores_ms"] <= time["wall_ms"]
+    assert time["work_ms"] == sum(file["ms"] for file in time["files"]) > time["chain_ms"]
+    assert sum(stage["ms"] for stage in time["stages"]) == time["wall_ms"]
+    sources = [link["source"] for link in time["chain"]]
+    assert sources == sorted(sources, reverse=True) and len(set(sources)) == 2
+    assert time["chain"][0]["tool"] in ("cicc", "cudafe++") and time["chain"][-1]["tool"] == "host"
+
+    said = built.ctl("explain").stdout
+    assert all(words in said for words in ["longest chain", "costliest files", "twice the cores"])
+
+
+def test_every_step_is_planned_with_its_links(built):
+    plans = {event["data"]["plan"]: event["data"] for event in built.events(1, "planned")}
+    ended = [event["data"] for event in built.events(1, "step_finished")]
+    assert len(ended) == sum(len(plan["steps"]) for plan in plans.values())
+    for step in ended:
+        planned = plans[step["plan"]]["steps"][step["step"]]
+        assert (planned["tool"], planned.get("links", [])) == (step["tool"], step["links"])
+
+
+def test_the_trace_has_each_step_once(built):
+    events = json.loads((built.work / "trace.json").read_text())["traceEvents"]
+    slices = [event for event in events if event["ph"] == "X" and event["pid"] != 1]
+    assert len(slices) == len(built.events(1, "step_finished"))
+    assert sum(event["dur"] for event in slices) == 1000 * time_of(built)["work_ms"]
+    assert json.loads(built.ctl("explain", "--trace", "-").stdout)["traceEvents"] == events
+    assert "cannot write the trace" in failure(built, 2, "explain", "--trace", "no/such.json")

@@ -46,8 +46,9 @@ static bool note(struct noter *noter, const struct digest *digest, struct error 
 static bool note_files(struct noter *noter, ProtobufCBinaryData bytes, struct error *err)
 {
     AUTO_MESSAGE Reapi__Directory *folder = reapi__directory__unpack(NULL, bytes.len, bytes.data);
-    bool ok =
-        folder || error_set(err, ERROR_INVALID, "a Tree holds something that is no Directory");
+    if (!folder)
+        return error_set(err, ERROR_INVALID, "a Tree holds something that is no Directory");
+    bool ok = true;
     struct digest digest;
     for (size_t i = 0; ok && i < folder->n_files; i++)
         ok = wire_digest_read(folder->files[i]->digest, &digest, err) && note(noter, &digest, err);

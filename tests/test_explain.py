@@ -24,7 +24,7 @@ COMPILE = "cc -Ifirst -Isecond -c src/a.c"
 def after(farm, command=COMPILE, **options):
     """The reasons for a command's one compile, and their text."""
     farm.run(command, check=False, **options)
-    return reasons(farm), farm.ctl("explain").stdout
+    return reasons(farm), farm.ctl("explain").stdout.partition("took ")[0]
 
 
 def file_reason(path, change, kind="file"):
@@ -118,7 +118,7 @@ def test_a_submitted_build(farm):
     folder = project(farm, "cc -c a.c")
     farm.submit(folder, *LIKE)
     farm.submit(folder, *LIKE)
-    assert farm.ctl("explain").stdout == "build 2 came from the cache as a whole\n"
+    assert farm.ctl("explain").stdout.startswith("build 2 came from the cache as a whole\ntook ")
     assert "build 1:" in farm.ctl("explain", "a.c").stdout
     write_files(folder, {"a.c": "int b;\n"})
     farm.submit(folder, *LIKE)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import signal
 from pathlib import Path
@@ -80,7 +81,8 @@ def test_the_coordinator_restarts_and_watchers_miss_nothing(farm, gated, how):
     assert watcher.wait() == 0
 
     logged = farm.ctl("logs", 1).stdout.splitlines()
-    assert [line for line in shown.splitlines() if "connect" not in line] == logged
+    own = re.compile(r"connect|: watching$|^  http|^\[\d+:\d\d\] |^ +\d+:\d\d |^  next ")
+    assert [line for line in shown.splitlines() if not own.search(line)] == logged
     for messages in [shown, child.messages]:
         assert (messages.count("started on"), messages.count("| holding")) == (2, 2)
         assert messages.count("connected again") == 1

@@ -254,7 +254,8 @@ def test_the_address_stays_and_serve_keeps_the_farm(farm):
     assert not ended_within([first], 4)
     send_signal(first, signal.SIGKILL)
     log = farm.home / "coordinator.log"
-    wait_until(lambda: log.read_text().count(f"serving the index at {url}") == 2, "a new start")
+    line = f"serving HTTP at {url.removesuffix('/simple/')}"
+    wait_until(lambda: log.read_text().count(line) == 2, "a new start")
     assert get(url)[0] == 200
     child.send_signal(signal.SIGINT)
     finish(child, 0)

@@ -35,6 +35,7 @@ def path_without(folder, names):
     return {"PATH": folder}
 
 
+@slow
 @needs_cross_tools
 def test_the_sample_computes_under_qemu(module_farm, tmp_path):
     report = module_farm.submit(SAMPLE, *CROSS, "--arch", "9.0", cwd=tmp_path)

@@ -8,7 +8,7 @@ import pytest
 from checking import fake_driver
 from secure_farm import free_port
 
-from harness import needs_nvcc, write_files
+from harness import needs_nvcc, slow, slow_case, write_files
 
 NAMES = ["compilers", "python", "tools", "cuda", "sandbox", "driver", "disk", "coordinator"]
 
@@ -51,6 +51,7 @@ def test_a_host_compiler_that_nvcc_refuses(farm, tmp_path):
     assert failed(checks) == ["cuda"] and "unsupported GNU version" in checks["cuda"]["text"]
 
 
+@slow
 def test_no_sandbox(farm):
     farm.start_coordinator()
     farm.launcher = ["bwrap", "--unshare-user", "--disable-userns", "--dev-bind", "/", "/"]
@@ -75,7 +76,7 @@ def test_a_full_disk_and_a_coordinator_that_is_away(farm):
     [
         ({"H100": 90}, "ok", "H100 (9.0)"),
         ({"broken": 90}, "failed", "broken"),
-        ({}, "failed", "driver"),
+        slow_case({}, "failed", "driver"),
     ],
 )
 def test_the_driver(farm, gpus, state, text):

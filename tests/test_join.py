@@ -10,7 +10,7 @@ import pytest
 from ready_project import LIKE, WHEEL_BYTES, failure, finish, project, read_until
 from secure_farm import SecureFarm
 
-from harness import TIMEOUT, wait_until
+from harness import TIMEOUT, slow, wait_until
 
 
 def credentials(farm):
@@ -82,6 +82,7 @@ def test_a_token_opens_only_the_farm_that_made_it(farm, other_farm):
         link.call("GetInfo").status()
 
 
+@slow
 def test_a_certificate_is_renewed_while_the_worker_runs_and_expires_when_it_does_not(farm):
     secure = SecureFarm(farm, "--certify", "4")
     token = secure.token("worker")

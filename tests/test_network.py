@@ -7,7 +7,7 @@ from gated_project import workers_of
 from hosts import Line
 from ready_project import read_until
 
-from harness import send_signal, slow, slow_case, wait_until
+from harness import send_signal, slow, wait_until
 
 
 @pytest.fixture
@@ -63,7 +63,8 @@ def test_a_partition_outlasts_the_connections(farm, gated, line):
     assert child.messages.count("| holding") == 1
 
 
-@pytest.mark.parametrize("since", ["the gate", slow_case("the start")])
+@slow
+@pytest.mark.parametrize("since", ["the gate", "the start"])
 def test_delay_with_loss(farm, gated, line, since):
     """Before the gate, the compiler itself crosses the line, there and back."""
     user = spread(farm, line)

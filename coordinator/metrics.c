@@ -29,7 +29,7 @@ static double seconds_in(const json_t *data, const char *member)
 /* A safe name needs no escapes in a label. */
 static struct tool_metrics *tool_of(struct metrics *metrics, const char *name)
 {
-    if (!name || !entry_name_is_safe(name) || strlen(name) >= sizeof(metrics->tools->name))
+    if (!entry_name_is_safe(name) || strlen(name) >= sizeof(metrics->tools->name))
         name = "other";
     for (size_t i = 0; i < metrics->tool_count; i++)
         if (str_equal(metrics->tools[i].name, name))

@@ -9,6 +9,7 @@
 
 #include "coordinator/message.h"
 #include "coordinator/page/page.h"
+#include "lib/access/key.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/path.h"
@@ -235,10 +236,8 @@ static bool take_key(struct coordinator *co, struct error *err)
         memcpy(key, kept.data, length);
         return true;
     }
-    uint8_t random[16];
-    if (uv_random(NULL, NULL, random, sizeof(random), 0, NULL) != 0)
-        abort();
-    memcpy(key, digest_of(random, sizeof(random)).hex, length);
+    AUTO_FREE char *fresh = random_hex(length / 2);
+    memcpy(key, fresh, length);
     return file_write(path, key, length, 0600, err);
 }
 

@@ -55,7 +55,7 @@ void board_start(struct board *board, const struct connection *connection,
 {
     *board = (struct board){xcalloc(count, sizeof(struct gauge)), count, connection};
     struct error ignored; /* a farm need not have a page */
-    AUTO_FREE char *page = ui_url(connection, &ignored);
+    AUTO_FREE char *page = ui_url(connection->client, connection->cancel, &ignored);
     for (size_t i = 0; i < count; i++) {
         uint64_t id = board->gauges[i].build = builds[i]->id;
         AUTO_FREE char *link = page ? ui_link(page, id) : NULL;

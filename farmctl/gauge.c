@@ -28,8 +28,8 @@ static void take_event(void *timeline, const Farm__Event *event)
     timeline_add(timeline, event->sequence, event->time_ms, event->type, data);
 }
 
-bool gauge_read_timeline(struct client *client, uint64_t build, struct timeline *timeline,
-                         struct error *err)
+static bool read_timeline(struct client *client, uint64_t build, struct timeline *timeline,
+                          struct error *err)
 {
     struct event_reader reader = {build, true, take_event, .context = timeline,
                                   .without_output = true};
@@ -39,7 +39,7 @@ bool gauge_read_timeline(struct client *client, uint64_t build, struct timeline 
 static bool is_under_way(struct gauge *gauge)
 {
     LOCK(&gauge->mutex);
-    return gauge->timeline.stage != STAGE_QUEUED && gauge->timeline.stage != STAGE_ENDED;
+    return timeline_is_under_way(&gauge->timeline);
 }
 
 void gauge_seek_precedent(struct gauge *gauge, struct client *client, struct cancel *cancel)
@@ -53,7 +53,7 @@ void gauge_seek_precedent(struct gauge *gauge, struct client *client, struct can
     AUTO_MESSAGE Farm__BuildId *found =
         client_call(client, "FindPrecedent", &own.base, cancel, &ignored);
     AUTO(timeline) precedent = {0};
-    if (!found || !found->id || !gauge_read_timeline(client, found->id, &precedent, &ignored))
+    if (!found || !found->id || !read_timeline(client, found->id, &precedent, &ignored))
         return;
     LOCK(&gauge->mutex);
     gauge->precedent = precedent;

@@ -21,7 +21,3 @@ void gauge_seek_precedent(struct gauge *gauge, struct client *client, struct can
 /* Adds a line on the whole, and one for each of its `steps` longest-running. None if it has ended.
  */
 void gauge_describe(struct gauge *gauge, int64_t now_ms, size_t steps, struct strvec *lines);
-
-/* Reads the events that exist now. */
-bool gauge_read_timeline(struct client *client, uint64_t build, struct timeline *timeline,
-                         struct error *err);

@@ -142,8 +142,13 @@ void terminal_print(FILE *stream, const char *prefix, const char *format, ...)
     AUTO(strbuf) lines = {0};
     for (const char *rest = text; *rest;) {
         size_t length = strcspn(rest, "\n");
-        AUTO_FREE char *line = str_format("%s%.*s", prefix, (int)length, rest);
-        (colours ? add_coloured : strbuf_add_str)(&lines, line);
+        if (colours) {
+            AUTO_FREE char *line = str_format("%s%.*s", prefix, (int)length, rest);
+            add_coloured(&lines, line);
+        } else {
+            strbuf_add_str(&lines, prefix);
+            strbuf_add(&lines, rest, length);
+        }
         strbuf_add_char(&lines, '\n');
         rest += length + (rest[length] == '\n');
     }

@@ -6,10 +6,9 @@
 #include "farmctl/interrupt.h"
 #include "farmctl/report.h"
 #include "farmctl/terminal.h"
-#include "lib/base/path.h"
 #include "lib/base/str.h"
 
-static char *fetch_url(struct client *client, struct cancel *cancel, struct error *err)
+char *ui_url(struct client *client, struct cancel *cancel, struct error *err)
 {
     Farm__Nothing nothing = FARM__NOTHING__INIT;
     AUTO_MESSAGE Farm__CacheReport *reply =
@@ -21,11 +20,6 @@ static char *fetch_url(struct client *client, struct cancel *cancel, struct erro
     if (page)
         error_set(err, ERROR_SYSTEM, "the coordinator gave no address for its page");
     return NULL;
-}
-
-char *ui_url(const struct connection *connection, struct error *err)
-{
-    return fetch_url(connection->client, connection->cancel, err);
 }
 
 char *ui_link(const char *url, uint64_t build)
@@ -42,7 +36,7 @@ static bool find_link(struct client *client, void *context, struct error *err)
 {
     struct visit *visit = context;
     AUTO_JSON *report = visit->build ? report_fetch(client, visit->build, err) : json_null();
-    AUTO_FREE char *url = report ? fetch_url(client, NULL, err) : NULL;
+    AUTO_FREE char *url = report ? ui_url(client, NULL, err) : NULL;
     if (url)
         str_assign(&visit->link, ui_link(url, visit->build));
     return url != NULL;

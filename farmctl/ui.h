@@ -4,7 +4,7 @@
 #include "farmctl/connection.h"
 #include "farmctl/options.h"
 
-char *ui_url(const struct connection *connection, struct error *err);
+char *ui_url(struct client *client, struct cancel *cancel, struct error *err);
 char *ui_link(const char *url, uint64_t build);
 
 int command_ui(const struct options *options);

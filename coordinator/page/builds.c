@@ -8,7 +8,6 @@
 #include "lib/explain/analysis.h"
 #include "lib/explain/forecast.h"
 #include "lib/explain/perfetto.h"
-#include "lib/index/entry.h"
 #include "lib/index/paste.h"
 #include "lib/recipe/names.h"
 

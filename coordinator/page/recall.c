@@ -36,8 +36,7 @@ static bool catch_up(struct timeline *timeline, struct database *database, uint6
 static bool seek_precedent(struct recalled *build, struct database *database, struct error *err)
 {
     uint64_t id;
-    if (build->sought || build->timeline.stage == STAGE_QUEUED ||
-        build->timeline.stage == STAGE_ENDED)
+    if (build->sought || !timeline_is_under_way(&build->timeline))
         return true;
     build->sought = precedent_find(database, build->id, &id, err) &&
                     catch_up(&build->precedent, database, id, err);

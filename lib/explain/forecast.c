@@ -107,7 +107,7 @@ static int64_t left_ms(const struct timeline *timeline, const struct timeline *p
                        int64_t now_ms)
 {
     enum stage stage = timeline->stage;
-    if (stage == STAGE_QUEUED || stage == STAGE_ENDED)
+    if (!timeline_is_under_way(timeline))
         return 0;
     int64_t steps_ms = stage == STAGE_COMPILING ? compiling_ms(timeline, precedent, now_ms) : 0;
     if (precedent->stage != STAGE_ENDED)

@@ -103,8 +103,6 @@ static void enter_lane(struct timeline *timeline, struct span *span, const char 
     struct lanes *lanes = made_entry(&timeline->lanes, worker, sizeof(*lanes));
     span->worker = worker;
     span->start_ms = start_ms;
-    if (span->call)
-        span->arrived_ms = start_ms;
     for (span->lane = 0; span->lane < lanes->count && lanes->free_ms[span->lane] > start_ms;)
         span->lane++;
     if (span->lane == lanes->count)
@@ -221,6 +219,13 @@ static void on_step_stopped(struct timeline *timeline, const json_t *data)
     halt(timeline, step_of(timeline, data), cancelled ? SPAN_DROPPED : SPAN_QUEUED);
 }
 
+static enum span_state end_state(const json_t *data, bool cached)
+{
+    if (json_get_int(data, "status"))
+        return SPAN_FAILED;
+    return cached ? SPAN_CACHED : SPAN_DONE;
+}
+
 static void on_step_finished(struct timeline *timeline, const json_t *data)
 {
     struct span *span = step_of(timeline, data);
@@ -240,10 +245,7 @@ static void on_step_finished(struct timeline *timeline, const json_t *data)
     span->end_ms = timeline->compiled_ms = timeline->time_ms;
     span->cpu_ms = ms_in(data, "cpu_ms");
     span->peak_bytes = json_get_int(data, "peak_bytes");
-    set_state(timeline, span,
-              json_get_int(data, "status") ? SPAN_FAILED
-              : cached                     ? SPAN_CACHED
-                                           : SPAN_DONE);
+    set_state(timeline, span, end_state(data, cached));
     struct source_file *file = file_of(timeline, span->source);
     file->ran_ms += span_ms(span, 0);
     *ARRAY_PUSH(file->unclaimed, file->count) = (size_t)(span - timeline->spans);
@@ -254,18 +256,15 @@ static struct span *add_call(struct timeline *timeline, const json_t *data, bool
     struct span *span =
         add_span(timeline, name_in(timeline, data, "source"), link ? "link" : "compile", "");
     bool cached = str_equal(json_get_string(data, "result"), "cached");
-    span->call = true;
     span->end_ms = timeline->time_ms;
     span->uncached = json_get_string(data, "reason") ? name_in(timeline, data, "reason") : NULL;
     if (!cached) {
         int64_t start_ms = timeline->time_ms - ms_in(data, "wall_ms");
         enter_lane(timeline, span, timeline->driver ?: "", MAX(start_ms, timeline->since_ms[0]));
+        span->arrived_ms = span->start_ms;
         leave_lane(timeline, span);
     }
-    set_state(timeline, span,
-              json_get_int(data, "status") ? SPAN_FAILED
-              : cached                     ? SPAN_CACHED
-                                           : SPAN_DONE);
+    set_state(timeline, span, end_state(data, cached));
     return span;
 }
 
@@ -295,7 +294,7 @@ static void on_compile(struct timeline *timeline, const json_t *data)
 
 static void on_started(struct timeline *timeline, const json_t *data)
 {
-    struct timeline anew = {timeline->sequence, timeline->sequence, timeline->time_ms,
+    struct timeline anew = {timeline->sequence, timeline->time_ms,
                             .since_ms = {timeline->since_ms[STAGE_QUEUED]}};
     timeline_release(timeline);
     *timeline = anew;

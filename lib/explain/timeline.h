@@ -22,7 +22,6 @@ struct span {
     const char *worker;               /* NULL unless it runs or ran */
     size_t lane;                      /* the spans of one worker's lane never overlap */
     enum span_state state;
-    bool call;
     size_t *links, link_count; /* earlier spans whose outputs it takes */
     int64_t arrived_ms, start_ms, end_ms;
     int64_t expected_ms;
@@ -53,7 +52,6 @@ const char *stage_name(enum stage stage);
 
 struct timeline {
     uint64_t sequence; /* of the last event */
-    uint64_t restart;  /* of the last `started`, which dropped all earlier spans */
     int64_t time_ms;
     enum stage stage;
     int64_t since_ms[STAGE_ENDED + 1]; /* up to `stage`; one that was skipped took no time */
@@ -71,6 +69,11 @@ struct timeline {
 void timeline_release(struct timeline *timeline);
 void timeline_add(struct timeline *timeline, uint64_t sequence, int64_t time_ms, const char *type,
                   const json_t *data);
+
+static inline bool timeline_is_under_way(const struct timeline *timeline)
+{
+    return timeline->stage != STAGE_QUEUED && timeline->stage != STAGE_ENDED;
+}
 
 /* How long it has run; 0 if it never did. */
 int64_t span_ms(const struct span *span, int64_t now_ms);

@@ -27,7 +27,7 @@ function head({ build, id }) {
 
 function figures(model) {
   const { build, time, spans, left_ms, informed, ended } = model;
-  const inState = (...states) => count(spans.filter((span) => states.includes(span.state)).length);
+  const inState = (state) => count(spans.filter((span) => span.state === state).length);
   const compiles = build.compiles ?? {};
   const work = `${duration(time.work_ms)} of work`;
   const left = informed ? "Time left, about" : "For the steps so far, roughly";

@@ -57,7 +57,7 @@ function describe({ span, text, ms }) {
 
 export function timelineView(model, onChoose) {
   const help = "Timeline. Plus and minus zoom, left and right move, up and down follow the longest chain.";
-  const canvas = h("canvas", { tabindex: 0, role: "img", "aria-label": help, title: "" });
+  const canvas = h("canvas", { tabindex: 0, role: "img", "aria-label": help });
   const tip = h("div.tip", { role: "status", hidden: "" });
   let layout, pointed, drag;
   let [from, share] = [0, 1]; // the part of the build that is shown

@@ -81,6 +81,7 @@ def run(options: argparse.Namespace, scratch: Path) -> int:
         url = json.loads(environment.output_of(["farmctl", "ui", "--json"], farm.env))["url"]
         rules = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=[rules])
+        last_line = f"{options.log_mb * 10000 - 1:099}"
         opening, gaps, logs = [], [], []
         try:
             for _ in range(options.runs):
@@ -88,7 +89,7 @@ def run(options: argparse.Namespace, scratch: Path) -> int:
                 opening.append(seconds)
                 gaps += tab.get_by_role("region", name="Steps").evaluate(SCROLL)
                 tab.close()
-                tab, seconds = open_page(browser, f"{url}#/builds/2/log", "0" * 80)
+                tab, seconds = open_page(browser, f"{url}#/builds/2/log", last_line)
                 logs.append(seconds)
                 held = len(tab.locator("main").text_content())
                 tab.close()

@@ -7,12 +7,13 @@ import sys
 from pathlib import Path
 
 import pytest
+from checking import fake_driver
 from peers import output, program
 from ready_project import finish
-from releases import Installers
+from releases import Installers, build, recipe
 from seeing import ESCAPES, MARKUP, build_files, held_compile, page_of
 
-from harness import BIN, TIMEOUT, slow, wait_until
+from harness import BIN, TIMEOUT, needs_nvcc, slow, wait_until
 
 pytestmark = slow
 playwright = pytest.importorskip("playwright.sync_api", reason="needs ./dev test --all")
@@ -119,6 +120,19 @@ def test_the_install_line_installs(tab, page, tmp_path):
     script = f"'{sys.executable}' -m {line} --target '{tmp_path}/site'"
     output("sh", "-c", script, env=Installers(tmp_path).env)
     assert (tmp_path / "site/ready.py").exists()
+
+
+@needs_nvcc
+def test_a_listed_wheel_has_the_lines_for_uv_and_a_worker_its_gpus(tab, farm):
+    farm.start_coordinator()
+    farm.start_worker(env=fake_driver(farm.root / "driver", {"H100": 90, "broken": 80}))
+    wheel = build(farm, recipe(farm, "thing"))
+    published = farm.ctl("publish", wheel["build"]).stdout
+    tab.goto(f"{page_of(farm)}#/builds/1/wheels")
+    lines = tab.locator(".snippet pre").last.inner_text()
+    assert "[tool.uv.sources]" in lines and lines in published
+    tab.get_by_role("link", name="Workers").click()
+    expect(tab.locator("tbody tr")).to_contain_text([re.compile(r"H100 \(9\.0\).*broken")])
 
 
 def test_workers_and_cache_in_the_dark(tab, page):

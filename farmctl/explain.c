@@ -1,5 +1,6 @@
 /* `farmctl explain`: a build's compiles, from its log, each with the reasons why it missed,
  * and where its time went. */
+#include <fcntl.h>
 #include <inttypes.h>
 
 #include "farmctl/commands.h"
@@ -278,7 +279,10 @@ static bool write_trace(struct inquiry *inquiry, const struct options *options, 
                        connection_now_ms(&inquiry->connection));
     if (str_equal(options->trace, "-"))
         return fputs(trace, stdout) >= 0 || error_errno(err, "standard output");
-    if (!file_write(options->trace, trace, strlen(trace), 0644, err))
+    AUTO_CLOSE int fd = open(options->trace, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    if (fd < 0)
+        error_errno(err, "opening it");
+    if (fd < 0 || !fd_write_all(fd, trace, strlen(trace), err))
         return error_retitle(err, ERROR_INVALID, "cannot write the trace to %s", options->trace);
     terminal_print(stderr, "", "wrote the trace of build %" PRIu64 " to %s, for Perfetto",
                    inquiry->build, options->trace);

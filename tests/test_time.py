@@ -54,3 +54,9 @@ def test_the_trace_has_each_step_once(built):
     assert sum(event["dur"] for event in slices) == 1000 * time_of(built)["work_ms"]
     assert json.loads(built.ctl("explain", "--trace", "-").stdout)["traceEvents"] == events
     assert "cannot write the trace" in failure(built, 2, "explain", "--trace", "no/such.json")
+
+
+def test_the_trace_is_written_through_a_symlink(built, tmp_path):
+    (tmp_path / "link").symlink_to("real.json")
+    built.ctl("explain", "--trace", tmp_path / "link")
+    assert (tmp_path / "real.json").read_text() == (built.work / "trace.json").read_text()

@@ -7,6 +7,7 @@ MANY = 1 << 16
 
 def test_a_long_log_of_uses_is_merged_and_the_last_use_counts(farm):
     state = farm.home / "coordinator/state.db"
+    cache(farm, "gc")  # a new home's first round merges whatever a quick compile has used by then
     write_source(farm.work, "a")
     compile_all(farm, "a")
     stop_daemons(farm)

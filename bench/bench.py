@@ -7,6 +7,7 @@ Exit status: 0 if every case finished or met the time limit; 1 if one failed or 
 """
 
 import argparse
+import dataclasses
 import functools
 import itertools
 import multiprocessing
@@ -39,7 +40,16 @@ import throughput
 import vllm
 from builders import BUILDERS, Job
 from chain import CASES, Chain, Result, chains_of, run_chain
-from packages import HOME, PACKAGES, ROOT, BenchError, download_sdist, read_recipe, unpack_sdist
+from packages import (
+    HOME,
+    PACKAGES,
+    ROOT,
+    BenchError,
+    download_sdist,
+    obey_arch_list,
+    read_recipe,
+    unpack_sdist,
+)
 from report import Report, problem_of, summary
 
 
@@ -135,13 +145,10 @@ def parse_arguments() -> argparse.Namespace:
         help="after Wheelfarm's cold build, run the rest at once; fair only for a serial build",
     )
     add("--time-limit", type=duration, metavar="SECONDS", help="for the whole run")
+    add("--debug-info", action="store_true", help="have Wheelfarm keep -g, as the others do")
     options = parser.parse_args()
     if not any(case in BUILDERS[tool].cases for tool in options.tools for case in options.cases):
         parser.error(f"only wheelfarm has the cases {','.join(options.cases)}")
-    if PACKAGES[options.package].pruned:
-        parser.error(
-            f"the tools would not do equal work on {options.package}: see ./dev bench pruning"
-        )
     if options.sdist and PACKAGES[options.package].folder:
         parser.error(f"{options.package} is built from its folder, and takes no --sdist")
     return options
@@ -224,6 +231,8 @@ def run_groups(
 def run(options: argparse.Namespace, scratch: Path) -> int:
     deadline = None if options.time_limit is None else time.monotonic() + options.time_limit
     job = make_job(options, options.tools, scratch)
+    obey_arch_list(job.package, job.source)
+    job = dataclasses.replace(job, debug_info=options.debug_info)
     sharing = set(options.tools) - {"wheelfarm"} if options.side_by_side else set()
     chains = [c for tool in options.tools for c in chains_of(tool, options.cases, tool in sharing)]
     report = make_report(options, job, chains)
@@ -233,7 +242,7 @@ def run(options: argparse.Namespace, scratch: Path) -> int:
         run_groups([*alone, shared], job, scratch, deadline, report)
     finally:
         report.save(job.out)
-        print(report.markdown(), flush=True)
+        print(report.markdown(job.out), flush=True)
         print(f"Results, logs and Wheelfarm's wheels are in {job.out}", file=sys.stderr)
     return int(any(problem_of(r) for r in report.results if r.tool in options.tools))
 

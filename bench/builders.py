@@ -28,6 +28,7 @@ class Job:
     arch: str
     env: dict[str, str]
     out: Path
+    debug_info: bool = False
 
 
 @dataclass
@@ -204,6 +205,7 @@ class Wheelfarm(Builder):
         package = self.job.package
         what = [str(self.copy)] if package.folder else [package.name, "--source", str(self.copy)]
         choices = ["--like", str(self.job.python), "--arch", self.job.arch, "--no-check"]
+        choices += ["--debug-info"] * self.job.debug_info
         return ["farmctl", "submit", *what, *choices, "--out", str(wheels), "--json"]
 
     def tally(self, log: Path) -> Tally:

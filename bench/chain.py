@@ -11,7 +11,7 @@ from pathlib import Path
 
 from builders import BUILDERS, Builder, Job, Tally
 from packages import BenchError, edit_kernel, edit_readme, fresh_copy
-from processes import become_subreaper, stop_descendants, timed
+from processes import become_subreaper, own_cpu_seconds, stop_descendants, timed
 
 CASES = {
     "cold": "cold",
@@ -37,6 +37,7 @@ class Result:
     cpu_s: float = 0
     tally: Tally | None = None
     error: str = ""
+    daemons_cpu_s: float = 0  # their own, since they started
 
 
 def chains_of(tool: str, wanted: list[str], split: bool) -> list[Chain]:
@@ -89,6 +90,7 @@ def run_case(builder: Builder, result: Result, deadline: float | None) -> None:
     wheels = log if result.tool == "wheelfarm" else builder.copy.with_name("wheels")
     timing = timed(builder.command(wheels), builder.env, log, deadline)
     result.wall_s, result.cpu_s = round(timing.wall, 3), round(timing.cpu, 3)
+    result.daemons_cpu_s = own_cpu_seconds()
     if timing.status is None:
         result.state = "stopped"
         return

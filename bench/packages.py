@@ -27,7 +27,7 @@ class Package:
     after: str  # gives the same results from other machine code
     folder: Path | None = None  # None: the sdist that the recipe of this name pins
     needs_torch: bool = True
-    pruned: bool = False  # by its recipe
+    own_targets: str = ""  # the text with which its setup.py adds hard-coded architectures
 
 
 PACKAGES = {
@@ -50,7 +50,7 @@ PACKAGES = {
             "csrc/selective_scan/selective_scan_fwd_kernel.cuh",
             "out_vals[r][i] *= z_val / (1 + expf(-z_val));",
             "out_vals[r][i] *= z_val - z_val / (1 + expf(z_val));",
-            pruned=True,
+            own_targets="+ cc_flag",
         ),
         Package(
             "sample",
@@ -143,6 +143,13 @@ def edit_kernel(package: Package, copy: Path) -> None:
     if text.count(package.before) != 1:
         raise BenchError(f"{package.kernel} does not hold `{package.before}` exactly once")
     path.write_text(text.replace(package.before, package.after))
+
+
+def obey_arch_list(package: Package, source: Path) -> None:
+    """Then torch adds the targets, and every tool builds the same."""
+    if package.own_targets:
+        script = source / "setup.py"
+        script.write_text(script.read_text().replace(package.own_targets, ""))
 
 
 def edit_readme(copy: Path) -> None:

@@ -48,6 +48,16 @@ def descendants() -> dict[int, float]:
     return found
 
 
+def own_cpu_seconds() -> float:
+    """That of the living descendants, without their children's."""
+    ticks = 0
+    for pid in descendants():
+        with contextlib.suppress(OSError):
+            fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+            ticks += sum(map(int, fields[11:13]))
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
 def cpu_seconds() -> float:
     reaped = resource.getrusage(resource.RUSAGE_CHILDREN)
     return reaped.ru_utime + reaped.ru_stime + sum(descendants().values())

@@ -19,8 +19,8 @@ from typing import Any
 
 from calls import count
 from packages import ROOT, BenchError
+from recording import Step, longest_chain, read_steps
 
-Step = dict[str, Any]
 LOADS = (0.5, 1, 2, 4)
 COLUMNS = (
     "Steps",
@@ -44,33 +44,7 @@ def add_options(add: Callable[..., object]) -> None:
     )
     add("--workers", type=count, default=1000, help="default: %(default)s")
     add("--cores", type=count, default=16, help="of each, with 4 GiB a core; default: %(default)s")
-
-
-def read_steps(log: Path) -> list[Step]:
-    """Those that ran, each after its `links`, which become positions in the list."""
-    try:
-        lines = log.read_text(encoding="utf-8-sig").splitlines()
-        events = [json.loads(line) for line in lines if line.strip()]
-        ended = [event["data"] for event in events if event["type"] == "step_finished"]
-        ran = {(step["plan"], step["step"]): step for step in ended if not step["cached"]}
-        positions = {key: position for position, key in enumerate(sorted(ran))}
-        steps = []
-        for plan, index in positions:
-            step = ran[plan, index]
-            links = [positions[plan, link] for link in step["links"] if (plan, link) in ran]
-            steps.append(step | {"links": links, "wall_ms": max(1, step["wall_ms"])})
-    except (ValueError, KeyError, TypeError) as error:
-        raise BenchError(f"{log} is not what `farmctl logs --json` prints: {error!r}") from error
-    if not steps:
-        raise BenchError(f"no step ran in {log}; record a build with an empty cache")
-    return steps
-
-
-def longest_chain(steps: list[Step]) -> int:
-    ends: list[int] = []
-    for step in steps:
-        ends.append(step["wall_ms"] + max((ends[link] for link in step["links"]), default=0))
-    return max(ends)
+    add("--alone", action="store_true", help="each log as one build, on 1, 4, 16 and 64 workers")
 
 
 def reference(recordings: list[list[Step]], rounds: int, cores: int) -> int:
@@ -120,13 +94,35 @@ def simulate(options: argparse.Namespace, farm: dict[str, Any], steps: int) -> i
     return int(result["ms"])
 
 
+def farm_of(workers: int, cores: int) -> dict[str, int]:
+    return {"workers": workers, "slots": cores, "memory_bytes": cores << 32}
+
+
+def run_alone(options: argparse.Namespace, log: Path) -> None:
+    steps = read_steps(log)
+    chain, work = longest_chain(steps), sum(step["wall_ms"] for step in steps)
+    print(f"{log.stem}: {len(steps)} steps, {work / 1000:,.0f} s of work.\n")
+    print(f"| Workers of {options.cores} cores | Guessed | Learned | Least |\n|{' ---: |' * 4}")
+    for workers in (1, 4, 16, 64):
+        farm = farm_of(workers, options.cores) | {"recordings": [steps], "copies": 1, "builds": 1}
+        times = [
+            simulate(options, farm | {"learned": known}, len(steps)) for known in (False, True)
+        ]
+        times.append(max(chain, work // (workers * options.cores)))
+        print(f"| {workers} | {' | '.join(f'{ms / 1000:,.0f} s' for ms in times)} |", flush=True)
+
+
 def run(options: argparse.Namespace, _scratch: Path) -> int:
     logs = options.logs or sorted(RECORDED.glob("*.events"))
+    if options.alone:
+        for log in logs:
+            run_alone(options, log)
+        return 0
     recordings = [read_steps(log) for log in logs]
     chain = max(map(longest_chain, recordings))
     work = sum(step["wall_ms"] for steps in recordings for step in steps)
     cores = options.workers * options.cores
-    farm = {"workers": options.workers, "slots": options.cores, "memory_bytes": options.cores << 32}
+    farm = farm_of(options.workers, options.cores)
     print(f"{options.workers:,} workers of {options.cores} cores.")
     print(f"The longest chain is {chain / 1000:.1f} s.\n")
     print(f"| {' | '.join(COLUMNS)} |\n|{' ---: |' * len(COLUMNS)}")

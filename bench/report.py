@@ -6,7 +6,9 @@ from pathlib import Path
 
 from builders import Tally
 from chain import CASES, Result
+from environment import cores
 from packages import BenchError
+from recording import longest_chain, read_steps
 
 FORMAT = 1
 
@@ -105,7 +107,25 @@ class Report:
         times = [seconds(result, result.wall_s), seconds(result, result.cpu_s)]
         return [CASES[result.case], title, *times, *self.ratios(result), compiles(result)]
 
-    def markdown(self) -> str:
+    def profile(self, folder: Path) -> list[str]:
+        """What bounds Wheelfarm's cold build. The README case is its backend, links and packing."""
+        done = {r.case: r for r in self.results if r.tool == "wheelfarm" and r.state == "done"}
+        log = folder / "wheelfarm-cold.events"
+        if "cold" not in done or not log.exists():
+            return []
+        cold, steps = done["cold"], read_steps(log)
+        chain = longest_chain(steps) / 1000
+        share = sum(step["wall_ms"] for step in steps) / 1000 / cores()
+        notes = [
+            f"Wheelfarm's daemons used {cold.daemons_cpu_s / cold.cpu_s:.1%} of its cold CPU time.",
+            f"The longest chain took {number(chain)} s; work over cores is {number(share)} s.",
+        ]
+        if "readme" in done:
+            over = (cold.wall_s - done["readme"].wall_s) / max(chain, share) - 1
+            notes.append(f"Less the README case, the build took {over:+.1%} against the larger.")
+        return notes
+
+    def markdown(self, folder: Path) -> str:
         order = sorted(
             self.results, key=lambda r: (list(CASES).index(r.case), list(TITLES).index(r.tool))
         )
@@ -119,6 +139,7 @@ class Report:
             f"Hardware: {self.hardware}",
             "Versions: " + ", ".join(f"{name} {text}" for name, text in self.versions.items()),
             "One run of each case. CPU time includes daemons.",
+            *self.profile(folder),
         ]
         if self.side_by_side:
             notes.append(
@@ -135,6 +156,6 @@ class Report:
         return "\n".join([*lines, "", *(f"- {note}" for note in notes), ""])
 
     def save(self, folder: Path) -> None:
-        (folder / "results.md").write_text(self.markdown())
+        (folder / "results.md").write_text(self.markdown(folder))
         text = json.dumps({"format": FORMAT, **asdict(self)}, indent=1)
         (folder / "results.json").write_text(text + "\n")

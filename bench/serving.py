@@ -40,16 +40,17 @@ def add_options(add: Callable[..., object]) -> None:
     add("--rounds", type=count, default=6, help="for each thread; default: %(default)s")
     add("--threads", type=count, default=16, help="of the client; default: %(default)s")
     add("--runs", type=count, default=3, help="the median is shown; default: %(default)s")
+    add("--bgd", type=Path, default=BGD, help="BuildGrid's program; default: the tests' own")
 
 
-def start_buildgrid(farm: cluster.Cluster) -> tuple[str, int]:
+def start_buildgrid(program: Path, farm: cluster.Cluster) -> tuple[str, int]:
     """Its address and its process."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         place = probe.getsockname()
     address, config = f"{place[0]}:{place[1]}", farm.folder / "buildgrid.yml"
     config.write_text(CONFIG.format(address=address, folder=farm.folder))
-    server = farm.start("buildgrid", [str(BGD), "server", "start", str(config)], [])
+    server = farm.start("buildgrid", [str(program), "server", "start", str(config)], [])
 
     def listening() -> bool:
         with socket.socket() as probe:
@@ -73,7 +74,7 @@ def run(options: argparse.Namespace, scratch: Path) -> int:
     print("| Calls | Wheelfarm, a second | BuildGrid | Ratio | CPU for a call | BuildGrid |")
     print("| --- | ---: | ---: | ---: | ---: | ---: |")
     with cluster.running(scratch / "farm", cluster.plain_variables(options.programs)) as farm:
-        servers = [(farm.address, farm.coordinator.pid), start_buildgrid(farm)]
+        servers = [(farm.address, farm.coordinator.pid), start_buildgrid(options.bgd, farm)]
         for kind, title in KINDS.items():
             runs = [[measure(options, s, kind) for s in servers] for _ in range(options.runs)]
             (ours, our_cpu), (theirs, their_cpu) = (

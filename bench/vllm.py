@@ -24,7 +24,7 @@ from packages import (
     read_recipe,
     unpack_sdist,
 )
-from replay import Step, longest_chain, read_steps
+from recording import Step, longest_chain, read_steps
 
 VLLM = Package(
     "vllm-0.24.0",

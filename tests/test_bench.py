@@ -66,6 +66,8 @@ def test_two_runs_make_one_table(farm):
     assert results["wheelfarm", "cold"]["cpu_s"] > results["pip", "cold"]["cpu_s"] / 2
     row = next(line for line in done.stdout.splitlines() if line.startswith("| cold | Wheelfarm"))
     ratio = results["pip", "cold"]["wall_s"] / results["wheelfarm", "cold"]["wall_s"]
+    assert "\n- The longest chain took " in done.stdout
+    assert 0 < results["wheelfarm", "cold"]["daemons_cpu_s"] < results["wheelfarm", "cold"]["cpu_s"]
     assert float(row.split("|")[5]) == pytest.approx(ratio, abs=0.051)
 
     done, kept = bench(farm, "--tools", "pip", "--arch", "9.0")
@@ -173,6 +175,7 @@ def test_a_real_builds_log_is_replayed(farm):
     log.write_text("\ufeff" + farm.ctl("logs", "--json", build).stdout, newline="\r\n")
     table = run_mode(farm, "replay", "--workers=2", log).stdout
     assert table.count("%") == 4 * 5  # loads by columns
+    assert "\n| 64 | " in run_mode(farm, "replay", "--alone", log).stdout
     log.write_text("{}\n")
     assert "farmctl logs --json" in run_mode(farm, "replay", log, status=1).stderr
 

@@ -67,3 +67,18 @@ def test_a_compile_error_shows_message_file_and_architecture(farm, sample):
     text = failure(farm, 1, "submit", sample, *OPTIONS)
     assert "requires .target sm_90 or higher" in text
     assert "ptxas failed on csrc/saxpy.cu for sm_80" in text
+
+
+def test_debug_info_is_made_only_on_request_and_the_wheel_is_the_same(farm, sample):
+    replace_in(sample / "setup.py", '"-O2"', '"-O2", "-g"')
+    options = (*LIKE, "--arch", "8.0", "--no-check")
+    lean = farm.submit(sample, *options)
+    assert lean["wheels"][0]["audit"]["compiles_without_debug_info"] == 3
+    compiles = [event["data"] for event in farm.events(lean["id"], "compile")]
+    assert all(c.get("without_debug_info", False) == (c["kind"] == "compile") for c in compiles)
+
+    [wheel] = farm.submit(sample, *options, "--debug-info")["wheels"]
+    assert wheel["audit"]["compiles_without_debug_info"] == 0
+    assert wheel["sha256"] == lean["wheels"][0]["sha256"]
+    with zipfile.ZipFile(farm.work / wheel["audit"]["debug_info"]["path"]) as symbols:
+        assert b".debug_line" in symbols.read(symbols.namelist()[0])

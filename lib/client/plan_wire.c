@@ -1,6 +1,7 @@
 #include "lib/client/plan_wire.h"
 
 #include "lib/base/machine.h"
+#include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/rpc/wire.h"
 
@@ -113,7 +114,8 @@ static Farm__Step *new_step(struct plan_wire *wire, const struct step *step)
         Farm__StepLink *link = message->links[i] = new_message(wire, &farm__step_link__descriptor);
         link->step = (uint32_t)step->links[i].step;
         link->output = step->links[i].output;
-        link->path = step->links[i].path;
+        link->path = or_empty(step->cwd)[0] ? keep(wire, path_join(step->cwd, step->links[i].path))
+                                            : step->links[i].path;
     }
     return message;
 }

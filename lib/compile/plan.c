@@ -41,6 +41,12 @@ struct step *plan_add(struct plan *plan, const char *tool, const char *arch)
     return step;
 }
 
+void step_add_link(struct step *step, size_t maker, const char *output, const char *name)
+{
+    *ARRAY_PUSH(step->links, step->link_count) =
+        (struct step_link){maker, xstrdup(output), xstrdup(name)};
+}
+
 const struct digest *step_output(const struct step *step, const char *path)
 {
     for (size_t i = 0; i < step->result.file_count; i++)

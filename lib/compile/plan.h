@@ -7,7 +7,7 @@
 struct step_link {
     size_t step;  /* an earlier one */
     char *output; /* one of its outputs */
-    char *path;   /* where it goes, relative to the input root */
+    char *path;   /* where it goes, relative to the step's `cwd` */
 };
 
 struct step_file {
@@ -57,6 +57,9 @@ void plan_release(struct plan *plan);
 
 /* The returned step is valid until the next addition. */
 struct step *plan_add(struct plan *plan, const char *tool, const char *arch);
+
+/* Gives a step an output of an earlier one under `name`. */
+void step_add_link(struct step *step, size_t maker, const char *output, const char *name);
 
 /* The digest of an output that the step made, or NULL. */
 const struct digest *step_output(const struct step *step, const char *path);

@@ -206,6 +206,8 @@ bool backend_build(const struct build_job *job, struct backend_result *result, s
     desk_use_twins(desk, twins);
     desk_verify(desk, job->spec->verify);
     desk_prune(desk, job->spec->prune ? &job->spec->arch : NULL);
+    if (!job->spec->debug_info)
+        desk_drop_debug_options(desk);
 
     scout_start(&scout, job, desk);
     bool built = run_real_pass(&workspace, desk, &result->kernel_sources, err);
@@ -215,6 +217,7 @@ bool backend_build(const struct build_job *job, struct backend_result *result, s
 
     const struct observed *outside = desk_outside(desk);
     result->compiles = desk_compiles(desk);
+    result->without_debug_info = desk_compiles_without_debug_info(desk);
     result->pruned = desk_pruning(desk);
     result->observed = outside != NULL;
     if (outside)

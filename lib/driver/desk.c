@@ -49,6 +49,11 @@ void desk_prune(struct desk *desk, const struct strvec *arch)
     desk->pruner.arch = arch;
 }
 
+void desk_drop_debug_options(struct desk *desk)
+{
+    desk->shop.drops_debug_options = true;
+}
+
 void desk_use_twins(struct desk *desk, const char *home)
 {
     desk->shop.twins = home;
@@ -192,6 +197,11 @@ bool desk_run(struct desk *desk, const struct pass_options *options, struct proc
 size_t desk_compiles(struct desk *desk)
 {
     return desk->tally.compiles;
+}
+
+size_t desk_compiles_without_debug_info(struct desk *desk)
+{
+    return desk->tally.without_debug_info;
 }
 
 bool desk_failure(struct desk *desk, struct error *err)

@@ -40,6 +40,9 @@ void desk_verify(struct desk *desk, unsigned percent);
 /* Has nvcc's targets cut to these architectures, which outlive the desk. NULL: they stay. */
 void desk_prune(struct desk *desk, const struct strvec *arch);
 
+/* Compiles lose their -g; see debug_options.h. */
+void desk_drop_debug_options(struct desk *desk);
+
 /* Has device steps use the x86_64 tools of this toolkit, which outlives the desk; see twins.h. */
 void desk_use_twins(struct desk *desk, const char *home);
 
@@ -67,6 +70,7 @@ bool desk_close(struct desk *desk, struct error *err);
 
 /* How many of the real pass's calls were compiles, not probes or links. */
 size_t desk_compiles(struct desk *desk);
+size_t desk_compiles_without_debug_info(struct desk *desk);
 
 /* If a compile of the real pass failed, sets the cause to its file, tool and architecture. */
 bool desk_failure(struct desk *desk, struct error *err);

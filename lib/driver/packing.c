@@ -148,6 +148,8 @@ json_t *packing_run(const struct build_job *job, const struct backend_result *bu
     product->wheel_name = xstrdup(path_base(packed.wheel));
     json_object_set_new(packed.audit, "wheel", json_text(product->wheel_name));
     json_object_set(packed.audit, "pruned", built->pruned);
+    json_object_set_new(packed.audit, "compiles_without_debug_info",
+                        json_integer((json_int_t)built->without_debug_info));
 
     struct farm *farm = job->options->farm;
     AUTO(blob_list) blobs = {0};

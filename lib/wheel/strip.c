@@ -3,18 +3,25 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "lib/base/digest.h"
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
+#include "lib/base/strbuf.h"
 #include "lib/wheel/elf_file.h"
 
 enum {
-    ALIGNMENT = 16
+    ALIGNMENT = 16,
+    NAMES_LIMIT = 1 << 20,
+    BUILD_ID_OFFSET = sizeof(Elf64_Nhdr) + sizeof("GNU"),
+    BUILD_ID_LIMIT = 32,
 };
 
 struct stripper {
     struct elf_file file;
     struct elf_strings names;
-    uint64_t loaded_end; /* all that the loader reads lies before this */
+    uint64_t loaded_end;        /* all that the loader reads lies before this */
+    size_t id_section, id_size; /* of the build id; 0 if it has none */
+    unsigned char id[BUILD_ID_LIMIT];
 };
 
 static void stripper_release(struct stripper *stripper)
@@ -106,11 +113,8 @@ static bool write_sections(const struct elf_file *file, Elf64_Shdr *sections, ui
     return true;
 }
 
-static bool write_tables(const struct elf_file *file, Elf64_Ehdr header, Elf64_Shdr *sections,
-                         uint64_t kept_end, int fd, uint64_t end)
+static bool write_headers(Elf64_Ehdr header, const Elf64_Shdr *sections, int fd, uint64_t end)
 {
-    if (!write_sections(file, sections, kept_end, fd, &end))
-        return false;
     header.e_shoff = aligned(end);
     return write_at(fd, sections, header.e_shnum * sizeof(*sections), header.e_shoff) &&
            write_at(fd, &header, sizeof(header), 0);
@@ -122,9 +126,33 @@ static Elf64_Shdr *copy_sections(const struct elf_file *file)
     return memcpy(sections, file->sections, file->section_count * sizeof(*sections));
 }
 
-/* Loaded sections keep their addresses but lose their bytes; notes stay, for the build id. */
-static bool write_debug_file(const struct elf_file *file, const char *path)
+static void find_build_id(struct stripper *stripper)
 {
+    const struct elf_file *file = &stripper->file;
+    for (size_t i = 1; i < file->section_count; i++) {
+        const Elf64_Shdr *section = &file->sections[i];
+        Elf64_Nhdr note;
+        if (section->sh_type == SHT_NOTE && section->sh_flags & SHF_ALLOC &&
+            str_equal(elf_string(&stripper->names, section->sh_name), ".note.gnu.build-id") &&
+            pread(file->fd, &note, sizeof(note), (off_t)section->sh_offset) == sizeof(note) &&
+            note.n_descsz <= BUILD_ID_LIMIT &&
+            section->sh_size == BUILD_ID_OFFSET + note.n_descsz) {
+            stripper->id_section = i;
+            stripper->id_size = note.n_descsz;
+        }
+    }
+}
+
+static bool write_build_id(const struct stripper *stripper, const Elf64_Shdr *sections, int fd)
+{
+    return write_at(fd, stripper->id, stripper->id_size,
+                    sections[stripper->id_section].sh_offset + BUILD_ID_OFFSET);
+}
+
+/* Loaded sections keep their addresses but lose their bytes; notes stay, for the build id. */
+static bool write_debug_file(const struct stripper *stripper, const char *path)
+{
+    const struct elf_file *file = &stripper->file;
     AUTO_FREE Elf64_Shdr *sections = copy_sections(file);
     for (size_t i = 1; i < file->section_count; i++)
         if (sections[i].sh_flags & SHF_ALLOC && sections[i].sh_type != SHT_NOTE)
@@ -132,10 +160,65 @@ static bool write_debug_file(const struct elf_file *file, const char *path)
     Elf64_Ehdr header = file->header;
     header.e_phoff = header.e_phnum = 0;
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return fd >= 0 && write_tables(file, header, sections, 0, fd, sizeof(header));
+    uint64_t end = sizeof(header);
+    if (fd < 0 || !write_sections(file, sections, 0, fd, &end))
+        return false;
+    return write_headers(header, sections, fd, end) && write_build_id(stripper, sections, fd);
 }
 
-static bool write_stripped(const struct stripper *stripper, const char *path)
+/* A table of only the names that are left, so that nothing shows what was taken. */
+static void collect_names(const struct stripper *stripper, const Elf64_Ehdr *header,
+                          Elf64_Shdr *sections, struct strbuf *names)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < header->e_shnum && size <= NAMES_LIMIT; i++)
+        size += strlen(elf_string(&stripper->names, sections[i].sh_name)) + 1;
+    if (size > NAMES_LIMIT || sections[header->e_shstrndx].sh_flags & SHF_ALLOC)
+        return;
+    for (size_t i = 0; i < header->e_shnum; i++) {
+        const char *name = elf_string(&stripper->names, sections[i].sh_name);
+        sections[i].sh_name = (Elf64_Word)names->length;
+        strbuf_add(names, name, strlen(name) + 1);
+    }
+}
+
+static bool write_kept(const struct stripper *stripper, Elf64_Ehdr header, Elf64_Shdr *sections,
+                       int fd)
+{
+    AUTO(strbuf) names = {0};
+    collect_names(stripper, &header, sections, &names);
+    Elf64_Shdr *table = &sections[header.e_shstrndx];
+    table->sh_size = names.length ? 0 : table->sh_size;
+    uint64_t end = stripper->loaded_end;
+    if (!copy_bytes(stripper->file.fd, 0, end, fd, 0) ||
+        !write_sections(&stripper->file, sections, end, fd, &end) ||
+        !write_at(fd, strbuf_str(&names), names.length, end))
+        return false;
+    if (names.length) {
+        table->sh_offset = end;
+        table->sh_size = names.length;
+    }
+    return write_headers(header, sections, fd, end + names.length);
+}
+
+/* The linker's id covers the debug info. The new one is a digest of what is left. */
+static bool renew_build_id(struct stripper *stripper, const char *path, int fd)
+{
+    const Elf64_Shdr *sections = stripper->file.sections;
+    struct digest digest;
+    struct error ignored; /* errno says why */
+    if (!stripper->id_section)
+        return true;
+    if (!write_build_id(stripper, sections, fd) || !digest_of_file(path, &digest, &ignored))
+        return false;
+    for (size_t i = 0; i < stripper->id_size; i++) {
+        char pair[] = {digest.hex[2 * i], digest.hex[2 * i + 1], '\0'};
+        stripper->id[i] = (unsigned char)strtoul(pair, NULL, 16);
+    }
+    return write_build_id(stripper, sections, fd);
+}
+
+static bool write_stripped(struct stripper *stripper, const char *path)
 {
     const struct elf_file *file = &stripper->file;
     AUTO_FREE Elf64_Shdr *sections = copy_sections(file);
@@ -160,10 +243,9 @@ static bool write_stripped(const struct stripper *stripper, const char *path)
            sections[header.e_shnum - 1].sh_type == SHT_NULL)
         header.e_shnum--;
 
-    uint64_t end = stripper->loaded_end;
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return fd >= 0 && copy_bytes(file->fd, 0, end, fd, 0) &&
-           write_tables(file, header, sections, end, fd, end);
+    return fd >= 0 && write_kept(stripper, header, sections, fd) &&
+           renew_build_id(stripper, path, fd);
 }
 
 bool strip_file(const char *path, const char *debug_path, bool *stripped, struct error *err)
@@ -179,9 +261,10 @@ bool strip_file(const char *path, const char *debug_path, bool *stripped, struct
         return false;
     if (!can_strip(&stripper))
         return true;
+    find_build_id(&stripper);
     AUTO_FREE char *temp = str_format("%s.stripped", path);
-    if ((debug_path && !write_debug_file(file, debug_path)) || !write_stripped(&stripper, temp) ||
-        rename(temp, path) != 0)
+    if (!write_stripped(&stripper, temp) ||
+        (debug_path && !write_debug_file(&stripper, debug_path)) || rename(temp, path) != 0)
         return error_errno(err, "stripping it");
     return *stripped = true;
 }

@@ -1,7 +1,8 @@
 /*
  * Takes the symbol table and the debug sections out of a binary. No byte that is loaded moves, and
- * loaded sections keep their numbers. binutils' strip is not used: it holds whole sections in
- * memory, and its output depends on the worker's release of it.
+ * loaded sections keep their numbers. The result, with its new build id, is the same whether or not
+ * the binary had debug info. binutils' strip is not used: it holds whole sections in memory, and
+ * its output depends on the worker's release of it.
  */
 #pragma once
 

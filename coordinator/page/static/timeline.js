@@ -13,7 +13,7 @@ const KINDS = [
   ["cudafe++", "--tool-front", /^cudafe/],
   ["cicc", "--tool-cicc", /^cicc/],
   ["ptxas", "--tool-ptxas", /^ptxas/],
-  ["host compiler", "--tool-host", /\+\+$|^(host|compile)$/],
+  ["host compiler", "--tool-host", /\+\+$|^(host|as|compile)$/],
   ["other", "--tool-other", /(?:)/],
 ];
 const TICKS = [1, 2, 5, 10, 20, 50, 100, 200, 500].concat(

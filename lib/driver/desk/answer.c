@@ -2,6 +2,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/str.h"
+#include "lib/compile/debug_options.h"
 #include "lib/driver/desk/cargo.h"
 #include "lib/driver/desk/probe.h"
 #include "lib/driver/desk/resolve.h"
@@ -13,6 +14,21 @@ static struct compile *receive(const struct answerer *answerer, struct call *cal
         return compile_new(answerer->shop, answerer->sandbox, call->cwd, &call->words, &call->env);
     call_send_error(call, &err);
     return NULL;
+}
+
+/* Makes the changes that are settings of the build. `*compile` may be replaced. */
+static void edit_call(const struct answerer *answerer, struct call *call, struct compile **compile)
+{
+    AUTO(strvec) words = {0};
+    bool lean = answerer->shop->drops_debug_options &&
+                debug_options_drop(&(*compile)->command, &call->words, &words);
+    if (lean) {
+        call_replace(call, &words, &(*compile)->caller_env);
+        compile_free(*compile);
+        *compile = compile_new(answerer->shop, answerer->sandbox, call->cwd, &words, &call->env);
+    }
+    pruner_apply(answerer->pruner, call, compile);
+    (*compile)->lost_debug_options = lean;
 }
 
 /* One end of a pipe must not wait for the slot that the other end holds. */
@@ -98,7 +114,7 @@ void answer_real_pass(void *context, struct call *call)
     bool cargo = cargo_is_called(compile);
     bool probe = !cargo && probe_is(compile, answerer->source_dirs);
     if (!cargo && !probe)
-        pruner_apply(answerer->pruner, call, &compile);
+        edit_call(answerer, call, &compile);
     AUTO(cancel_hook) on_hang_up = {0};
     AUTO(cancel_hook) on_stop = {0};
     cancel_hook_chain(&call->hang_up, &on_hang_up, &compile->cancel);
@@ -144,7 +160,7 @@ void answer_scout(void *context, struct call *call)
         return;
     }
     gate_note_call(&answerer->shop->gate, true);
-    pruner_apply(answerer->pruner, call, &compile);
+    edit_call(answerer, call, &compile);
     const struct command *command = &compile->command;
     send_placeholders(call, command);
     compile->scouted = true;

@@ -3,10 +3,6 @@
 #include "lib/base/file.h"
 #include "lib/base/str.h"
 
-enum {
-    BLOB_LIMIT = 1 << 30
-};
-
 struct compile *compile_new(struct shop *shop, const struct sandbox *sandbox, const char *cwd,
                             const struct strvec *words, const struct strvec *env)
 {
@@ -85,7 +81,7 @@ bool compile_read_blob(struct compile *compile, const struct digest *digest, str
         return true;
     struct farm *farm = compile->shop->farm;
     AUTO_FREE char *path = farm->fetch(farm, digest, &compile->cancel, err);
-    return path && file_read(path, BLOB_LIMIT, out, err);
+    return path && file_read(path, COMPILE_BLOB_LIMIT, out, err);
 }
 
 bool compile_fetch_products(struct compile *compile, struct error *err)

@@ -31,8 +31,9 @@ struct compile {
     bool scouted;
     char *cwd; /* as the caller spells it */
     struct strvec caller_env;
-    struct command command; /* after pruning */
+    struct command command; /* after the next two */
     struct pruning pruning;
+    bool lost_debug_options;
 
     /* From resolve_key(): */
     char *real_cwd;    /* passes through no symlink */
@@ -44,8 +45,10 @@ struct compile {
     struct strvec variables; /* that its tools asked for in vain */
     struct outcome outcome;
     const char *unstorable; /* if set, the outcome is right for this call alone: the reason */
-    json_t *changed;     /* on a miss, the path for which the newest stored result did not hold */
-    json_t *undeclared;  /* the path for which a step had to run again on the driver */
+    json_t *changed;    /* on a miss, the path for which the newest stored result did not hold */
+    json_t *undeclared; /* the path for which a step had to run again on the driver */
+    /* The host's stubs for its kernels, or those of its last version; see early_host.h. */
+    struct digest stub;
     const char *verdict; /* if it was verified: "equal", "different" or "unrepeatable" */
 
     char *dir; /* real; made when a tool first runs */
@@ -73,7 +76,11 @@ void compile_note_variables(struct compile *compile, const struct strvec *names)
 /* An input that no longer matches its digest has the compile passed through. */
 bool compile_upload(struct compile *compile, const struct blob_list *blobs, struct error *err);
 
-/* Appends a blob of the farm's. */
+enum {
+    COMPILE_BLOB_LIMIT = 1 << 30
+};
+
+/* Appends a blob of the farm's, of at most that size. */
 bool compile_read_blob(struct compile *compile, const struct digest *digest, struct strbuf *out,
                        struct error *err);
 

@@ -29,6 +29,7 @@ struct planner {
     struct nvcc_plan *plan;
     struct compile *compile;
     const struct nvcc_passes *passes;
+    struct guesses guesses;
     struct blob_list blobs;
     struct root *ptxas_root;
     bool lines_are_absolute;
@@ -46,6 +47,7 @@ void nvcc_plan_release(struct nvcc_plan *plan)
     for (size_t i = 0; plan->stages && i < plan->files.count; i++)
         root_release(&plan->stages[i].own_root);
     free(plan->stages);
+    early_host_release(&plan->early);
     stage_files_release(&plan->files);
     plan_release(&plan->plan);
     *plan = (struct nvcc_plan){0};
@@ -110,9 +112,7 @@ static void add_links(const struct nvcc_plan *plan, size_t index, struct step *s
         const char *path = io->inputs[i].path;
         const struct planned *maker = &plan->stages[io->inputs[i].maker];
         if (maker->is_step)
-            *ARRAY_PUSH(step->links, step->link_count) =
-                (struct step_link){maker->step, xstrdup(path),
-                                   step->cwd[0] ? path_join(step->cwd, path) : xstrdup(path)};
+            step_add_link(step, maker->step, path, path);
     }
 }
 
@@ -233,20 +233,20 @@ static bool add_step(struct planner *planner, size_t index, struct error *err)
         strvec_push(&step->argv, "--gen_module_id_file");
 
     AUTO(tree) tree = {0};
-    if (!add_preprocessed(planner, index, &tree, err) ||
-        !(rooted ? place_in_root(planner, index, &tree, step, err)
-                 : place_anywhere(planner, stage, &tree, step, err)))
+    if (!add_preprocessed(planner, index, &tree, err))
         return false;
-    if (compile->command.route != ROUTE_STEPS)
-        return true;
-
-    add_links(plan, index, step);
     struct planned *planned = &plan->stages[index];
-    planned->is_step = true;
-    planned->step = plan->plan.count - 1;
     step->cost_ms = 1 + planned->text_bytes / TOOLS[stage->kind].bytes_per_ms;
     step->memory_bytes = BASE_MEMORY + planned->text_bytes * TOOLS[stage->kind].memory_per_byte;
-    return true;
+    add_links(plan, index, step);
+    if (stage->kind == STAGE_HOST && planner->guesses.frame &&
+        !early_host_prepare(&plan->early, compile, planner->passes, planner->guesses.stub,
+                            &plan->plan, &tree, err))
+        return false;
+    planned->is_step = true;
+    planned->step = plan->plan.count - 1;
+    return rooted ? place_in_root(planner, index, &tree, step, err)
+                  : place_anywhere(planner, stage, &tree, step, err);
 }
 
 static bool has_absolute_markers(struct planner *planner, const struct stage_io *io)
@@ -282,16 +282,19 @@ static bool lines_are_absolute(struct planner *planner)
 }
 
 bool nvcc_plan_make(struct nvcc_plan *plan, struct compile *compile,
-                    const struct nvcc_passes *passes, bool guess, struct error *err)
+                    const struct nvcc_passes *passes, struct guesses guesses, struct error *err)
 {
-    if (!stage_files_find(&plan->files, &passes->dryrun, guess))
+    if (!stage_files_find(&plan->files, &passes->dryrun, guesses.module_id))
         return compile_run_whole(compile, WHOLE_UNKNOWN_PLAN);
     plan->stages = xcalloc(plan->files.count, sizeof(*plan->stages));
 
-    AUTO(planner) planner = {plan, compile, passes};
+    AUTO(planner) planner = {plan, compile, passes, guesses};
     planner.lines_are_absolute = lines_are_absolute(&planner);
     for (size_t i = 0; i < passes->reached && compile->command.route == ROUTE_STEPS; i++)
         if (passes->dryrun.stages[i].kind >= STAGE_CUDAFE && !add_step(&planner, i, err))
             return false;
+    if (plan->early.used && compile->command.route == ROUTE_STEPS &&
+        !early_host_add_assembler(&plan->early, compile, passes, &plan->plan, &planner.blobs, err))
+        return false;
     return compile->command.route != ROUTE_STEPS || compile_upload(compile, &planner.blobs, err);
 }

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "lib/compile/stage_files.h"
-#include "lib/driver/desk/nvcc_passes.h"
-#include "lib/driver/desk/root.h"
+#include "lib/driver/desk/early_host.h"
 
 /* What became of one stage of the dry run. */
 struct planned {
@@ -18,16 +17,23 @@ struct nvcc_plan {
     struct plan plan;
     struct stage_files files;
     struct planned *stages;
+    struct early_host early;
+};
+
+/* What a plan may take for granted, so that its steps wait less. The caller checks each. */
+struct guesses {
+    bool module_id;   /* see stage_files.h */
+    bool frame, stub; /* see early_host.h */
 };
 
 void nvcc_plan_release(struct nvcc_plan *plan);
 
 /*
- * Makes the plan and uploads its inputs. `guess` is as for stage_files_find(). On a farm that has
- * no sandboxes, the host compile is left out.
+ * Makes the plan and uploads its inputs. On a farm that has no sandboxes, the host compile is left
+ * out.
  */
 bool nvcc_plan_make(struct nvcc_plan *plan, struct compile *compile,
-                    const struct nvcc_passes *passes, bool guess, struct error *err);
+                    const struct nvcc_passes *passes, struct guesses guesses, struct error *err);
 
 /* NULL if the stage is no step. */
 const struct step *nvcc_plan_step(const struct nvcc_plan *plan, size_t stage);

@@ -54,7 +54,7 @@ static bool run_host_here(struct compile *compile, const struct nvcc_passes *pas
 }
 
 static bool take_step(struct compile *compile, const struct stage *stage, const struct step *step,
-                      struct root *root, struct error *err)
+                      const struct root *root, struct error *err)
 {
     if (!step->result.ended)
         return compile_take_step(compile, step, err);
@@ -78,6 +78,11 @@ static bool take_stage(struct compile *compile, const struct nvcc_passes *passes
 {
     const struct stage *stage = &passes->dryrun.stages[index];
     const struct step *step = nvcc_plan_step(plan, index);
+    if (step && stage->kind == STAGE_HOST && plan->early.used)
+        return take_step(compile, stage, step, plan->stages[index].root, err) &&
+               (!goes_on(compile) ||
+                take_step(compile, stage, &plan->plan.steps[plan->early.assembler],
+                          &plan->early.root, err));
     if (step)
         return take_step(compile, stage, step, plan->stages[index].root, err);
     if (stage->kind == STAGE_DEPFILE)
@@ -89,7 +94,7 @@ static bool take_stage(struct compile *compile, const struct nvcc_passes *passes
 }
 
 /* A tool that failed may have made no id, and then none was used. */
-static bool guessed_right(const struct nvcc_plan *plan)
+static bool had_right_id(const struct nvcc_plan *plan)
 {
     const struct stage_files *files = &plan->files;
     const struct step *maker = files->module_id ? nvcc_plan_step(plan, files->id_maker) : NULL;
@@ -104,29 +109,50 @@ static bool guessed_right(const struct nvcc_plan *plan)
 }
 
 static bool prepare(struct compile *compile, struct nvcc_passes *passes, struct nvcc_plan *plan,
-                    struct error *err)
+                    struct guesses guesses, struct error *err)
 {
     gate_note_preparing(&compile->shop->gate, 1);
     bool ok = nvcc_passes_run(passes, compile, err) &&
-              (!goes_on(compile) || nvcc_plan_make(plan, compile, passes, true, err));
+              (!goes_on(compile) || nvcc_plan_make(plan, compile, passes, guesses, err));
     gate_note_preparing(&compile->shop->gate, -1);
     return ok;
 }
 
 static bool run_steps(struct compile *compile, struct nvcc_plan *plan, struct error *err)
 {
-    return !goes_on(compile) || !plan->plan.count || compile_run_plan(compile, &plan->plan, err);
+    return !plan->plan.count || compile_run_plan(compile, &plan->plan, err);
+}
+
+/* Gives up the first guess that the plan's results show to be wrong, and sets `wrong` if one is. */
+static bool check_guesses(struct compile *compile, const struct nvcc_plan *plan,
+                          struct guesses *guesses, bool *wrong, struct error *err)
+{
+    *wrong = true;
+    if (!had_right_id(plan))
+        guesses->module_id = false;
+    else if (!early_host_had_right_stub(&plan->early, compile, &plan->plan))
+        guesses->stub = false;
+    else if (!early_host_check(&plan->early, compile, &plan->plan, &guesses->frame, err))
+        return false;
+    else
+        *wrong = plan->early.used && !guesses->frame;
+    return true;
 }
 
 bool route_nvcc(struct compile *compile, struct error *err)
 {
     AUTO(nvcc_passes) passes = {0};
     AUTO(nvcc_plan) plan = {0};
-    if (!prepare(compile, &passes, &plan, err) || !run_steps(compile, &plan, err))
+    struct guesses guesses = {.module_id = true, .frame = true, .stub = true};
+    if (!prepare(compile, &passes, &plan, guesses, err))
         return false;
-    if (goes_on(compile) && !guessed_right(&plan)) {
-        nvcc_plan_release(&plan);
-        if (!nvcc_plan_make(&plan, compile, &passes, false, err) || !run_steps(compile, &plan, err))
+    for (bool wrong = true; wrong && goes_on(compile);) {
+        if (!run_steps(compile, &plan, err) ||
+            !check_guesses(compile, &plan, &guesses, &wrong, err))
+            return false;
+        if (wrong)
+            nvcc_plan_release(&plan);
+        if (wrong && !nvcc_plan_make(&plan, compile, &passes, guesses, err))
             return false;
     }
 

@@ -26,6 +26,7 @@ struct shop {
     struct digest tracer_digest;
 
     const char *twins; /* see twin.h; or NULL */
+    bool drops_debug_options;
 
     pthread_mutex_t toolchains_mutex;
     struct map toolchains; /* see toolchain.h */

@@ -120,6 +120,8 @@ void tally_compile(struct tally *tally, const struct compile *compile, int64_t w
         describe_miss(event, compile);
     if (command->route == ROUTE_WHOLE && !link && !outcome->cached)
         json_object_set_new(event, "whole", json_text(command->reason));
+    if (compile->lost_debug_options)
+        json_object_set_new(event, "without_debug_info", json_true());
     if (compile->verdict)
         json_object_set_new(event, "verified", json_string(compile->verdict));
     if (compile->undeclared)
@@ -129,6 +131,7 @@ void tally_compile(struct tally *tally, const struct compile *compile, int64_t w
 
     LOCK(&tally->mutex);
     tally->compiles += !link;
+    tally->without_debug_info += compile->lost_debug_options;
     note_pruning(tally, event, &compile->pruning);
     if (!passed && outcome->status != 0)
         note_failure(tally, compile);

@@ -5,7 +5,7 @@
 
 struct tally {
     pthread_mutex_t mutex;
-    size_t compiles;
+    size_t compiles, without_debug_info;
     size_t pruned_calls, unprunable_calls;
     struct strvec kept, dropped; /* the targets of the calls that were pruned */
     char *failure;               /* which compile failed first */

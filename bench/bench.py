@@ -46,7 +46,6 @@ from packages import (
     ROOT,
     BenchError,
     download_sdist,
-    obey_arch_list,
     read_recipe,
     unpack_sdist,
 )
@@ -231,8 +230,7 @@ def run_groups(
 def run(options: argparse.Namespace, scratch: Path) -> int:
     deadline = None if options.time_limit is None else time.monotonic() + options.time_limit
     job = make_job(options, options.tools, scratch)
-    obey_arch_list(job.package, job.source)
-    job = dataclasses.replace(job, debug_info=options.debug_info)
+    job = dataclasses.replace(job, equal_work=True, debug_info=options.debug_info)
     sharing = set(options.tools) - {"wheelfarm"} if options.side_by_side else set()
     chains = [c for tool in options.tools for c in chains_of(tool, options.cases, tool in sharing)]
     report = make_report(options, job, chains)

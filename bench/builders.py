@@ -11,7 +11,7 @@ from typing import Any
 import fill
 import peers
 from environment import cores, output_of
-from packages import BenchError, Package, Recipe, apply_patches
+from packages import BenchError, Package, Recipe, apply_patches, obey_arch_list
 
 # A compile, as setuptools and ninja print it.
 COMPILE_LINE = re.compile(r"^\s*(?:\[\d+/\d+\] )?\S+ (?:.* )?-c (\S+) -o \S+\.o\b", re.MULTILINE)
@@ -28,6 +28,7 @@ class Job:
     arch: str
     env: dict[str, str]
     out: Path
+    equal_work: bool = False  # the other tools, which cannot prune, get an edited setup.py
     debug_info: bool = False
 
 
@@ -85,6 +86,8 @@ class Pip(Builder):
 
     def prepare(self) -> None:
         apply_patches(self.job.recipe, self.copy)
+        if self.job.equal_work:
+            obey_arch_list(self.job.package, self.copy)
 
     def command(self, wheels: Path) -> list[str]:
         return [

@@ -146,7 +146,7 @@ def edit_kernel(package: Package, copy: Path) -> None:
 
 
 def obey_arch_list(package: Package, source: Path) -> None:
-    """Then torch adds the targets, and every tool builds the same."""
+    """torch then adds the targets of TORCH_CUDA_ARCH_LIST."""
     if package.own_targets:
         script = source / "setup.py"
         script.write_text(script.read_text().replace(package.own_targets, ""))

@@ -76,6 +76,7 @@ def test_other_releases_embed_their_fatbins_alike(shared_farm, folder, release):
 
 @slow
 def test_a_message_about_the_stubs_has_the_compile_made_in_one_step(shared_farm, folder):
+    write_files(folder, {"k.cu": "__global__ void plain(int *) {}\n" + KERNEL})
     command = "nvcc -arch=sm_80 -Xcompiler -Wzero-as-null-pointer-constant -c k.cu -o k.o"
     call = compare(shared_farm, command, folder, "steps")
     assert "stub.c" in call.outcome.err

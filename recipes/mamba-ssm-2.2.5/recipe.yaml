@@ -1,10 +1,10 @@
 name: mamba-ssm
 version: 2.2.5
-description: The selective scan of the Mamba state-space model, patched for CUDA 13
+description: The selective scan of the Mamba state-space model, patched for CUDA 13 and transformers 5
 status: never built
 source:
   sha256: 5055c8e631a22bb3cfc9958828a7a57ea14deef2ab2a98dcf425a27c87dcf6a7
-patches: [cuda-13.patch]
+patches: [cuda-13.patch, transformers-5.patch]
 torch: 2.11.0
 env:
   # Without it, setup.py downloads a ready-made wheel.

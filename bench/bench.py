@@ -1,6 +1,7 @@
 """Builds one package with Wheelfarm, plain pip, ccache and sccache, and compares their times.
 Other benchmarks, each with its own --help: `./dev bench calls`, `pack`, `throughput`, `replay`,
-`failover`, `spread`, `pythons`, `pruning`, `cross`, `serving`, `page`, `forecast` and `vllm`.
+`failover`, `spread`, `longest`, `matrix`, `pythons`, `pruning`, `cross`, `serving`, `page`,
+`forecast` and `vllm`.
 
 Exit status: 0 if every case finished or met the time limit; 1 if one failed or has a warning;
 2 for bad usage.
@@ -29,6 +30,8 @@ import cross
 import environment
 import failover
 import forecast
+import longest
+import matrix
 import pack
 import page
 import pruning
@@ -109,6 +112,11 @@ def add_job_options(
 def add_pruning_options(add: Callable[..., object]) -> None:
     add_job_options(add, "mamba-ssm-2.3.2.post1", "9.0")
     add("--time-limit", type=duration, metavar="SECONDS", help="for each build")
+
+
+def add_matrix_options(add: Callable[..., object]) -> None:
+    add_job_options(add, "mamba-ssm-2.3.2.post1", "9.0")
+    add("--tools", type=some_of(BUILDERS), default=",".join(BUILDERS), help="of %(default)s")
 
 
 def parse_calls_arguments() -> argparse.Namespace:
@@ -245,24 +253,24 @@ def run(options: argparse.Namespace, scratch: Path) -> int:
     return int(any(problem_of(r) for r in report.results if r.tool in options.tools))
 
 
-def run_spread(options: argparse.Namespace, scratch: Path) -> int:
-    return spread.run(options, make_job(options, [], scratch), scratch)
-
-
-def run_pruning(options: argparse.Namespace, scratch: Path) -> int:
-    return pruning.run(options, make_job(options, [], scratch), scratch)
+def run_with_job(mode: ModuleType, options: argparse.Namespace, scratch: Path) -> int:
+    job = make_job(options, getattr(options, "tools", []), scratch)
+    return int(mode.run(options, job, scratch))
 
 
 def main() -> int:
     modes: dict[str, tuple[Callable[[], argparse.Namespace], Callable[..., int]]] = {
         "calls": (parse_calls_arguments, calls.run),
         "pack": (functools.partial(parse_mode_arguments, pack, add_common_options), pack.run),
-        "spread": (functools.partial(parse_mode_arguments, spread, add_job_options), run_spread),
-        "pruning": (
-            functools.partial(parse_mode_arguments, pruning, add_pruning_options),
-            run_pruning,
-        ),
     }
+    for mode, add_shared in (
+        (spread, add_job_options),
+        (longest, add_job_options),
+        (pruning, add_pruning_options),
+        (matrix, add_matrix_options),
+    ):
+        parse_mode = functools.partial(parse_mode_arguments, mode, add_shared)
+        modes[mode.__name__] = (parse_mode, functools.partial(run_with_job, mode))
     for mode in (throughput, replay, failover, pythons, cross, serving, page, forecast, vllm):
         parse_mode = functools.partial(parse_mode_arguments, mode, add_programs_option)
         modes[mode.__name__] = (parse_mode, mode.run)

@@ -115,8 +115,9 @@ class Launcher(Pip):
     def __init__(self, job: Job, folder: Path) -> None:
         super().__init__(job, folder)
         real, cuda, host = Path(job.env["CUDA_HOME"]), folder / "cuda", folder / "wrappers"
+        shutil.rmtree(cuda, ignore_errors=True)  # an earlier builder's, whose cache this one shares
         (cuda / "bin").mkdir(parents=True)
-        host.mkdir()
+        host.mkdir(exist_ok=True)
         for path in [*real.iterdir(), *(real / "bin").iterdir()]:
             if path not in (real / "bin", real / "bin/nvcc"):
                 (cuda / path.relative_to(real)).symlink_to(path)
@@ -138,13 +139,18 @@ class Launcher(Pip):
             path.write_text(f'#!/bin/sh\nPATH={search}\n{first}exec {shlex.join(launch)} "$@"\n')
             path.chmod(0o755)
 
-    def fill_command(self, wheels: Path) -> list[str]:
+    def take_notes(self, wheels: Path) -> Path:
+        """Runs the build without its compiles; see fill.py."""
         notes = self.copy.with_name("notes")
         notes.mkdir()
         self.write_wrappers(notes)
         output_of(self.command(wheels), self.env)
         self.write_wrappers()
-        return ["env", f"PATH={self.job.env['PATH']}", *fill.replay_command(notes)]
+        return notes
+
+    def fill_command(self, wheels: Path) -> list[str]:
+        replay = fill.replay_command(self.take_notes(wheels))
+        return ["env", f"PATH={self.job.env['PATH']}", *replay]
 
     def counters(self) -> tuple[int, int, dict[str, Any]]:
         """This case's hits and misses among whole compiles, and all of the tool's counters."""

@@ -32,6 +32,19 @@ def wait_for(condition: Callable[[], Any], what: str) -> Any:
     return value
 
 
+def install_environment(submit: list[str], env: dict[str, str]) -> None:
+    """Cancels the build as its backend starts."""
+    build = output_of([*submit, "--detach"], env).strip()
+    while True:
+        log = output_of(["farmctl", "logs", "--json", build], env)
+        events = [json.loads(line) for line in log.splitlines()]
+        if any(e["type"] == "finished" or e["data"] == {"name": "source"} for e in events):
+            break
+        time.sleep(0.5)
+    output_of(["farmctl", "cancel", build], env)
+    subprocess.run(["farmctl", "watch", build], env=env, capture_output=True, check=False)
+
+
 class Cluster:
     """`env` points farmctl at it. With `tls`, farmctl and the workers come in by tokens."""
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import environment
 import processes
-from cluster import plain_variables
+from cluster import install_environment, plain_variables
 from environment import output_of
 from packages import BenchError
 
@@ -33,19 +33,6 @@ def timed(command: list[str], env: dict[str, str]) -> tuple[float, Any]:
     if done.returncode:
         raise BenchError(f"{' '.join(command)} failed")
     return time.monotonic() - start, json.loads(done.stdout)
-
-
-def install_environment(submit: list[str], env: dict[str, str]) -> None:
-    """Cancels the build as its backend starts."""
-    build = output_of([*submit, "--detach"], env).strip()
-    while True:
-        log = output_of(["farmctl", "logs", "--json", build], env)
-        events = [json.loads(line) for line in log.splitlines()]
-        if any(e["type"] == "finished" or e["data"] == {"name": "source"} for e in events):
-            break
-        time.sleep(0.5)
-    output_of(["farmctl", "cancel", build], env)
-    subprocess.run(["farmctl", "watch", build], env=env, capture_output=True, check=False)
 
 
 def measure(submit: list[str], env: dict[str, str]) -> tuple[float, float]:

@@ -36,11 +36,12 @@ def output_of(command: list[str], env: dict[str, str]) -> str:
     return done.stdout
 
 
-def make_python(package: Package) -> Path:
-    folder = HOME / ("env-torch" if package.needs_torch else "env")
+def make_python(package: Package, version: str = "") -> Path:
+    folder = HOME / f"{'env-torch' if package.needs_torch else 'env'}{version}"
     python = folder / "bin/python"
     if not python.exists():
-        subprocess.run(["uv", "venv", "--quiet", "--python", sys.executable, folder], check=True)
+        base = version or sys.executable
+        subprocess.run(["uv", "venv", "--quiet", "--python", base, folder], check=True)
     wanted = [*REQUIREMENTS, TORCH] if package.needs_torch else REQUIREMENTS
     subprocess.run(["uv", "pip", "install", "--quiet", "--python", python, *wanted], check=True)
     return python

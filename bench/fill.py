@@ -26,11 +26,15 @@ def note_taker(launch: list[str], notes: Path) -> str:
     return "last= output= kind=\n" + script
 
 
+def read_notes(notes: Path) -> list[list[str]]:
+    """Each compile's working folder and output, followed by its command."""
+    return [note.read_text().split("\0")[:-1] for note in notes.iterdir()]
+
+
 def replay_command(notes: Path) -> list[str]:
     """Commands that write one file run in turn; nvcc's take longest, and go first."""
     groups: dict[tuple[str, str], list[list[str]]] = {}
-    for note in notes.iterdir():
-        cwd, output, *command = note.read_text().split("\0")[:-1]
+    for cwd, output, *command in read_notes(notes):
         groups.setdefault((cwd, output), [["cd", cwd]]).append(command)
     order = sorted(groups.values(), key=lambda group: not group[1][1].endswith("nvcc"))
     scripts = notes / "scripts"

@@ -25,6 +25,7 @@ class Package:
     kernel: str  # the file in which the edit case turns `before` into `after`
     before: str
     after: str  # gives the same results from other machine code
+    longest: str = ""  # the name of the source whose compile takes longest
     folder: Path | None = None  # None: the sdist that the recipe of this name pins
     needs_torch: bool = True
     own_targets: str = ""  # the text with which its setup.py adds hard-coded architectures
@@ -38,18 +39,21 @@ PACKAGES = {
             "csrc/cuda/scatter_cuda.cu",
             "arg_out_data[b * N * K + idx * K + k] = e;",
             "arg_out_data[b * N * K + idx * K + k] = min(e, E - 1);",
+            "segment_coo_cuda.cu",
         ),
         Package(
             "causal-conv1d-1.7.0",
             "csrc/causal_conv1d_update.cu",
             "out_val = out_val / (1 + expf(-out_val));",
             "out_val = out_val - out_val / (1 + expf(out_val));",
+            "causal_conv1d_bwd.cu",
         ),
         Package(
             "mamba-ssm-2.3.2.post1",
             "csrc/selective_scan/selective_scan_fwd_kernel.cuh",
             "out_vals[r][i] *= z_val / (1 + expf(-z_val));",
             "out_vals[r][i] *= z_val - z_val / (1 + expf(z_val));",
+            "selective_scan_bwd_bf16_complex.cu",
             own_targets="+ cc_flag",
         ),
         Package(
@@ -57,6 +61,7 @@ PACKAGES = {
             "csrc/saxpy.cu",
             "y[i] = a * x[i] + y[i];",
             "y[i] = __fmul_rn(a, x[i]) + y[i];",
+            "sum.cu",
             folder=ROOT / "kernels/sample",
             needs_torch=False,
         ),

@@ -204,3 +204,18 @@ def test_vllm(farm):
     table = run_mode(farm, "vllm", "--sample", "--like", sys.executable, "--out", farm.work).stdout
     assert all(f"\n| {case} | " in table for case in ("cold", "again", "one kernel line"))
     assert ".cu; the rest took " in table
+
+
+@on_request
+def test_longest(farm):
+    options = ["longest", "--package=sample", "--python", sys.executable, "--out", farm.work]
+    assert " times as fast." in run_mode(farm, *options, "--arch=8.0").stdout
+    assert "nvcc compiles no x.cu" in run_mode(farm, *options, "--file=x.cu", status=1).stderr
+
+
+@on_request
+def test_matrix(farm):
+    options = ["--package=sample", "--python", sys.executable, "--out", farm.work]
+    version = "{}.{}".format(*sys.version_info)
+    done = run_mode(farm, "matrix", *options, "--tools=wheelfarm,pip", "--versions", version)
+    assert "\n| Wheelfarm | " in done.stdout and "\n| pip wheel | " in done.stdout

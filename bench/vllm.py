@@ -6,6 +6,7 @@ Exit status 1 if the last build ran a step of any other file.
 import argparse
 import json
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -83,6 +84,7 @@ def prepare(options: argparse.Namespace, package: Package, copy: Path) -> list[s
         return [str(copy)]
     sdist = options.sdist or download_sdist(package, options.like or Path(sys.executable))
     unpack_sdist(sdist, read_recipe(package), copy)
+    time.sleep(2)  # farmctl remembers no digest of a newer file, and a user's fork is older
     trees = [f"--tree={tree}" for tree in options.tree]
     return [package.name, "--profile", "core", "--source", str(copy), *trees]
 

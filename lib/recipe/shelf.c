@@ -72,12 +72,11 @@ static int lock(const struct shelf *shelf, const char *key, struct error *err)
     }
 }
 
-static bool read_folder(const struct shelf *shelf, const char *dir, struct tree *tree,
-                        struct digest *root, struct error *err)
+static bool read_folder(const struct walk *walk, const char *dir, struct digest *root,
+                        struct error *err)
 {
-    struct walk walk = {tree, shelf->memo, shelf->cancel};
     AUTO(blob_list) blobs = {0};
-    return walk_add(&walk, dir, "", err) && tree_encode(tree, &blobs, root, err);
+    return walk_add(walk, dir, "", err) && tree_encode(walk->tree, &blobs, root, err);
 }
 
 static bool make_empty(const char *dir, struct error *err)
@@ -93,9 +92,10 @@ bool shelf_get(const struct shelf *shelf, const char *key, shelf_fill *fill, voi
         return false;
     AUTO_FREE char *dir = place_of(shelf, key, "");
     AUTO_FREE char *expected = shelf_recall(shelf, key);
+    struct walk walk = {tree, shelf->memo, shelf->cancel};
     struct digest root;
     utimensat(AT_FDCWD, dir, NULL, 0); /* the folders that were used last are kept longest */
-    if (expected && read_folder(shelf, dir, tree, &root, err) && str_equal(root.hex, expected))
+    if (expected && read_folder(&walk, dir, &root, err) && str_equal(root.hex, expected))
         return true;
     tree_release(tree);
     *tree = (struct tree){0};
@@ -104,8 +104,9 @@ bool shelf_get(const struct shelf *shelf, const char *key, shelf_fill *fill, voi
 
     AUTO_TEMP_DIR char *scratch = place_of(shelf, key, ".scratch");
     AUTO_TEMP_DIR char *unfinished = xstrdup(dir);
+    walk.just_written = true;
     if (!make_empty(dir, err) || !make_empty(scratch, err) || !fill(context, dir, scratch, err) ||
-        !read_folder(shelf, dir, tree, &root, err) || !shelf_note(shelf, key, root.hex, err))
+        !read_folder(&walk, dir, &root, err) || !shelf_note(shelf, key, root.hex, err))
         return false;
     free(MOVE(unfinished));
     return true;

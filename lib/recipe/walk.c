@@ -54,6 +54,8 @@ static bool add_leaf(const struct walk *walk, const char *real, const char *path
         struct digest digest;
         if (!memo_digest(walk->memo, real, st, &digest, err))
             return false;
+        if (walk->just_written)
+            memo_keep(walk->memo, st, &digest);
         tree_add_file(walk->tree, path, &digest, st->st_mode & S_IXUSR, real);
     }
     return true;

@@ -17,6 +17,7 @@ struct walk {
     /* If set, says what to leave out of a folder. */
     bool (*skip)(const void *context, const char *real, const struct stat *st);
     const void *context;
+    bool just_written; /* by us, and for good: the files' digests are remembered at once */
 };
 
 /*

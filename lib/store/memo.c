@@ -230,3 +230,9 @@ bool memo_digest(struct memo *memo, const char *path, const struct stat *st, str
     LOCK(&memo->hashing[bucket_of(&file) % STRIPES]);
     return recall(memo, &file, digest) || hash_file(memo, path, &file, digest, err);
 }
+
+void memo_keep(struct memo *memo, const struct stat *st, const struct digest *digest)
+{
+    struct identity file = identity_of(st);
+    remember(memo, &file, digest);
+}

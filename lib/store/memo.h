@@ -23,3 +23,6 @@ DEFINE_AUTO_PTR(memo)
  */
 bool memo_digest(struct memo *memo, const char *path, const struct stat *st, struct digest *digest,
                  struct error *err);
+
+/* Remembers what memo_digest() gave, however new the file: for one that nobody will write again. */
+void memo_keep(struct memo *memo, const struct stat *st, const struct digest *digest);

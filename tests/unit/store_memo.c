@@ -64,7 +64,7 @@ static void remembers_between_runs(void **state)
     assert_int_equal(f->err.kind, ERROR_UNAVAILABLE);
 }
 
-static void does_not_remember_a_new_file(void **state)
+static void remembers_a_new_file_only_if_told(void **state)
 {
     struct fixture *f = *state;
     AUTO_FREE char *path = path_join(f->dir, "new");
@@ -76,6 +76,10 @@ static void does_not_remember_a_new_file(void **state)
     assert_string_equal(f->digest.hex, digest_of("new", 3).hex);
     if (time(NULL) - st.st_ctime < 2)
         assert_false(ask(f, NOWHERE, &st));
+
+    memo_keep(f->memo, &st, &f->digest);
+    assert_true(ask(f, NOWHERE, &st));
+    assert_string_equal(f->digest.hex, digest_of("new", 3).hex);
 }
 
 static void follows_no_symlink(void **state)
@@ -119,7 +123,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(remembers_between_runs),
-        TEST(does_not_remember_a_new_file),
+        TEST(remembers_a_new_file_only_if_told),
         TEST(follows_no_symlink),
         TEST(a_torn_record_is_a_miss),
     };

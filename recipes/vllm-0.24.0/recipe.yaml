@@ -84,4 +84,6 @@ profiles:
         -DCUTLASS_DIR=${source}/.deps/pinned/cutlass
         -DCUTLASS_INCLUDE_DIR=${source}/.deps/pinned/cutlass/include
         -DCUTLASS_TOOLS_UTIL_INCLUDE_DIR=${source}/.deps/pinned/cutlass/tools/util/include
+    # As in vLLM's own Dockerfile: these modules use only Python's stable ABI.
+    settings: {--build-option: --py-limited-api=cp38}
     modules: [vllm._C_stable_libtorch, vllm._moe_C_stable_libtorch, vllm.cumem_allocator]

@@ -29,6 +29,22 @@ def test_a_compile_is_split_by_architecture_and_only_what_changed_runs_again(sha
     compare(shared_farm, command, folder, "cached")
 
 
+@slow
+@pytest.mark.parametrize(
+    ("line", "runs"),
+    [("", 1), ("__device__ int targets[] = {__CUDA_ARCH_LIST__};\n", 3)],
+    ids=["alike", "naming the list"],
+)
+def test_an_added_architecture_leaves_the_others_steps_if_their_text_stays(
+    shared_farm, folder, line, runs
+):
+    write_files(folder, {"k.cu": f"{line}__global__ void added(int *p) {{ *p = {runs}; }}\n"})
+    command = f"nvcc {TWO_TARGETS} -c k.cu -o k.o"
+    compare(shared_farm, command, folder, "steps")
+    wider = compare(shared_farm, f"{command} -gencode arch=compute_86,code=sm_86", folder, "steps")
+    assert (wider.ran["cicc"], wider.ran["ptxas"]) == (runs, runs)
+
+
 @pytest.mark.parametrize(
     "options",
     [

@@ -80,6 +80,17 @@ static bool read_device_stage(struct search *search, size_t index)
     return true;
 }
 
+/* The host takes only the last cicc's. This keeps that step's key when another comes after it. */
+static void want_all_stubs(struct search *search, size_t host)
+{
+    for (size_t i = 0; i < host; i++) {
+        const struct stage *stage = &search->dryrun->stages[i];
+        const char *stub = stage_value(stage, "--stub_file_name");
+        if (stage->kind == STAGE_CICC && stub)
+            want(&search->files->stages[i], stub);
+    }
+}
+
 /* It ends `SOURCE -o OBJECT`. */
 static bool read_host_stage(struct search *search, size_t index)
 {
@@ -92,6 +103,7 @@ static bool read_host_stage(struct search *search, size_t index)
             return false;
         mention(search, index, search->included.items[i]);
     }
+    want_all_stubs(search, index);
     mention(search, index, words->items[words->count - 1]);
     return index + 1 == search->dryrun->count;
 }

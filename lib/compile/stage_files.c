@@ -86,8 +86,9 @@ static void want_all_stubs(struct search *search, size_t host)
     for (size_t i = 0; i < host; i++) {
         const struct stage *stage = &search->dryrun->stages[i];
         const char *stub = stage_value(stage, "--stub_file_name");
-        if (stage->kind == STAGE_CICC && stub)
-            want(&search->files->stages[i], stub);
+        struct stage_io *io = &search->files->stages[i];
+        if (stage->kind == STAGE_CICC && stub && map_get(&search->makers, stub) == io)
+            want(io, stub);
     }
 }
 

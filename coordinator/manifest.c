@@ -15,6 +15,31 @@ static const char *const NO_SETTINGS[] = {
 
 static const char *const SECRET_WORDS[] = {"token", "secret", "passw", "key", "credential", "auth"};
 
+/* How the tokens of GitHub, GitLab, Hugging Face and the package index begin. */
+static const char *const TOKEN_STARTS[] = {"ghp_",        "gho_",   "ghs_", "ghu_",
+                                           "github_pat_", "glpat-", "hf_",  "pypi-"};
+
+static bool holds_token(const char *value)
+{
+    AUTO(strvec) words = {0};
+    strvec_split(&words, value, " \t\n=:,;\"'");
+    for (size_t i = 0; i < words.count; i++)
+        for (size_t j = 0; j < COUNT_OF(TOKEN_STARTS); j++)
+            if (strlen(str_after(words.items[i], TOKEN_STARTS[j]) ?: "") >= 20)
+                return true;
+    return false;
+}
+
+static bool names_secret(const char *name)
+{
+    AUTO(strvec) words = {0};
+    strvec_split(&words, name, "_-.");
+    bool found = strvec_contains(&words, "PAT") || strvec_contains(&words, "pat");
+    for (size_t i = 0; i < COUNT_OF(SECRET_WORDS); i++)
+        found |= strcasestr(name, SECRET_WORDS[i]) != NULL;
+    return found;
+}
+
 static void withhold_secrets(json_t *assignments)
 {
     size_t i;
@@ -22,9 +47,8 @@ static void withhold_secrets(json_t *assignments)
     json_array_foreach (assignments, i, assignment) {
         const char *text = json_string_value(assignment) ?: "";
         AUTO_FREE char *name = xstrndup(text, strcspn(text, "="));
-        for (size_t j = 0; j < COUNT_OF(SECRET_WORDS); j++)
-            if (strcasestr(name, SECRET_WORDS[j]))
-                json_array_set_new(assignments, i, json_sprintf("%s=(withheld)", name));
+        if (names_secret(name) || holds_token(text + strlen(name)))
+            json_array_set_new(assignments, i, json_sprintf("%s=(withheld)", name));
     }
 }
 

@@ -1,4 +1,6 @@
 /* farmctl publish: list wheels in the farm's index, and copy them to a place outside it. */
+#include <inttypes.h>
+
 #include "farmctl/commands.h"
 #include "farmctl/interrupt.h"
 #include "farmctl/selection.h"
@@ -16,11 +18,13 @@ struct publication {
     struct target *target; /* NULL: only the farm's own index */
     char *url;             /* where installers look, if not the target's own */
     json_t *wheels;
+    json_t *listed; /* what the index holds afterwards, if there is one */
 };
 
 static void publication_release(struct publication *publication)
 {
     json_decref(publication->wheels);
+    json_decref(publication->listed);
     free(publication->url);
     target_auto_free(&publication->target);
     connection_release(&publication->connection);
@@ -46,11 +50,11 @@ static bool choose(struct publication *publication, const char *text, struct err
     size_t i;
     json_t *wheel;
     json_array_foreach (wheels, i, wheel) {
-        const char *name = json_get_string(wheel, "name");
         if (!json_get_string(wheel, "yanked"))
             continue;
-        error_set(err, ERROR_INVALID, "%s is yanked", name);
-        return error_hint(err, "`farmctl yank --undo %s` takes that back", name);
+        error_set(err, ERROR_INVALID, "%s is yanked", json_get_string(wheel, "name"));
+        return error_hint(err, "`farmctl yank --undo %" PRId64 "` takes that back",
+                          json_get_int(wheel, "build"));
     }
     return wheels != NULL;
 }
@@ -108,15 +112,22 @@ static bool ship(struct publication *publication, json_t *wheel, struct error *e
 
 static void add_addresses(const struct publication *publication, json_t *wheel)
 {
-    const char *base = publication->url ?: publication->target->url;
-    AUTO_FREE char *name = entry_escape(json_get_string(wheel, "name"));
-    json_object_set_new(wheel, "url",
-                        json_sprintf("%s/wheels/%s/%s", base, json_get_string(wheel, "tag"), name));
-    if (!publication->target || publication->target->kind->write_index)
-        json_object_set_new(wheel, "index_url",
-                            json_sprintf("%s/simple/%s/", base, json_get_string(wheel, "index")));
+    paste_add_addresses(wheel, publication->url ?: publication->target->url,
+                        !publication->target || publication->target->kind->write_index);
     json_object_del(wheel, "id");
     json_object_del(wheel, "time_ms");
+}
+
+static bool read_listed(struct publication *publication, struct error *err)
+{
+    if (publication->target) {
+        publication->listed = json_incref(publication->target->listed);
+        return true;
+    }
+    Farm__WheelQuery all = FARM__WHEEL_QUERY__INIT;
+    AUTO_JSON *reply = selection_call(publication->connection.client, "ListWheels", &all.base, err);
+    publication->listed = json_incref(json_object_get(reply, "wheels"));
+    return reply != NULL;
 }
 
 /* All are listed before any is sent, so a wheel that the farm refuses stops them all. */
@@ -136,12 +147,12 @@ static bool publish(struct publication *publication, struct error *err)
             return false;
         add_addresses(publication, wheel);
     }
-    return true;
+    return read_listed(publication, err);
 }
 
 static void print_result(const struct publication *publication, bool as_json)
 {
-    AUTO_FREE char *uv = paste_for_uv(publication->wheels);
+    AUTO_FREE char *uv = paste_for_uv(publication->wheels, publication->listed);
     AUTO_FREE char *pip = paste_for_pip(publication->wheels);
     AUTO_JSON *result = json_pack("{sO so so}", "wheels", publication->wheels, "uv", json_text(uv),
                                   "pip", json_text(pip));

@@ -195,7 +195,7 @@ def test_two_pinned_sources_never_share_a_version(shared_farm):
     assert files(farm, "forked")[first["name"]]["hashes"]["sha256"] == first["sha256"]
 
 
-def test_other_bytes_of_one_name_get_another_path(shared_farm):
+def test_other_bytes_of_one_name_get_another_path(shared_farm, tmp_path):
     farm = shared_farm
     project = folder(farm, "again")
     backend = """
@@ -220,8 +220,14 @@ def build_wheel(folder, settings):
         urls.append(files(farm, "again")[wheel["name"]]["url"])
     assert [get(url)[2] for url in urls] == [wheel["bytes"] for wheel in wheels]
     assert urls[0] != urls[1]
+    # A folder's page goes on showing the wheel that arrived last.
+    lines = [publish(farm, wheels[i]["build"], tmp_path)["uv"] for i in (0, 1, 0)]
+    assert ["{ index = " in text for text in lines] == [True, True, False]
+    assert wheels[0]["tag"] in lines[2]
+
     farm.ctl("yank", wheels[1]["build"])
     assert files(farm, "again")[wheels[0]["name"]]["url"] == urls[0]
+    assert f"--undo {wheels[1]['build']}`" in failure(farm, 2, "publish", wheels[1]["build"])
 
 
 def test_listed_wheels_outlive_their_logs_the_cache_and_a_crash(farm):

@@ -25,6 +25,9 @@ env:
   MIRROR: https://me:hunter2@mirror.example/x
   SIGNED: https://a.example/x?sig=hunter2#part https://b.example/?t=hunter2
   APIKEY: hunter2
+  GITHUB_PAT: hunter2
+  PATCHED: -DHUB=hf_hunter2hunter2hunter2
+  PATHS: hf_models
 """
 
 
@@ -83,6 +86,18 @@ def test_a_folder_is_a_static_index(shared_farm, wheel, tmp_path):
     assert '[tool.uv.sources]\nsent = { index = "wheelfarm-any" }' in done.stdout
 
 
+@pytest.mark.parametrize("to_folder", [False, True])
+def test_the_pasted_lines_never_give_a_fork(shared_farm, tmp_path, to_folder):
+    farm, name = shared_farm, f"own{next(shared_farm.serial)}"
+    target = [tmp_path / 'a "site"'] * to_folder
+    own = build(farm, folder(farm, name))["build"]
+    assert "{ index = " in publish(farm, own, *target)["uv"]
+    publish(farm, build(farm, folder(farm, name, value=2), "--label", "fork")["build"], *target)
+    user = Installers(write_files(tmp_path / "user", {"empty": ""}))
+    user.sync(f"{name}==1.0", publish(farm, own, *target)["uv"])
+    assert user.synced_value(name) == "1"
+
+
 def test_the_manifest(shared_farm, wheel, tmp_path):
     publish(shared_farm, wheel["build"], tmp_path)
     text = (tmp_path / wheel["place"]).with_name("manifest.json").read_text()
@@ -93,7 +108,10 @@ def test_the_manifest(shared_farm, wheel, tmp_path):
     assert manifest["settings"]["env"] == [
         "APIKEY=(withheld)",
         "FAST=yes",
+        "GITHUB_PAT=(withheld)",
         "MIRROR=https://mirror.example/x",
+        "PATCHED=(withheld)",
+        "PATHS=hf_models",
         "SIGNED=https://a.example/x#part https://b.example/",
         "SOME_TOKEN=(withheld)",
     ]

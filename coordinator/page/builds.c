@@ -1,6 +1,7 @@
 /* The list of builds, and one build with its spans and wheels. */
 #include <inttypes.h>
 
+#include "coordinator/listing.h"
 #include "coordinator/page/page.h"
 #include "lib/base/clock.h"
 #include "lib/base/lock.h"
@@ -95,17 +96,25 @@ static json_t *describe_span(const struct span *span, size_t index)
                      (json_int_t)span->peak_bytes, (json_int_t)span->compile, span->uncached);
 }
 
-static void add_uv_lines(const struct web *web, json_t *wheel)
+static bool add_uv_lines(struct coordinator *co, json_t *wheel, struct error *err)
 {
-    const char *name = json_get_string(wheel, "name"), *index = json_get_string(wheel, "index");
-    if (!web->index_is_open || !json_get_bool(wheel, "listed") || !name || !index)
-        return;
+    const char *name = json_get_string(wheel, "name");
+    if (!co->web.index_is_open || !json_get_bool(wheel, "listed") || !name)
+        return true;
     AUTO_FREE char *spelled = xstrndup(name, strcspn(name, "-"));
     AUTO_FREE char *project = package_name_normal(spelled);
-    AUTO_JSON *entries = json_pack("[{ssssso}]", "project", project, "index", index, "index_url",
-                                   json_sprintf("%s/simple/%s/", web->url, index));
-    AUTO_FREE char *lines = paste_for_uv(entries);
-    json_object_set_new(wheel, "uv", json_text(lines));
+    AUTO_JSON *listed = listing_entries(co->database, project, err);
+    size_t i;
+    json_t *entry;
+    json_array_foreach (listed, i, entry) {
+        if (!json_equal(json_object_get(entry, "sha256"), json_object_get(wheel, "sha256")))
+            continue;
+        paste_add_addresses(entry, co->web.url, true);
+        AUTO_JSON *own = json_pack("[O]", entry);
+        AUTO_FREE char *lines = paste_for_uv(own, listed);
+        json_object_set_new(wheel, "uv", json_text(lines));
+    }
+    return listed != NULL;
 }
 
 json_t *page_build(struct coordinator *co, uint64_t id, uint64_t after, struct error *err)
@@ -116,7 +125,8 @@ json_t *page_build(struct coordinator *co, uint64_t id, uint64_t after, struct e
     size_t i;
     json_t *wheel;
     json_array_foreach (json_object_get(build, "wheels"), i, wheel)
-        add_uv_lines(&co->web, wheel);
+        if (!add_uv_lines(co, wheel, err))
+            return NULL;
 
     LOCK(&co->web.recall.mutex);
     const struct recalled *recalled = recall_build(&co->web.recall, co->database, id, err);

@@ -4,6 +4,9 @@
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
 #include "lib/base/strbuf.h"
+#include "lib/index/entry.h"
+#include "lib/recipe/names.h"
+#include "lib/recipe/url.h"
 
 /* What tells a wheel from the others of its project and index, from the tags in its name. */
 static char *marker_of(const json_t *wheel)
@@ -30,6 +33,51 @@ static bool share(const json_t *a, const json_t *b, const char *member)
     return str_equal(json_get_string(a, member), json_get_string(b, member));
 }
 
+static bool is_same_release(const json_t *a, const json_t *b)
+{
+    const char *first = json_get_string(a, "version"), *second = json_get_string(b, "version");
+    AUTO_FREE char *one = xstrndup(first, strcspn(first, "+"));
+    AUTO_FREE char *other = xstrndup(second, strcspn(second, "+"));
+    return share(a, b, "project") && package_version_equal(one, other);
+}
+
+/* A plain pin also matches a fork's local version, and a page shows one wheel of each name. */
+static bool has_rival(const json_t *wheel, const json_t *listed)
+{
+    bool shown = false;
+    size_t i;
+    json_t *other;
+    json_array_foreach (listed, i, other) {
+        if (!is_same_release(wheel, other) || json_get_string(other, "yanked") ||
+            !entry_fits(other, json_get_string(wheel, "index")))
+            continue;
+        shown |= share(wheel, other, "sha256");
+        if (!share(wheel, other, "version") || (!shown && share(wheel, other, "name")))
+            return true;
+    }
+    return false;
+}
+
+static bool goes_by_index(const json_t *wheels, const json_t *first, const json_t *listed)
+{
+    size_t i;
+    json_t *wheel;
+    json_array_foreach (wheels, i, wheel)
+        if (share(wheel, first, "project") && share(wheel, first, "index") &&
+            has_rival(wheel, listed))
+            return false;
+    return json_get_string(first, "index_url") != NULL;
+}
+
+/* uv takes no file URL. A JSON string is a TOML string too. */
+static char *place_of(const char *url)
+{
+    AUTO_FREE char *path = str_starts(url, "file:") ? url_path(url) : NULL;
+    AUTO_JSON *text = json_text(path ?: url);
+    AUTO_FREE char *quoted = json_canonical(text);
+    return str_format("%s = %s", path ? "path" : "url", quoted);
+}
+
 /* A project has one line, so each index gets a block of its own. */
 static void add_direct_source(struct strbuf *out, const json_t *wheels, const json_t *first)
 {
@@ -44,25 +92,21 @@ static void add_direct_source(struct strbuf *out, const json_t *wheels, const js
         if (strvec_contains(&markers, marker))
             continue;
         strvec_push(&markers, marker);
-        strvec_pushf(&sources, "{ url = \"%s\"%s%s%s }", json_get_string(wheel, "url"),
-                     marker[0] ? ", marker = \"" : "", marker, marker[0] ? "\"" : "");
+        AUTO_FREE char *place = place_of(json_get_string(wheel, "url"));
+        strvec_pushf(&sources, "{ %s%s%s%s }", place, marker[0] ? ", marker = \"" : "", marker,
+                     marker[0] ? "\"" : "");
     }
     AUTO_FREE char *list = strvec_join(&sources, ",\n    ");
     strbuf_addf(out, sources.count > 1 ? "[\n    %s,\n]\n" : "%s\n", list);
 }
 
-static void add_block(struct strbuf *out, const json_t *wheels, const json_t *first)
+static void add_block(struct strbuf *out, const json_t *wheels, const json_t *first,
+                      const json_t *listed)
 {
     const char *index = json_get_string(first, "index");
-    const char *index_url = json_get_string(first, "index_url");
-    strbuf_addf(out, "%s# pyproject.toml, for %s\n", out->length ? "\n" : "",
-                str_equal(index, "any") ? "any CUDA and torch" : index);
-    if (index_url)
-        strbuf_addf(out,
-                    "[[tool.uv.index]]\nname = \"wheelfarm-%s\"\nurl = \"%s\"\nexplicit = true\n\n",
-                    index, index_url);
-    strbuf_add_str(out, "[tool.uv.sources]\n");
+    AUTO(strbuf) sources = {0};
     AUTO(map) projects = {0};
+    bool uses_index = false;
     size_t i;
     json_t *wheel;
     json_array_foreach (wheels, i, wheel) {
@@ -70,15 +114,34 @@ static void add_block(struct strbuf *out, const json_t *wheels, const json_t *fi
         if (!share(wheel, first, "index") || map_has(&projects, project))
             continue;
         map_put(&projects, project, NULL);
-        strbuf_addf(out, "%s = ", project);
-        if (index_url)
-            strbuf_addf(out, "{ index = \"wheelfarm-%s\" }\n", index);
+        strbuf_addf(&sources, "%s = ", project);
+        bool by_index = goes_by_index(wheels, wheel, listed);
+        uses_index |= by_index;
+        if (by_index)
+            strbuf_addf(&sources, "{ index = \"wheelfarm-%s\" }\n", index);
         else
-            add_direct_source(out, wheels, wheel);
+            add_direct_source(&sources, wheels, wheel);
     }
+    strbuf_addf(out, "%s# pyproject.toml, for %s\n", out->length ? "\n" : "",
+                str_equal(index, "any") ? "any CUDA and torch" : index);
+    if (uses_index)
+        strbuf_addf(out,
+                    "[[tool.uv.index]]\nname = \"wheelfarm-%s\"\nurl = \"%s\"\nexplicit = true\n\n",
+                    index, json_get_string(first, "index_url"));
+    strbuf_addf(out, "[tool.uv.sources]\n%s", strbuf_str(&sources));
 }
 
-char *paste_for_uv(const json_t *wheels)
+void paste_add_addresses(json_t *wheel, const char *base, bool has_index)
+{
+    AUTO_FREE char *name = entry_escape(json_get_string(wheel, "name"));
+    json_object_set_new(wheel, "url",
+                        json_sprintf("%s/wheels/%s/%s", base, json_get_string(wheel, "tag"), name));
+    if (has_index)
+        json_object_set_new(wheel, "index_url",
+                            json_sprintf("%s/simple/%s/", base, json_get_string(wheel, "index")));
+}
+
+char *paste_for_uv(const json_t *wheels, const json_t *listed)
 {
     struct strbuf out = {0};
     AUTO(map) indexes = {0};
@@ -86,7 +149,7 @@ char *paste_for_uv(const json_t *wheels)
     json_t *wheel;
     json_array_foreach (wheels, i, wheel) {
         if (!map_has(&indexes, json_get_string(wheel, "index")))
-            add_block(&out, wheels, wheel);
+            add_block(&out, wheels, wheel, listed);
         map_put(&indexes, json_get_string(wheel, "index"), NULL);
     }
     return strbuf_detach(&out);

@@ -137,7 +137,8 @@ static bool write_index(struct target *target, struct error *err)
 {
     AUTO_FREE char *wheels = path_join(folder_of(target)->dir, "wheels");
     AUTO_FREE char *simple = path_join(folder_of(target)->dir, "simple");
-    AUTO_JSON *entries = json_array();
+    json_decref(target->listed);
+    json_t *entries = target->listed = json_array();
     AUTO(strvec) tags = {0};
     bool ok = dir_list(wheels, &tags, err);
     for (size_t i = 0; ok && i < tags.count; i++)

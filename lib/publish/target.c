@@ -29,6 +29,7 @@ void target_free(struct target *target)
 {
     target->kind->release(target);
     strvec_release(&target->secrets);
+    json_decref(target->listed);
     free(target->url);
     free(target);
 }

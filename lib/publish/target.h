@@ -3,6 +3,7 @@
 
 #include "lib/base/cancel.h"
 #include "lib/base/digest.h"
+#include "lib/base/json.h"
 #include "lib/base/mem.h"
 #include "lib/base/strbuf.h"
 #include "lib/base/strvec.h"
@@ -26,6 +27,7 @@ struct target {
     struct cancel *cancel;
     char *url;             /* that installers find its files below; no slash at its end */
     struct strvec secrets; /* for target_withhold() */
+    json_t *listed;        /* the entries that write_index() last wrote pages of, newest first */
 };
 
 struct target_kind {

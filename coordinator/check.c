@@ -133,7 +133,12 @@ bool check_is_satisfied(const struct build *build, struct error *err)
     else
         return true;
     error_cause(err, "%s", json_get_string(check->result, "reason") ?: "");
-    return error_hint(err, "`farmctl check %s` checks it again", id_key(build->journal.id).text);
+    bool failed = has_state(check->result, "imports", "failed") ||
+                  has_state(check->result, "kernels", "failed");
+    return error_hint(err, "`farmctl check %s` checks it again%s", id_key(build->journal.id).text,
+                      failed && !check->built ? "; a wheel that fails leaves the index, until it "
+                                                "has passed and `farmctl publish` lists it again"
+                                              : "");
 }
 
 static void hand_over(struct check *check)

@@ -84,6 +84,8 @@ def test_a_wheel_for_other_gpus_is_only_imported(gpu_farm):
         ("import pkg.gone", "failed", "No module named 'pkg.gone'"),
         ("print('needs two GPUs'); exit(77)", "not checked", "skipped: needs two GPUs"),
         ("import rare_reference", "not checked", "needs the module rare_reference"),
+        ("'Tests.'\nimport pkg\ndef test_sum(): assert 0", "not checked", "calls none of them"),
+        ("def test_sum(): assert 0, 'wrong'\nresult = test_sum()", "failed", "wrong"),
     ],
 )
 def test_how_a_script_ends_is_the_result(gpu_farm, code, state, reason):
@@ -193,7 +195,7 @@ def test_the_index_follows_the_newest_result_on_each_gpu(farm, tmp_path):
     assert listed(farm) == [sha256]
 
     first = gpu_worker(farm, {"First": 80})
-    check(farm, build, *script(farm, "exit(1)"), status=1)
+    assert "leaves the index" in check(farm, build, *script(farm, "exit(1)"), status=1)["stderr"]
     assert listed(farm) == []
 
     first.terminate()

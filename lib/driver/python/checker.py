@@ -9,6 +9,7 @@ those for the CPU and for CUDA do that register the same torch operators.
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import fnmatch
 import importlib
@@ -36,6 +37,7 @@ TORCH_MARK = "starting torch"
 SKIPPED = 77
 MOST_NOTES = 10
 MOST_TEXT = 400
+DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 # Wheels carry these by accident.
 STRAYS = {"bench", "benchmark", "benchmarks", "build", "conftest", "doc", "docs", "example"}
@@ -202,10 +204,25 @@ def try_imports(task: dict[str, Any]) -> dict[str, object]:
     return {"state": "passed", "notes": list(lines.values())[:MOST_NOTES]}
 
 
+def only_defines(source: bytes) -> bool:
+    """As a file for pytest does, or one that forgets to call its main(): it could not fail."""
+    body = ast.parse(source, "check.py").body
+    inert = (*DEFINITIONS, ast.Import, ast.ImportFrom, ast.Assign, ast.AnnAssign)
+    acts = [node for node in body if not isinstance(node, inert)]
+    defined = {node.name for node in body if isinstance(node, DEFINITIONS)}
+    rest = [node for node in body if not isinstance(node, DEFINITIONS)]
+    used = {name.id for node in rest for name in ast.walk(node) if isinstance(name, ast.Name)}
+    texts = all(isinstance(n, ast.Expr) and isinstance(n.value, ast.Constant) for n in acts)
+    return bool(defined) and texts and not defined & used
+
+
 def run_script() -> None:
     path = os.path.abspath("check.py")
-    with open(path, "wb") as file:
-        file.write(sys.stdin.buffer.read())
+    source = sys.stdin.buffer.read()
+    Path(path).write_bytes(source)
+    if only_defines(source):
+        print("it defines functions or classes, and calls none of them")
+        sys.exit(SKIPPED)
     sys.argv = [path]
     try:
         runpy.run_path(path, run_name="__main__")

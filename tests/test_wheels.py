@@ -129,7 +129,8 @@ def test_a_program_with_something_appended_is_not_stripped(maker):
 @pytest.mark.parametrize("tags", ["enable", "disable"])
 def test_runpath_keeps_only_what_leads_within_the_wheel(maker, tags):
     stub = maker.link("libcuda.so.1", "int cuInit;", "-Wl,-soname,libcuda.so.1")
-    flags = [f"-Wl,--{tags}-new-dtags", "-Wl,-rpath,/wf/cuda/lib64/stubs:$ORIGIN/x:build::/wf/ask"]
+    paths = "/wf/cuda/lib64/stubs:$ORIGIN/stubs/:$ORIGIN/x:build::/wf/ask"
+    flags = [f"-Wl,--{tags}-new-dtags", f"-Wl,-rpath,{paths}"]
     # The linker stores the symbol "ask" as the tail of that path.
     files = maker.module("int ask(void) { return 42; }", *flags) | {"pkg/libcuda.so": stub}
     files["pkg/libgpu.so"] = maker.link("libgpu.so", "", "libcuda.so.1", flags[0], "-Wl,-rpath,/wf")
@@ -142,7 +143,7 @@ def test_runpath_keeps_only_what_leads_within_the_wheel(maker, tags):
     assert search_paths(installed / "libgpu.so") == []
     assert b"stubs" not in read(wheel, SUFFIX)
     removed = wheel["audit"]["binaries"][1]["runpath_removed"]
-    assert removed == ["/wf/cuda/lib64/stubs", "build", "/wf/ask"]
+    assert removed == ["/wf/cuda/lib64/stubs", "$ORIGIN/stubs/", "build", "/wf/ask"]
 
 
 def test_a_runpath_that_is_the_tail_of_a_name_leaves_the_name_whole(maker):

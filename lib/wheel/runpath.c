@@ -116,6 +116,13 @@ static bool grow(const struct audit *audit, const struct native *native, const c
     return rename(file, native->file) == 0 || error_errno(err, "moving %s", native->name);
 }
 
+static bool is_stubs(const char *entry)
+{
+    AUTO(strvec) parts = {0};
+    strvec_split(&parts, entry, "/");
+    return parts.count && str_equal(parts.items[parts.count - 1], "stubs");
+}
+
 bool audit_runpath(const struct audit *audit, struct native *native, struct error *err)
 {
     const struct binary *binary = &native->binary;
@@ -123,7 +130,7 @@ bool audit_runpath(const struct audit *audit, struct native *native, struct erro
     strvec_split(&entries, binary->runpath ?: "", ":");
     for (size_t i = 0; i < entries.count; i++) {
         const char *entry = entries.items[i];
-        bool keep = from_origin(entry) && !str_equal(path_base(entry), "stubs");
+        bool keep = from_origin(entry) && !is_stubs(entry);
         strvec_push(keep ? &native->runpath : &native->runpath_removed, entry);
     }
     bool added = (native->entry || native->runpath_removed.count) && lead_to_bundled(audit, native);

@@ -1,11 +1,13 @@
 """S3 as the second tier of the cache, on a real SeaweedFS."""
 
+import contextlib
 import re
 import select
 import socket
 import socketserver
 import subprocess
 import threading
+import time
 import uuid
 
 import pytest
@@ -155,6 +157,24 @@ def test_an_outage_costs_hits_until_it_is_over(jobs, server):
 def test_a_server_that_never_answers_fails_no_build(jobs):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         done = jobs.run(AWS_ENDPOINT_URL=f"http://127.0.0.1:{silent.getsockname()[1]}")
+    assert len(done.warnings) == 1
+
+
+class Trickle(socketserver.BaseRequestHandler):
+    def handle(self):
+        with contextlib.suppress(OSError):
+            self.request.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 100000\r\n\r\n")
+            for _ in range(1000):
+                self.request.sendall(b"x" * 100)
+                time.sleep(1)
+
+
+@slow
+def test_a_server_that_trickles_holds_up_no_build(jobs):
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Trickle) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        done = jobs.run(AWS_ENDPOINT_URL=f"http://127.0.0.1:{server.server_address[1]}")
+        server.shutdown()
     assert len(done.warnings) == 1
 
 

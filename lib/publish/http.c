@@ -14,6 +14,7 @@ enum {
     ATTEMPTS = 3,
     RETRY_MS = 300,
     QUOTE_LIMIT = 1500,
+    TRICKLE_BYTES = 16 << 10, /* a second */
 };
 
 struct exchange {
@@ -108,6 +109,7 @@ static void set_transport(struct exchange *exchange)
     if (exchange->http->patience_s) {
         curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, exchange->http->patience_s);
         curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, exchange->http->patience_s);
+        curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, (long)TRICKLE_BYTES);
     }
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, exchange->detail);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_received);

@@ -20,7 +20,7 @@ struct http {
     struct cancel *cancel;
     const char *method;      /* in place of POST, or NULL */
     const char *authorities; /* a file; NULL: SSL_CERT_FILE, else the system's */
-    long patience_s;         /* for a connection, and for each next byte; 0: minutes */
+    long patience_s;         /* for a connection, and for a mere trickle; 0: minutes */
     void *connection;        /* a libcurl handle that keeps it open for later, or NULL */
     const char *save;        /* a file that gets all of the answer too, or NULL */
     uint64_t save_limit;     /* a longer answer is cut there */

@@ -138,6 +138,8 @@ def test_a_bad_action_is_its_own_fault_and_not_the_workers(secure, client):
     for command in [{"output_paths": ["../x"]}, {"working_directory": "a"}]:
         response = client.run(client.action("true", {"a": "file"}, command))
         assert response.status.code == Code.INVALID_ARGUMENT.value[0]
+    for complaint in ["echo | tee /dev/full", "echo 'cc1plus: out of memory allocating' >&2"]:
+        assert client.run(client.action(f"{complaint}; exit 5")).result.exit_code == 5
     flood = client.run(client.action("head -c 100M /dev/zero")).result
     assert 64 << 20 <= flood.stdout_digest.size_bytes < 65 << 20
     [worker] = json.loads(secure.farm.ctl("workers", "--json").stdout)["workers"]
@@ -218,6 +220,11 @@ def test_a_claim_stays_in_its_scope_and_is_never_run_on(secure, client):
     assert other.look_up(action).stdout_raw == b"trusted"
     assert client.get(stranger.run(action).result.stdout_digest) == b"true\n"
     assert client.get(client.look_up(action).stdout_digest) == b"true\n"
+
+    action = client.action(f"{RANDOM} # theirs")
+    first = client.run(action).result.stdout_digest
+    assert stranger.run(action, skip_cache_lookup=True).result.stdout_digest != first
+    assert client.look_up(action).stdout_digest == first
 
 
 def test_a_result_counts_only_with_all_of_its_folders_files(farm, other_farm):

@@ -7,6 +7,7 @@ import pytest
 from gated_project import workers_of
 from peers import Servers, is_listening, output, program
 from ready_project import read_until
+from reapi_client import Client
 from seaweed import free_ports
 from secure_farm import SecureFarm
 
@@ -121,6 +122,12 @@ def test_waiting_jobs_outlast_a_restart_and_go_with_the_last_build(slurm, farm):
     assert_all_gone(farm)
     log = (farm.root / "coordinator.log").read_text()
     assert log.count("submitted Slurm job") == 1 and "warning" not in log
+
+
+def test_an_action_that_no_hired_worker_could_run_is_refused(slurm, farm):
+    secure = start(farm, "--worker-arg=--sandbox=none")
+    client = Client(secure.port, secure.authority, secure.token("submit"))
+    assert "worker with a sandbox" in client.run(client.action("true")).status.message
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,12 @@ static bool line_blames_memory(const char *line)
     return false;
 }
 
+/* A foreign action may be a test that runs out of memory or disk on purpose. */
+static bool line_tells_of_kill(const char *line)
+{
+    return line_blames_memory(line) && strstr(line, "Killed");
+}
+
 /* Not in a quoted source line, which is indented, nor in the source's own message. */
 static bool line_blames_disk(const char *line)
 {
@@ -188,8 +194,10 @@ bool execution_run(struct execution *execution, const struct digest *action, str
     if (!(execution->foreign ? run_foreign(execution, err)
                              : run(execution, execution->cancel, err)))
         return false;
-    AUTO_FREE char *no_memory = find_complaint(&execution->process, line_blames_memory);
-    AUTO_FREE char *no_disk = find_complaint(&execution->process, line_blames_disk);
+    AUTO_FREE char *no_memory = find_complaint(
+        &execution->process, execution->foreign ? line_tells_of_kill : line_blames_memory);
+    AUTO_FREE char *no_disk =
+        execution->foreign ? NULL : find_complaint(&execution->process, line_blames_disk);
     if (no_disk) {
         error_set(err, ERROR_SYSTEM, "the disk that holds %s is full", execution->shelf->dir);
         error_cause(err, "%s", no_disk);

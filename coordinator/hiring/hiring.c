@@ -16,7 +16,7 @@ struct round {
     struct coordinator *co;
 };
 
-bool hiring_is_on(const struct coordinator *co)
+static bool hiring_is_on(const struct coordinator *co)
 {
     return co->hiring.agency != NULL;
 }
@@ -55,6 +55,16 @@ void hiring_release(struct hiring *hiring)
 static bool is_hired(const struct coordinator *co, const struct worker *worker)
 {
     return str_starts(worker->hello->name, co->hiring.agency->prefix);
+}
+
+bool hiring_may_help(const struct coordinator *co)
+{
+    if (!hiring_is_on(co) || !co->hiring.sandboxed)
+        return false;
+    LIST_EACH (worker, &co->workers, struct worker, link)
+        if (is_hired(co, worker) && worker_takes_work(worker))
+            return false;
+    return true;
 }
 
 void hiring_promise(const struct coordinator *co, Farm__Info *info)

@@ -32,7 +32,8 @@ void hiring_tick(struct coordinator *co, uint64_t elapsed_ms);
 void hiring_stop(struct hiring *hiring);
 void hiring_release(struct hiring *hiring);
 
-bool hiring_is_on(const struct coordinator *co);
+/* Whether a worker that is still to come may run a foreign action that none here can. */
+bool hiring_may_help(const struct coordinator *co);
 
 /* Adds the slots that could be hired, so that builds show all their work, which then brings them.
  */

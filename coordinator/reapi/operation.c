@@ -176,7 +176,8 @@ static void enqueue(struct operation *op)
 {
     struct build *build = op->spell->build;
     op->plan = plan_of(op);
-    op->foreign.unkept = op->intake.do_not_cache;
+    op->foreign.unkept =
+        op->intake.do_not_cache || (op->foreign.fresh && !scope_is_trusted(op->caller.scope));
     struct rank rank = {.arrival = ++op->co->arrivals, .build = build->journal.id};
     op->waiter = (struct waiter){build, op->plan, 0, rank, on_ended, op->intake.cpu};
     op->waiter.foreign = &op->foreign;
@@ -274,7 +275,7 @@ void handle_wait_execution(void *context, struct call *call, const void *request
 
 static void review(struct operation *op, uint64_t elapsed_ms, uint64_t patience_ms)
 {
-    const struct task *stranded = hiring_is_on(op->co) ? NULL : job_stranded_task(&op->waiter);
+    const struct task *stranded = hiring_may_help(op->co) ? NULL : job_stranded_task(&op->waiter);
     op->stranded_ms = stranded ? op->stranded_ms + elapsed_ms : 0;
     op->unwatched_ms += op->watchers.first ? 0 : elapsed_ms;
     struct error err;

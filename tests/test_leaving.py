@@ -1,12 +1,16 @@
 """Workers that come for a while: they drain on a signal, and leave when idle."""
 
 import json
+import shutil
 import signal
 
+import pytest
 from gated_project import workers_of
 from secure_farm import SecureFarm
 
-from harness import TIMEOUT, wait_until
+from harness import TIMEOUT, wait_until, write_files
+
+SLOW_BWRAP = '#!/bin/sh\nsleep 0.5\nexec {} "$@"\n'
 
 
 def states(farm):
@@ -31,6 +35,17 @@ def test_an_idle_worker_leaves_nothing_behind(farm, tmp_path):
     messages = worker.communicate(timeout=TIMEOUT)[1]
     assert worker.returncode == 0 and " joined 127.0.0.1" in messages
     assert not list(tmp_path.iterdir()) and not states(farm)
+
+
+@pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGTERM])
+def test_a_signal_during_start_up_leaves_nothing_behind(farm, tmp_path, number):
+    slow_probe = write_files(farm.root / "bin", {"bwrap": SLOW_BWRAP.format(shutil.which("bwrap"))})
+    (slow_probe / "bwrap").chmod(0o755)
+    env = {"TMPDIR": tmp_path, "PATH": f"{slow_probe}:{farm.env['PATH']}"}
+    worker = farm.spawn("farm-worker", "--temporary-home", env=env)
+    wait_until(lambda: list(tmp_path.glob("wheelfarm-worker-*")), "its home")
+    worker.send_signal(number)
+    assert worker.wait(TIMEOUT) == 0 and not list(tmp_path.glob("wheelfarm-worker-*"))
 
 
 def test_hiring_that_cannot_work_is_refused(farm):

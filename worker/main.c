@@ -19,6 +19,7 @@ static void prepare_process(void)
 {
     umask(022);
     signal(SIGPIPE, SIG_IGN);
+    worker_defer_signals();
     server_allow_all_files(); /* every waiting compile of every build holds a socket */
     free(token_take_variable());
 }

@@ -121,6 +121,20 @@ static void on_signal(uv_signal_t *handle, int number)
         leave(worker);
 }
 
+static volatile sig_atomic_t early_signal;
+
+static void on_early_signal(int number)
+{
+    early_signal = number;
+}
+
+void worker_defer_signals(void)
+{
+    const struct sigaction action = {.sa_handler = on_early_signal, .sa_flags = SA_RESTART};
+    for (size_t i = 0; i < COUNT_OF(STOP_SIGNALS); i++)
+        sigaction(STOP_SIGNALS[i], &action, NULL);
+}
+
 bool worker_run(const struct options *options, const struct home *home, struct engine *engine,
                 struct error *err)
 {
@@ -140,6 +154,8 @@ bool worker_run(const struct options *options, const struct home *home, struct e
     uv_timer_init(&worker.loop, &worker.idle);
     if (options->idle_exit_s)
         uv_timer_start(&worker.idle, on_idle_timer, IDLE_LOOK_MS, IDLE_LOOK_MS);
+    if (early_signal)
+        on_signal(worker.signals, early_signal);
     uv_run(&worker.loop, UV_RUN_DEFAULT);
     uv_loop_close(&worker.loop);
     *err = worker.failure;

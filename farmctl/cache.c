@@ -179,24 +179,36 @@ static void print_transfer(const json_t *report)
            json_get_int(report, "blobs"), json_get_int(report, "skipped"));
 }
 
-/* Once the hold is in place, an idle embedded coordinator stays. */
-static bool take_hold(struct client *client, void *hold, struct error *err)
+struct holder {
+    struct connection connection;
+    struct stream *hold;
+};
+
+static void holder_release(struct holder *holder)
 {
-    return (*(struct stream **)hold = client_hold(client, NULL)) ||
+    stream_auto_free(&holder->hold);
+    connection_release(&holder->connection);
+}
+
+/* Once the hold is in place, an idle embedded coordinator stays. Others refuse for their reasons.
+ */
+static bool take_hold(struct client *client, void *context, struct error *err)
+{
+    struct holder *holder = context;
+    return (holder->hold = client_hold(client, NULL)) || !holder->connection.embedded ||
            error_set(err, ERROR_UNAVAILABLE, "the coordinator has left, or is an older release");
 }
 
 static int transfer(const struct options *options, bool (*run)(struct shipment *, struct error *))
 {
     struct error err = {0};
-    AUTO(connection) connection = {0};
-    AUTO_PTR(stream) hold = NULL;
+    AUTO(holder) holder = {0};
     AUTO_FREE char *parent = connection_client_path("scratch");
     AUTO_TEMP_DIR char *scratch = dir_make_temp(parent, "", &err);
-    if (!scratch || !connection_begin(&connection, take_hold, &hold, &err))
+    if (!scratch || !connection_begin(&holder.connection, take_hold, &holder, &err))
         return terminal_fail(&err);
-    struct shipment shipment = {connection.client, options->operands.items[0], scratch};
-    if (!client_persist(connection.client, &err) || !run(&shipment, &err))
+    struct shipment shipment = {holder.connection.client, options->operands.items[0], scratch};
+    if (!client_persist(shipment.client, &err) || !run(&shipment, &err))
         return terminal_fail(&err);
     AUTO_JSON *report =
         json_pack("{sIsIsIsI}", "entries", shipment.entries, "skipped", shipment.skipped, "blobs",

@@ -187,6 +187,13 @@ def test_a_line_works_as_pasted_and_no_error_repeats_its_secret(farm):
         farm.ctl(*args, env=secure.user("broken"))
 
 
+def test_a_cache_export_names_the_role_that_it_lacks(farm):
+    secure = SecureFarm(farm)
+    reader = secure.user(secure.token("read"))
+    done = farm.ctl("cache", "export", farm.root / "all.tzst", env=reader, check=False)
+    assert done.returncode == 2 and "role" in done.stderr
+
+
 def test_tokens_that_expired_long_ago_make_room(farm):
     secure = SecureFarm(farm)
     hours = {("untrusted", "old"): 25, ("untrusted", "recent"): 1, ("worker", "rack"): 25}

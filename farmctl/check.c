@@ -95,10 +95,8 @@ static bool read_file(struct subject *subject, struct error *err)
         return err->kind == ERROR_PACKAGE &&
                error_retitle(err, ERROR_INVALID, "%s is not a valid wheel", path);
 
-    AUTO(recipe) wanted = {xstrdup(wheel.wheel.project),
-                           xstrndup(wheel.wheel.version, strcspn(wheel.wheel.version, "+"))};
     AUTO(recipe) recipe = {0};
-    if (!catalog_find_release(&wanted, &recipe))
+    if (!catalog_find_for_wheel(wheel.wheel.project, wheel.wheel.version, &recipe))
         recipe_release(&recipe);
     struct spec *spec = &subject->spec;
     spec_fill(spec, &recipe, subject->name, &subject->sent.options->request, &indexes);

@@ -149,6 +149,21 @@ def test_the_environment_holds_the_requirements_and_nothing_else(farm, tmp_path)
         assert "No module named 'helper'" in partly["notes"][1]
 
 
+@pytest.mark.parametrize(
+    ("version", "state"),
+    [("1.0+cu130.no.extras.fork", "passed"), ("1.0+no", "failed"), ("1.0", "failed")],
+)
+def test_a_file_is_held_against_the_profile_that_its_version_names(
+    shared_farm, tmp_path, version, state
+):
+    recipe = {"name": "pkg", "version": "1.0", "source": {"path": "."}, "modules": ["pkg.extra"]}
+    recipe["profiles"] = {"no-extras": {"omits": ["extras"], "modules": []}}
+    env = {"FARM_RECIPES": write_files(tmp_path, {"pkg-1.0/recipe.yaml": json.dumps(recipe)})}
+    wheel = wheel_of(shared_farm, {}, version=version)
+    result = check(shared_farm, wheel, *LIKE, status=int(state == "failed"), env=env)
+    assert result["imports"] == state
+
+
 def test_a_check_has_no_network_token_or_worker_files(shared_farm):
     code = f"""
 import os, socket

@@ -185,18 +185,39 @@ static bool select_like(const struct recipe *base, const struct recipe *wanted,
     return recipe_select(base, profile, NULL, recipe, &ignored);
 }
 
-bool catalog_find_release(const struct recipe *wanted, struct recipe *recipe)
+static bool load_release(const struct recipe *wanted, struct recipe *base)
 {
     AUTO(strvec) files = {0};
-    AUTO(recipe) base = {0};
     struct error ignored;
     if (!wanted->name || !wanted->version || !list_files(false, &files, &ignored))
         return false;
     for (size_t i = files.count; i-- > 0;)
         if (is_release(files.items[i], wanted->name, wanted->version))
-            return recipe_load(files.items[i], &base, &ignored) &&
-                   select_like(&base, wanted, recipe);
+            return recipe_load(files.items[i], base, &ignored);
     return false;
+}
+
+bool catalog_find_release(const struct recipe *wanted, struct recipe *recipe)
+{
+    AUTO(recipe) base = {0};
+    return load_release(wanted, &base) && select_like(&base, wanted, recipe);
+}
+
+bool catalog_find_for_wheel(const char *project, const char *version, struct recipe *recipe)
+{
+    AUTO(recipe) wanted = {xstrdup(project), xstrndup(version, strcspn(version, "+"))};
+    AUTO(recipe) base = {0};
+    if (!load_release(&wanted, &base))
+        return false;
+    AUTO_FREE char *local = str_format(".%s.", str_after(strchrnul(version, '+'), "+") ?: "");
+    for (size_t i = 0; i < base.profiles.count; i++) {
+        const char *name = base.profiles.items[i].name;
+        AUTO_FREE char *label = label_parse(name, &(struct error){0});
+        AUTO_FREE char *mark = str_format(".%s.", label ?: "+");
+        if (strstr(local, mark) && strlen(name) > strlen(wanted.profile ?: ""))
+            str_assign_copy(&wanted.profile, name);
+    }
+    return select_like(&base, &wanted, recipe);
 }
 
 static bool from_pin(const char *what, struct recipe *recipe, char **title, struct error *err)

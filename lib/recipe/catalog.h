@@ -17,5 +17,8 @@ bool catalog_resolve(const char *what, struct recipe *recipe, char **title, stru
  */
 bool catalog_find_release(const struct recipe *wanted, struct recipe *recipe);
 
+/* Likewise for a wheel, with the profile that its local version names. */
+bool catalog_find_for_wheel(const char *project, const char *version, struct recipe *recipe);
+
 /* Adds the recipes' names, sorted, and the file that each stands for. */
 bool catalog_list(struct strvec *names, struct strvec *files, struct error *err);

@@ -115,6 +115,7 @@ def cases(device: str) -> "Iterator[partial[None]]":
 
 def check(device: str) -> int:
     torch.manual_seed(0)
+    torch.backends.cudnn.allow_tf32 = False  # lfilter convolves
     passed = failed = 0
     for case in cases(device):
         try:

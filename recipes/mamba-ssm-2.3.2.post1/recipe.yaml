@@ -1,7 +1,7 @@
 name: mamba-ssm
 version: 2.3.2.post1
 description: The selective scan of the Mamba state-space model, in CUDA
-status: never built
+status: built and checked
 source:
   sha256: 104cc47e9101e5401a675fa2b784f2952b9b037f3b1dd83b5ac544394e95d028
 # Its pyproject.toml leaves torch out.

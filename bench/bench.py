@@ -49,6 +49,7 @@ from packages import (
     ROOT,
     BenchError,
     download_sdist,
+    fresh_copy,
     read_recipe,
     unpack_sdist,
 )
@@ -168,8 +169,10 @@ def make_job(options: argparse.Namespace, tools: list[str], scratch: Path) -> Jo
     env = environment.common_variables(python, options.programs)
     environment.need_peers(tools, env)
 
-    source = package.folder or scratch / "source"
-    if not package.folder:
+    source = scratch / "source"
+    if package.folder:
+        fresh_copy(package.folder, source)
+    else:
         unpack_sdist(options.sdist or download_sdist(package, python), recipe, source)
     out = options.out or HOME / f"{package.name}-{time.strftime('%Y%m%d-%H%M%S')}"
     out.mkdir(parents=True, exist_ok=True)

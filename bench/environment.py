@@ -11,6 +11,7 @@ from pathlib import Path
 
 from packages import HOME, ROOT, BenchError, Package
 
+UV = ROOT / "build/tools/bin/uv"
 TORCH = "torch==2.11.0"
 REQUIREMENTS = ["build", "ninja", "numpy", "packaging", "pip", "setuptools>=70.1", "wheel"]
 
@@ -41,9 +42,9 @@ def make_python(package: Package, version: str = "") -> Path:
     python = folder / "bin/python"
     if not python.exists():
         base = version or sys.executable
-        subprocess.run(["uv", "venv", "--quiet", "--python", base, folder], check=True)
+        subprocess.run([UV, "venv", "--quiet", "--python", base, folder], check=True)
     wanted = [*REQUIREMENTS, TORCH] if package.needs_torch else REQUIREMENTS
-    subprocess.run(["uv", "pip", "install", "--quiet", "--python", python, *wanted], check=True)
+    subprocess.run([UV, "pip", "install", "--quiet", "--python", python, *wanted], check=True)
     return python
 
 

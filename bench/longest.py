@@ -26,6 +26,7 @@ def add_options(add: Callable[..., object]) -> None:
 
 def find_compile(job: Job, name: str, folder: Path) -> tuple[str, list[str]]:
     """Its working folder, and nvcc's arguments."""
+    folder.mkdir()
     builder = NoteTaker(job, folder)
     fresh_copy(job.source, builder.copy)
     builder.prepare()
@@ -47,7 +48,7 @@ def measure(command: list[str], env: dict[str, str], log: Path) -> float:
 
 def run(options: argparse.Namespace, job: Job, scratch: Path) -> int:
     name = options.file or job.package.longest
-    cwd, words = find_compile(job, name, scratch)
+    cwd, words = find_compile(job, name, scratch / "notes")
     launchers = {"nvcc --threads 0": [], "Wheelfarm": ["farmctl", "run", "--require-farm", "--"]}
     walls: dict[str, list[float]] = {title: [] for title in launchers}
     processes.become_subreaper()

@@ -59,7 +59,7 @@ modules:
 profiles:
   core:
     description: vLLM's own four modules; needs only the package index
-    status: never built
+    status: built and checked
     omits: [flash attention, FlashMLA, DeepGEMM, QuTLASS, fmha_sm100, triton_kernels, the Rust parts]
     patches: [core.patch]
     cargo: []

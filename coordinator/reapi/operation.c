@@ -273,9 +273,9 @@ void handle_wait_execution(void *context, struct call *call, const void *request
         watch(op, call);
 }
 
-static void review(struct operation *op, uint64_t elapsed_ms, uint64_t patience_ms)
+static void review(struct operation *op, uint64_t elapsed_ms, uint64_t patience_ms, bool may_hire)
 {
-    const struct task *stranded = hiring_may_help(op->co) ? NULL : job_stranded_task(&op->waiter);
+    const struct task *stranded = may_hire ? NULL : job_stranded_task(&op->waiter);
     op->stranded_ms = stranded ? op->stranded_ms + elapsed_ms : 0;
     op->unwatched_ms += op->watchers.first ? 0 : elapsed_ms;
     struct error err;
@@ -298,9 +298,10 @@ static void review(struct operation *op, uint64_t elapsed_ms, uint64_t patience_
 void operations_tick(struct coordinator *co, uint64_t elapsed_ms)
 {
     uint64_t patience_ms = PATIENT_LEASES * co->options->lease_ms;
+    bool may_hire = hiring_may_help(co);
     LIST_EACH (op, &co->operations.open, struct operation, link)
         if (op->stage != REAPI__EXECUTION_STAGE__NO_STAGE) /* else the pool has it */
-            review(op, elapsed_ms, patience_ms);
+            review(op, elapsed_ms, patience_ms, may_hire);
     LIST_EACH (op, &co->operations.done, struct operation, link)
         if ((op->unwatched_ms += elapsed_ms) > patience_ms || co->stopping)
             forget(op);

@@ -190,8 +190,7 @@ static void holder_release(struct holder *holder)
     connection_release(&holder->connection);
 }
 
-/* Once the hold is in place, an idle embedded coordinator stays. Others refuse for their reasons.
- */
+/* Once the hold is in place, an idle embedded coordinator stays. Any other needs none. */
 static bool take_hold(struct client *client, void *context, struct error *err)
 {
     struct holder *holder = context;

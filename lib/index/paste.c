@@ -35,10 +35,12 @@ static bool share(const json_t *a, const json_t *b, const char *member)
 
 static bool is_same_release(const json_t *a, const json_t *b)
 {
+    if (!share(a, b, "project"))
+        return false;
     const char *first = json_get_string(a, "version"), *second = json_get_string(b, "version");
     AUTO_FREE char *one = xstrndup(first, strcspn(first, "+"));
     AUTO_FREE char *other = xstrndup(second, strcspn(second, "+"));
-    return share(a, b, "project") && package_version_equal(one, other);
+    return package_version_equal(one, other);
 }
 
 /* A plain pin also matches a fork's local version, and a page shows one wheel of each name. */

@@ -204,16 +204,19 @@ def try_imports(task: dict[str, Any]) -> dict[str, object]:
     return {"state": "passed", "notes": list(lines.values())[:MOST_NOTES]}
 
 
+def is_inert(node: ast.stmt) -> bool:
+    if isinstance(node, ast.Expr):
+        return isinstance(node.value, ast.Constant)
+    return isinstance(node, (ast.Import, ast.ImportFrom, ast.Assign, ast.AnnAssign))
+
+
 def only_defines(source: bytes) -> bool:
     """As a file for pytest does, or one that forgets to call its main(): it could not fail."""
     body = ast.parse(source, "check.py").body
-    inert = (*DEFINITIONS, ast.Import, ast.ImportFrom, ast.Assign, ast.AnnAssign)
-    acts = [node for node in body if not isinstance(node, inert)]
     defined = {node.name for node in body if isinstance(node, DEFINITIONS)}
     rest = [node for node in body if not isinstance(node, DEFINITIONS)]
     used = {name.id for node in rest for name in ast.walk(node) if isinstance(name, ast.Name)}
-    texts = all(isinstance(n, ast.Expr) and isinstance(n.value, ast.Constant) for n in acts)
-    return bool(defined) and texts and not defined & used
+    return bool(defined) and all(map(is_inert, rest)) and not defined & used
 
 
 def run_script() -> None:

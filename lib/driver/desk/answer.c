@@ -50,7 +50,7 @@ static bool pass_through(struct compile *compile, struct call *call, struct erro
         return true;
     }
     enum load load = LOADS[compile->command.purpose];
-    if (!gate_enter(&compile->shop->gate, load, &compile->cancel, err))
+    if (!gate_enter(&compile->shop->gate, load, compile->turn, &compile->cancel, err))
         return false;
     call_send_run(call);
     while (cancel_sleep(&compile->cancel, INT32_MAX))

@@ -8,6 +8,7 @@ struct compile *compile_new(struct shop *shop, const struct sandbox *sandbox, co
 {
     struct compile *compile = NEW(struct compile);
     compile->shop = shop;
+    compile->turn = gate_take_turn(&shop->gate);
     compile->view = (struct view){sandbox, shop->memo};
     compile->cwd = xstrdup(cwd);
     strvec_extend(&compile->caller_env, env);

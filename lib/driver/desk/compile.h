@@ -29,7 +29,8 @@ struct compile {
     struct view view;
     struct cancel cancel;
     bool scouted;
-    char *cwd; /* as the caller spells it */
+    uint64_t turn; /* at the gate */
+    char *cwd;     /* as the caller spells it */
     struct strvec caller_env;
     struct command command; /* after the next two */
     struct pruning pruning;

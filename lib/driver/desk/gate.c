@@ -24,11 +24,32 @@ void gate_init(struct gate *gate)
     *gate = (struct gate){.cores = machine_cores(), .memory = machine_memory()};
 }
 
-static bool is_open(const struct gate *gate, enum load load)
+void gate_release(struct gate *gate)
 {
-    for (enum load earlier = 0; earlier < load; earlier++)
-        if (gate->waiting[earlier])
-            return false;
+    heap_release(&gate->waiters);
+}
+
+uint64_t gate_take_turn(struct gate *gate)
+{
+    LOCK(&gate->mutex);
+    return gate->turns++;
+}
+
+struct waiter {
+    struct heap_item item;
+    enum load load;
+    uint64_t turn;
+};
+
+static bool goes_before(const struct heap_item *a, const struct heap_item *b)
+{
+    const struct waiter *one = CONTAINER_OF(a, struct waiter, item);
+    const struct waiter *other = CONTAINER_OF(b, struct waiter, item);
+    return one->load != other->load ? one->load < other->load : one->turn < other->turn;
+}
+
+static bool has_room(const struct gate *gate, enum load load)
+{
     return !gate->running ||
            (gate->running < gate->cores && gate->used + BYTES[load] <= gate->memory);
 }
@@ -40,16 +61,19 @@ static void wake(void *context)
     pthread_cond_broadcast(&gate->changed);
 }
 
-bool gate_enter(struct gate *gate, enum load load, struct cancel *cancel, struct error *err)
+bool gate_enter(struct gate *gate, enum load load, uint64_t turn, struct cancel *cancel,
+                struct error *err)
 {
     AUTO(cancel_hook) hook = {0};
     cancel_hook_add(cancel, &hook, wake, gate);
     LOCK(&gate->mutex);
-    gate->waiting[load]++;
-    while (!is_open(gate, load) && !cancel_fired(cancel))
+    struct waiter waiter = {.load = load, .turn = turn};
+    heap_add(&gate->waiters, &waiter.item, goes_before);
+    while ((gate->waiters.items[0] != &waiter.item || !has_room(gate, load)) &&
+           !cancel_fired(cancel))
         pthread_cond_wait(&gate->changed, &gate->mutex);
-    if (--gate->waiting[load] == 0)
-        pthread_cond_broadcast(&gate->changed);
+    heap_remove(&gate->waiters, &waiter.item, goes_before);
+    pthread_cond_broadcast(&gate->changed);
     if (!cancel_check(cancel, err))
         return false;
     gate->running++;

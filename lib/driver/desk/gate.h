@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "lib/base/cancel.h"
+#include "lib/base/heap.h"
 
 /* In the order in which they are let in. */
 enum load {
@@ -20,16 +21,25 @@ enum load {
 struct gate {
     pthread_mutex_t mutex;
     pthread_cond_t changed;
-    unsigned cores, running, waiting[LOAD_KINDS];
-    uint64_t memory, used;
+    struct heap waiters;
+    unsigned cores, running;
+    uint64_t memory, used, turns;
     unsigned preparing; /* nvcc compiles that have no plan yet */
     int64_t first_call_ms, last_scout_ms;
 };
 
 void gate_init(struct gate *gate);
+void gate_release(struct gate *gate);
+
+/*
+ * A call keeps one turn for all of its programs, and among equal loads the earliest turn goes
+ * first. So the farm has the first call's steps while later calls are still being preprocessed.
+ */
+uint64_t gate_take_turn(struct gate *gate);
 
 /* Fails only if cancelled. */
-bool gate_enter(struct gate *gate, enum load load, struct cancel *cancel, struct error *err);
+bool gate_enter(struct gate *gate, enum load load, uint64_t turn, struct cancel *cancel,
+                struct error *err);
 void gate_leave(struct gate *gate, enum load load);
 
 /*

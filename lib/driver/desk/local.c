@@ -81,7 +81,8 @@ bool local_run(struct compile *compile, struct local *local, struct error *err)
     add_variables(compile, process.cwd, &env);
 
     struct gate *gate = &compile->shop->gate;
-    if (!log_start(compile, &process, err) || !gate_enter(gate, local->load, process.cancel, err))
+    if (!log_start(compile, &process, err) ||
+        !gate_enter(gate, local->load, compile->turn, process.cancel, err))
         return false;
     bool started = run_among_callers_files(compile, &process, err);
     gate_leave(gate, local->load);

@@ -34,6 +34,7 @@ bool shop_open(struct shop *shop, struct error *err)
 
 void shop_release(struct shop *shop)
 {
+    gate_release(&shop->gate);
     map_release(&shop->toolchains);
     auto_close(&shop->scratch_fd);
     free(shop->scratch);

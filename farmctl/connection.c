@@ -212,3 +212,14 @@ void connection_note_workers(const struct connection *connection)
     else if (!connection->sandbox && info->sandboxed_slots == 0)
         terminal_print(stderr, "note: ", "the farm's workers run without a sandbox");
 }
+
+void connection_note_old_path(const struct connection *connection)
+{
+    AUTO_FREE char *home = machine_farm_home();
+    pid_t pid = connection->embedded ? daemon_with_other_path(&(struct daemon){home, "worker"}) : 0;
+    if (pid)
+        terminal_print(stderr, "note: ",
+                       "the worker was started with another PATH; after `kill %d`, the next build "
+                       "starts one with yours",
+                       (int)pid);
+}

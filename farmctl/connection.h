@@ -47,5 +47,8 @@ int64_t connection_now_ms(const struct connection *connection);
 /* Says so if there is no worker, or those that run already are not as `sandbox` asks. */
 void connection_note_workers(const struct connection *connection);
 
+/* After a failure: says so if the embedded worker does not see the programs that we see. */
+void connection_note_old_path(const struct connection *connection);
+
 /* A path within FARM_HOME/client. */
 char *connection_client_path(const char *name);

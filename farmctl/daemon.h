@@ -22,3 +22,6 @@ struct daemon {
  */
 bool daemon_ensure(struct daemon *daemon, const struct strvec *args, const struct strvec *env,
                    struct error *err);
+
+/* Its process id, if it runs with a PATH other than ours; else 0. Needs no lock. */
+pid_t daemon_with_other_path(const struct daemon *daemon);

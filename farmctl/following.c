@@ -133,5 +133,9 @@ int following_conclude(const struct following *following, const json_t *report)
 {
     if (following->options->json)
         terminal_json(report);
-    return cancel_fired(following->interrupted) ? STATUS_CANCELLED : report_exit_status(report);
+    int status =
+        cancel_fired(following->interrupted) ? STATUS_CANCELLED : report_exit_status(report);
+    if (following->builds && status != 0 && status != STATUS_CANCELLED)
+        connection_note_old_path(&following->connection);
+    return status;
 }

@@ -148,6 +148,19 @@ def test_a_failed_build_gives_1_and_its_output_as_plain_text(farm):
     assert "has no wheel" in failure(farm, 2, "download", 1)
 
 
+def test_a_failure_says_when_the_worker_has_an_older_path(farm):
+    submit = ("submit", project(farm, "exit 7"), *LIKE)
+    assert "another PATH" not in farm.ctl(*submit, check=False).stderr
+    worker = farm.daemon_pid("worker")
+    mended = {"PATH": f"{farm.work}:{farm.environment()['PATH']}"}
+    assert f"`kill {worker}`" in farm.ctl(*submit, env=mended, check=False).stderr
+    os.kill(worker, signal.SIGTERM)
+    assert ended_within([worker], 30)
+    again = farm.ctl(*submit, env=mended, check=False)
+    assert again.returncode == 1
+    assert "another PATH" not in again.stderr
+
+
 @pytest.mark.skipif(not (BIN / "uv").exists(), reason="uv is not beside farm-worker")
 def test_a_matrix_gives_the_worst_status_and_every_wheel(farm):
     folder = project(farm, "cp $(python -c 'import torch; print(torch.__version__)') wheel.zip")

@@ -197,3 +197,14 @@ def test_an_output_that_holds_its_name_or_folder_has_the_callers(
     shared_farm, folder, options, route
 ):
     compare(shared_farm, f"nvcc -arch=sm_80 {options} k.cu -o named", folder, route)
+
+
+def test_cicc_is_given_more_memory_for_a_source_that_includes_cute(farm, folder):
+    write_files(folder, {"cute/tensor.hpp": "", "other/tensor.hpp": ""})
+    guesses = {}
+    for library in ("cute", "other"):
+        command = f"nvcc -arch=sm_80 -include {library}/tensor.hpp -cubin k.cu -o k.cubin"
+        call = run_on_farm(farm, command, folder)
+        steps = [event["data"] for event in farm.events(call.report["id"], "step_finished")]
+        (guesses[library],) = (step["guess_bytes"] for step in steps if step["tool"] == "cicc")
+    assert guesses["cute"] > 2 * guesses["other"]

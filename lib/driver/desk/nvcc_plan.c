@@ -13,6 +13,13 @@ enum {
     BASE_MEMORY = 150 << 20
 };
 
+/*
+ * cicc unfolds the templates of CUTLASS's CuTe into far more than their text suggests: in
+ * flash-attn and vLLM, up to 4.2 times the memory, and mostly over 4 times the time.
+ */
+#define CUTE_HEADER "/cute/tensor.hpp"
+static const double CUTE_FACTOR = 4.5;
+
 /* By the size of the preprocessed text; fitted to sources that include torch, which give 18 MB. */
 static const struct {
     const char *dir; /* of the program, in a step that is not rooted */
@@ -213,6 +220,23 @@ static bool needs_root(const struct planner *planner, const struct stage *stage)
             (stage->kind == STAGE_CICC || stage->kind == STAGE_PTXAS));
 }
 
+static bool includes_cute(const struct nvcc_passes *passes)
+{
+    MAP_EACH (entry, &passes->sources.findings)
+        if (str_ends(entry->key, CUTE_HEADER) && finding_is_file(entry->value))
+            return true;
+    return false;
+}
+
+static void guess_costs(const struct planner *planner, size_t index, struct step *step)
+{
+    enum stage_kind kind = planner->passes->dryrun.stages[index].kind;
+    double factor = kind == STAGE_CICC && includes_cute(planner->passes) ? CUTE_FACTOR : 1;
+    uint64_t bytes = (uint64_t)(factor * (double)planner->plan->stages[index].text_bytes);
+    step->cost_ms = 1 + bytes / TOOLS[kind].bytes_per_ms;
+    step->memory_bytes = BASE_MEMORY + bytes * TOOLS[kind].memory_per_byte;
+}
+
 static bool add_step(struct planner *planner, size_t index, struct error *err)
 {
     const struct stage *stage = &planner->passes->dryrun.stages[index];
@@ -236,8 +260,7 @@ static bool add_step(struct planner *planner, size_t index, struct error *err)
     if (!add_preprocessed(planner, index, &tree, err))
         return false;
     struct planned *planned = &plan->stages[index];
-    step->cost_ms = 1 + planned->text_bytes / TOOLS[stage->kind].bytes_per_ms;
-    step->memory_bytes = BASE_MEMORY + planned->text_bytes * TOOLS[stage->kind].memory_per_byte;
+    guess_costs(planner, index, step);
     add_links(plan, index, step);
     if (stage->kind == STAGE_HOST && planner->guesses.frame &&
         !early_host_prepare(&plan->early, compile, planner->passes, planner->guesses.stub,

@@ -87,8 +87,8 @@ static bool embedded_init(struct embedded *farm, const char *sandbox, struct err
     strvec_push(&farm->coordinator_args, "--idle-exit");
     strvec_pushf(&farm->coordinator_args, "%d", (int)seconds);
 
-    STRVEC_PUSH(&farm->worker_args, "--exit-with-coordinator", "--coordinator", farm->address,
-                "--home");
+    STRVEC_PUSH(&farm->worker_args, "--exit-with-coordinator", "--remember-gpus", "--coordinator",
+                farm->address, "--home");
     strvec_take(&farm->worker_args, path_join(farm->home, "worker"));
     if (sandbox)
         STRVEC_PUSH(&farm->worker_args, "--sandbox", sandbox);

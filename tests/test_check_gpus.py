@@ -1,6 +1,7 @@
 """GPU workers, with a driver that has no GPU behind it. test_check_real.py uses a real one."""
 
 import json
+import os
 import signal
 import sys
 
@@ -9,7 +10,7 @@ from checking import check, fake_driver, kernel_wheel, script, states, wheel_of
 from native_project import Maker, empty_python, run, site_of
 from ready_project import LIKE, failure, finish, holding_submit, read_until
 
-from harness import ROOT, SAMPLE, needs_nvcc, wait_until, write_files
+from harness import ROOT, SAMPLE, ended_within, needs_nvcc, wait_until, write_files
 
 pytestmark = needs_nvcc
 PASSED = ("passed", "passed")
@@ -160,6 +161,31 @@ def test_a_gpu_that_breaks_later_is_not_the_wheels_fault(farm):
     result = check(farm, wheel_of(farm, {}), *LIKE, *script(farm, "exit(1)"))
     assert states(result) == ("passed", "not checked")
     assert "Tired failed its self-test" in result["reason"]
+
+
+def test_the_embedded_worker_asks_for_its_gpus_again_only_when_they_may_have_changed(farm):
+    env = fake_driver(farm.root / "lib", {"Known": 90})
+    wheel, passing = wheel_of(farm, {}), script(farm, "pass")
+
+    def start_and_check(env):
+        """Whether the GPU was remembered, and what its check gave."""
+        result = check(farm, wheel, *LIKE, *passing, env=env)
+        worker = farm.daemon_pid("worker")
+        os.kill(worker, signal.SIGTERM)
+        assert ended_within([worker], 30)
+        log = (farm.home / "worker.log").read_text()
+        (farm.home / "worker.log").unlink()
+        return "at an earlier start" in log, result["kernels"]
+
+    assert start_and_check(env) == (False, "passed")
+    assert start_and_check(env) == (True, "passed")
+    (farm.root / "lib/libcuda.so.1").touch()
+    assert start_and_check(env) == (False, "passed")
+    env |= {"CUDA_VISIBLE_DEVICES": "0"}
+    assert start_and_check(env) == (False, "passed")
+    (farm.root / "lib/libnvidia-fault.so").touch()
+    assert start_and_check(env) == (True, "not checked")
+    assert start_and_check(env) == (False, "not checked")
 
 
 @pytest.mark.parametrize("victim", ["worker", "coordinator"])

@@ -113,6 +113,8 @@ static bool run(struct options *options, struct error *err)
         options->name = default_name(&home);
     if (options->sandboxed && options->slots)
         options->cgroup = limits_make_cgroup(options->memory_bytes);
+    if (options->remember_gpus)
+        options->gpus.record = path_join(home.dir, "gpus");
     if (!options->no_gpus && !gpus_find(&options->gpus, options->sandboxed, err))
         return false;
     if (!options->slots && !options->drivers && !options->gpus.count)

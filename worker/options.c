@@ -29,6 +29,7 @@ const char OPTIONS_HELP[] =
     "  --copies SIZE            for blobs and environments in its home; default: half of the\n"
     "                           limit that `farmctl cache gc` last set here, else 10G\n"
     "  --gpus all|none          those of CUDA_VISIBLE_DEVICES take checks; default: all\n"
+    "  --remember-gpus          list and test them at the first start after a boot, not at each\n"
     "  --sandbox bwrap|none     default: bwrap\n"
     "  --exit-with-coordinator  leave when the coordinator does, in place of joining again\n"
     "  --idle-exit SECONDS      leave after this long without work\n"
@@ -55,6 +56,7 @@ static const struct option LONG_OPTIONS[] = {
     {"drivers", required_argument, NULL, 'd'},
     {"copies", required_argument, NULL, 'k'},
     {"gpus", required_argument, NULL, 'g'},
+    {"remember-gpus", no_argument, NULL, 'G'},
     {"sandbox", required_argument, NULL, 'b'},
     {"exit-with-coordinator", no_argument, NULL, 'x'},
     {"idle-exit", required_argument, NULL, 'i'},
@@ -136,6 +138,9 @@ static bool take_option(struct options *options, int code, const char *value, st
         options->no_gpus = str_equal(value, "none");
         return options->no_gpus || str_equal(value, "all") ||
                error_set(err, ERROR_INVALID, "--gpus takes all or none, not '%s'", value);
+    case 'G':
+        options->remember_gpus = true;
+        return true;
     case 'b':
         options->sandboxed = str_equal(value, "bwrap");
         return options->sandboxed || str_equal(value, "none") ||

@@ -19,7 +19,7 @@ struct options {
     const char *engine;    /* its URL, or NULL */
     unsigned idle_exit_s;  /* 0: never */
     bool sandboxed, exit_with_coordinator, temporary_home;
-    bool no_gpus;
+    bool no_gpus, remember_gpus;
     struct gpus gpus; /* filled in later, as `name` may be */
 };
 

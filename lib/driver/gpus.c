@@ -1,9 +1,13 @@
 #include "lib/driver/gpus.h"
 
 #include <fnmatch.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include "lib/base/digest.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
+#include "lib/base/machine.h"
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
@@ -16,6 +20,7 @@
 enum {
     STATUS_NO_DRIVER = 3,
     STATUS_NO_GPU = 4,
+    RECORD_LIMIT = 1 << 20,
     LIMIT_SECONDS = 25, /* both of a worker's first questions fit into farmctl's wait for it */
 };
 
@@ -32,6 +37,7 @@ void gpus_release(struct gpus *gpus)
     free(gpus->devices);
     free(gpus->library_dir);
     free(gpus->driver);
+    free(gpus->record);
     strvec_release(&gpus->faults);
 }
 
@@ -88,6 +94,8 @@ bool gpus_test(const struct gpus *gpus, const struct gpu_device *device, bool sa
         return false;
     if (!late && test.status == 0)
         return true;
+    if (gpus->record)
+        unlink(gpus->record);
     AUTO_FREE char *fault = fault_of(&test, late);
     return error_set(err, ERROR_SYSTEM, "%s failed its self-test: %s", device->name, fault);
 }
@@ -114,6 +122,63 @@ static void take_line(struct gpus *gpus, const char *line)
     else if (fields.count == 4 && gpus->library_dir && str_to_u64(fields.items[2], &bytes))
         *ARRAY_PUSH(gpus->devices, gpus->count) = (struct gpu_device){
             xstrdup(fields.items[0]), xstrdup(fields.items[3]), (unsigned)number, bytes};
+}
+
+static void take_list(struct gpus *gpus, const char *list)
+{
+    AUTO(strvec) lines = {0};
+    strvec_split(&lines, list, "\n");
+    for (size_t i = 0; i < lines.count; i++)
+        take_line(gpus, lines.items[i]);
+}
+
+/* All that the driver's list rests on, and that can be told without asking it. */
+static char *circumstances(const struct gpus *gpus, bool sandboxed)
+{
+    AUTO_FREE char *library = path_join(gpus->library_dir, "libcuda.so.1");
+    struct stat st = {0};
+    stat(library, &st);
+    AUTO_FREE char *boot = machine_id();
+    AUTO(strbuf) text = {0};
+    strbuf_addf(&text, "%s %d %ju %jd", boot, sandboxed, (uintmax_t)st.st_ino,
+                (intmax_t)st.st_ctime);
+    static const char *const VARIABLES[] = {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER",
+                                            "LD_LIBRARY_PATH"};
+    for (size_t i = 0; i < COUNT_OF(VARIABLES); i++)
+        if (getenv(VARIABLES[i]))
+            strbuf_addf(&text, " %s=%s", VARIABLES[i], getenv(VARIABLES[i]));
+    AUTO(strvec) names = {0};
+    struct error ignored;
+    dir_list("/dev", &names, &ignored);
+    for (size_t i = 0; i < names.count; i++)
+        if (str_starts(names.items[i], "nvidia"))
+            strbuf_addf(&text, " %s", names.items[i]);
+    return str_format("%s\n", digest_of(text.data, text.length).hex);
+}
+
+static void remember(const struct gpus *gpus, bool sandboxed, const char *list)
+{
+    if (!gpus->record || !gpus->count || gpus->faults.count)
+        return;
+    AUTO_FREE char *head = circumstances(gpus, sandboxed);
+    AUTO_FREE char *text = str_format("%s%s", head, list);
+    struct error ignored; /* the next start asks again */
+    file_write(gpus->record, text, strlen(text), 0600, &ignored);
+}
+
+static bool recall(struct gpus *gpus, bool sandboxed)
+{
+    AUTO(strbuf) text = {0};
+    struct error none;
+    if (!gpus->record || !file_read(gpus->record, RECORD_LIMIT, &text, &none))
+        return false;
+    AUTO(gpus) recorded = {0};
+    take_list(&recorded, strbuf_str(&text));
+    AUTO_FREE char *head = recorded.count ? circumstances(&recorded, sandboxed) : NULL;
+    if (!head || !str_starts(strbuf_str(&text), head))
+        return false;
+    take_list(gpus, strbuf_str(&text));
+    return true;
 }
 
 struct trial {
@@ -161,21 +226,21 @@ bool gpus_survey(struct gpus *gpus, bool sandboxed, struct error *err)
         AUTO_FREE char *fault = fault_of(&list, late);
         strvec_pushf(&gpus->faults, "the GPU driver does not work: %s", fault);
     } else if (list.status == 0) {
-        AUTO(strvec) lines = {0};
-        strvec_split(&lines, strbuf_str(&list.out), "\n");
-        for (size_t i = 0; i < lines.count; i++)
-            take_line(gpus, lines.items[i]);
+        take_list(gpus, strbuf_str(&list.out));
         keep_sound_devices(gpus, sandboxed);
+        remember(gpus, sandboxed, strbuf_str(&list.out));
     }
     return true;
 }
 
 bool gpus_find(struct gpus *gpus, bool sandboxed, struct error *err)
 {
-    if (!gpus_survey(gpus, sandboxed, err))
+    bool recalled = recall(gpus, sandboxed);
+    if (!recalled && !gpus_survey(gpus, sandboxed, err))
         return false;
     for (size_t i = 0; i < gpus->count; i++)
-        log_info("%s (%s) passed its self-test", gpus->devices[i].name, gpus->devices[i].uuid);
+        log_info("%s (%s) passed its self-test%s", gpus->devices[i].name, gpus->devices[i].uuid,
+                 recalled ? " at an earlier start" : "");
     for (size_t i = 0; i < gpus->faults.count; i++)
         log_warning("%s", gpus->faults.items[i]);
     return true;

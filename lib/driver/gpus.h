@@ -17,6 +17,12 @@ struct gpus {
     struct gpu_device *devices; /* those that passed the self-test */
     size_t count;
     struct strvec faults; /* what is wrong with the others, or with the driver */
+
+    /*
+     * May be set first: a file that keeps a faultless survey, since starting the driver takes a
+     * second each time. It holds until the machine or its driver changes, or a self-test fails.
+     */
+    char *record;
 };
 
 /* Having no driver is no fault. It is false only if farm-gpu cannot be run. */

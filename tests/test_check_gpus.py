@@ -86,6 +86,7 @@ def test_a_wheel_for_other_gpus_is_only_imported(gpu_farm):
         ("print('needs two GPUs'); exit(77)", "not checked", "skipped: needs two GPUs"),
         ("import rare_reference", "not checked", "needs the module rare_reference"),
         ("'Tests.'\nimport pkg\ndef test_sum(): assert 0", "not checked", "calls none of them"),
+        ("import pkg\nif pkg\n", "not checked", "(check.py, line 2)"),
         ("def test_sum(): assert 0, 'wrong'\nresult = test_sum()", "failed", "wrong"),
     ],
 )

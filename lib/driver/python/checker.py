@@ -223,6 +223,11 @@ def run_script() -> None:
     path = os.path.abspath("check.py")
     source = sys.stdin.buffer.read()
     Path(path).write_bytes(source)
+    try:
+        compile(source, "check.py", "exec", dont_inherit=True)
+    except (SyntaxError, ValueError) as error:
+        print(f"this Python cannot read it: {error}")
+        sys.exit(SKIPPED)
     if only_defines(source):
         print("it defines functions or classes, and calls none of them")
         sys.exit(SKIPPED)

@@ -150,7 +150,7 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--side-by-side",
         action="store_true",
-        help="after Wheelfarm's cold build, run the rest at once; fair only for a serial build",
+        help="run the other tools at once, beside Wheelfarm's last case; fair only for a serial build",
     )
     add("--time-limit", type=duration, metavar="SECONDS", help="for the whole run")
     add("--debug-info", action="store_true", help="have Wheelfarm keep -g, as the others do")
@@ -208,7 +208,8 @@ def results_from(pipes: list[Connection]) -> Iterator[Result]:
 def run_groups(
     groups: list[list[Chain]], job: Job, scratch: Path, deadline: float | None, report: Report
 ) -> None:
-    """A lone chain waits for the one before to end; several wait only for its first result."""
+    """A lone chain waits for the one before to end; several wait until it has only `edit` left,
+    which is too long to be disturbed by their start."""
     context = multiprocessing.get_context("fork")
     processes = []
     pipes: list[Connection] = []
@@ -227,7 +228,10 @@ def run_groups(
                 report.add(result)
                 report.save(job.out)
                 print(summary(result), file=sys.stderr, flush=True)
-                if len(following) > 1:
+                left = {
+                    r.case for r in report.results if r.tool == result.tool and r.state == "not run"
+                }
+                if len(following) > 1 and left <= {"edit"}:
                     break
     finally:
         for process in processes:

@@ -7,7 +7,9 @@ commands then go through the cache. The cases that follow check that they hit.
 import shlex
 from pathlib import Path
 
-JOBS = 2  # few, since timed builds run meanwhile
+from environment import cores
+
+JOBS = max(1, cores() // 4)  # two caches are filled at once, and timed builds run meanwhile
 
 NOTE_TAKER = """\
 for word; do

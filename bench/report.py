@@ -107,6 +107,20 @@ class Report:
         times = [seconds(result, result.wall_s), seconds(result, result.cpu_s)]
         return [CASES[result.case], title, *times, *self.ratios(result), compiles(result)]
 
+    def verdicts(self) -> list[str]:
+        """Wheelfarm against the best of the others. One that was stopped bounds the ratio."""
+        notes = []
+        for ours in (r for r in self.results if r.tool == "wheelfarm" and r.state == "done"):
+            timed = (r for r in self.results if r.state in ("done", "stopped"))
+            others = [r for r in timed if r.case == ours.case and r.tool != ours.tool]
+            if best := min(others, key=lambda r: r.wall_s, default=None):
+                bound = "more than " if best.state == "stopped" else ""
+                notes.append(
+                    f"{CASES[ours.case].capitalize()}: the best other, {TITLES[best.tool]}, takes"
+                    f" {bound}{number(best.wall_s / ours.wall_s)} times as long."
+                )
+        return notes
+
     def profile(self, folder: Path) -> list[str]:
         """What bounds Wheelfarm's cold build. The README case is its backend, links and packing."""
         done = {r.case: r for r in self.results if r.tool == "wheelfarm" and r.state == "done"}
@@ -139,11 +153,12 @@ class Report:
             f"Hardware: {self.hardware}",
             "Versions: " + ", ".join(f"{name} {text}" for name, text in self.versions.items()),
             "One run of each case. CPU time includes daemons.",
+            *self.verdicts(),
             *self.profile(folder),
         ]
         if self.side_by_side:
             notes.append(
-                "Wheelfarm's cold build ran alone; the other cases may have shared the machine."
+                "Wheelfarm ran alone, but for its edited kernel; the rest shared the machine."
                 " Plain pip does the same work in every case, and ran once."
                 " The caches for the warm and edit cases of ccache and sccache were filled,"
                 " untimed, by the same compile commands."

@@ -69,6 +69,7 @@ def test_two_runs_make_one_table(farm):
     assert "\n- The longest chain took " in done.stdout
     assert 0 < results["wheelfarm", "cold"]["daemons_cpu_s"] < results["wheelfarm", "cold"]["cpu_s"]
     assert float(row.split("|")[5]) == pytest.approx(ratio, abs=0.051)
+    assert f"Cold: the best other, pip wheel, takes{row.split('|')[5]}times" in done.stdout
 
     done, kept = bench(farm, "--tools", "pip", "--arch", "9.0")
     assert "is for another arch" in done.stderr

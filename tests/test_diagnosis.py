@@ -233,6 +233,25 @@ def test_out_of_memory(farm, tmp_path, task, cause):
     assert report["cause"].startswith(cause) and "more memory" in report["hint"]
 
 
+PROBE = "subprocess.run('gcc -c probe.c', shell=True)\n"
+CAUGHT = "try: import Cython\nexcept ImportError: import traceback; traceback.print_exc()\n"
+
+
+@pytest.mark.parametrize("harmless", [PROBE, CAUGHT], ids=["compile", "import"])
+@pytest.mark.parametrize(
+    "fatal, ending",
+    [
+        (shell("gcc -c bad.c"), "undeclared (first use in this function)"),
+        ("raise RuntimeError('set FOO_HOME')", "RuntimeError: set FOO_HOME"),
+        ("import not_there", "it imports not_there without requiring it"),
+    ],
+    ids=["compile", "exception", "import"],
+)
+def test_an_error_that_the_build_outlived_hides_no_other(farm, tmp_path, harmless, fatal, ending):
+    files = {"probe.c": "#include <optional_lib.h>\n", "bad.c": "int f(void) { return y; }\n"}
+    assert task_failed(farm, tmp_path, harmless + fatal, files)["cause"].endswith(ending)
+
+
 def test_first_error_and_whole_log_from_a_remote_farm(other_farm, farm, tmp_path):
     other_farm.start_coordinator()
     other_farm.start_worker()

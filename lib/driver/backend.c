@@ -100,9 +100,8 @@ static bool call_hook(const struct workspace *workspace, const char *hook, struc
         .status = process.status,
         .signal = process.signal,
     };
-    struct error compile = {0};
-    if (desk && desk_failure(desk, &compile))
-        evidence.compile = compile.cause;
+    if (desk)
+        evidence.compile = desk_failure(desk, &evidence.compile_messages);
     return diagnose(&evidence, err);
 }
 

@@ -204,11 +204,10 @@ size_t desk_compiles_without_debug_info(struct desk *desk)
     return desk->tally.without_debug_info;
 }
 
-bool desk_failure(struct desk *desk, struct error *err)
+const char *desk_failure(struct desk *desk, const char **messages)
 {
-    if (desk->tally.failure)
-        error_cause(err, "%s", desk->tally.failure);
-    return desk->tally.failure != NULL;
+    *messages = desk->tally.failure_messages;
+    return desk->tally.failure;
 }
 
 const struct observed *desk_outside(struct desk *desk)

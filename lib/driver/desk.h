@@ -72,8 +72,8 @@ bool desk_close(struct desk *desk, struct error *err);
 size_t desk_compiles(struct desk *desk);
 size_t desk_compiles_without_debug_info(struct desk *desk);
 
-/* If a compile of the real pass failed, sets the cause to its file, tool and architecture. */
-bool desk_failure(struct desk *desk, struct error *err);
+/* The file, tool and architecture of the real pass's compile that failed, or NULL. */
+const char *desk_failure(struct desk *desk, const char **messages);
 
 /* What the real pass read outside `inside_dirs`, or NULL if not all of it could be observed. */
 const struct observed *desk_outside(struct desk *desk);

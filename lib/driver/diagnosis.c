@@ -34,6 +34,24 @@ static char *clean_line(const char *line)
     return strbuf_detach(&clean);
 }
 
+/* cargo says which build script failed, and quotes that script's own error far below. */
+static void join_script_errors(struct strvec *lines)
+{
+    char **headline = NULL;
+    bool in_error = false;
+    for (char **line = lines->items; line < lines->items + lines->count; line++) {
+        if (str_starts(*line, "error: failed to run custom build command")) {
+            headline = line;
+            in_error = false;
+        } else if (headline && in_error && **line == ' ') {
+            AUTO_FREE char *both = str_format("%s: %s", *headline, *line + strspn(*line, " "));
+            str_assign(headline, clean_line(both));
+        } else {
+            in_error = str_equal(*line, "  --- stderr");
+        }
+    }
+}
+
 /* A message of CMake's becomes one line. A Python trace loses its frames, which quote code. */
 static void add_lines(struct strvec *lines, const char *text)
 {
@@ -56,6 +74,7 @@ static void add_lines(struct strvec *lines, const char *text)
             strvec_take(lines, MOVE(line));
         }
     }
+    join_script_errors(lines);
 }
 
 struct pattern {
@@ -167,25 +186,31 @@ static const struct known_failure *recognise(const struct strvec *lines, bool co
     return NULL;
 }
 
-/* The first error, and the exception that ended the backend if that says something of its own. */
-static void tell_first_error(const struct strvec *lines, const struct evidence *evidence,
-                             struct error *err)
+static void tell_first_error(const struct strvec *lines, const char *exception,
+                             const struct evidence *evidence, struct error *err)
 {
     const char *first = first_match(lines, error_pattern, harmless_pattern);
-    const char *last = first_match(lines, "^" OWN_ERROR, relay_pattern);
     AUTO(strbuf) cause = {0};
     if (evidence->compile)
         strbuf_addf(&cause, "%s%s", evidence->compile, first ? ": " : "");
     if (first)
         strbuf_add_str(&cause, quote(first));
-    if (last && last != first && !strstr(strbuf_str(&cause), quote(last)))
-        strbuf_addf(&cause, "; then %s", quote(last));
+    if (!cause.length && exception)
+        strbuf_add_str(&cause, quote(exception));
     if (!cause.length)
         strbuf_addf(&cause, "its backend ended with status %d%s%s", evidence->status,
                     lines->count ? ", after: " : "",
                     lines->count ? quote(lines->items[lines->count - 1]) : "");
     error_cause(err, "%s", strbuf_str(&cause));
     error_hint(err, "mend the source, or patch it in a recipe; what has compiled stays cached");
+}
+
+/* The package may have lived with the error that was found, and ended for a reason of its own. */
+static void add_exception(const char *exception, struct error *err)
+{
+    AUTO_FREE char *cause = xstrdup(err->cause);
+    if (exception && !strstr(cause, quote(exception)))
+        error_cause(err, "%s; then %s", cause, quote(exception));
 }
 
 /*
@@ -225,12 +250,25 @@ bool diagnose(const struct evidence *evidence, struct error *err)
     }
     AUTO(strvec) lines = {0};
     add_lines(&lines, evidence->output);
+    /* The output may also hold the errors of probes and optional parts. */
+    AUTO(strvec) of_compile = {0};
+    add_lines(&of_compile, evidence->compile_messages ?: "");
+    const struct strvec *suspects = of_compile.count ? &of_compile : &lines;
+    AUTO(strvec) ending = {0};
+    const char *exception = first_match(&lines, "^" OWN_ERROR, relay_pattern);
+    if (exception)
+        strvec_push(&ending, exception);
+
     const char *line;
-    const struct known_failure *known = recognise(&lines, evidence->compile != NULL, &line);
+    const struct known_failure *last = recognise(&ending, false, &line);
+    const struct known_failure *known =
+        last ?: recognise(suspects, evidence->compile != NULL, &line);
     if (known)
         explain(known, line, evidence, err);
     else
-        tell_first_error(&lines, evidence, err);
+        tell_first_error(suspects, exception, evidence, err);
+    if (!last)
+        add_exception(exception, err);
     if (known ? known->traits & FAILURE_OF_ABSENCE : !evidence->compile)
         blame_network(&lines, err);
     return false;

@@ -10,7 +10,8 @@ struct evidence {
     const char *cuda;  /* the toolkit's version */
     const char *output;
     int status, signal;  /* the backend's */
-    const char *compile; /* the first that failed: "cicc failed on a.cu for sm_90" */
+    const char *compile; /* "cicc failed on a.cu for sm_90" */
+    const char *compile_messages;
 };
 
 /* Sets ERROR_PACKAGE, with a known failure's cause and hint, or else the first error. False. */

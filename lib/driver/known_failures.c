@@ -85,7 +85,8 @@ const struct known_failure known_failures[] = {
     {"error.*(CUB|Thrust|libcu\\+\\+) requires at least C\\+\\+|error: texture is not a template",
      FAILURE_OF_COMPILE, "$C is too new for it", OLDER_CUDA},
     {"nvcc fatal +: (Unknown option|Value '.*' is not defined for option)", FAILURE_OF_COMPILE,
-     "$C is too old for it, or the option is not nvcc's", NEWER_CUDA},
+     "$C is too old for it, or the option is not nvcc's",
+     "an option of gcc's needs -Xcompiler before it; else " NEWER_CUDA},
     {"(rror|ERROR).*(" CUDA_NAME " (<=? ?" VERSION "|" VERSION
      " (or|and) (lower|older|earlier|below)))",
      FAILURE_OF_COMPILE, "the package does not accept $C",
@@ -119,6 +120,9 @@ const struct known_failure known_failures[] = {
      "it imports $1 without requiring it", REQUIRE("the package that has $1")},
     {"(Error|error): .*No such file or directory: '(cmake|ninja|meson|swig|patchelf)'",
      FAILURE_UNQUOTED, "it runs $2 without requiring it", REQUIRE("$2")},
+    {"failed to run custom build command.*(Could not find `|Command ')(protoc|perl)",
+     FAILURE_OF_COMPILE, "its Rust parts run $2, which the worker lacks",
+     "install $2 in the worker's /usr"},
     {"setuptools-scm was unable to detect version", 0, "it takes its version from git",
      "build a git checkout or an sdist, or set SETUPTOOLS_SCM_PRETEND_VERSION in the recipe's "
      "`env`"},

@@ -99,6 +99,12 @@ static void first_error(void **state)
          COMPILE ": ptxas a.ptx, line 26; error"},
         {"a.c:(.text+0x5): undefined reference to `f'\ncollect2: error: ld returned 1", NULL,
          "a.c:(.text+0x5): undefined"},
+        {"error: failed to run custom build command for `t`\n\nCaused by:\n  --- stdout\n  out\n"
+         "  --- stderr\n  no zlib\n",
+         NULL, "error: failed to run custom build command for `t`: no zlib"},
+        {"error: failed to run custom build command for `t`\n  --- stderr\n"
+         "  Error: Custom { kind: NotFound, error: \"Could not find `protoc`.\" }",
+         COMPILE, "its Rust parts run protoc, which the worker lacks"},
         /* Code that is only quoted says nothing. */
         {"Traceback (most recent call last):\n    except MemoryError:\nKeyError: 1", NULL,
          "KeyError: 1"},

@@ -5,12 +5,14 @@
 
 enum {
     MESSAGES_LIMIT = 64 << 10,
+    FAILURE_LIMIT = 2 << 20,
     INGREDIENTS_LIMIT = 256 << 10,
 };
 
 void tally_release(struct tally *tally)
 {
     free(tally->failure);
+    free(tally->failure_messages);
     strvec_release(&tally->kept);
     strvec_release(&tally->dropped);
     observed_release(&tally->outside);
@@ -39,9 +41,12 @@ static void note_failure(struct tally *tally, const struct compile *compile)
                  json_pack("{sosososo}", "source", json_text(source), "tool",
                            json_text(outcome->failed_tool), "arch", json_text(arch), "text",
                            messages_of(outcome)));
-    if (!tally->failure)
-        tally->failure = str_format("%s failed on %s%s%s", outcome->failed_tool, source,
-                                    arch ? " for " : "", arch ?: "");
+    if (compile->turn < tally->failure_turn)
+        return;
+    tally->failure_turn = gate_take_turn(&compile->shop->gate);
+    str_assign(&tally->failure, str_format("%s failed on %s%s%s", outcome->failed_tool, source,
+                                           arch ? " for " : "", arch ?: ""));
+    str_assign(&tally->failure_messages, xstrndup(strbuf_str(&outcome->err), FAILURE_LIMIT));
 }
 
 /* What `farmctl explain` compares with earlier compiles. */

@@ -8,8 +8,10 @@ struct tally {
     size_t compiles, without_debug_info;
     size_t pruned_calls, unprunable_calls;
     struct strvec kept, dropped; /* the targets of the calls that were pruned */
-    char *failure;               /* which compile failed first */
-    struct error farm_error;     /* the first; ERROR_NONE if there was none */
+    /* The first compile to fail, unless the build went on to make another call that failed. */
+    char *failure, *failure_messages;
+    uint64_t failure_turn;
+    struct error farm_error; /* the first; ERROR_NONE if there was none */
     struct observed outside;
     bool outside_unknown;
 };

@@ -231,6 +231,31 @@ def which_recipe(user, what):
     return found and found[1]
 
 
+def test_a_package_that_chooses_its_own_targets_gets_plain_numbers(user):
+    user.write(below("plain/project", PROJECT) | {"plain/recipe.yaml": LOCAL + "plain_arch: true"})
+    report, said = submit(user, "./plain", "--arch", "9.0a;9.0;12.1+PTX")
+    assert report["environment"]["arch"] == ["9.0", "12.1"]
+    assert "is built for 9.0;12.1: it chooses" in said
+    assert "it chooses" not in submit(user, "./plain", "--arch", "9.0")[1]
+
+
+def test_programs_are_looked_for_before_the_backend_runs(user):
+    user.write(below("needy/project", PROJECT) | {"needy/recipe.yaml": LOCAL + "programs: sh"})
+    assert submit(user, "./needy")[0]["state"] == "succeeded"
+    user.write({"needy/recipe.yaml": LOCAL + "programs: [sh, no-such]\nenv: {OTHER: 1}"})
+    done = ctl(user, "submit", "./needy", "--like", user.farm.like, check=False)
+    assert done.returncode == 2 and "needs no-such, which the worker lacks" in done.stderr
+    user.write({"needy/recipe.yaml": LOCAL + "programs: perl protoc"})
+    assert "is not the name of one program" in user.refusal("./needy")
+
+
+def test_a_folder_that_a_recipes_name_hides_is_pointed_out(user):
+    recipe = {"mine-1.0/recipe.yaml": "source: {path: /gone}"}
+    user.write(recipe | below("config/wheelfarm/recipes", recipe))
+    assert "write ./mine-1.0 for the folder" in ctl(user, "submit", "mine-1.0", check=False).stderr
+    assert "write ./" not in ctl(user, "submit", "./mine-1.0", check=False).stderr
+
+
 def test_own_recipes_are_found(user):
     places = {
         "own": "own/Flash_Mine-2.9.0/recipe.yml",

@@ -253,3 +253,5 @@ def test_tree_that_cannot_be_had(user):
         write_recipe(user, {dest: tree})
         said = user.refusal("r.yaml")
         assert f"the tree {dest}: " in said and expected in said
+    write_recipe(user, {"a": {"git": library, "tag": "gone"}})
+    assert "--tree a=PATH" in user.refusal("r.yaml")

@@ -1,5 +1,6 @@
 #include "lib/driver/build.h"
 
+#include "lib/base/path.h"
 #include "lib/driver/build_key.h"
 #include "lib/driver/cargo.h"
 #include "lib/driver/cross.h"
@@ -16,6 +17,21 @@ static json_t *describe_environment(const struct build_job *job)
                      json_strings(&job->spec->arch), "lock", lock.hex, "reproducible",
                      job->options->sandboxed, "presets", presets_describe(job), "rust",
                      job->host.rust.release, "platform", job->options->cpu, "cross", is_cross(job));
+}
+
+static bool has_programs(const struct build_job *job, struct error *err)
+{
+    AUTO_FREE char *path = strvec_join(&job->host.path, ":");
+    for (size_t i = 0; i < job->spec->programs.count; i++) {
+        const char *name = job->spec->programs.items[i];
+        AUTO_FREE char *found = path_search(name, path);
+        if (found)
+            continue;
+        error_set(err, ERROR_INVALID, "%s needs %s, which the worker lacks", job->spec->name, name);
+        error_cause(err, "its builds look for programs in %s", path);
+        return error_hint(err, "install it there");
+    }
+    return true;
 }
 
 static bool run_job(struct build_job *job, struct build_product *product, struct error *err)
@@ -41,7 +57,7 @@ static bool run_job(struct build_job *job, struct build_product *product, struct
     }
 
     AUTO(backend_result) result = {0};
-    if (!setup_install(job, err) || !backend_build(job, &result, err))
+    if (!has_programs(job, err) || !setup_install(job, err) || !backend_build(job, &result, err))
         return false;
     AUTO_JSON *audit = packing_run(job, &result, product, err);
     if (!audit)

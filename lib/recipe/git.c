@@ -63,7 +63,8 @@ void git_records(const struct strbuf *out, struct strvec *records)
         strvec_push(records, out->data + at);
 }
 
-bool git_host_was_unreachable(const struct error *err)
+bool git_host_failed(const struct error *err)
 {
-    return err->kind == ERROR_UNAVAILABLE && strstr(err->message, GIT_UNREACHABLE);
+    return (err->kind == ERROR_UNAVAILABLE && strstr(err->message, GIT_UNREACHABLE)) ||
+           (err->kind == ERROR_INVALID && strstr(err->message, GIT_REFUSED " "));
 }

@@ -27,6 +27,8 @@ bool git_run(const struct git *git, const char *const *args, struct strbuf *out,
 /* Adds the NUL-terminated records that `-z` gives. */
 void git_records(const struct strbuf *out, struct strvec *records);
 
-/* Every error about a host that is unknown, refuses or stays silent says so, and is known by it. */
+/* Every error about a host says one of these, and is known by it: it is out of reach, or says no.
+ */
 #define GIT_UNREACHABLE "cannot reach the git host"
-bool git_host_was_unreachable(const struct error *err);
+#define GIT_REFUSED "cannot get"
+bool git_host_failed(const struct error *err);

@@ -2,6 +2,7 @@
 
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
+#include "lib/base/strbuf.h"
 #include "lib/recipe/arch.h"
 
 static void lineup_wheel_release(struct lineup_wheel *wheel)
@@ -134,15 +135,37 @@ static bool share_arch(const struct request_options *options, struct lineup *lin
     return true;
 }
 
+static bool take_plain_arch(struct lineup_wheel *wheel, const struct request_options *options,
+                            struct error *err)
+{
+    if (!str_equal(wheel->recipe.plain_arch, "true"))
+        return true;
+    AUTO_FREE char *asked = strvec_join(&wheel->arch, ";");
+    AUTO(strbuf) numbers = {0};
+    for (size_t i = 0; i < wheel->arch.count; i++)
+        strbuf_addf(&numbers, "%.*s;", (int)strspn(wheel->arch.items[i], "0123456789."),
+                    wheel->arch.items[i]);
+    strvec_release(&wheel->arch);
+    if (!arch_parse(strbuf_str(&numbers), &wheel->arch, err))
+        return false;
+    AUTO_FREE char *taken = strvec_join(&wheel->arch, ";");
+    AUTO_FREE char *note = str_format("%s is built for %s: it chooses a, f and PTX targets itself",
+                                      wheel->title, taken);
+    if (options->arch && options->note && !str_equal(asked, taken))
+        options->note(note);
+    return true;
+}
+
 bool lineup_make(const struct recipe *base, const char *title,
                  const struct request_options *options, struct lineup *lineup, struct error *err)
 {
     if (!add_wheels(base, title, options->profile, options->wheel, lineup, err))
         return error_wrap(err, "%s", title);
-    if (options->arch)
-        return share_arch(options, lineup, err);
+    if (options->arch && !share_arch(options, lineup, err))
+        return false;
     for (size_t i = 0; i < lineup->count; i++)
-        if (!take_default_arch(&lineup->wheels[i], err))
+        if ((!options->arch && !take_default_arch(&lineup->wheels[i], err)) ||
+            !take_plain_arch(&lineup->wheels[i], options, err))
             return false;
     return true;
 }

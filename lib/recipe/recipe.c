@@ -55,6 +55,8 @@ static const struct field recipe_keys[] = {
     {"cuda", SHAPE_LIST, AT(cuda), value_cuda},
     {"arch", SHAPE_LIST, AT(arch), value_arch},
     {"supports", SHAPE_LIST, AT(supports), value_arch},
+    {"plain_arch", SHAPE_TEXT, AT(plain_arch), value_plain_arch},
+    {"programs", SHAPE_LIST, AT(programs), value_program},
     {"prune", SHAPE_TEXT, AT(prune), value_prune},
     {"cargo", SHAPE_LIST, AT(cargo), value_cargo_folder, .most = MOST_CARGO_FOLDERS,
      .given = AT(cargo_given)},

@@ -43,7 +43,9 @@ struct recipe {
     struct strvec requirements;
     struct strvec python, torch, cuda, arch;
     struct strvec
-        supports;        /* the only architectures that it can take, as arch_parse() lists them */
+        supports;     /* the only architectures that it can take, as arch_parse() lists them */
+    char *plain_arch; /* "true" or "false" */
+    struct strvec programs;
     char *prune;         /* "true" or "false" */
     struct strvec cargo; /* plain paths within the source, or "." */
     bool cargo_given;    /* the key is there, even if it is empty */

@@ -128,6 +128,6 @@ bool remote_blame(const char *url, const char *ref, struct error *err)
         error_hint(err, "with no way to it, give a folder or an archive with --source");
         return error_retitle(err, ERROR_UNAVAILABLE, GIT_UNREACHABLE " of %s", shown);
     }
-    return error_retitle(err, ERROR_INVALID, "cannot get %s of %s",
+    return error_retitle(err, ERROR_INVALID, GIT_REFUSED " %s of %s",
                          str_after(ref, "refs/tags/") ?: ref, shown);
 }

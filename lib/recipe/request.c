@@ -10,6 +10,7 @@
 #include "lib/recipe/matrix.h"
 #include "lib/recipe/names.h"
 #include "lib/recipe/provenance.h"
+#include "lib/recipe/reader.h"
 #include "lib/recipe/trees.h"
 #include "lib/recipe/url.h"
 
@@ -20,13 +21,14 @@ struct preparation {
     struct request *request;
 };
 
-/* Puts a profile that does without git before the error's own hint. */
-static bool offer_profile(const struct preparation *job, struct error *err)
+/* Puts a profile that does without git or cargo before the error's own hint. */
+static bool offer_profile(const struct preparation *job, enum need need, struct error *err)
 {
-    AUTO_FREE char *name = lineup_profile_without(job->base, job->context.options, NEED_GIT);
+    AUTO_FREE char *name = lineup_profile_without(job->base, job->context.options, need);
     AUTO_FREE char *hint = xstrdup(err->hint);
     if (name)
-        error_hint(err, "`--profile %s` needs no git host%s%s", name, hint[0] ? "; or " : "", hint);
+        error_hint(err, "`--profile %s` needs no %s%s%s", name,
+                   need == NEED_GIT ? "git host" : "crates", hint[0] ? "; or " : "", hint);
     return false;
 }
 
@@ -60,7 +62,7 @@ static bool prepare_source(const struct preparation *job, const struct recipe *r
         return false;
     AUTO(source) source = {0};
     if (!source_load(&job->context, recipe, &source, &request->blobs, err))
-        return git_host_was_unreachable(err) && offer_profile(job, err);
+        return git_host_failed(err) && offer_profile(job, NEED_GIT, err);
     AUTO_FREE char *subdir = path_join(source.within ?: "", recipe->subdir ?: "");
     if (!source_check_project(&source, subdir, err))
         return false;
@@ -71,8 +73,10 @@ static bool prepare_source(const struct preparation *job, const struct recipe *r
     list_cargo(recipe, source.within, &cargo);
     struct digest tree;
     struct crates_options crates = {job->context.shelf, name, subdir, !recipe->cargo_given};
-    if (!crates_add(&crates, &cargo, &source.tree, &request->blobs, err) ||
-        !tree_encode(&source.tree, &request->blobs, &tree, err))
+    if (!crates_add(&crates, &cargo, &source.tree, &request->blobs, err))
+        return recipe->cargo.count && err->kind == ERROR_UNAVAILABLE &&
+               offer_profile(job, NEED_CARGO, err);
+    if (!tree_encode(&source.tree, &request->blobs, &tree, err))
         return false;
 
     for (size_t i = first; i < end; i++) {
@@ -88,6 +92,20 @@ static bool prepare_source(const struct preparation *job, const struct recipe *r
     return true;
 }
 
+/* `farmctl init` makes a folder with just the name that a shipped recipe may have. */
+static void note_hidden_folder(const struct request_options *options, const struct recipe *base)
+{
+    AUTO_FREE char *own = path_join(options->what, "recipe.yaml");
+    AUTO_FREE char *hidden = realpath(own, NULL);
+    AUTO_FREE char *taken = base->reader ? realpath(base->reader->dir, NULL) : NULL;
+    if (!options->note || strchr(options->what, '/') || !hidden || !taken ||
+        path_within(hidden, taken))
+        return;
+    AUTO_FREE char *note = str_format("this is the recipe in %s; write ./%s for the folder here",
+                                      taken, options->what);
+    options->note(note);
+}
+
 static bool prepare(const struct request_options *options, struct request *request,
                     struct error *err)
 {
@@ -95,8 +113,10 @@ static bool prepare(const struct request_options *options, struct request *reque
     AUTO_FREE char *title = NULL;
     AUTO(lineup) lineup = {0};
     AUTO(indexes) indexes = {0};
-    if (!catalog_resolve(options->what, &base, &title, err) ||
-        !lineup_make(&base, title, options, &lineup, err) ||
+    if (!catalog_resolve(options->what, &base, &title, err))
+        return false;
+    note_hidden_folder(options, &base);
+    if (!lineup_make(&base, title, options, &lineup, err) ||
         !trees_check_given(options, &lineup, err) || !indexes_load(&indexes, err))
         return false;
     AUTO_FREE size_t *starts = xcalloc(lineup.count + 1, sizeof(*starts));

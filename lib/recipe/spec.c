@@ -27,6 +27,7 @@ static const struct member lists[] = {
     {MEMBER(env)},           {MEMBER(requires)},       {MEMBER(settings)}, {MEMBER(arch)},
     {MEMBER(extra_indexes)}, {MEMBER(modules)},        {MEMBER(external)}, {MEMBER(replace)},
     {MEMBER(drop)},          {MEMBER(check_requires)}, {MEMBER(cargo)},    {MEMBER(omits)},
+    {MEMBER(programs)},
 };
 
 static void *member_of(const struct spec *spec, const struct member *member)

@@ -26,8 +26,9 @@ struct spec {
     bool untrusted;     /* the coordinator says so of its submitter */
     unsigned verify;    /* the percentage of hits to compile again */
 
-    bool prune;          /* cut the targets that nvcc is given down to `arch` */
-    struct strvec cargo; /* folders with a Cargo.lock: plain paths within the tree, or "." */
+    struct strvec programs; /* that the worker must have */
+    bool prune;             /* cut the targets that nvcc is given down to `arch` */
+    struct strvec cargo;    /* folders with a Cargo.lock: plain paths within the tree, or "." */
 
     /* For people. */
     char *profile;       /* the recipe's, if one was chosen */

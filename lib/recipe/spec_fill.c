@@ -15,6 +15,7 @@ void spec_fill(struct spec *spec, const struct recipe *recipe, const char *title
     strvec_extend(&spec->settings, &recipe->settings);
     spec->default_arch = !options->arch && !recipe->arch.count;
     spec->prune = str_equal(recipe->prune, "true");
+    strvec_extend(&spec->programs, &recipe->programs);
     spec->profile = xstrdup(recipe->profile);
     strvec_extend(&spec->omits, &recipe->omits);
     spec->kernels = xstrdup(recipe->kernels);

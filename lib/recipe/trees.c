@@ -123,7 +123,8 @@ static bool blame(const struct extra_tree *tree, struct error *err)
 {
     if (err->kind == ERROR_CANCELLED)
         return false;
-    if (err->kind == ERROR_UNAVAILABLE && !tree->given && !tree->pin->path)
+    bool lost = err->kind == ERROR_UNAVAILABLE || (git_host_failed(err) && !err->hint[0]);
+    if (lost && !tree->given && !tree->pin->path)
         error_hint(err, "--tree %s=PATH takes it from a folder or an archive", tree->pin->dest);
     return error_wrap(err, "the tree %s", tree->pin->dest);
 }

@@ -196,6 +196,19 @@ bool value_kernels(char **text, struct error *err)
     return normal_flag("kernels", text, err);
 }
 
+bool value_plain_arch(char **text, struct error *err)
+{
+    return normal_flag("plain_arch", text, err);
+}
+
+bool value_program(char **text, struct error *err)
+{
+    if (**text && !strpbrk(*text, "/ ,;"))
+        return true;
+    error_set(err, ERROR_INVALID, "'%.200s' is not the name of one program", *text);
+    return error_hint(err, "list names without folders, as in [perl, protoc]");
+}
+
 bool value_prune(char **text, struct error *err)
 {
     return normal_flag("prune", text, err);

@@ -20,6 +20,8 @@ bool value_setting(char **text, struct error *err);
 bool value_requirement(char **text, struct error *err);
 bool value_module(char **text, struct error *err);
 bool value_kernels(char **text, struct error *err);
+bool value_plain_arch(char **text, struct error *err);
+bool value_program(char **text, struct error *err);
 bool value_prune(char **text, struct error *err);
 bool value_python(char **text, struct error *err);
 bool value_torch(char **text, struct error *err);

@@ -5,6 +5,8 @@ status: never built
 source:
   sha256: 0862453adc1f3339f1a0c9dca1179c34d6ed6e118f87b6e5bddd120af614ac66
 torch: 2.11.0
+# Its CMake files drop +PTX, and choose the a and f targets of each kernel.
+plain_arch: true
 
 # As CMakeLists.txt and cmake/external_projects name them. vLLM's git ignores .deps.
 trees:
@@ -31,6 +33,8 @@ trees:
     tag: v3.5.1
     subdir: python/triton_kernels/triton_kernels
 cargo: [rust]
+# For the build scripts of its crates, which run only after all the kernels are compiled.
+programs: [perl, protoc]
 
 env:
   VLLM_TARGET_DEVICE: cuda
@@ -63,6 +67,7 @@ profiles:
     omits: [flash attention, FlashMLA, DeepGEMM, QuTLASS, fmha_sm100, triton_kernels, the Rust parts]
     patches: [core.patch]
     cargo: []
+    programs: []
     trees:
       # CUTLASS 4.4.2, as vLLM asks: its headers and its Python generator.
       .deps/pinned/cutlass:

@@ -222,9 +222,10 @@ def test_crates_that_are_not_the_locked_ones_are_refused(rust_farm, tmp_path, de
         path.write_text(path.read_text().replace('open = "1"', ""))
     else:
         shutil.rmtree(tmp_path / "cloned")
+        write_files(folder, {"recipe.yaml": recipe() + "profiles:\n  core: {cargo: []}\n"})
     error = submit(rust_farm, folder, env=env | {"CARGO_NET_RETRY": 0}, check=False)["error"]
     assert "cannot fetch the crates" in error["message"]
-    hints = {"checksum": "comes from", "stale": "cargo update", "gone": "network"}
+    hints = {"checksum": "comes from", "stale": "cargo update", "gone": "core` needs no crates"}
     assert hints[fault] in error["hint"], error
 
 

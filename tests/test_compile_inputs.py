@@ -1,6 +1,7 @@
 """Inputs that a compiler cache easily overlooks. Each is changed, and the change must be seen."""
 
 import os
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -139,3 +140,15 @@ def test_a_project_in_shared_memory(shared_farm, compiler):
         command = f"{compiler} -c a.cu -o a.o"
         folder = write_files(Path(name), files)
         assert_seen(shared_farm, command, folder, {"v.h": "#define V 2\n"}, "whole")
+
+
+@pytest.mark.parametrize("command", ["cc -shared b.o -o x", "cc -march=native -c a.c -o x"])
+def test_a_working_folder_that_leads_elsewhere(shared_farm, tmp_path, command):
+    current = tmp_path / "current"
+    for number in (1, 2):
+        folder = write_files(tmp_path / f"v{number}", {"a.c": f"int v{number};\n"})
+        subprocess.run(["cc", "-fPIC", "-c", "a.c", "-o", "b.o"], cwd=folder, check=True)
+        current.unlink(missing_ok=True)
+        current.symlink_to(folder)
+        shared_farm.run(f"cd {current} && {command}")
+        assert f"v{number}\0".encode() in (folder / "x").read_bytes()

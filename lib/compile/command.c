@@ -6,7 +6,6 @@
 
 #include "lib/base/path.h"
 #include "lib/base/str.h"
-#include "lib/compile/observed.h"
 #include "lib/compile/options.h"
 #include "lib/compile/words.h"
 
@@ -55,12 +54,12 @@ void command_reroute(struct command *command, enum route at_least, const char *r
 
 static bool read_options_file(struct parser *parser, const char *name, struct strvec *words)
 {
-    AUTO(observed) observed = {0};
     AUTO(strbuf) text = {0};
     AUTO_FREE char *path = path_join(parser->cwd, name);
     struct error ignored;
     if (++parser->files_read > OPTIONS_FILE_COUNT_LIMIT ||
-        !observed_read(&observed, parser->view, path, OPTIONS_FILE_LIMIT, &text, &ignored)) {
+        !observed_read(&parser->command->options_files, parser->view, path, OPTIONS_FILE_LIMIT,
+                       &text, &ignored)) {
         command_reroute(parser->command, ROUTE_PASS, UNREAD_OPTIONS);
         return false;
     }
@@ -109,6 +108,7 @@ static void note_host_options(struct command *command, const char *text)
     strvec_split(&words, text, ", \"'");
     for (size_t i = 0; i < words.count; i++) {
         const struct option *option = option_find(GCC_OPTIONS, words.items + i).option;
+        command->native_cpu |= option && option->role == ROLE_NATIVE_CPU;
         if (words.items[i][0] == '@' || (option && option->role == ROLE_WHOLE))
             command_reroute(command, ROUTE_WHOLE, LOCAL_OPTION);
         else if (option && option->role != ROLE_PLAIN)
@@ -391,6 +391,7 @@ void command_release(struct command *command)
     strvec_release(&command->core);
     strvec_release(&command->inputs);
     strvec_release(&command->dep_words);
+    observed_release(&command->options_files);
     free(command->output);
     free(command->language);
     free(command->depfile);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/strvec.h"
-#include "lib/compile/view.h"
+#include "lib/compile/observed.h"
 
 enum family {
     FAMILY_GCC, /* clang too */
@@ -30,6 +30,7 @@ struct command {
 
     struct strvec words; /* compiler and arguments, with @files read and thread counts dropped */
     struct strvec core;  /* the same, without those that name the output or ask for a depfile */
+    struct observed options_files; /* no trace shows those that `words` has written out */
     struct strvec inputs;
     char *output;   /* given or implied; NULL if we cannot tell */
     char *language; /* from -x */

@@ -69,7 +69,8 @@ bool finding_make(const struct view *view, const char *path, bool list, struct f
     if (!S_ISREG(mode))
         return error_set(err, ERROR_INVALID, "%s is not a regular file", path);
     finding->kind = mode & S_IXUSR ? FOUND_PROGRAM : FOUND_FILE;
-    return memo_digest(view->memo, real, &finding->st, &finding->digest, err);
+    return view->skips_content ||
+           memo_digest(view->memo, real, &finding->st, &finding->digest, err);
 }
 
 static void finding_free(void *finding)

@@ -17,9 +17,10 @@ struct reading {
     const struct view *view;
     const char *const *ignored;
     struct observed *observed;
-    struct map outputs;  /* paths that the log writes, to the first record that does */
-    struct map seen;     /* whole records */
-    struct map executed; /* programs, to whether the tracer started in them */
+    struct map outputs;   /* paths that the log writes, to the first record that does */
+    struct map seen;      /* whole records */
+    struct map executed;  /* programs, to whether the tracer started in them */
+    struct observed ways; /* of ignored paths, without the files' contents */
 };
 
 void trace_release(struct trace *trace)
@@ -157,6 +158,21 @@ static void absorb_path(struct reading *reading, const struct record *record)
     }
 }
 
+/* An ignored folder may hold a symlink to something else, as the stand-in for CUDA_HOME does. */
+static void absorb_way_out(struct reading *reading, const struct record *record)
+{
+    struct view view = *reading->view;
+    view.skips_content = true;
+    struct error ignored;
+    AUTO_FREE char *found = observed_follow(&reading->ways, &view, record->path, &ignored);
+    if (!found || is_ignored(reading, found))
+        return;
+    /* The backend may have missed the link itself, and then made it. */
+    struct record through = *record;
+    through.kind = record->kind == TRACE_MISSED ? TRACE_LOOKED : record->kind;
+    absorb_path(reading, &through);
+}
+
 static void absorb(struct reading *reading, const struct record *record)
 {
     bool strict = reading->origin != TRACE_OF_BACKEND;
@@ -166,8 +182,11 @@ static void absorb(struct reading *reading, const struct record *record)
         add_once(&reading->trace->variables, record->path);
     else if (strict && record->kind != TRACE_LOOKED && is_stream(record->path))
         refuse(reading, REASON_UNREADABLE);
-    else if (record->kind != TRACE_WROTE && !is_ignored(reading, record->path) &&
-             !is_output(reading, record))
+    else if (record->kind == TRACE_WROTE)
+        return;
+    else if (!strict && view_within(reading->view, record->path, reading->ignored))
+        absorb_way_out(reading, record);
+    else if (!is_ignored(reading, record->path) && !is_output(reading, record))
         absorb_path(reading, record);
 }
 
@@ -200,4 +219,5 @@ void trace_absorb(struct trace *trace, const struct strbuf *log, enum trace_orig
     map_release(&reading.outputs);
     map_release(&reading.seen);
     map_release(&reading.executed);
+    observed_release(&reading.ways);
 }

@@ -34,6 +34,9 @@ enum trace_origin {
     TRACE_OF_BACKEND,  /* it ran in this view, and may be anything: scripts, threads, the date */
 };
 
-/* Adds what a log names to `observed`, but for paths within the NULL-terminated `ignored`. */
+/*
+ * Adds what a log names to `observed`, but for paths within the NULL-terminated `ignored`. A
+ * backend's paths that lead out of those do count.
+ */
 void trace_absorb(struct trace *trace, const struct strbuf *log, enum trace_origin origin,
                   const struct view *view, const char *const *ignored, struct observed *observed);

@@ -12,6 +12,7 @@
 struct view {
     const struct sandbox *sandbox;
     struct memo *memo;
+    bool skips_content;      /* for finding where paths lead: files get no digest */
     char *masked, *unmasked; /* if set, at real paths: the first is another name for the second */
 };
 

@@ -58,10 +58,7 @@ static bool list_imports(const struct build_job *job, const char *dir, struct st
 {
     bool sandboxed = job->options->sandboxed;
     AUTO(sandbox) sandbox = {0};
-    for (size_t i = 0; i < job->host.mounts.count; i++) {
-        const struct mount *mount = &job->host.mounts.mounts[i];
-        sandbox_add(&sandbox, mount->kind, mount->source, mount->path);
-    }
+    sandbox_extend(&sandbox, &job->host.mounts);
     environment_mount(dir, &sandbox);
     sandbox_add(&sandbox, MOUNT_READ, job->helpers, SEEN_HELPERS);
 

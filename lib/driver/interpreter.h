@@ -6,7 +6,7 @@
 
 struct interpreter {
     char *executable;
-    char *version;         /* "3.11" */
+    char *version;         /* "3.11", or "3.13t" for a free-threaded one */
     char *release;         /* all that tells its builds apart: version, date, compiler, ABI flags */
     struct strvec folders; /* its prefixes, and what else it imports from */
     char *user_base;       /* if it imports from the user's own packages; else NULL */

@@ -7,6 +7,7 @@
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/driver/lock.h"
+#include "lib/driver/presets.h"
 #include "lib/wheel/pack.h"
 
 static const char *const side_folders[] = {
@@ -26,9 +27,7 @@ static bool is_side_folder(const char *name)
 void packing_list_kernel_sources(const struct build_job *job, const char *dir,
                                  struct strvec *sources)
 {
-    bool cpu_torch = lock_torch(job->lock, "version") && !lock_torch(job->lock, "cuda");
-    if (!job->project.compiles_cuda || !job->toolkit.home || cpu_torch ||
-        str_equal(job->spec->kernels, "false"))
+    if (!presets_want_kernels(job))
         return;
     FTS *walk = fts_open((char *[]){(char *)dir, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
     for (FTSENT *entry; walk && (entry = fts_read(walk));) {
@@ -101,7 +100,6 @@ static bool pack(const struct build_job *job, const struct backend_result *built
         .mtime = BUILD_EPOCH,
         .cancel = job->options->cancel,
         .python = job->interpreter.version,
-        .free_threaded = str_ends(job->interpreter.release, " t"),
         .manylinux = spec->manylinux,
         .debug_info = spec->debug_info,
         .modules = spec->modules,

@@ -125,7 +125,7 @@ static char *spell_yes(const char *rest)
     return xstrdup("1");
 }
 
-static bool wants_kernels(const struct build_job *job)
+bool presets_want_kernels(const struct build_job *job)
 {
     bool cpu_torch = lock_torch(job->lock, "version") && !lock_torch(job->lock, "cuda");
     return job->project.compiles_cuda && job->toolkit.home && !cpu_torch &&
@@ -153,7 +153,7 @@ void presets_list_variables(const struct build_job *job, struct strvec *variable
 {
     AUTO(strvec) code = {0};
     list_code(job, &code);
-    bool kernels = wants_kernels(job), downloads = mentions(&code, ".whl");
+    bool kernels = presets_want_kernels(job), downloads = mentions(&code, ".whl");
     for (size_t i = 0; i < code.count && variables->count < MAX_PRESETS; i++) {
         const char *at = code.items[i];
         for (char *name; (name = next_quoted(&at)); free(name)) {

@@ -9,6 +9,9 @@
 /* Makes backend.py answer the project's questions about GPUs from the list of architectures. */
 #define ASSUME_GPU_VARIABLE "FARM_ASSUME_GPU"
 
+/* Whether this build of the project must hold GPU code. The job has its lock and toolkit. */
+bool presets_want_kernels(const struct build_job *job);
+
 /* Adds the distributions that the project needs, and that neither it nor the recipe names. */
 void presets_list_requirements(const struct build_job *job, struct strvec *requirements);
 

@@ -39,7 +39,7 @@ bool pythons_find(struct build_job *job, const char *version, struct error *err)
 
 static char *note_path(const struct build_job *job, const char *version)
 {
-    return str_format("%s/python-%.*s", job->home, (int)strspn(version, "0123456789."), version);
+    return str_format("%s/python-%.*s", job->home, (int)strspn(version, "0123456789.t"), version);
 }
 
 void pythons_note(const struct build_job *job)

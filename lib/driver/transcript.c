@@ -10,8 +10,7 @@ static void send_lines(struct transcript *transcript, size_t length)
 {
     json_t *text = json_bytes(transcript->pending.data, length);
     strbuf_add(&transcript->tail, json_string_value(text), json_string_length(text));
-    if (transcript->tail.length > 2 * (size_t)TRANSCRIPT_TAIL)
-        drop_start(&transcript->tail, transcript->tail.length - TRANSCRIPT_TAIL);
+    strbuf_keep_tail(&transcript->tail, TRANSCRIPT_TAIL);
     transcript->farm->report(transcript->farm, "output", json_pack("{so}", "text", text));
     drop_start(&transcript->pending, length);
 }

@@ -65,10 +65,7 @@ static void add_mounts(struct workspace *workspace)
 {
     const struct build_job *job = workspace->job;
     mount_own(workspace, "tmp", "/tmp"); /* first, since an interpreter may be shown below it */
-    for (size_t i = 0; i < job->host.mounts.count; i++) {
-        const struct mount *mount = &job->host.mounts.mounts[i];
-        sandbox_add(&workspace->sandbox, mount->kind, mount->source, mount->path);
-    }
+    sandbox_extend(&workspace->sandbox, &job->host.mounts);
     size_t first_inside = workspace->sandbox.count;
     mount_own(workspace, "src", NULL);
     for (size_t i = 0; i < COUNT_OF(empty_folders); i++)

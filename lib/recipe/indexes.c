@@ -18,19 +18,13 @@ enum {
     MOST_FILE_BYTES = 1 << 20
 };
 
-static const char *variable(const char *name)
-{
-    const char *value = getenv(name);
-    return value && value[0] ? value : NULL;
-}
-
 /* uv finds a named index's credentials in UV_INDEX_NAME_USERNAME and UV_INDEX_NAME_PASSWORD. */
 static const char *credential(const char *index, const char *part)
 {
     AUTO_FREE char *name = str_format("UV_INDEX_%s_%s", index, part);
     for (char *c = name; *c; c++)
         *c = isalnum((unsigned char)*c) ? (char)toupper((unsigned char)*c) : '_';
-    return variable(name);
+    return str_variable(name);
 }
 
 static void add_index(struct indexes *indexes, const char *name, const char *place, bool main)
@@ -152,16 +146,16 @@ static void push_in(struct strvec *files, const char *dir, const char *name)
 
 static void push_user_file(struct strvec *files, const char *name)
 {
-    if (variable("XDG_CONFIG_HOME"))
-        push_in(files, variable("XDG_CONFIG_HOME"), name);
-    else if (variable("HOME"))
-        strvec_pushf(files, "%s/.config/%s", variable("HOME"), name);
+    if (str_variable("XDG_CONFIG_HOME"))
+        push_in(files, str_variable("XDG_CONFIG_HOME"), name);
+    else if (str_variable("HOME"))
+        strvec_pushf(files, "%s/.config/%s", str_variable("HOME"), name);
 }
 
 static void push_system_files(struct strvec *files, const char *name)
 {
     AUTO(strvec) dirs = {0};
-    strvec_split(&dirs, variable("XDG_CONFIG_DIRS") ?: "/etc/xdg", ":");
+    strvec_split(&dirs, str_variable("XDG_CONFIG_DIRS") ?: "/etc/xdg", ":");
     for (size_t i = 0; i < dirs.count; i++)
         push_in(files, dirs.items[i], name);
 }
@@ -169,11 +163,11 @@ static void push_system_files(struct strvec *files, const char *name)
 /* The strongest first. */
 static void uv_files(struct strvec *files)
 {
-    if (variable("UV_CONFIG_FILE")) {
-        strvec_push(files, variable("UV_CONFIG_FILE"));
+    if (str_variable("UV_CONFIG_FILE")) {
+        strvec_push(files, str_variable("UV_CONFIG_FILE"));
         return;
     }
-    const char *none = variable("UV_NO_CONFIG");
+    const char *none = str_variable("UV_NO_CONFIG");
     if (none && !str_equal(none, "0") && !str_equal(none, "false"))
         return;
     AUTO_FREE char *dir = getcwd(NULL, 0);
@@ -191,15 +185,15 @@ static void uv_files(struct strvec *files)
 
 static void pip_files(struct strvec *files)
 {
-    const char *named = variable("PIP_CONFIG_FILE");
+    const char *named = str_variable("PIP_CONFIG_FILE");
     if (str_equal(named, "/dev/null"))
         return;
     if (named)
         strvec_push(files, named);
-    push_in(files, variable("VIRTUAL_ENV") ?: variable("CONDA_PREFIX"), "pip.conf");
+    push_in(files, str_variable("VIRTUAL_ENV") ?: str_variable("CONDA_PREFIX"), "pip.conf");
     if (!named || access(named, F_OK) != 0) {
         push_user_file(files, "pip/pip.conf");
-        push_in(files, variable("HOME"), ".pip/pip.conf");
+        push_in(files, str_variable("HOME"), ".pip/pip.conf");
     }
     strvec_push(files, "/etc/pip.conf");
     push_system_files(files, "pip/pip.conf");
@@ -207,7 +201,7 @@ static void pip_files(struct strvec *files)
 
 static const char *pip_setting(const struct map *settings, const char *name, const char *key)
 {
-    const char *value = variable(name);
+    const char *value = str_variable(name);
     static const char *const sections[] = {"wheel", "install", "global"};
     for (size_t i = 0; i < COUNT_OF(sections) && !value; i++) {
         AUTO_FREE char *full = str_format("%s.%s", sections[i], key);
@@ -218,10 +212,10 @@ static const char *pip_setting(const struct map *settings, const char *name, con
 
 static bool load_uv(struct indexes *indexes, struct error *err)
 {
-    add_words(indexes, variable("UV_DEFAULT_INDEX"), true);
-    add_words(indexes, variable("UV_INDEX_URL"), true);
-    add_words(indexes, variable("UV_INDEX"), false);
-    add_words(indexes, variable("UV_EXTRA_INDEX_URL"), false);
+    add_words(indexes, str_variable("UV_DEFAULT_INDEX"), true);
+    add_words(indexes, str_variable("UV_INDEX_URL"), true);
+    add_words(indexes, str_variable("UV_INDEX"), false);
+    add_words(indexes, str_variable("UV_EXTRA_INDEX_URL"), false);
     AUTO(strvec) files = {0};
     uv_files(&files);
     for (size_t i = 0; i < files.count; i++)
@@ -232,7 +226,7 @@ static bool load_uv(struct indexes *indexes, struct error *err)
 
 bool indexes_load(struct indexes *indexes, struct error *err)
 {
-    const char *named = variable("UV_CONFIG_FILE");
+    const char *named = str_variable("UV_CONFIG_FILE");
     if (named && !file_exists(named))
         return error_set(err, ERROR_INVALID, "UV_CONFIG_FILE: there is no file %s", named);
     if (!load_uv(indexes, err))
@@ -252,9 +246,9 @@ bool indexes_load(struct indexes *indexes, struct error *err)
         add_words(indexes, pip_setting(&pip, "PIP_EXTRA_INDEX_URL", "extra-index-url"), false);
     }
 
-    const char *const ca_files[] = {variable("SSL_CERT_FILE"),
-                                    pip_setting(&pip, "PIP_CERT", "cert"),
-                                    variable("REQUESTS_CA_BUNDLE"), variable("CURL_CA_BUNDLE")};
+    const char *const ca_files[] = {
+        str_variable("SSL_CERT_FILE"), pip_setting(&pip, "PIP_CERT", "cert"),
+        str_variable("REQUESTS_CA_BUNDLE"), str_variable("CURL_CA_BUNDLE")};
     for (size_t i = 0; i < COUNT_OF(ca_files) && !indexes->ca_file; i++)
         indexes->ca_file = xstrdup(ca_files[i]);
     return true;

@@ -46,7 +46,7 @@ struct spec {
     struct strvec check_requires;
     unsigned check_timeout; /* in seconds; 0: the default */
 
-    /* Where things are found; not part of any key but through what is found there. */
+    /* Where things are found; the build key has only what is found there. */
     char *like;      /* an interpreter's absolute path, whose packages are used in place */
     char *cuda_home; /* the submitter's toolkit, tried first */
     char *index;     /* NULL: uv's default */

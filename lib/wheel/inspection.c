@@ -44,7 +44,9 @@ static void read_name(struct inspection *inspection)
     const char *local = strchr(inspection->wheel.version, '+') ?: "";
     unsigned python = number_after(tags, "-cp3");
     unsigned torch = number_after(local, "torch2.") ?: number_after(local, "+pt2");
-    inspection->python = python ? str_format("3.%u", python) : NULL;
+    AUTO_FREE char *free_threaded = str_format("-cp3%ut-", python);
+    inspection->python =
+        python ? str_format("3.%u%s", python, strstr(tags, free_threaded) ? "t" : "") : NULL;
     inspection->oldest_python = strstr(tags, "-abi3-") ? number_after(tags, "cp3") : 0;
     inspection->torch = torch ? str_format("2.%u", torch) : NULL;
     for (const char *cu = local; !inspection->cuda && (cu = strstr(cu + !!*cu, "cu"));)

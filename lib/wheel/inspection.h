@@ -11,7 +11,7 @@ struct inspection {
     bool uses_torch;
     unsigned oldest_python; /* N for 3.N; 0 if it does not say */
     /* What its name and binaries say of where it runs. Each may be NULL. */
-    char *python; /* "3.11", if it is for that one alone */
+    char *python; /* "3.11" or "3.13t", if it is for that one alone */
     char *torch;  /* "2.11" */
     char *cuda;   /* "13.0", or only "13" */
 };

@@ -22,8 +22,7 @@ struct pack_options {
 
     const char *cpu;       /* that its binaries must be for; NULL: as its tags say, or our own */
     const char *sysroot;   /* where that type's system libraries are, if it is not our own */
-    const char *python;    /* "3.11" */
-    bool free_threaded;    /* that Python */
+    const char *python;    /* "3.11" or "3.13t" */
     const char *manylinux; /* "2_28": the glibc that must do; or NULL */
     bool debug_info;
 

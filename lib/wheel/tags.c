@@ -125,7 +125,8 @@ static char *python_tags(struct audit *audit, const char *python, const char *ab
         audit_warn(audit, "%s has %.200s, so the wheel is for Python %s alone", native->name, tie,
                    options->python);
         long minor = number_after(options->python, "3.");
-        return str_format("cp3%ld-cp3%ld%s", minor, minor, options->free_threaded ? "t" : "");
+        return str_format("cp3%ld-cp3%ld%s", minor, minor,
+                          str_ends(options->python, "t") ? "t" : "");
     }
     if (since <= number_after(python, "cp3"))
         return str_format("%s-%s", python, abi);

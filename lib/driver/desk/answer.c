@@ -75,6 +75,26 @@ static bool resolve(const struct answerer *answerer, struct compile *compile, st
            compile_pass_through(compile, REASON_NO_FARM);
 }
 
+/* For the build key. A call that is passed through is traced along with the backend, if at all. */
+static void tally_reads(const struct answerer *answerer, const struct compile *compile)
+{
+    const struct command *command = &compile->command;
+    struct tally *tally = answerer->tally;
+    const char *const *inside = answerer->inside_dirs;
+    if (!inside)
+        return;
+    bool passed = command->route == ROUTE_PASS;
+    bool unknown = passed ? str_equal(command->reason, REASON_UNTRACEABLE) && !compile->by_script
+                          : str_equal(compile->unstorable, REASON_CHANGED);
+    if (unknown || command->native_cpu || command->native_gpu) {
+        tally_findings(tally, NULL, NULL, NULL);
+    } else if (!passed) {
+        tally_findings(tally, &compile->observed, &compile->view, inside);
+        tally_findings(tally, &command->options_files, &compile->view, inside);
+    }
+    tally_findings(tally, &compile->pruning.observed, &compile->view, inside);
+}
+
 static bool serve(const struct answerer *answerer, struct compile *compile, struct call *call,
                   struct error *err)
 {
@@ -90,17 +110,7 @@ static bool serve(const struct answerer *answerer, struct compile *compile, stru
         tally_compile(answerer->tally, compile, clock_steady_ms() - start);
     if (!sound)
         return false;
-
-    /* A compiler that is passed through is traced along with the backend. */
-    if (answerer->inside_dirs && !passed)
-        tally_findings(answerer->tally,
-                       str_equal(compile->unstorable, REASON_CHANGED) ? NULL : &compile->observed,
-                       &compile->view, answerer->inside_dirs);
-    if (answerer->inside_dirs && compile->pruning.words.count)
-        tally_findings(answerer->tally, &compile->pruning.observed, &compile->view,
-                       answerer->inside_dirs);
-    if (answerer->inside_dirs && (compile->command.native_cpu || compile->command.native_gpu))
-        tally_findings(answerer->tally, NULL, NULL, NULL);
+    tally_reads(answerer, compile);
     return passed ? pass_through(compile, call, err)
                   : call_send_outcome(call, &compile->outcome, err);
 }
@@ -113,7 +123,9 @@ void answer_real_pass(void *context, struct call *call)
         return;
     bool cargo = cargo_is_called(compile);
     bool probe = !cargo && probe_is(compile, answerer->source_dirs);
-    if (!cargo && !probe)
+    if (probe)
+        tally_reads(answerer, compile);
+    else if (!cargo)
         edit_call(answerer, call, &compile);
     AUTO(cancel_hook) on_hang_up = {0};
     AUTO(cancel_hook) on_stop = {0};

@@ -174,7 +174,7 @@ static const char *judge(const struct run *run, const struct strbuf *log,
 static bool observe(struct run *run, struct error *err)
 {
     struct compile *compile = run->compile;
-    AUTO_FREE char *path = shop_plain_file(compile->dir, ".trace");
+    AUTO_FREE char *path = shop_plain_file(compile->dir, TRACE_NAME);
     AUTO(strbuf) log = {0};
     if (path && !file_read(path, TRACE_LOG_LIMIT, &log, err))
         return false;

@@ -49,6 +49,25 @@ bool compile_pass_through(struct compile *compile, const char *reason)
     return true;
 }
 
+const char *compile_result(const struct compile *compile)
+{
+    if (compile_why_unstored(compile))
+        return "passed_through";
+    return compile->outcome.cached ? "cached" : "ran";
+}
+
+const char *compile_why_unstored(const struct compile *compile)
+{
+    return compile->command.route == ROUTE_PASS ? compile->command.reason : compile->unstorable;
+}
+
+int64_t compile_saved_ms(const struct compile *compile)
+{
+    if (compile->command.route == ROUTE_PASS)
+        return 0;
+    return compile->outcome.cached ? compile->outcome.work_ms : compile->outcome.spared_ms;
+}
+
 bool compile_is_timeless(const struct compile *compile)
 {
     return compile->view.sandbox != NULL;

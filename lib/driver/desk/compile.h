@@ -38,6 +38,7 @@ struct compile {
 
     /* From resolve_key(): */
     char *real_cwd;    /* passes through no symlink */
+    bool by_script;    /* the compiler is no binary */
     struct strvec env; /* what the compiler gets */
     struct key key;
     struct key spare_key; /* see transient.h */
@@ -66,6 +67,12 @@ DEFINE_AUTO_PTR(compile)
 /* Moves it to a more cautious route. Returns true, since that is no error. */
 bool compile_run_whole(struct compile *compile, const char *reason);
 bool compile_pass_through(struct compile *compile, const char *reason);
+
+/* As reports count it: "passed_through", with a reason that is otherwise NULL, "cached" or "ran".
+ */
+const char *compile_result(const struct compile *compile);
+const char *compile_why_unstored(const struct compile *compile);
+int64_t compile_saved_ms(const struct compile *compile);
 
 /* Whether files count as having one fixed mtime, as they do at fixed paths. */
 bool compile_is_timeless(const struct compile *compile);

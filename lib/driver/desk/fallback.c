@@ -27,8 +27,7 @@ void fallback_count(struct fallback *fallback, const struct compile *compile)
     if (!fallback)
         return;
     const struct command *command = &compile->command;
-    const char *reason = command->route == ROUTE_PASS ? command->reason : compile->unstorable;
-    bool cached = !reason && compile->outcome.cached;
+    const char *reason = compile_why_unstored(compile);
 
     LOCK(&fallback->mutex);
     if (!fallback->counts)
@@ -36,8 +35,8 @@ void fallback_count(struct fallback *fallback, const struct compile *compile)
     json_t *calls =
         json_object_get(fallback->counts, command->purpose == PURPOSE_LINK ? "links" : "compiles");
     add(calls, "total", 1);
-    add(calls, reason ? "passed_through" : cached ? "cached" : "ran", 1);
-    add(fallback->counts, "saved_ms", cached ? compile->outcome.work_ms : 0);
+    add(calls, compile_result(compile), 1);
+    add(fallback->counts, "saved_ms", compile_saved_ms(compile));
     if (reason)
         add(json_object_get(fallback->counts, "pass_through_reasons"), reason, 1);
 }

@@ -11,7 +11,6 @@
 #include "shim/trace_format.h"
 
 #define SEEN_SCRATCH "/wf/call"
-#define TRACE_NAME ".trace"
 
 bool local_open(struct compile *compile, struct error *err)
 {

@@ -7,6 +7,9 @@
 #include "lib/base/process.h"
 #include "lib/driver/desk/compile.h"
 
+/* The tracer's log, in the scratch folder. */
+#define TRACE_NAME ".trace"
+
 /* Makes the scratch folder, unless it is there. It must be, before any of the others is called. */
 bool local_open(struct compile *compile, struct error *err);
 

@@ -126,7 +126,8 @@ bool resolve_key(struct compile *compile, struct error *err)
     if (compile->command.route == ROUTE_PASS)
         return true;
     compile->real_cwd = follow(compile, ".");
-    if (!compile->real_cwd || !compiler_is_binary(compile))
+    compile->by_script = !compiler_is_binary(compile);
+    if (!compile->real_cwd || compile->by_script)
         return compile_pass_through(compile, REASON_UNTRACEABLE);
     if (!outputs_are_replaceable(compile))
         return compile_pass_through(compile, "an output is the source, a link or a special file");
@@ -164,6 +165,16 @@ static bool take_routes(struct compile *compile, struct error *err)
     return route_whole(compile, err);
 }
 
+/* The tracer names real paths, so nothing else need tell where the working folder led. */
+static void observe_folder(struct compile *compile)
+{
+    struct error ignored;
+    AUTO_FREE char *now =
+        observed_follow(&compile->observed, &compile->view, compile->cwd, &ignored);
+    if (!str_equal(now, compile->real_cwd))
+        compile->unstorable = REASON_CHANGED;
+}
+
 static bool make_and_remember(struct compile *compile, struct error *err)
 {
     if (!local_open(compile, err))
@@ -172,6 +183,7 @@ static bool make_and_remember(struct compile *compile, struct error *err)
     AUTO_TEMP_DIR char *dir = MOVE(compile->dir);
     if (!ok || compile->command.route == ROUTE_PASS)
         return ok;
+    observe_folder(compile);
     if (compile->outcome.status == 0 && transient_mask_findings(compile))
         swap_keys(compile);
     if (compile->command.purpose == PURPOSE_COMPILE)

@@ -110,13 +110,12 @@ void tally_compile(struct tally *tally, const struct compile *compile, int64_t w
     const struct command *command = &compile->command;
     const struct outcome *outcome = &compile->outcome;
     bool passed = command->route == ROUTE_PASS, link = command->purpose == PURPOSE_LINK;
-    const char *reason = passed ? command->reason : compile->unstorable;
-    const char *result = reason ? "passed_through" : outcome->cached ? "cached" : "ran";
-    int64_t saved_ms = outcome->cached ? outcome->work_ms : outcome->spared_ms;
-    json_t *event = json_pack("{sssosssbsIsI}", "kind", link ? "link" : "compile", "source",
-                              json_text(command_subject(command)), "result", result, "scouted",
-                              compile->scouted, "wall_ms", (json_int_t)wall_ms, "saved_ms",
-                              (json_int_t)(passed ? 0 : saved_ms));
+    const char *reason = compile_why_unstored(compile);
+    json_t *event =
+        json_pack("{sssosssbsIsI}", "kind", link ? "link" : "compile", "source",
+                  json_text(command_subject(command)), "result", compile_result(compile), "scouted",
+                  compile->scouted, "wall_ms", (json_int_t)wall_ms, "saved_ms",
+                  (json_int_t)compile_saved_ms(compile));
     if (reason)
         json_object_set_new(event, "reason", json_text(reason));
     else

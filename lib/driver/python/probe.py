@@ -36,7 +36,7 @@ def describe_interpreter() -> dict[str, object]:
     prefixes = [sys.prefix, sys.exec_prefix, sys.base_prefix, sys.base_exec_prefix]
     return {
         "executable": sys.executable,
-        "version": ".".join(map(str, sys.version_info[:2])),
+        "version": ".".join(map(str, sys.version_info[:2])) + "t" * ("t" in sys.abiflags),
         "release": " ".join([*sys.version.split(), sys.abiflags]).strip(),
         "folders": sorted({path for path in prefixes + sys.path if os.path.isdir(path)}),
         "user_base": site.USER_BASE if site.USER_SITE in sys.path else None,

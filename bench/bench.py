@@ -150,7 +150,7 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--side-by-side",
         action="store_true",
-        help="run the other tools at once, beside Wheelfarm's last case; fair only for a serial build",
+        help="run the other tools at once, beside Wheelfarm's last case; only for a serial build",
     )
     add("--time-limit", type=duration, metavar="SECONDS", help="for the whole run")
     add("--debug-info", action="store_true", help="have Wheelfarm keep -g, as the others do")

@@ -91,7 +91,6 @@ void access_note_address(struct access *access, const char *bound)
 void access_tick(struct coordinator *co, uint64_t elapsed_ms)
 {
     struct authority *authority = &co->access.authority;
-    web_review(co);
     co->access.unchecked_ms += elapsed_ms;
     if (!authority->key || co->access.unchecked_ms < co->options->access.patience_ms)
         return;

@@ -42,8 +42,12 @@ struct backup {
 
 static bool is_left_out(const char *path)
 {
-    return str_equal(path, "store") || str_equal(path, "lock") || str_equal(path, "backup.json") ||
-           str_ends(path, "-wal") || str_ends(path, "-shm") || str_ends(path, ".damaged");
+    /* The store goes by its blobs; the engine's worker and S3 keep only copies. */
+    static const char *const NAMES[] = {"store", "engine", "s3", "lock", "backup.json"};
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++)
+        if (str_equal(path, NAMES[i]))
+            return true;
+    return str_ends(path, "-wal") || str_ends(path, "-shm") || str_ends(path, ".damaged");
 }
 
 /* A reader's transaction sees one moment, and holds up no writer. The copy has no name. */

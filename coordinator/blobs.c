@@ -1,6 +1,5 @@
 #include "coordinator/blobs.h"
 
-#include "coordinator/backup.h"
 #include "coordinator/message.h"
 #include "coordinator/query.h"
 #include "lib/base/str.h"
@@ -161,7 +160,6 @@ void blobs_add_services(struct coordinator *co)
         {"Write", handle_write, FOR_DRIVERS},
         {"QueryWriteStatus", handle_query_write_status, FOR_DRIVERS},
     };
-    backup_add_service(co);
     server_add_service(co->server, &reapi__content_addressable_storage__descriptor, batches,
                        COUNT_OF(batches), co);
     server_add_service(co->server, &bytestream__byte_stream__descriptor, streams, COUNT_OF(streams),

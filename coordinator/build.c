@@ -356,7 +356,8 @@ void builds_dispatch(struct coordinator *co)
     if (!co->builds_changed)
         return;
     co->builds_changed = false;
-    checks_dispatch(co);
+    if (!checks_dispatch(co))
+        return;
     LIST_EACH (build, &co->queued_builds, struct build, queue_link) {
         struct worker *best = NULL;
         bool any_room = false;

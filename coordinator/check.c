@@ -22,7 +22,9 @@ struct check {
     struct verdict_key key;
     json_t *earlier; /* a pass that may stand for this one */
 
+    bool looking; /* for `earlier` */
     bool waiting;
+    bool unserved; /* it waits, and not for a place that is busy */
     unsigned turns;
     char *place, *worker; /* of the last turn */
     bool on_gpu;
@@ -76,6 +78,7 @@ static void on_looked_up(struct work *work, const struct error *failure)
 {
     (void)failure; /* it is a miss */
     struct check *check = CONTAINER_OF(work, struct check, work);
+    check->looking = false;
     wait_for_place(check);
     build_unhold(check->build);
 }
@@ -105,6 +108,7 @@ bool check_begin(struct build *build, const Farm__BuildResult *built)
     if (built) {
         build_hold(build);
         build_dismiss_driver(build);
+        check->looking = true;
         work_start(&build->co->loop, &check->work, find_earlier, on_looked_up);
     } else {
         wait_for_place(check);
@@ -276,10 +280,11 @@ static void place_on_cpu(struct check *check, const struct check_wish *wish, con
         reuse_earlier(check, reason);
     else if (place.worker)
         start_turn(check, &place, reason);
-    else if (!place.coming && !place.resting && LIST_HEAD_OF(&co->workers, struct worker, link))
-        give_up(check, check->refusal ?: "no worker takes checks of this wheel");
-    else if (place.resting)
+    else if (place.resting || !co->workers.first)
         build_notice(check->build, "waiting for a worker that takes work, to check the wheel");
+    else if (!place.coming)
+        give_up(check, check->refusal ?: "no worker takes checks of this wheel");
+    check->unserved = check->waiting && !place.coming;
 }
 
 static bool expects_return(const struct check *check)
@@ -292,6 +297,7 @@ static void place_check(struct check *check, struct map *busy)
 {
     const struct spec *spec = &check->spec;
     const struct journal *journal = &check->build->journal;
+    check->unserved = false;
     if (has_state(check->earlier, "kernels", "passed")) {
         reuse_earlier(check, NULL);
         return;
@@ -322,13 +328,22 @@ static void place_check(struct check *check, struct map *busy)
     }
 }
 
-void checks_dispatch(struct coordinator *co)
+bool checks_dispatch(struct coordinator *co)
 {
     AUTO(map) busy = {0}; /* by UUID, since two workers on one machine see the same GPUs */
     LIST_EACH (build, &co->builds, struct build, link)
         if (build->check && build->check->on_gpu && build->lease.id)
             map_put(&busy, build->check->place, NULL);
-    LIST_EACH (build, &co->builds, struct build, link)
+    bool all_asked = true;
+    LIST_EACH (build, &co->builds, struct build, link) {
+        all_asked &= !build->check || !build->check->looking;
         if (build->check && build->check->waiting && !build->outcome)
             place_check(build->check, &busy);
+    }
+    return all_asked;
+}
+
+bool check_lacks_worker(const struct build *build)
+{
+    return build->check && build->check->unserved && !build->outcome;
 }

@@ -17,7 +17,11 @@ void check_free(struct check *check);
 /* The worker has answered with this failure, or none; or it is gone. */
 void check_end_turn(struct build *build, const struct error *failure);
 
-void checks_dispatch(struct coordinator *co);
+/* False while a wheel that was just built has yet to ask: no build may take its driver's place. */
+bool checks_dispatch(struct coordinator *co);
+
+/* Its check can only go on once a worker joins or takes work again. */
+bool check_lacks_worker(const struct build *build);
 
 /* False, with the build's error, if the check failed or fell short of what was required. */
 bool check_is_satisfied(const struct build *build, struct error *err);

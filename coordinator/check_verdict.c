@@ -60,6 +60,16 @@ bool verdict_store(struct sql *sql, const struct verdict_key *key, const json_t 
            (!scope_is_trusted(key->scope) || follow_in_index(sql, key->sha256, err));
 }
 
+bool verdicts_prune(struct sql *sql, struct error *err)
+{
+    return sql_run(sql,
+                   "DELETE FROM checks WHERE NOT (failed AND scope = '" SCOPE_TRUSTED "')"
+                   " AND sha256 NOT IN (SELECT entry ->> 'sha256' FROM wheels UNION"
+                   "  SELECT ifnull(value ->> 'sha256', '') FROM builds,"
+                   "   json_each(iif(json_valid(report), report, '{}'), '$.wheels'))",
+                   NULL, err);
+}
+
 static bool take_failure(void *into, sqlite3_stmt *row)
 {
     json_object_set_new(into, "failure", json_text(sql_text(row, 0)));

@@ -24,5 +24,8 @@ bool verdict_find(struct database *database, const struct verdict_key *key, json
 bool verdict_store(struct sql *sql, const struct verdict_key *key, const json_t *result,
                    struct error *err);
 
+/* Drops those of wheels that no build or index knows any more. A trusted failure stays. */
+bool verdicts_prune(struct sql *sql, struct error *err);
+
 /* If the wheel counts as failed, says where and why in the member `failure` of `into`. */
 bool verdict_explain_failure(struct sql *sql, const char *sha256, json_t *into, struct error *err);

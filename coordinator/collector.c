@@ -1,6 +1,7 @@
 #include "coordinator/collector.h"
 
 #include "coordinator/build.h"
+#include "coordinator/check_verdict.h"
 #include "coordinator/delivery.h"
 #include "coordinator/message.h"
 #include "coordinator/record.h"
@@ -43,11 +44,12 @@ struct round {
     struct survey survey;
     uint64_t freed_bytes;
     json_int_t collected, damaged;
+    bool logs_left;
 };
 
 void collector_note_failed_read(struct coordinator *co, const struct error *failure)
 {
-    co->collector.lost_blobs += failure->kind == ERROR_NOT_FOUND || failure->kind == ERROR_CORRUPT;
+    co->collector.lost_blobs += error_is_loss(failure);
 }
 
 void collector_hold(struct coordinator *co, struct hold *hold)
@@ -133,6 +135,7 @@ static bool delete_item(struct round *round, const struct item *item, struct sql
     if (item->kind == ITEM_INPUT)
         return true;
     ++*(item->damaged ? &round->damaged : &round->collected);
+    round->logs_left |= item->kind == ITEM_LOG;
     if (item->kind == ITEM_STEP)
         return sql_run(sql, "DELETE FROM results WHERE rowid = ? AND used_ms <= ?", values, err);
     if (item->kind == ITEM_LOG)
@@ -166,7 +169,7 @@ static bool delete_rows(struct change *change, struct sql *sql, struct error *er
     for (size_t i = 0; i < survey->count; i++)
         if (survey->items[i].leaves && !delete_item(round, &survey->items[i], sql, err))
             return false;
-    if (!merge_uses(round, 1, sql, err))
+    if ((round->logs_left && !verdicts_prune(sql, err)) || !merge_uses(round, 1, sql, err))
         return false;
     MAP_EACH (entry, &survey->blobs) {
         const struct stored_blob *blob = entry->value;

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "coordinator/backup.h"
 #include "coordinator/blobs.h"
 #include "coordinator/build.h"
 #include "coordinator/job.h"
@@ -54,7 +55,9 @@ static void on_tick(uv_timer_t *tick)
 {
     struct coordinator *co = tick->data;
     uint64_t elapsed_ms = uv_timer_get_repeat(tick);
+    web_review(co);
     access_tick(co, elapsed_ms);
+    history_tick(&co->history, elapsed_ms);
     workers_expire(co, elapsed_ms);
     builds_explain_waits(co);
     plans_explain_waits(co);
@@ -131,6 +134,7 @@ static bool serve(struct coordinator *co, struct error *err)
     access_make_server(co);
     service_add(co);
     blobs_add_services(co);
+    backup_add_service(co);
     reapi_add_services(co);
 
     AUTO(strvec) wanted = {0};

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "lib/base/digest.h"
 
@@ -16,19 +17,9 @@ enum {
 /* Past any real step, and small enough for sums and products. */
 static const struct cost MOST = {UINT32_MAX, 1ULL << 48};
 
-static uint64_t least_of(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
-static uint64_t most_of(uint64_t a, uint64_t b)
-{
-    return a > b ? a : b;
-}
-
 static struct cost bounded(struct cost cost)
 {
-    return (struct cost){least_of(cost.ms, MOST.ms), least_of(cost.bytes, MOST.bytes)};
+    return (struct cost){MIN(cost.ms, MOST.ms), MIN(cost.bytes, MOST.bytes)};
 }
 
 static struct cost guess_of(const struct subject *subject)
@@ -76,19 +67,19 @@ struct estimate estimates_get(const struct estimates *estimates, const struct su
     const struct lesson *step = map_get(&estimates->lessons, name_lesson(subject, false).key);
     if (tool) {
         cost.ms = scale(guess.ms, tool->actual.ms, tool->guess.ms, MOST.ms) ?: 1;
-        cost.bytes = most_of(guess.bytes,
-                             scale(guess.bytes, tool->actual.bytes, tool->guess.bytes, MOST.bytes));
+        cost.bytes =
+            MAX(guess.bytes, scale(guess.bytes, tool->actual.bytes, tool->guess.bytes, MOST.bytes));
     }
     bool known = is_about(step, guess);
     if (known && step->actual.ms)
         cost.ms = step->actual.ms;
     if (known && step->actual.bytes) {
         uint64_t grown = scale(step->actual.bytes, guess.bytes, step->guess.bytes, MOST.bytes);
-        uint64_t peak = most_of(step->actual.bytes, grown);
+        uint64_t peak = MAX(step->actual.bytes, grown);
         cost.bytes = peak + peak / 8 + MEMORY_SLACK;
     }
     uint64_t patience_ms = cost.ms * (known ? LEARNED_PATIENCE : GUESSED_PATIENCE);
-    return (struct estimate){cost, most_of(patience_ms, LEAST_PATIENCE_MS), known};
+    return (struct estimate){cost, MAX(patience_ms, LEAST_PATIENCE_MS), known};
 }
 
 static void tell(struct estimates *estimates, const char *key)
@@ -142,7 +133,7 @@ void estimates_learn(struct estimates *estimates, const struct subject *subject,
     struct cost before = is_about(step, guess) ? step->actual : actual;
     step->guess = guess;
     step->actual.ms = (before.ms + actual.ms) / 2;
-    step->actual.bytes = most_of(actual.bytes, before.bytes - before.bytes / 8);
+    step->actual.bytes = MAX(actual.bytes, before.bytes - before.bytes / 8);
     tell(estimates, step->key);
 }
 

@@ -4,6 +4,7 @@
 #include "coordinator/query.h"
 #include "lib/base/clock.h"
 #include "lib/base/str.h"
+#include "lib/index/entry.h"
 #include "lib/recipe/names.h"
 #include "proto/farm.pb-c.h"
 
@@ -28,8 +29,7 @@ static bool take_rival(void *context, sqlite3_stmt *row)
 {
     char **reason = context;
     if (package_version_equal(sql_text(row, 1), sql_text(row, 2)))
-        *reason = str_format("%s %s is listed already, from another source", sql_text(row, 0),
-                             sql_text(row, 1));
+        *reason = str_format("%s %s " UNLISTED_OTHER_SOURCE, sql_text(row, 0), sql_text(row, 1));
     return !*reason;
 }
 
@@ -80,7 +80,7 @@ bool listing_add(struct sql *sql, uint64_t build, json_t *wheel, struct error *e
 
     AUTO_FREE char *reason = NULL;
     if (json_get_bool(wheel, "working") && !failed)
-        reason = listed ? NULL : xstrdup("it was built from a working folder");
+        reason = listed ? NULL : xstrdup(UNLISTED_WORKING_FOLDER);
     else if (json_get_bool(wheel, "unproven") && !failed)
         reason = listed ? NULL : xstrdup("it was not checked on a GPU");
     else if (!list_row(sql, id, &reason, err))
@@ -96,7 +96,8 @@ json_t *listing_entries(struct database *database, const char *project, struct e
     const char *text = project ? "SELECT " ENTRY
                                  " FROM wheels WHERE project = ? AND listed_ms" BEST_FIRST
                                : "SELECT " ENTRY " FROM wheels WHERE listed_ms" BEST_FIRST;
-    return database_read(database, text, SQL_VALUES(SQL_TEXT(project)), take_json, entries, err)
+    return (project ? database_read : database_scan)(database, text, SQL_VALUES(SQL_TEXT(project)),
+                                                     take_json, entries, err)
                ? MOVE(entries)
                : NULL;
 }
@@ -129,6 +130,11 @@ static const char SELECTED[] =
 static bool read_list(struct query *query, struct error *err)
 {
     const Farm__WheelQuery *request = query->request;
+    if (request->project[0]) {
+        query->report = json_pack("{so}", "wheels",
+                                  listing_entries(query->co->database, request->project, err));
+        return query->report != NULL;
+    }
     json_t *wheels = json_array();
     query->report = json_pack("{so}", "wheels", wheels);
     return database_read(

@@ -1,4 +1,4 @@
-/* The action cache: results of steps that succeeded, by action digest, shared by every scope. */
+/* The action cache: results of steps and of REAPI actions, by digest, shared by every scope. */
 #pragma once
 
 #include "coordinator/coordinator.h"

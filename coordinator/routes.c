@@ -160,7 +160,7 @@ static const struct route {
     bool (*answer)(struct coordinator *co, const char *path, const char *accept,
                    struct answer *answer, struct error *err);
 } ROUTES[] = {
-    {"/ui/", FOR_READERS, false, page_answer},
+    {PAGE_ROOT, FOR_READERS, false, page_answer},
     {"/metrics", FOR_READERS, true, answer_metrics},
     {"/wheels/", FOR_READERS, true, answer_file},
     {"", FOR_READERS, true, answer_simple},

@@ -163,7 +163,6 @@ void worker_review(struct worker *worker)
 
 void workers_expire(struct coordinator *co, uint64_t elapsed_ms)
 {
-    history_tick(&co->history, elapsed_ms);
     co->builds_changed |= scheduler_advance(&co->scheduler, elapsed_ms);
     LIST_EACH (worker, &co->workers, struct worker, link) {
         worker->silent_ms += elapsed_ms;

@@ -21,6 +21,7 @@ struct shipment {
     struct client *client;
     const char *path;
     const char *scratch; /* an empty folder */
+    struct cancel *cancel;
 
     json_int_t entries, skipped, blobs, bytes;
 };

@@ -92,10 +92,12 @@ static bool list_new_blobs(const struct writer *writer, const Farm__Entry *entry
     return true;
 }
 
-static bool download(struct route *route, const struct blob_list *blobs, struct error *err)
+static bool download(const struct writer *writer, struct route *route,
+                     const struct blob_list *blobs, struct error *err)
 {
     AUTO(flights) flights = {0};
-    return flights_move(&flights, blobs, &(struct mover){transfer_down, route}, NULL, err);
+    return flights_move(&flights, blobs, &(struct mover){transfer_down, route},
+                        writer->shipment->cancel, err);
 }
 
 static bool add_blob(struct writer *writer, struct store *store, const struct digest *digest,
@@ -110,7 +112,8 @@ static bool add_blob(struct writer *writer, struct store *store, const struct di
     char chunk[64 << 10];
     ssize_t got = -1;
     while (fd >= 0 && (got = read(fd, chunk, sizeof(chunk))) > 0)
-        if (!add_bytes(writer, chunk, (size_t)got, err))
+        if (!cancel_check(writer->shipment->cancel, err) ||
+            !add_bytes(writer, chunk, (size_t)got, err))
             return false;
     map_put(&writer->written, digest_text(digest).text, NULL);
     writer->shipment->blobs++;
@@ -118,19 +121,14 @@ static bool add_blob(struct writer *writer, struct store *store, const struct di
     return got == 0 || error_errno(err, "reading %s", path);
 }
 
-static bool is_lost_blob(const struct error *err)
-{
-    return err->kind == ERROR_NOT_FOUND || err->kind == ERROR_CORRUPT;
-}
-
 /* Adds the entry's blobs, and the entry to `kept`, unless one of them is lost. */
 static bool add_entry(struct writer *writer, struct route *route, Farm__Entry *entry,
                       Farm__EntryList *kept, struct error *err)
 {
     AUTO(blob_list) blobs = {0};
-    if (!list_new_blobs(writer, entry, &blobs, err) || !download(route, &blobs, err)) {
+    if (!list_new_blobs(writer, entry, &blobs, err) || !download(writer, route, &blobs, err)) {
         writer->shipment->skipped++;
-        return is_lost_blob(err);
+        return error_is_loss(err);
     }
     for (size_t i = 0; i < blobs.count; i++)
         if (!add_blob(writer, route->store, &blobs.items[i].digest, err))
@@ -148,7 +146,7 @@ static bool fetch_page(const struct writer *writer, struct route *route,
     for (size_t i = 0; i < page->n_entries; i++)
         if (!list_new_blobs(writer, page->entries[i], &blobs, err))
             return false;
-    return download(route, &blobs, err) || is_lost_blob(err);
+    return download(writer, route, &blobs, err) || error_is_loss(err);
 }
 
 /* Blobs pass through a store of the page's own, so that the disk never holds the cache twice. */
@@ -179,7 +177,7 @@ bool archive_export(struct shipment *shipment, struct error *err)
         return false;
     for (Farm__EntryCursor cursor = FARM__ENTRY_CURSOR__INIT;;) {
         AUTO_MESSAGE Farm__EntryList *page =
-            client_call(shipment->client, "ListEntries", &cursor.base, NULL, err);
+            client_call(shipment->client, "ListEntries", &cursor.base, shipment->cancel, err);
         if (page && (!page->n_entries || !page->next))
             break;
         if (!page || !add_page(&writer, page, err))

@@ -89,7 +89,7 @@ static bool send_waiting(struct reader *reader, struct error *err)
     AUTO(blob_list) blobs = reader->waiting;
     reader->waiting = (struct blob_list){0};
     reader->waiting_bytes = 0;
-    return client_upload(reader->shipment->client, &blobs, NULL, err);
+    return client_upload(reader->shipment->client, &blobs, reader->shipment->cancel, err);
 }
 
 static bool take_blob(struct reader *reader, const struct digest *digest, struct error *err)
@@ -123,8 +123,8 @@ static bool take_page(struct reader *reader, const struct digest *digest, struct
         farm__entry_list__unpack(NULL, bytes.length, (const uint8_t *)strbuf_str(&bytes));
     if (!page)
         return damaged(reader, "a page of entries cannot be read", err);
-    AUTO_MESSAGE Farm__CacheReport *reply =
-        client_call(reader->shipment->client, "AddEntries", &page->base, NULL, err);
+    AUTO_MESSAGE Farm__CacheReport *reply = client_call(reader->shipment->client, "AddEntries",
+                                                        &page->base, reader->shipment->cancel, err);
     AUTO_JSON *report = reply ? json_parse(reply->json, err) : NULL;
     json_int_t added = json_get_int(report, "entries");
     reader->shipment->entries += added;

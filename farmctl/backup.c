@@ -66,8 +66,7 @@ static bool check_farm_exists(struct error *err)
 {
     AUTO_FREE char *home = machine_farm_home();
     AUTO_FREE char *state = path_join(home, "coordinator/state.db");
-    const char *address = getenv("FARM_COORDINATOR");
-    if ((address && address[0]) || file_exists(state))
+    if (str_variable("FARM_COORDINATOR") || file_exists(state))
         return true;
     error_set(err, ERROR_INVALID, "there is no farm to back up in %s", home);
     return error_hint(err, "name yours with FARM_TOKEN, FARM_COORDINATOR or FARM_HOME");
@@ -162,11 +161,6 @@ static bool take_data(struct backup *backup, struct error *err)
                    : error_errno(err, "%s", path);
 }
 
-static bool is_lost(const struct error *err)
-{
-    return err->kind == ERROR_NOT_FOUND || err->kind == ERROR_CORRUPT;
-}
-
 /* A blob that neither side has whole is left out. Its entries miss, there and here. */
 static bool fetch(struct backup *backup, const struct blob *blobs, size_t count, struct error *err)
 {
@@ -175,7 +169,7 @@ static bool fetch(struct backup *backup, const struct blob *blobs, size_t count,
         share[i] = &blobs[i];
     if (transfer_down(&backup->route, share, count, NULL, err))
         return true;
-    if (!is_lost(err) || store_is_damaged(backup->route.store))
+    if (!error_is_loss(err) || store_is_damaged(backup->route.store))
         return false;
     if (count > 1)
         return fetch(backup, blobs, count / 2, err) &&

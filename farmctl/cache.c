@@ -4,6 +4,7 @@
 #include "farmctl/archive.h"
 #include "farmctl/commands.h"
 #include "farmctl/connection.h"
+#include "farmctl/interrupt.h"
 #include "farmctl/question.h"
 #include "farmctl/summary.h"
 #include "farmctl/terminal.h"
@@ -24,7 +25,7 @@ static void list_copy_folders(struct strvec *folders)
     for (char **name = names.items; name && *name; name++) {
         AUTO_FREE char *path = path_join(home, *name);
         if ((str_equal(*name, "client") || str_equal(*name, "worker") ||
-             str_starts(*name, "worker-")) &&
+             str_equal(*name, "joined") || str_starts(*name, "worker-")) &&
             dir_exists(path))
             strvec_push(folders, path);
     }
@@ -194,21 +195,26 @@ static void holder_release(struct holder *holder)
 static bool take_hold(struct client *client, void *context, struct error *err)
 {
     struct holder *holder = context;
-    return (holder->hold = client_hold(client, NULL)) || !holder->connection.embedded ||
+    return (holder->hold = client_hold(client, holder->connection.cancel)) ||
+           !holder->connection.embedded ||
            error_set(err, ERROR_UNAVAILABLE, "the coordinator has left, or is an older release");
 }
 
 static int transfer(const struct options *options, bool (*run)(struct shipment *, struct error *))
 {
+    AUTO(interrupt) interrupt = {0};
+    interrupt_start(&interrupt);
     struct error err = {0};
-    AUTO(holder) holder = {0};
+    AUTO(holder) holder = {.connection.cancel = &interrupt.cancel};
     AUTO_FREE char *parent = connection_client_path("scratch");
     AUTO_TEMP_DIR char *scratch = dir_make_temp(parent, "", &err);
-    if (!scratch || !connection_begin(&holder.connection, take_hold, &holder, &err))
-        return terminal_fail(&err);
-    struct shipment shipment = {holder.connection.client, options->operands.items[0], scratch};
-    if (!client_persist(shipment.client, &err) || !run(&shipment, &err))
-        return terminal_fail(&err);
+    bool connected = scratch && connection_begin(&holder.connection, take_hold, &holder, &err);
+    struct shipment shipment = {holder.connection.client, options->operands.items[0], scratch,
+                                &interrupt.cancel};
+    if (!connected || !client_persist(shipment.client, &err) || !run(&shipment, &err)) {
+        int status = terminal_fail(&err);
+        return cancel_fired(&interrupt.cancel) ? STATUS_CANCELLED : status;
+    }
     AUTO_JSON *report =
         json_pack("{sIsIsIsI}", "entries", shipment.entries, "skipped", shipment.skipped, "blobs",
                   shipment.blobs, "bytes", shipment.bytes);

@@ -34,8 +34,7 @@ bool connection_take_token(struct error *err)
         return true;
     if (!token_parse(&user_token, line, err))
         return error_wrap(err, "FARM_TOKEN");
-    const char *address = getenv("FARM_COORDINATOR");
-    if (!address || !address[0])
+    if (!str_variable("FARM_COORDINATOR"))
         setenv("FARM_COORDINATOR", user_token.address, 1);
     return true;
 }
@@ -79,9 +78,9 @@ static bool embedded_init(struct embedded *farm, const char *sandbox, struct err
     env_set(&farm->env, "FARM_HOME", farm->home);
     env_set(&farm->env, "FARM_COORDINATOR", farm->address);
 
-    const char *idle = getenv("FARM_IDLE_EXIT");
+    const char *idle = str_variable("FARM_IDLE_EXIT");
     uint64_t seconds = 120;
-    if (idle && idle[0] && (!str_to_u64(idle, &seconds) || seconds == 0 || seconds > INT32_MAX))
+    if (idle && (!str_to_u64(idle, &seconds) || seconds == 0 || seconds > INT32_MAX))
         return error_set(err, ERROR_INVALID,
                          "FARM_IDLE_EXIT must be a number of seconds above 0, not '%s'", idle);
     strvec_push(&farm->coordinator_args, "--idle-exit");
@@ -149,7 +148,10 @@ static bool open_embedded(struct connection *connection, struct error *err)
         int64_t waited = clock_steady_ms() - start;
         if (waited > START_LIMIT_MS) {
             error_retitle(err, ERROR_SYSTEM, "the embedded farm did not start");
-            return error_hint(err, "see coordinator.log and worker.log in %s", farm.home);
+            return error_hint(err,
+                              "see coordinator.log and worker.log in %s; a worker of another farm "
+                              "needs a --home other than its worker/",
+                              farm.home);
         }
         if (!cancel_sleep(connection->cancel, POLL_MS + waited / 20))
             return cancel_check(connection->cancel, err);
@@ -158,8 +160,8 @@ static bool open_embedded(struct connection *connection, struct error *err)
 
 bool connection_open(struct connection *connection, struct error *err)
 {
-    const char *address = getenv("FARM_COORDINATOR");
-    connection->embedded = !address || !address[0];
+    const char *address = str_variable("FARM_COORDINATOR");
+    connection->embedded = !address;
     if (connection->embedded)
         return open_embedded(connection, err);
     if (dial(connection, address, err))

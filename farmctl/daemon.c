@@ -103,24 +103,25 @@ static bool explain_failure(const struct daemon *daemon, int status, struct erro
 bool daemon_ensure(struct daemon *daemon, const struct strvec *args, const struct strvec *env,
                    struct error *err)
 {
-    if (daemon->pid) {
-        int status = 0;
-        if (waitpid(daemon->pid, &status, WNOHANG) == 0)
-            return true;
-        daemon->pid = 0;
-        /* Status 0 is no failure: it was idle, or its coordinator left. */
-        return status == 0 || explain_failure(daemon, status, err);
-    }
+    int status = 0;
+    if (daemon->pid && waitpid(daemon->pid, &status, WNOHANG) == 0)
+        return true;
+    bool has_left = daemon->pid != 0;
+    daemon->pid = 0;
+    /* Status 0 is no failure: it was idle, or its coordinator left. */
+    if (has_left && status == 0)
+        return true;
 
     AUTO_FREE char *dir = path_join(daemon->home, daemon->name);
     AUTO_FREE char *path = path_join(dir, "lock");
     if (!dir_make(dir, err))
         return false;
+    /* Nor has it failed if one that was started by hand came before it. */
     int lock = file_lock(path, false, err);
     if (lock < 0)
         return err->kind == ERROR_UNAVAILABLE;
     close(lock);
-    return start(daemon, args, env, err);
+    return has_left ? explain_failure(daemon, status, err) : start(daemon, args, env, err);
 }
 
 pid_t daemon_with_other_path(const struct daemon *daemon)

@@ -26,7 +26,7 @@ static const struct example {
     {"download", "7 --out wheels", "into that folder"},
     {"index", "--serve", "for uv or pip in another terminal"},
     {"publish", "7", "prints the lines for pyproject.toml"},
-    {"publish", "7,8 s3://wheels/cuda", "a static index in a bucket"},
+    {"publish", "7,8 s3://wheels/cuda", "into a bucket"},
     {"yank", "7 --reason 'wrong results on 8.6'", "--undo takes it back"},
     {"explain", "", "why the last build took so long", true},
     {"explain", "7 csrc/scan.cu", "why that file missed"},

@@ -35,7 +35,7 @@ static const struct flag FLAGS[] = {
     {"--require-gpu", NULL, AT(request.require_gpu), "fail if the kernels are not checked"},
     {"--no-check", NULL, AT(request.no_check), "neither import the wheel nor run its kernels"},
     {"--refresh", NULL, AT(request.refresh), "resolve the environment again"},
-    {"--out", "DIR", AT(out), "where the files go (default for wheels: dist)"},
+    {"--out", "DIR", AT(out), "the folder for what it writes; wheels go to dist by default"},
     {"--detach", NULL, AT(detach), "print the builds' ids, and do not wait"},
     {"--report", "FILE", AT(report), "write the report there, as JSON"},
     {"--sandbox", "none", AT(sandbox), "start the embedded worker without a sandbox"},

@@ -18,7 +18,7 @@ struct publication {
     struct target *target; /* NULL: only the farm's own index */
     char *url;             /* where installers look, if not the target's own */
     json_t *wheels;
-    json_t *listed; /* what the index holds afterwards, if there is one */
+    json_t *listed; /* what the index, if there is one, holds of their projects afterwards */
 };
 
 static void publication_release(struct publication *publication)
@@ -124,10 +124,23 @@ static bool read_listed(struct publication *publication, struct error *err)
         publication->listed = json_incref(publication->target->listed);
         return true;
     }
-    Farm__WheelQuery all = FARM__WHEEL_QUERY__INIT;
-    AUTO_JSON *reply = selection_call(publication->connection.client, "ListWheels", &all.base, err);
-    publication->listed = json_incref(json_object_get(reply, "wheels"));
-    return reply != NULL;
+    publication->listed = json_array();
+    AUTO(strvec) asked = {0};
+    size_t i;
+    json_t *wheel;
+    json_array_foreach (publication->wheels, i, wheel) {
+        Farm__WheelQuery query = FARM__WHEEL_QUERY__INIT;
+        query.project = (char *)(json_get_string(wheel, "project") ?: "");
+        if (strvec_contains(&asked, query.project))
+            continue;
+        strvec_push(&asked, query.project);
+        AUTO_JSON *reply =
+            selection_call(publication->connection.client, "ListWheels", &query.base, err);
+        if (!reply)
+            return false;
+        json_array_extend(publication->listed, json_object_get(reply, "wheels"));
+    }
+    return true;
 }
 
 /* All are listed before any is sent, so a wheel that the farm refuses stops them all. */

@@ -248,8 +248,7 @@ static json_t *run_to_report(struct run *run, int *status)
 /* From a child, so that the embedded farm does not get our mounts, nor we gRPC's threads. */
 static void start_farm_first(const struct options *options)
 {
-    const char *address = getenv("FARM_COORDINATOR");
-    pid_t child = address && address[0] ? -1 : fork();
+    pid_t child = str_variable("FARM_COORDINATOR") ? -1 : fork();
     if (child == 0) {
         struct connection connection = {.needs_worker = true, options->sandbox};
         struct error ignored; /* the parent meets it again */

@@ -46,7 +46,7 @@ bool selection_change(struct client *client, const json_t *wheel, const char *ac
         return reply != NULL;
     error_set(err, ERROR_INVALID, "%s cannot be published", json_get_string(wheel, "name"));
     error_cause(err, "%s", unlisted);
-    if (strstr(unlisted, "another source"))
+    if (str_ends(unlisted, UNLISTED_OTHER_SOURCE))
         error_hint(err, "build this one with a --label of its own");
     return false;
 }

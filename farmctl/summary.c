@@ -7,6 +7,7 @@
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
 #include "lib/compile/words.h"
+#include "lib/index/entry.h"
 
 struct duration_text summary_duration(int64_t ms)
 {
@@ -187,7 +188,7 @@ static void print_wheel(FILE *stream, const json_t *wheel)
     if (json_get_bool(wheel, "listed"))
         terminal_print(stream, "  ", "listed    in the index %s; `farmctl index` gives its address",
                        json_get_string(wheel, "index") ?: "");
-    else if (unlisted && !str_equal(unlisted, "it was built from a working folder"))
+    else if (unlisted && !str_equal(unlisted, UNLISTED_WORKING_FOLDER))
         terminal_print(stream, "  ", "listed    no: %s", unlisted);
 }
 

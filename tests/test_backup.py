@@ -141,13 +141,14 @@ def test_what_the_coordinator_has_lost_stays_in_the_backup(farm, loss):
     assert [path.read_bytes() for path in folder.glob(name)] == [made]
 
 
-def test_a_linked_folder_is_taken_and_a_backup_within_the_home_is_not(farm):
+def test_a_linked_folder_is_taken_and_no_copy_or_backup_within_the_home(farm):
     home = farm.home / "coordinator"
     home.mkdir(parents=True)
     (home / "linked").symlink_to(write_files(farm.root / "elsewhere", {"key": "1"}))
+    write_files(home, {"engine/store/blob": "", "s3/part": ""})
     farm.start_coordinator()
     files = backup(farm, home / "backup")["files"]
-    assert "linked/key" in files
+    assert [name for name in files if "/" in name] == ["linked/key"]
     assert backup(farm, home / "backup")["files"] == files
 
 

@@ -119,7 +119,11 @@ def test_gc_spares_a_queued_source_and_listed_wheels_but_no_old_log(farm):
         farm.run("true")
     coordinator.terminate()
     coordinator.wait()
-    query(farm.home / "coordinator/state.db", "UPDATE builds SET finished_ms = id")
+    state = farm.home / "coordinator/state.db"
+    query(state, "UPDATE builds SET finished_ms = id")
+    for name, failed in [("passed", 0), ("failed", 1)]:
+        query(state, f"INSERT INTO checks VALUES ('{name}', 'trusted', '', '', {failed}, '{{}}')")
+    checked = set(query(state, "SELECT sha256 FROM checks"))
     farm.start_coordinator(port=farm.port)
 
     cache(farm, "gc", "--to", "0")
@@ -127,6 +131,15 @@ def test_gc_spares_a_queued_source_and_listed_wheels_but_no_old_log(farm):
     assert "no build 2" in failure(farm, 2, "status", 2)
     entries = cache(farm, "stats")["entries"]
     assert (entries["logs"], entries["builds"], entries["locks"]) == (21, 0, 1)
+    assert len(checked) == 3
+    assert set(query(state, "SELECT sha256 FROM checks")) == checked - {("passed",)}
+
+
+def test_gc_reaches_a_worker_that_has_joined(farm):
+    copy = write_files(farm.home / "joined/driver/environments/one", {"file": "x" * MIB})
+    assert cache(farm, "stats")["copies"]["bytes"] >= MIB
+    cache(farm, "gc", "--to", "0")
+    assert not copy.exists()
 
 
 @slow

@@ -2,13 +2,16 @@
 
 import io
 import os
+import random
 import shutil
+import signal
 import subprocess
 import tarfile
 
 import pytest
 from cache_project import cache, compile_all, last_steps, reasons, stop_daemons, write_source
-from ready_project import LIKE, failure, project, read_until
+from ready_project import LIKE, failure, finish, project, read_until
+from relay import Relay
 
 from harness import TIMEOUT, needs_nvcc, slow, wait_until, write_files
 
@@ -104,6 +107,23 @@ def test_bad_paths(shared_farm, tmp_path):
     assert "No such file" in failure(shared_farm, 2, "cache", "import", tmp_path / "missing")
     assert "No such file" in failure(shared_farm, 2, "cache", "export", tmp_path / "missing/cache")
     assert "not a regular file" in failure(shared_farm, 2, "cache", "export", tmp_path)
+
+
+def test_an_interrupted_export_leaves_only_the_earlier_file(farm):
+    farm.start_coordinator()
+    farm.start_worker()
+    (farm.work / "noise").write_bytes(random.Random(1).randbytes(2 << 20))
+    write_files(farm.work, {"a.s": '.incbin "noise"\n'})
+    farm.run("cc -c a.s")
+    file = write_files(farm.root / "out", {"cache": "earlier"}) / "cache"
+    with Relay(farm.port) as relay:
+        relay.at("down", 1 << 20, relay.flowing.clear)
+        env = {"FARM_COORDINATOR": relay.address}
+        child = farm.spawn("farmctl", "cache", "export", file, env=env)
+        wait_until(lambda: not relay.flowing.is_set(), "the export to be half done")
+        child.send_signal(signal.SIGINT)
+        finish(child, 130)
+    assert (list(file.parent.iterdir()), file.read_text()) == ([file], "earlier")
 
 
 def test_export_leaves_out_what_is_damaged(farm, other_farm, tmp_path):

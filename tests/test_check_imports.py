@@ -8,7 +8,7 @@ import pytest
 from checking import check, script, states, wheel_of
 from native_project import MODULE, PYTHON, SUFFIX, TAGS, Maker, empty_python, site_of
 from package_index import PackageIndex
-from ready_project import LIKE, failure, only_index
+from ready_project import LIKE, failure, finish, only_index, project, read_until
 
 from harness import write_files
 
@@ -222,3 +222,21 @@ def test_bad_usage_is_named(shared_farm):
         (["submit", wheel.parent, "--no-check", "--require-gpu"], "cannot be combined"),
     ]:
         assert cause in failure(farm, 2, *words)
+
+
+def test_a_built_wheel_is_checked_before_the_next_build_gets_its_place(farm):
+    farm.start_coordinator()
+    for name in "ab":
+        farm.ctl("submit", "--detach", *LIKE, project(farm, name=name))
+    farm.start_worker("--drivers", 1, "--gpus", "none")
+    farm.ctl("watch", 2)
+    [checked], [started] = farm.events(1, "check"), farm.events(2, "started")
+    assert checked["time_ms"] <= started["time_ms"]
+
+
+def test_a_check_says_that_it_waits_for_a_worker(farm):
+    farm.start_coordinator()
+    child = farm.spawn("farmctl", "check", wheel_of(farm, {}), *LIKE)
+    read_until(child, "waiting for a worker")
+    farm.start_worker("--gpus", "none")
+    finish(child, 0)

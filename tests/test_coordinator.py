@@ -146,3 +146,10 @@ def test_a_damaged_object_is_compiled_again(farm, size):
     wait_until(lambda: farm.info()["workers"], "the worker to join again")
     assert compile_afresh(farm, size)["steps"]["ran"] == {"g++": 1}
     assert compile_afresh(farm, size)["compiles"]["cached"] == 1
+
+
+@pytest.mark.parametrize("attempt", range(3))
+def test_farmctl_makes_do_with_one_that_is_started_at_the_same_moment(farm, attempt):
+    asking = farm.spawn("farmctl", "status")
+    farm.spawn("farm-coordinator")
+    assert asking.wait() == 0, asking.stderr.read()

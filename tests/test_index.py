@@ -195,6 +195,19 @@ def test_two_pinned_sources_never_share_a_version(shared_farm):
     assert files(farm, "forked")[first["name"]]["hashes"]["sha256"] == first["sha256"]
 
 
+def test_a_fork_that_was_listed_long_ago_still_keeps_uv_off_the_index(farm):
+    build(farm, recipe(farm, "forked", more="patches: [fix.patch]\n"))
+    stop_coordinator(farm)
+    query(
+        farm.home / "coordinator/state.db",
+        "WITH RECURSIVE later(n) AS (VALUES (1) UNION ALL SELECT n + 1 FROM later WHERE n < 1000)"
+        " INSERT INTO wheels SELECT NULL, build, n, name, 'other', source,"
+        " json_set(entry, '$.project', 'other'), files, 0, 1, turn + n, NULL FROM wheels, later",
+    )
+    plain = build(farm, recipe(farm, "forked"))
+    assert "forked = { url = " in publish(farm, plain["build"])["uv"]
+
+
 def test_other_bytes_of_one_name_get_another_path(shared_farm, tmp_path):
     farm = shared_farm
     project = folder(farm, "again")

@@ -4,9 +4,10 @@ import json
 import os
 
 import pytest
+from checking import check, wheel_of
 from gated_project import workers_of
 from peers import Servers, is_listening, output, program
-from ready_project import read_until
+from ready_project import LIKE, read_until
 from reapi_client import Client
 from seaweed import free_ports
 from secure_farm import SecureFarm
@@ -99,6 +100,12 @@ def test_workers_come_up_to_the_limit_and_leave_when_idle(slurm, farm):
     assert_all_gone(farm)
     assert (farm.root / "coordinator.log").read_text().count("submitted Slurm job") == 2
     assert "warnings" not in json.loads((farm.root / "report").read_text())
+
+
+def test_a_check_hires_a_worker(slurm, farm):
+    start(farm, "--worker-arg=--gpus=none")
+    assert check(farm, wheel_of(farm, {}), *LIKE)["worker"].startswith("slurm-")
+    assert_all_gone(farm)
 
 
 def test_a_worker_drains_before_its_time_ends(slurm, farm, gated):

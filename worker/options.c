@@ -94,18 +94,12 @@ static bool parse_size(const char *option, const char *text, uint64_t *bytes, st
                      text);
 }
 
-static bool replace_text(char **field, const char *text)
-{
-    free(*field);
-    *field = xstrdup(text);
-    return true;
-}
-
 static bool take_option(struct options *options, int code, const char *value, struct error *err)
 {
     switch (code) {
     case 'c':
-        return replace_text(&options->coordinator, value);
+        str_assign_copy(&options->coordinator, value);
+        return true;
     case 'j':
         free(options->join);
         options->join = secret_take(optarg);
@@ -116,7 +110,8 @@ static bool take_option(struct options *options, int code, const char *value, st
     case 'n':
         if (!value[0] || strlen(value) > MAX_NAME_BYTES)
             return error_set(err, ERROR_INVALID, "--name takes 1 to %d bytes", MAX_NAME_BYTES);
-        return replace_text(&options->name, value);
+        str_assign_copy(&options->name, value);
+        return true;
     case 's':
         return parse_count("--slots", value, &options->slots, err);
     case 'm':

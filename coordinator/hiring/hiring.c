@@ -1,6 +1,7 @@
 #include "coordinator/hiring/hiring.h"
 
 #include "coordinator/build.h"
+#include "coordinator/check.h"
 #include "coordinator/hiring/agency.h"
 #include "coordinator/work.h"
 #include "lib/base/str.h"
@@ -88,10 +89,11 @@ static struct need need_of(struct coordinator *co)
     bool any_idle = false;
     LIST_EACH (build, &co->queued_builds, struct build, queue_link)
         builds += !build->journal.request->machine[0];
+    LIST_EACH (build, &co->builds, struct build, link)
+        builds += check_lacks_worker(build);
     LIST_EACH (worker, &co->workers, struct worker, link) {
         if (!is_hired(co, worker) || worker->leaving)
             continue;
-        co->hiring.sandboxed = worker->hello->sandboxed;
         need.present++;
         need.spare += worker->idle_ms >= options->idle_s * 1000;
         any_idle |= worker_takes_work(worker) && worker->idle_ms >= STEADY_MS;
@@ -158,6 +160,9 @@ void hiring_tick(struct coordinator *co, uint64_t elapsed_ms)
     struct hiring *hiring = &co->hiring;
     if (!hiring_is_on(co))
         return;
+    LIST_EACH (worker, &co->workers, struct worker, link)
+        if (is_hired(co, worker) && !worker->leaving)
+            hiring->sandboxed = worker->hello->sandboxed;
     hiring->waited_ms = need_of(co).more ? hiring->waited_ms + elapsed_ms : 0;
     hiring->rest_ms -= elapsed_ms < hiring->rest_ms ? elapsed_ms : hiring->rest_ms;
     bool wanted = hiring->waited_ms >= STEADY_MS;

@@ -10,6 +10,7 @@
 #include "lib/base/path.h"
 #include "lib/base/process.h"
 #include "lib/base/str.h"
+#include "lib/compile/words.h"
 
 #define TOKEN_NAME "for a Slurm job"
 
@@ -161,17 +162,6 @@ static bool decide(struct agency *agency, struct coordinator *co, const struct n
     return true;
 }
 
-static void add_word(struct strbuf *script, const char *word)
-{
-    strbuf_add_str(script, " '");
-    for (const char *c = word; *c; c++)
-        if (*c == '\'')
-            strbuf_add_str(script, "'\\''");
-        else
-            strbuf_add_char(script, *c);
-    strbuf_add_char(script, '\'');
-}
-
 /* Without cgroups, a job sees all of its node's cores and memory. `exec`, so that it gets signals.
  */
 static void write_script(const struct hiring_options *options, const char *token,
@@ -186,13 +176,13 @@ static void write_script(const struct hiring_options *options, const char *token
                 "[ \"$memory\" = 0 ] || set -- \"--memory=${memory}M\"\n"
                 "exec",
                 token, (unsigned)options->slots);
-    add_word(script, program);
+    words_add_for_shell(script, program);
     strbuf_addf(
         script,
         " --temporary-home \"--name=slurm-$SLURM_JOB_ID\" \"--slots=$slots\" \"$@\" --idle-exit=%u",
         (unsigned)options->idle_s);
     for (size_t i = 0; i < options->worker_args.count; i++)
-        add_word(script, options->worker_args.items[i]);
+        words_add_for_shell(script, options->worker_args.items[i]);
     strbuf_add_char(script, '\n');
 }
 

@@ -85,7 +85,7 @@ static bool check_claim(struct query *query, struct error *err)
         return error_set(err, ERROR_INVALID, "the result is missing");
     if (folders_note(query->co->store, result, err) && check_blobs(query->co->store, result, err))
         return true;
-    if (err->kind == ERROR_NOT_FOUND || err->kind == ERROR_CORRUPT)
+    if (error_is_loss(err))
         query->code = GRPC_STATUS_FAILED_PRECONDITION;
     return false;
 }

@@ -75,6 +75,11 @@ bool error_hint(struct error *err, const char *format, ...)
     return false;
 }
 
+bool error_is_loss(const struct error *err)
+{
+    return err->kind == ERROR_NOT_FOUND || err->kind == ERROR_CORRUPT;
+}
+
 void error_print(const struct error *err, FILE *stream)
 {
     fprintf(stream, "error: %s\n", err->message);

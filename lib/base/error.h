@@ -53,6 +53,9 @@ struct error_line error_line(const struct error *err);
 #define FREE_SOME_SPACE "free some space"
 bool error_is_full_disk(const struct error *err);
 
+/* What was asked for is absent or damaged, as opposed to out of reach. */
+bool error_is_loss(const struct error *err);
+
 void error_print(const struct error *err, FILE *stream);
 
 /* 1 for the package's failure, 2 for bad usage, 3 for the farm's failure. */

@@ -104,8 +104,7 @@ bool client_download(struct client *client, const struct digest *digests, size_t
 static bool fetched_again(struct client *client, const struct digest *digest, struct cancel *cancel,
                           struct error *err)
 {
-    return (err->kind == ERROR_NOT_FOUND || err->kind == ERROR_CORRUPT) &&
-           client_download(client, digest, 1, cancel, err);
+    return error_is_loss(err) && client_download(client, digest, 1, cancel, err);
 }
 
 char *client_locate(struct client *client, const struct digest *digest, bool executable,

@@ -17,6 +17,10 @@
 /* Beside each wheel, in wheels/TAG/. */
 #define MANIFEST_NAME "manifest.json"
 
+/* Reasons why a wheel is not listed, or the end of one, that farmctl knows by their text. */
+#define UNLISTED_WORKING_FOLDER "it was built from a working folder"
+#define UNLISTED_OTHER_SOURCE "is listed already, from another source"
+
 /*
  * Of the wheel `name`, whose bytes are at `path`; it also gives the METADATA. `environment` is
  * as in its build's report, or NULL. What is no wheel is ERROR_INVALID.

@@ -1,7 +1,7 @@
 name: flash-attn
 version: 2.8.3
 description: FlashAttention-2, exact attention for Ampere and later GPUs
-status: never built
+status: built and checked
 source:
   sha256: 1e71dd64a9e0280e0447b8a0c2541bad4bf6ac65bdeaa2f90e51a9e57de0370d
 patches: [any-arch.patch]

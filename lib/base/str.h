@@ -10,6 +10,8 @@
 
 /* NULL gives NULL. */
 char *xstrdup(const char *text);
+
+/* Copies exactly `length` bytes, NULs too, and adds one. It is no upper limit. */
 char *xstrndup(const char *text, size_t length);
 char *str_format(const char *format, ...) PRINTF(1, 2);
 char *str_vformat(const char *format, va_list args) PRINTF(1, 0);

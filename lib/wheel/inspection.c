@@ -33,7 +33,7 @@ static void read_binaries(struct inspection *inspection)
 static unsigned number_after(const char *text, const char *mark)
 {
     const char *at = strstr(text, mark);
-    AUTO_FREE char *digits = at ? xstrndup(at + strlen(mark), 2) : NULL;
+    AUTO_FREE char *digits = at ? str_format("%.2s", at + strlen(mark)) : NULL;
     return digits ? (unsigned)strtoul(digits, NULL, 10) : 0;
 }
 

@@ -46,7 +46,8 @@ static void note_failure(struct tally *tally, const struct compile *compile)
     tally->failure_turn = gate_take_turn(&compile->shop->gate);
     str_assign(&tally->failure, str_format("%s failed on %s%s%s", outcome->failed_tool, source,
                                            arch ? " for " : "", arch ?: ""));
-    str_assign(&tally->failure_messages, xstrndup(strbuf_str(&outcome->err), FAILURE_LIMIT));
+    str_assign(&tally->failure_messages,
+               str_format("%.*s", FAILURE_LIMIT, strbuf_str(&outcome->err)));
 }
 
 /* What `farmctl explain` compares with earlier compiles. */

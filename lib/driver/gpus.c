@@ -140,8 +140,8 @@ static char *circumstances(const struct gpus *gpus, bool sandboxed)
     stat(library, &st);
     AUTO_FREE char *boot = machine_id();
     AUTO(strbuf) text = {0};
-    strbuf_addf(&text, "%s %d %ju %jd", boot, sandboxed, (uintmax_t)st.st_ino,
-                (intmax_t)st.st_ctime);
+    strbuf_addf(&text, "%s %d %ju %jd.%ld", boot, sandboxed, (uintmax_t)st.st_ino,
+                (intmax_t)st.st_ctim.tv_sec, st.st_ctim.tv_nsec);
     static const char *const VARIABLES[] = {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER",
                                             "LD_LIBRARY_PATH"};
     for (size_t i = 0; i < COUNT_OF(VARIABLES); i++)

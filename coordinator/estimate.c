@@ -67,8 +67,8 @@ struct estimate estimates_get(const struct estimates *estimates, const struct su
     const struct lesson *step = map_get(&estimates->lessons, name_lesson(subject, false).key);
     if (tool) {
         cost.ms = scale(guess.ms, tool->actual.ms, tool->guess.ms, MOST.ms) ?: 1;
-        cost.bytes =
-            MAX(guess.bytes, scale(guess.bytes, tool->actual.bytes, tool->guess.bytes, MOST.bytes));
+        uint64_t scaled = scale(guess.bytes, tool->actual.bytes, tool->guess.bytes, MOST.bytes);
+        cost.bytes = MAX(guess.bytes, scaled);
     }
     bool known = is_about(step, guess);
     if (known && step->actual.ms)

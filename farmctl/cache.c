@@ -208,13 +208,12 @@ static int transfer(const struct options *options, bool (*run)(struct shipment *
     AUTO(holder) holder = {.connection.cancel = &interrupt.cancel};
     AUTO_FREE char *parent = connection_client_path("scratch");
     AUTO_TEMP_DIR char *scratch = dir_make_temp(parent, "", &err);
-    bool connected = scratch && connection_begin(&holder.connection, take_hold, &holder, &err);
+    if (!scratch || !connection_begin(&holder.connection, take_hold, &holder, &err))
+        return terminal_fail(&err);
     struct shipment shipment = {holder.connection.client, options->operands.items[0], scratch,
                                 &interrupt.cancel};
-    if (!connected || !client_persist(shipment.client, &err) || !run(&shipment, &err)) {
-        int status = terminal_fail(&err);
-        return cancel_fired(&interrupt.cancel) ? STATUS_CANCELLED : status;
-    }
+    if (!client_persist(shipment.client, &err) || !run(&shipment, &err))
+        return terminal_fail(&err);
     AUTO_JSON *report =
         json_pack("{sIsIsIsI}", "entries", shipment.entries, "skipped", shipment.skipped, "blobs",
                   shipment.blobs, "bytes", shipment.bytes);

@@ -60,7 +60,7 @@ def some_of(choices: Iterable[str]) -> Callable[[str], list[str]]:
     def parse(text: str) -> list[str]:
         if unknown := set(text.split(",")) - set(choices):
             raise argparse.ArgumentTypeError(f"{min(unknown)!r} is not in {','.join(choices)}")
-        return [choice for choice in choices if choice in text.split(",")]
+        return list(dict.fromkeys(text.split(",")))
 
     return parse
 

@@ -13,7 +13,7 @@ from packages import HOME, ROOT, BenchError, Package
 
 UV = ROOT / "build/tools/bin/uv"
 TORCH = "torch==2.11.0"
-REQUIREMENTS = ["build", "ninja", "numpy", "packaging", "pip", "setuptools>=70.1", "wheel"]
+REQUIREMENTS = ["build", "ninja", "packaging", "pip", "setuptools>=70.1", "wheel"]
 
 # Settings of the caller's that would reach some tools and not others.
 DROPPED = re.compile(r"(S?CCACHE|FARM|NVCC|PYTORCH)_.*|CC|CXX|(C|CXX|CPP|LD|PTXAS_)FLAGS")
@@ -65,12 +65,13 @@ def common_variables(python: Path, programs: Path) -> dict[str, str]:
     env = {name: value for name, value in os.environ.items() if not DROPPED.fullmatch(name)}
     cuda = find_cuda()
     first = [python.parent, cuda / "bin", programs.absolute(), HOME / "tools/bin"]
-    return env | {"CUDA_HOME": str(cuda), "PATH": ":".join([*map(str, first), env["PATH"]])}
+    search = ":".join(map(str, [*first, env["PATH"], UV.parent]))
+    return env | {"CUDA_HOME": str(cuda), "PATH": search}
 
 
 def need_peers(tools: list[str], env: dict[str, str]) -> None:
     if not all(shutil.which(name, path=env["PATH"]) for name in {"ccache", "sccache"} & set(tools)):
-        subprocess.run([ROOT / "bench/tools.sh"], check=True)
+        subprocess.run([ROOT / "bench/tools.sh"], env=env, check=True)
 
 
 def version_of(program: str, env: dict[str, str]) -> str:

@@ -5,23 +5,28 @@ for one Python after another, in one folder and with one cache. All environments
 import argparse
 import dataclasses
 import json
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
 import environment
 import processes
-from builders import BUILDERS, Job
+from builders import BUILDERS, Job, Tally
 from chain import Result, run_case
 from cluster import install_environment
 from packages import BenchError
-from report import TITLES
+from report import TITLES, number, summary
+
+HEADER = """\
+| Tool | Wall | CPU | Each Python's wall | Compiles that ran |
+| --- | ---: | ---: | --- | ---: |"""
 
 
 def add_options(add: Callable[..., object]) -> None:
     add("--versions", nargs="+", default=["3.11", "3.12", "3.13"], help="default: 3.11 3.12 3.13")
 
 
-def time_wheelfarm(job: Job, versions: list[str], folder: Path) -> list[processes.Timing]:
+def time_wheelfarm(job: Job, versions: list[str], folder: Path) -> list[Result]:
     env = job.env | {"FARM_HOME": str(folder / "home")}
     what = [str(job.source)] if job.package.folder else [job.package.name]
     submit = ["farmctl", "submit", *what, "--arch", job.arch, "--no-check", "--python"]
@@ -30,22 +35,40 @@ def time_wheelfarm(job: Job, versions: list[str], folder: Path) -> list[processe
     log = job.out / "wheelfarm"
     command = [*submit, ",".join(versions), "--json", "--out", str(log)]
     timing = processes.timed(command, env, log, None)
-    if timing.status or len(json.loads(log.with_suffix(".out").read_text())["wheels"]) != len(
-        versions
-    ):
+    report = json.loads(log.with_suffix(".out").read_text()) if timing.status == 0 else {}
+    if len(report.get("wheels", [])) != len(versions):
         raise BenchError(f"Wheelfarm did not make every wheel; see {log}.err")
-    return [timing]
+    for version, build in zip(versions, report.get("builds", [report]), strict=True):
+        events = environment.output_of(["farmctl", "logs", str(build["id"]), "--json"], env)
+        (job.out / version / "wheelfarm.events").write_text(events)
+    tally = Tally(report["compiles"]["total"], report["compiles"]["cached"], report)
+    return [Result("wheelfarm", "cold", "done", timing.wall, timing.cpu, tally)]
 
 
-def time_peer(tool: str, jobs: list[Job], folder: Path) -> list[processes.Timing]:
-    timings = []
-    for job in jobs:
-        result = Result(tool, "cold")
+def time_peer(tool: str, jobs: list[Job], folder: Path) -> list[Result]:
+    results = [Result(tool, "cold") for _ in jobs]
+    for job, result in zip(jobs, results, strict=True):
         run_case(BUILDERS[tool](job, folder), result, None)
         if result.tally and result.tally.warning:
             raise BenchError(result.tally.warning)
-        timings.append(processes.Timing(result.wall_s, result.cpu_s, 0))
-    return timings
+        print(f"{job.out.name}: {summary(result)}", file=sys.stderr, flush=True)
+    return results
+
+
+def row(results: list[Result]) -> str:
+    tallies = [result.tally for result in results if result.tally]
+    total, cached = sum(t.total for t in tallies), sum(t.cached for t in tallies)
+    cells = [
+        TITLES[results[0].tool],
+        f"{number(sum(result.wall_s for result in results))} s",
+        f"{number(sum(result.cpu_s for result in results))} s",
+        ", ".join(f"{number(result.wall_s)} s" for result in results if len(results) > 1),
+        f"{total - cached} of {total}",
+    ]
+    if steps := tallies[0].counters.get("steps"):
+        ran, shared = (sum(steps[kind].values()) for kind in ("ran", "cached"))
+        cells[-1] += f", with {ran} of their {ran + shared} steps"
+    return f"| {' | '.join(cells)} |"
 
 
 def job_for(job: Job, version: str, programs: Path) -> Job:
@@ -60,19 +83,17 @@ def run(options: argparse.Namespace, job: Job, scratch: Path) -> int:
     jobs = [job_for(job, version, options.programs) for version in options.versions]
     print(f'{job.package.name} for "{job.arch}" and Python {", ".join(options.versions)},')
     print(f"on {environment.hardware()}\n")
-    print("| Tool | Wall | CPU | Each Python's wall |\n| --- | ---: | ---: | --- |", flush=True)
+    print(HEADER, flush=True)
     processes.become_subreaper()
     for tool in options.tools:
         folder = scratch / tool
         folder.mkdir()
         try:
             if tool == "wheelfarm":
-                timings = time_wheelfarm(job, options.versions, folder)
+                results = time_wheelfarm(job, options.versions, folder)
             else:
-                timings = time_peer(tool, jobs, folder)
+                results = time_peer(tool, jobs, folder)
         finally:
             processes.stop_descendants()
-        wall, cpu = sum(t.wall for t in timings), sum(t.cpu for t in timings)
-        each = ", ".join(f"{t.wall:,.0f} s" for t in timings) * (len(timings) > 1)
-        print(f"| {TITLES[tool]} | {wall:,.0f} s | {cpu:,.0f} s | {each} |", flush=True)
+        print(row(results), flush=True)
     return 0

@@ -218,5 +218,7 @@ def test_longest(farm):
 def test_matrix(farm):
     options = ["--package=sample", "--python", sys.executable, "--out", farm.work]
     version = "{}.{}".format(*sys.version_info)
-    done = run_mode(farm, "matrix", *options, "--tools=wheelfarm,pip", "--versions", version)
-    assert "\n| Wheelfarm | " in done.stdout and "\n| pip wheel | " in done.stdout
+    done = run_mode(farm, "matrix", *options, "--tools=pip,wheelfarm", "--versions", version)
+    plain, ours = done.stdout.splitlines()[-2:]
+    assert plain.startswith("| pip wheel | ") and plain.endswith(" | 3 of 3 |")
+    assert ours.startswith("| Wheelfarm | ") and " | 3 of 3, with " in ours

@@ -2,6 +2,8 @@
 
 import re
 import shutil
+import socket
+import subprocess
 
 import pytest
 from echo_project import User, below, quiet_farm
@@ -97,3 +99,37 @@ def test_a_source_that_cannot_be_compared_has_a_hash(user):
     _, folder = unpacked(user)
     user.index.files.clear()
     assert HASHED.fullmatch(version_of(user, "echo-1.0", "--source", folder))
+
+
+NOTE_CONNECTIONS = r"""
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int connect(int fd, const struct sockaddr *address, socklen_t size)
+{
+    if (address->sa_family == AF_INET)
+        fputs("connecting\n", stderr);
+    return syscall(SYS_connect, fd, address, size);
+}
+"""
+
+
+def test_an_index_out_of_reach_is_tried_once_for_a_comparison_and_more_for_a_source(user):
+    _, folder = unpacked(user)
+    user.write({"note.c": NOTE_CONNECTIONS})
+    subprocess.run(["gcc", "-shared", "-fPIC", "note.c", "-onote.so"], cwd=user.folder, check=True)
+
+    def connections(*args):
+        done = user.farm.ctl("submit", "echo-1.0", *args, cwd=user.folder, env=env, check=False)
+        return done.returncode == 0, done.stderr.count("connecting\n")
+
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        env = user.env | {
+            "UV_DEFAULT_INDEX": f"http://127.0.0.1:{closed.getsockname()[1]}/simple",
+            "LD_PRELOAD": user.folder / "note.so",
+            "ASAN_OPTIONS": user.farm.env["ASAN_OPTIONS"] + ":verify_asan_link_order=0",
+        }
+        assert connections("--source", folder, "--like", user.farm.like) == (True, 1)
+        assert connections() == (False, 3)

@@ -12,6 +12,7 @@
 enum {
     ATTEMPTS = 3,
     RETRY_MS = 250,
+    OPTIONAL_CONNECT_SECONDS = 5,
 };
 
 struct transfer {
@@ -69,6 +70,8 @@ static void configure(struct transfer *transfer)
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, transfer->detail);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
+    if (download->optional)
+        curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)OPTIONAL_CONNECT_SECONDS);
     if (download->ca_file)
         curl_easy_setopt(curl, CURLOPT_CAINFO, download->ca_file);
     if (getenv("SSL_CERT_DIR") && dir_exists(getenv("SSL_CERT_DIR")))
@@ -116,7 +119,13 @@ static bool explain(const struct transfer *transfer, CURLcode code, struct error
     }
 }
 
-static bool attempt(struct download *download, struct error *err)
+static bool is_out_of_reach(CURLcode code)
+{
+    return code == CURLE_COULDNT_RESOLVE_PROXY || code == CURLE_COULDNT_RESOLVE_HOST ||
+           code == CURLE_COULDNT_CONNECT || code == CURLE_OPERATION_TIMEDOUT;
+}
+
+static bool attempt(struct download *download, bool *last, struct error *err)
 {
     AUTO(transfer) transfer = {download, curl_easy_init(), .fd = -1, .err = err};
     if (!transfer.curl)
@@ -132,6 +141,7 @@ static bool attempt(struct download *download, struct error *err)
     curl_easy_getinfo(transfer.curl, CURLINFO_RESPONSE_CODE, &download->status);
     if (transfer.stopped || !cancel_check(download->cancel, err))
         return false;
+    *last |= download->optional && is_out_of_reach(code);
     if (code != CURLE_OK)
         return explain(&transfer, code, err);
 
@@ -144,10 +154,11 @@ static bool attempt(struct download *download, struct error *err)
 
 bool download_run(struct download *download, struct error *err)
 {
-    for (int64_t tries = 1; !attempt(download, err); tries++) {
+    bool last = false;
+    for (int64_t tries = 1; !attempt(download, &last, err); tries++) {
         if (err->kind == ERROR_CANCELLED)
             return false;
-        if (err->kind != ERROR_UNAVAILABLE || tries == ATTEMPTS) {
+        if (err->kind != ERROR_UNAVAILABLE || tries == ATTEMPTS || last) {
             AUTO_FREE char *shown = url_public(download->url);
             return error_retitle(err, err->kind, "cannot download %s", shown);
         }

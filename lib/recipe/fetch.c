@@ -63,6 +63,7 @@ static bool download_from(struct job *job, const char *url, struct error *err)
         .path = unchecked,
         .ca_file = fetcher->indexes->ca_file,
         .limit = MOST_DOWNLOAD_BYTES,
+        .optional = fetcher->indexes->optional,
         .cancel = fetcher->shelf->cancel,
     };
     if (!download_run(&download, err)) {

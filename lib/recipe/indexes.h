@@ -8,6 +8,7 @@ struct indexes {
     char *main;           /* NULL: the public one */
     struct strvec extras; /* asked first */
     char *ca_file;        /* NULL: the system's */
+    bool optional;        /* see download.h */
 };
 
 /* From the environment and the configuration files. A malformed file is ERROR_INVALID. */

@@ -166,6 +166,7 @@ bool listing_add(const struct indexes *indexes, const char *index, const char *n
                   "text/html;q=0.1",
         .ca_file = indexes->ca_file,
         .limit = MOST_PAGE_BYTES,
+        .optional = indexes->optional,
         .cancel = cancel,
     };
     /* Indexes in buckets, torch's among them, answer 403 for a name that they do not have. */

@@ -95,7 +95,10 @@ static bool has_content_of(const struct source_context *context, const struct so
     options.source = NULL;
     options.note = NULL;
     options.trees = (struct strvec){0};
-    struct source_context unmodified = {context->shelf, &options, context->indexes};
+    /* With no network, every submit of the folder comes this way. */
+    struct indexes indexes = *context->indexes;
+    indexes.optional = true;
+    struct source_context unmodified = {context->shelf, &options, &indexes};
     AUTO(source) own = {0};
     AUTO(blob_list) blobs = {0};
     struct error ignored;

@@ -2,7 +2,7 @@
 
 import pytest
 import toolkits
-from comparison import TWO_TARGETS, compare
+from comparison import TWO_TARGETS, compare, run_on_farm
 
 from harness import needs_nvcc, slow, slow_case, write_files
 
@@ -33,17 +33,13 @@ def host_waited_for(farm, call):
     ]
 
 
-def test_the_host_compile_waits_for_less_and_less(shared_farm, folder):
-    def edit(*change):
-        write_files(folder, {"k.cu": KERNEL.replace(*change)})
+def test_the_host_compile_runs_once_and_waits_for_no_fatbin(shared_farm, folder):
+    # The edit renumbers cicc's temporaries, and so changes the stubs.
+    for text in KERNEL, KERNEL.replace("*= 2;", "*= min(threadIdx.x, 3u);"):
+        write_files(folder, {"k.cu": text})
         call = compare(shared_farm, "nvcc -arch=sm_80 -O2 -c k.cu -o k.o", folder, "steps")
-        assert call.ran["as"] == 1
-        return host_waited_for(shared_farm, call)
-
-    assert edit("", "") == [["cicc", "cudafe++"]]
-    assert edit("*= 2;", "*= 3;\n") == [["cudafe++"]]
-    # Another kernel has other stubs, with which the last ones do not even compile.
-    assert edit("scale", "grow") == [["cudafe++"], ["cicc", "cudafe++"]]
+        assert call.ran["host"] == call.ran["as"] == 1
+        assert host_waited_for(shared_farm, call) == [["cicc", "cudafe++"]]
 
 
 @pytest.mark.parametrize(
@@ -96,6 +92,12 @@ def test_an_error_is_nvccs_own(shared_farm, folder, options, text, tool):
     call = compare(shared_farm, f"nvcc -arch=sm_80 {options} -c k.cu -o k.o", folder, "steps")
     [failure] = [event["data"] for event in shared_farm.events(call.report["id"], "compile_failed")]
     assert failure["tool"] == tool
+
+
+@slow
+def test_link_time_optimisation_gets_the_real_fatbin(shared_farm, folder):
+    call = run_on_farm(shared_farm, "nvcc -arch=sm_80 -Xcompiler -flto -c k.cu -o k.o", folder)
+    assert (call.outcome.status, call.route) == (0, "whole")
 
 
 @slow

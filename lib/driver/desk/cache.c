@@ -61,7 +61,6 @@ bool cache_look_up(struct compile *compile, struct error *err)
 {
     struct farm *farm = compile->shop->farm;
     AUTO_JSON *values = farm->look_up(farm, "compile", &compile->key.digest, err);
-    get_digest(json_array_get(values, 0), "stub", &compile->stub);
     for (size_t i = 0; i < json_array_size(values) && !compile->outcome.cached; i++)
         compile->outcome.cached = try_value(compile, json_array_get(values, i));
     return values && cancel_check(&compile->cancel, err);
@@ -101,8 +100,6 @@ bool cache_remember(struct compile *compile, struct error *err)
                   json_strings(&compile->variables), "work_ms", (json_int_t)outcome->work_ms);
     if (!value)
         return true;
-    if (compile->stub.size)
-        json_object_set_new(value, "stub", json_string(digest_text(&compile->stub).text));
 
     struct farm *farm = compile->shop->farm;
     AUTO_JSON *subject = json_text(command_subject(&compile->command));

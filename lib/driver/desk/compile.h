@@ -49,8 +49,6 @@ struct compile {
     const char *unstorable; /* if set, the outcome is right for this call alone: the reason */
     json_t *changed;    /* on a miss, the path for which the newest stored result did not hold */
     json_t *undeclared; /* the path for which a step had to run again on the driver */
-    /* The host's stubs for its kernels, or those of its last version; see early_host.h. */
-    struct digest stub;
     const char *verdict; /* if it was verified: "equal", "different" or "unrepeatable" */
 
     char *dir; /* real; made when a tool first runs */

@@ -104,21 +104,8 @@ static bool make_frame(struct early_host *early, struct compile *compile,
            file_read(path, FRAME_LIMIT, &early->frame, err);
 }
 
-static void guess_last_stub(struct early_host *early, struct compile *compile, struct step *host,
-                            struct tree *extra)
-{
-    struct farm *farm = compile->shop->farm;
-    struct error ignored; /* it may have been collected */
-    AUTO_FREE char *path = farm->fetch(farm, &compile->stub, &compile->cancel, &ignored);
-    if (!path)
-        return;
-    tree_add_file(extra, early->stub.path, &compile->stub, false, path);
-    unlink_from(host, &early->stub);
-    early->stub_guessed = true;
-}
-
 bool early_host_prepare(struct early_host *early, struct compile *compile,
-                        const struct nvcc_passes *passes, bool guess_stub, struct plan *plan,
+                        const struct nvcc_passes *passes, struct plan *plan,
                         struct tree *extra, struct error *err)
 {
     struct step *host = &plan->steps[plan->count - 1];
@@ -142,8 +129,6 @@ bool early_host_prepare(struct early_host *early, struct compile *compile,
         return false;
     tree_add_file(extra, early->source.path, &digest, false, path);
     unlink_from(host, &early->source);
-    if (guess_stub && compile->stub.size)
-        guess_last_stub(early, compile, host, extra);
     replace_word(&host->argv, "-c", 0, "-S");
     replace_word(&host->argv, KEEP_RESULT, 0, ASSEMBLY);
     replace_word(&host->outputs, KEEP_RESULT, 0, ASSEMBLY);
@@ -187,17 +172,6 @@ static bool device_steps_passed(const struct early_host *early, const struct pla
         if (!plan->steps[i].result.ended || plan->steps[i].result.status != 0)
             return false;
     return true;
-}
-
-bool early_host_had_right_stub(const struct early_host *early, struct compile *compile,
-                               const struct plan *plan)
-{
-    if (!early->used || !device_steps_passed(early, plan))
-        return true;
-    const struct digest *made = step_output(&plan->steps[early->stub.step], early->stub.path);
-    bool right = !early->stub_guessed || (made && digest_equal(made, &compile->stub));
-    compile->stub = made ? *made : (struct digest){0};
-    return right;
 }
 
 static bool read_output(struct compile *compile, const struct step *step, const char *path,

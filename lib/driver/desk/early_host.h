@@ -1,7 +1,6 @@
 /*
  * nvcc's host compile, begun before the device code is there. gcc makes assembly from a stand-in
- * for fatbinary's C file, and a step `as` takes the fatbin in. It still needs cicc's stubs for the
- * kernels, unless those of the file's last version are guessed. Both are checked afterwards.
+ * for fatbinary's C file, and a step `as` takes the fatbin in. That is checked afterwards.
  * {0} is empty, and leaves the host compile as it is.
  */
 #pragma once
@@ -16,7 +15,7 @@ struct included {
 };
 
 struct early_host {
-    bool used, stub_guessed;
+    bool used;
     struct included source, stub; /* fatbinary's C file, and cicc's */
     char *fatbin;
     struct strbuf frame;        /* see fatbin_source.h */
@@ -28,20 +27,16 @@ void early_host_release(struct early_host *early);
 
 /*
  * Decides whether it is `used`, given the steps so far and the links of the host's, which is the
- * last. If so, that step is changed, and `extra` gets the files that replace its links.
+ * last. If so, that step is changed, and `extra` gets the stand-in that replaces one of its links.
  */
 bool early_host_prepare(struct early_host *early, struct compile *compile,
-                        const struct nvcc_passes *passes, bool guess_stub, struct plan *plan,
+                        const struct nvcc_passes *passes, struct plan *plan,
                         struct tree *extra, struct error *err);
 
 bool early_host_add_assembler(struct early_host *early, struct compile *compile,
                               const struct nvcc_passes *passes, struct plan *plan,
                               struct blob_list *blobs, struct error *err);
 
-/* After the plan has run: whether the host compile had the stubs that cicc made. Notes those. */
-bool early_host_had_right_stub(const struct early_host *early, struct compile *compile,
-                               const struct plan *plan);
-
-/* Likewise, whether the two steps gave what the host compile would have. */
+/* After the plan has run: whether the two steps gave what the host compile would have. */
 bool early_host_check(const struct early_host *early, struct compile *compile,
                       const struct plan *plan, bool *held, struct error *err);

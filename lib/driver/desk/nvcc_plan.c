@@ -263,8 +263,7 @@ static bool add_step(struct planner *planner, size_t index, struct error *err)
     guess_costs(planner, index, step);
     add_links(plan, index, step);
     if (stage->kind == STAGE_HOST && planner->guesses.frame &&
-        !early_host_prepare(&plan->early, compile, planner->passes, planner->guesses.stub,
-                            &plan->plan, &tree, err))
+        !early_host_prepare(&plan->early, compile, planner->passes, &plan->plan, &tree, err))
         return false;
     planned->is_step = true;
     planned->step = plan->plan.count - 1;

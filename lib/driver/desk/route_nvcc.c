@@ -130,8 +130,6 @@ static bool check_guesses(struct compile *compile, const struct nvcc_plan *plan,
     *wrong = true;
     if (!had_right_id(plan))
         guesses->module_id = false;
-    else if (!early_host_had_right_stub(&plan->early, compile, &plan->plan))
-        guesses->stub = false;
     else if (!early_host_check(&plan->early, compile, &plan->plan, &guesses->frame, err))
         return false;
     else
@@ -143,7 +141,7 @@ bool route_nvcc(struct compile *compile, struct error *err)
 {
     AUTO(nvcc_passes) passes = {0};
     AUTO(nvcc_plan) plan = {0};
-    struct guesses guesses = {.module_id = true, .frame = true, .stub = true};
+    struct guesses guesses = {.module_id = true, .frame = true};
     if (!prepare(compile, &passes, &plan, guesses, err))
         return false;
     for (bool wrong = true; wrong && goes_on(compile);) {

@@ -152,6 +152,13 @@ def parse_arguments() -> argparse.Namespace:
         action="store_true",
         help="run the other tools at once, beside Wheelfarm's last case; only for a serial build",
     )
+    add(
+        "--runs",
+        type=calls.count,
+        default=1,
+        help="of each case, but one of the other tools' cold builds when they run side by side;"
+        " the median is shown; default: %(default)s",
+    )
     add("--time-limit", type=duration, metavar="SECONDS", help="for the whole run")
     add("--debug-info", action="store_true", help="have Wheelfarm keep -g, as the others do")
     options = parser.parse_args()
@@ -247,7 +254,11 @@ def run(options: argparse.Namespace, scratch: Path) -> int:
     job = make_job(options, options.tools, scratch)
     job = dataclasses.replace(job, equal_work=True, debug_info=options.debug_info)
     sharing = set(options.tools) - {"wheelfarm"} if options.side_by_side else set()
-    chains = [c for tool in options.tools for c in chains_of(tool, options.cases, tool in sharing)]
+    chains = [
+        chain
+        for tool in options.tools
+        for chain in chains_of(tool, options.cases, options.runs, tool in sharing)
+    ]
     report = make_report(options, job, chains)
     alone = [[chain] for chain in chains if chain.tool not in sharing]
     shared = [chain for chain in chains if chain.tool in sharing]

@@ -1,11 +1,12 @@
 """One tool's cases, run in turn by a process of their own."""
 
+import shutil
 import signal
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -26,6 +27,7 @@ CASES = {
 class Chain:
     tool: str
     cases: list[str]
+    runs: int  # of each case
 
 
 @dataclass
@@ -38,33 +40,38 @@ class Result:
     tally: Tally | None = None
     error: str = ""
     daemons_cpu_s: float = 0  # their own, since they started
+    log: str = ""  # how its files' names begin
+    probe_ms: float = 0  # see processes.probe()
+    walls_s: list[float] = field(default_factory=list)  # of all runs; the rest is the median one's
 
 
-def chains_of(tool: str, wanted: list[str], split: bool) -> list[Chain]:
+def chains_of(tool: str, wanted: list[str], runs: int, split: bool) -> list[Chain]:
     """The cold case fills the cache, unless `split` gives the later cases a cache of their own.
 
-    Split chains share the machine, so a tool with no cache does not repeat its one piece of work.
+    Split chains share the machine, so they build from nothing only once.
     """
     builder = BUILDERS[tool]
     cases = [case for case in builder.cases if case in wanted]
+    if not split and builder.has_cache:
+        return [Chain(tool, list(dict.fromkeys(["cold", *cases])), runs)] if cases else []
+    if not split:
+        return [Chain(tool, [case], runs) for case in cases]
     if not builder.has_cache:
-        return [Chain(tool, [case]) for case in (cases[:1] if split else cases)]
-    if split:
-        parts = ([case for case in cases if (case == "cold") == cold] for cold in (True, False))
-        return [Chain(tool, part) for part in parts if part]
-    return [Chain(tool, list(dict.fromkeys(["cold", *cases])))] if cases else []
+        return [Chain(tool, [case], 1) for case in cases[:1]]
+    later = [case for case in cases if case != "cold"]
+    return [Chain(tool, ["cold"], 1)] * ("cold" in cases) + [Chain(tool, later, runs)] * bool(later)
 
 
-def set_up(builder: Builder, case: str) -> None:
+def set_up(builder: Builder, case: str, run: int = 0) -> None:
     if case == "again":
         return
     stop_descendants()
     fresh_copy(builder.job.source, builder.copy)
     builder.prepare()
     if case == "edit":
-        edit_kernel(builder.job.package, builder.copy)
+        edit_kernel(builder.job.package, builder.copy, run)
     if case == "readme":
-        edit_readme(builder.copy)
+        edit_readme(builder.copy, run)
 
 
 def check_cache(case: str, tally: Tally) -> None:
@@ -84,13 +91,14 @@ def fill_cache(builder: Builder, deadline: float | None) -> bool:
     return status == 0
 
 
-def run_case(builder: Builder, result: Result, deadline: float | None) -> None:
-    set_up(builder, result.case)
-    log = builder.job.out / f"{result.tool}-{result.case}"
+def run_case(builder: Builder, result: Result, deadline: float | None, run: int = 0) -> None:
+    set_up(builder, result.case, run)
+    log = builder.job.out / (f"{result.tool}-{result.case}" + f"-{run + 1}" * bool(run))
     wheels = log if result.tool == "wheelfarm" else builder.copy.with_name("wheels")
     timing = timed(builder.command(wheels), builder.env, log, deadline)
     result.wall_s, result.cpu_s = round(timing.wall, 3), round(timing.cpu, 3)
-    result.daemons_cpu_s = own_cpu_seconds()
+    result.daemons_cpu_s, result.probe_ms = own_cpu_seconds(), round(timing.probe_ms, 1)
+    result.log = log.name
     if timing.status is None:
         result.state = "stopped"
         return
@@ -102,22 +110,53 @@ def run_case(builder: Builder, result: Result, deadline: float | None) -> None:
     result.state = "done"
 
 
-def results_of(chain: Chain, job: Job, folder: Path, deadline: float | None) -> Iterator[Result]:
-    builder = BUILDERS[chain.tool](job, folder)
-    filled = not builder.has_cache
-    for case in chain.cases:
-        if deadline is not None and time.monotonic() >= deadline:
-            return
-        result = Result(chain.tool, case)
+def median_of(runs: list[Result]) -> Result:
+    """A run with a fault stands for all. One that was stopped counts only if none had ended."""
+    faulty = [run for run in runs if run.error or (run.tally and run.tally.warning)]
+    done = sorted((run for run in runs if run.state == "done"), key=lambda run: run.wall_s)
+    if faulty or not done:
+        return (faulty or runs)[0]
+    return replace(done[len(done) // 2], walls_s=[r.wall_s for r in runs if r.state == "done"])
+
+
+class Runner:
+    def __init__(self, chain: Chain, job: Job, folder: Path, deadline: float | None) -> None:
+        self.chain, self.job, self.folder, self.deadline = chain, job, folder, deadline
+        self.builder = BUILDERS[chain.tool](job, folder)
+        self.filled = not self.builder.has_cache
+
+    def has_time(self) -> bool:
+        return self.deadline is None or time.monotonic() < self.deadline
+
+    def forget(self) -> None:
+        stop_descendants()
+        shutil.rmtree(self.folder)
+        self.folder.mkdir()
+        self.builder = BUILDERS[self.chain.tool](self.job, self.folder)
+
+    def run_once(self, case: str, run: int) -> Result:
+        result = Result(self.chain.tool, case)
         try:
-            filled = filled or (case != "cold" and fill_cache(builder, deadline))
-            if filled or case == "cold":
-                run_case(builder, result, deadline)
+            if case == "cold" and run:
+                self.forget()
+            if case == "cold" or self.filled or fill_cache(self.builder, self.deadline):
+                run_case(self.builder, result, self.deadline, run)
+                self.filled = True
         except (BenchError, OSError, subprocess.CalledProcessError) as error:
             result.state, result.error = "failed", str(error)
-        yield result
-        if not (filled := filled or result.state == "done"):
-            return
+        return result
+
+    def results(self) -> Iterator[Result]:
+        for case in self.chain.cases:
+            runs: list[Result] = []
+            while self.has_time() and len(runs) < self.chain.runs:
+                runs.append(self.run_once(case, len(runs)))
+                if runs[-1].state != "done":
+                    break
+            if runs:
+                yield median_of(runs)
+            if not self.filled:
+                return
 
 
 def run_chain(
@@ -128,7 +167,7 @@ def run_chain(
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     become_subreaper()
     try:
-        for result in results_of(chain, job, folder, deadline):
+        for result in Runner(chain, job, folder, deadline).results():
             parent.send(result)
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)

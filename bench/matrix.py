@@ -5,6 +5,7 @@ for one Python after another, in one folder and with one cache. All environments
 import argparse
 import dataclasses
 import json
+import statistics
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -18,8 +19,8 @@ from packages import BenchError
 from report import TITLES, number, summary
 
 HEADER = """\
-| Tool | Wall | CPU | Each Python's wall | Compiles that ran |
-| --- | ---: | ---: | --- | ---: |"""
+| Tool | Wall | CPU | Each Python's wall | Probe | Compiles that ran |
+| --- | ---: | ---: | --- | ---: | ---: |"""
 
 
 def add_options(add: Callable[..., object]) -> None:
@@ -42,7 +43,11 @@ def time_wheelfarm(job: Job, versions: list[str], folder: Path) -> list[Result]:
         events = environment.output_of(["farmctl", "logs", str(build["id"]), "--json"], env)
         (job.out / version / "wheelfarm.events").write_text(events)
     tally = Tally(report["compiles"]["total"], report["compiles"]["cached"], report)
-    return [Result("wheelfarm", "cold", "done", timing.wall, timing.cpu, tally)]
+    return [
+        Result(
+            "wheelfarm", "cold", "done", timing.wall, timing.cpu, tally, probe_ms=timing.probe_ms
+        )
+    ]
 
 
 def time_peer(tool: str, jobs: list[Job], folder: Path) -> list[Result]:
@@ -63,6 +68,7 @@ def row(results: list[Result]) -> str:
         f"{number(sum(result.wall_s for result in results))} s",
         f"{number(sum(result.cpu_s for result in results))} s",
         ", ".join(f"{number(result.wall_s)} s" for result in results if len(results) > 1),
+        f"{number(statistics.mean(result.probe_ms for result in results))} ms",
         f"{total - cached} of {total}",
     ]
     if steps := tallies[0].counters.get("steps"):

@@ -24,7 +24,7 @@ class Package:
     name: str
     kernel: str  # the file in which the edit case turns `before` into `after`
     before: str
-    after: str  # gives the same results from other machine code
+    after: str  # gives the same results from other machine code, for each number in place of RUN
     longest: str = ""  # the name of the source whose compile takes longest
     folder: Path | None = None  # None: the sdist that the recipe of this name pins
     needs_torch: bool = True
@@ -38,21 +38,21 @@ PACKAGES = {
             "torch-scatter-2.1.2",
             "csrc/cuda/scatter_cuda.cu",
             "arg_out_data[b * N * K + idx * K + k] = e;",
-            "arg_out_data[b * N * K + idx * K + k] = min(e, E - 1);",
+            "arg_out_data[b * N * K + idx * K + k] = min(e, 2000000000 + RUN);",
             "segment_coo_cuda.cu",
         ),
         Package(
             "causal-conv1d-1.7.0",
             "csrc/causal_conv1d_update.cu",
             "out_val = out_val / (1 + expf(-out_val));",
-            "out_val = out_val - out_val / (1 + expf(out_val));",
+            "out_val = out_val / (1 + expf(fminf(-out_val, 100.f + RUN)));",
             "causal_conv1d_bwd.cu",
         ),
         Package(
             "mamba-ssm-2.3.2.post1",
             "csrc/selective_scan/selective_scan_fwd_kernel.cuh",
             "out_vals[r][i] *= z_val / (1 + expf(-z_val));",
-            "out_vals[r][i] *= z_val - z_val / (1 + expf(z_val));",
+            "out_vals[r][i] *= z_val / (1 + expf(fminf(-z_val, 100.f + RUN)));",
             "selective_scan_bwd_bf16_complex.cu",
             own_targets="+ cc_flag",
         ),
@@ -60,7 +60,7 @@ PACKAGES = {
             "sample",
             "csrc/saxpy.cu",
             "y[i] = a * x[i] + y[i];",
-            "y[i] = __fmul_rn(a, x[i]) + y[i];",
+            "y[i] = a * x[min(i, 2000000000 + RUN)] + y[i];",
             "sum.cu",
             folder=ROOT / "kernels/sample",
             needs_torch=False,
@@ -142,12 +142,12 @@ def apply_patches(recipe: Recipe, copy: Path) -> None:
         subprocess.run(["patch", "--quiet", "-p1", "-d", copy, "-i", patch], check=True)
 
 
-def edit_kernel(package: Package, copy: Path) -> None:
+def edit_kernel(package: Package, copy: Path, run: int = 0) -> None:
     path = copy / package.kernel
     text = path.read_text()
     if text.count(package.before) != 1:
         raise BenchError(f"{package.kernel} does not hold `{package.before}` exactly once")
-    path.write_text(text.replace(package.before, package.after))
+    path.write_text(text.replace(package.before, package.after.replace("RUN", str(run))))
 
 
 def obey_arch_list(package: Package, source: Path) -> None:
@@ -157,6 +157,6 @@ def obey_arch_list(package: Package, source: Path) -> None:
         script.write_text(script.read_text().replace(package.own_targets, ""))
 
 
-def edit_readme(copy: Path) -> None:
+def edit_readme(copy: Path, run: int) -> None:
     with (copy / "README.md").open("a") as readme:
-        readme.write("\nOne more line.\n")
+        readme.write(f"\nOne more line, for run {run}.\n")

@@ -6,9 +6,11 @@ the descendants already reaped, plus that of the living ones.
 
 import contextlib
 import ctypes
+import math
 import os
 import resource
 import signal
+import statistics
 import subprocess
 import threading
 import time
@@ -17,6 +19,7 @@ from pathlib import Path
 
 PR_SET_CHILD_SUBREAPER = 36
 GRACE_SECONDS = 10
+PROBE_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class Timing:
     wall: float
     cpu: float
     status: int | None  # None: still running at the deadline
+    probe_ms: float  # the mean while it ran
 
 
 def become_subreaper() -> None:
@@ -63,12 +67,28 @@ def cpu_seconds() -> float:
     return reaped.ru_utime + reaped.ru_stime + sum(descendants().values())
 
 
-def wait_until(process: subprocess.Popen[bytes], deadline: float | None) -> int | None:
-    """Popen.wait() with a timeout polls, which would add up to 50 ms to a timing."""
+def probe() -> float:
+    """The CPU milliseconds of a fixed loop. A virtual machine's speed can change during a run."""
+    start = time.thread_time()
+    sum(number * number for number in range(500_000))
+    return (time.thread_time() - start) * 1000
+
+
+def wait_until(
+    process: subprocess.Popen[bytes], deadline: float | None
+) -> tuple[float, list[float]]:
+    """When it ended or the time ran out, and the probes since. Popen.wait() with a timeout polls,
+    which would add up to 50 ms."""
     waiter = threading.Thread(target=process.wait, daemon=True)
     waiter.start()
-    waiter.join(None if deadline is None else max(0, deadline - time.monotonic()))
-    return process.returncode
+    probes = []
+    while True:
+        left = math.inf if deadline is None else deadline - time.monotonic()
+        waiter.join(min(max(0, left), PROBE_SECONDS))
+        now, ended = time.monotonic(), not waiter.is_alive() or left <= PROBE_SECONDS
+        probes.append(probe())
+        if ended:
+            return now, probes
 
 
 def timed(command: list[str], env: dict[str, str], log: Path, deadline: float | None) -> Timing:
@@ -78,8 +98,8 @@ def timed(command: list[str], env: dict[str, str], log: Path, deadline: float | 
         process = subprocess.Popen(
             command, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=err
         )
-        status = wait_until(process, deadline)
-        return Timing(time.monotonic() - start, cpu_seconds() - cpu, status)
+        end, probes = wait_until(process, deadline)
+        return Timing(end - start, cpu_seconds() - cpu, process.returncode, statistics.mean(probes))
 
 
 def signal_descendants(number: int) -> None:

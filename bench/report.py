@@ -11,6 +11,7 @@ from packages import BenchError
 from recording import longest_chain, read_steps
 
 FORMAT = 1
+FIGURES = ["Wall", "CPU", "pip's wall / this", "pip's CPU / this", "Compiled", "Runs", "Probe"]
 
 TITLES = {
     "pip": "pip wheel",
@@ -38,7 +39,20 @@ def summary(result: Result) -> str:
     text = f"{result.tool} {result.case}: {seconds(result, result.wall_s)}"
     if result.tally:
         text += f", CPU {number(result.cpu_s)} s, {compiles(result)} compiles ran"
+    if len(result.walls_s) > 1:
+        text += f" (runs {spread(result)})"
     return text + (f"  WARNING: {problem}" if (problem := problem_of(result)) else "")
+
+
+def spread(result: Result) -> str:
+    walls = result.walls_s
+    if len(walls) < 2:
+        return "1" * (result.state == "done")
+    return f"{len(walls)}: {number(min(walls))} to {number(max(walls))} s"
+
+
+def probe(result: Result) -> str:
+    return f"{number(result.probe_ms)} ms" if result.probe_ms else ""
 
 
 def compiles(result: Result) -> str:
@@ -105,7 +119,8 @@ class Report:
     def row(self, result: Result) -> list[str]:
         title = TITLES[result.tool] + (" **(see warning)**" if problem_of(result) else "")
         times = [seconds(result, result.wall_s), seconds(result, result.cpu_s)]
-        return [CASES[result.case], title, *times, *self.ratios(result), compiles(result)]
+        details = [compiles(result), spread(result), probe(result)]
+        return [CASES[result.case], title, *times, *self.ratios(result), *details]
 
     def verdicts(self) -> list[str]:
         """Wheelfarm against the best of the others. One that was stopped bounds the ratio."""
@@ -124,8 +139,7 @@ class Report:
     def profile(self, folder: Path) -> list[str]:
         """What bounds Wheelfarm's cold build. The README case is its backend, links and packing."""
         done = {r.case: r for r in self.results if r.tool == "wheelfarm" and r.state == "done"}
-        log = folder / "wheelfarm-cold.events"
-        if "cold" not in done or not log.exists():
+        if "cold" not in done or not (log := folder / f"{done['cold'].log}.events").exists():
             return []
         cold, steps = done["cold"], read_steps(log)
         chain = longest_chain(steps) / 1000
@@ -144,15 +158,16 @@ class Report:
             self.results, key=lambda r: (list(CASES).index(r.case), list(TITLES).index(r.tool))
         )
         rows = [
-            ["Case", "Tool", "Wall", "CPU", "pip's wall / this", "pip's CPU / this", "Compiled"],
-            ["---", "---", *["---:"] * 5],
+            ["Case", "Tool", *FIGURES],
+            ["---", "---", *["---:"] * len(FIGURES)],
             *map(self.row, order),
         ]
         notes = [
             *(f"Command: `{command}`" for command in self.commands),
             f"Hardware: {self.hardware}",
             "Versions: " + ", ".join(f"{name} {text}" for name, text in self.versions.items()),
-            "One run of each case. CPU time includes daemons.",
+            "Each row is its median run. CPU time includes daemons.",
+            "The probe is a fixed loop's CPU time during that run; it grows as cores slow down.",
             *self.verdicts(),
             *self.profile(folder),
         ]

@@ -83,6 +83,20 @@ def test_filled_cache_is_hit(farm):
     assert compiled(results) == {("ccache", "warm"): 0}
 
 
+@slow
+def test_every_run_of_a_case_does_that_cases_work(farm):
+    done, results = bench(farm, "--tools", "wheelfarm", "--cases", "readme,edit", "--runs", "3")
+    assert done.returncode == 0, done.stderr
+    for case, ran in {"cold": 3, "readme": 0, "edit": 1}.items():
+        result = results["wheelfarm", case]
+        assert result["wall_s"] == sorted(result["walls_s"])[1] and result["probe_ms"] > 0
+        for end in "", "-2", "-3":
+            report = json.loads((farm.work / f"out/wheelfarm-{case}{end}.out").read_text())
+            assert (report["cached"], report["compiles"]["ran"]) == (False, ran)
+            assert ("ptxas" in report["steps"]["ran"]) == bool(ran)
+    assert done.stdout.count(" | 3: ") == 3
+
+
 def test_time_limit_claims_no_result(farm):
     done, results = bench(farm, "--tools", "pip", "--cases", "cold", "--time-limit", "0")
     assert done.returncode == 0, done.stderr

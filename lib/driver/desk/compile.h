@@ -47,8 +47,8 @@ struct compile {
     struct strvec variables; /* that its tools asked for in vain */
     struct outcome outcome;
     const char *unstorable; /* if set, the outcome is right for this call alone: the reason */
-    json_t *changed;    /* on a miss, the path for which the newest stored result did not hold */
-    json_t *undeclared; /* the path for which a step had to run again on the driver */
+    json_t *changed;     /* on a miss, the path for which the newest stored result did not hold */
+    json_t *undeclared;  /* the path for which a step had to run again on the driver */
     const char *verdict; /* if it was verified: "equal", "different" or "unrepeatable" */
 
     char *dir; /* real; made when a tool first runs */

@@ -105,8 +105,8 @@ static bool make_frame(struct early_host *early, struct compile *compile,
 }
 
 bool early_host_prepare(struct early_host *early, struct compile *compile,
-                        const struct nvcc_passes *passes, struct plan *plan,
-                        struct tree *extra, struct error *err)
+                        const struct nvcc_passes *passes, struct plan *plan, struct tree *extra,
+                        struct error *err)
 {
     struct step *host = &plan->steps[plan->count - 1];
     if (!is_worth_it(host) || !find_included(plan, host, "fatbinary", &early->source) ||

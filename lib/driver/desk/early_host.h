@@ -30,8 +30,8 @@ void early_host_release(struct early_host *early);
  * last. If so, that step is changed, and `extra` gets the stand-in that replaces one of its links.
  */
 bool early_host_prepare(struct early_host *early, struct compile *compile,
-                        const struct nvcc_passes *passes, struct plan *plan,
-                        struct tree *extra, struct error *err);
+                        const struct nvcc_passes *passes, struct plan *plan, struct tree *extra,
+                        struct error *err);
 
 bool early_host_add_assembler(struct early_host *early, struct compile *compile,
                               const struct nvcc_passes *passes, struct plan *plan,

@@ -23,7 +23,7 @@ struct nvcc_plan {
 /* What a plan may take for granted, so that its steps wait less. The caller checks each. */
 struct guesses {
     bool module_id; /* see stage_files.h */
-    bool frame; /* see early_host.h */
+    bool frame;     /* see early_host.h */
 };
 
 void nvcc_plan_release(struct nvcc_plan *plan);

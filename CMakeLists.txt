@@ -59,7 +59,7 @@ target_link_libraries(farm_archive INTERFACE :libarchive.a farm_arc4random acl b
 
 farm_library(farm_base lib/base crypto jansson unistring uv pthread)
 farm_library(farm_store lib/store farm_base farm_proto sqlite3 zstd)
-farm_library(farm_rpc lib/rpc farm_store grpc gpr)
+farm_library(farm_rpc lib/rpc farm_base farm_proto grpc gpr)
 farm_library(farm_access lib/access farm_rpc)
 farm_library(farm_sandbox lib/sandbox farm_base)
 add_dependencies(farm_sandbox farm-init)

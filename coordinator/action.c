@@ -112,13 +112,13 @@ bool action_make(struct store *store, const Farm__Step *step, const struct tree 
                                     blobs, &root, err))
         return error_wrap(err, "making the inputs of %s", step->tool);
 
-    struct digest command = message_as_blob(step->command, blobs);
+    struct digest command = blob_list_add_message(blobs, &step->command->base);
     Reapi__Digest command_message = wire_digest(&command), root_message = wire_digest(&root);
     Reapi__Action message = REAPI__ACTION__INIT;
     message.command_digest = &command_message;
     message.input_root_digest = &root_message;
     message.salt = (ProtobufCBinaryData){strlen(STEP_KEY_FORMAT), (uint8_t *)STEP_KEY_FORMAT};
     message.platform = step->platform;
-    *action = message_as_blob(&message, blobs);
+    *action = blob_list_add_message(blobs, &message.base);
     return true;
 }

@@ -9,7 +9,7 @@
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
-#include "lib/driver/jobs.h"
+#include "lib/driver/desk/jobs.h"
 #include "lib/driver/standins.h"
 #include "lib/driver/toolkit.h"
 #include "lib/sandbox/graft.h"

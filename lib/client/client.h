@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/driver/farm.h"
+#include "lib/driver/desk/farm.h"
 #include "lib/rpc/channel.h"
 #include "lib/store/store.h"
 #include "lib/store/tree.h"

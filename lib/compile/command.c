@@ -7,27 +7,19 @@
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/compile/options.h"
-#include "lib/compile/words.h"
-
-enum {
-    OPTIONS_FILE_LIMIT = 16 << 20,
-    OPTIONS_FILE_COUNT_LIMIT = 64
-};
+#include "lib/compile/options_file.h"
 
 #define UNKNOWN_OPTION "an unknown option"
 #define LOCAL_OPTION "an option ties it to this machine's files"
-#define UNREAD_OPTIONS "options in a file or variable that we cannot follow"
 
 static const char *const GCC_SOURCES[] = {".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", NULL};
 static const char *const OTHER_SOURCES[] = {".cu", ".s", ".S", ".sx", ".i", ".ii", ".ptx", NULL};
 
 struct parser {
     struct command *command;
-    const char *cwd;
-    const struct view *view;
+    struct options_files files;
     const char *extension; /* of the output, once an option has asked for a compile */
     bool query, wants_deps, has_target, forwards, forwarded;
-    unsigned files_read;
 };
 
 static bool listed(const char *const *list, const char *text)
@@ -55,21 +47,12 @@ void command_reroute(struct command *command, enum route at_least, const char *r
 static bool read_options_file(struct parser *parser, const char *name, struct strvec *words)
 {
     AUTO(strbuf) text = {0};
-    AUTO_FREE char *path = path_join(parser->cwd, name);
-    struct error ignored;
-    if (++parser->files_read > OPTIONS_FILE_COUNT_LIMIT ||
-        !observed_read(&parser->command->options_files, parser->view, path, OPTIONS_FILE_LIMIT,
-                       &text, &ignored)) {
+    bool read = options_file_read(&parser->files, name, &text, words);
+    /* Compilers also disagree about continued lines and empty words. */
+    if (!read || !options_file_is_plain(&text) || strstr(strbuf_str(&text), "\\\n") ||
+        strstr(strbuf_str(&text), "\\\r") || strvec_contains(words, ""))
         command_reroute(parser->command, ROUTE_PASS, UNREAD_OPTIONS);
-        return false;
-    }
-    words_from_response_file(strbuf_str(&text), words);
-    /* Compilers disagree about byte order marks, UTF-16, continued lines and empty words. */
-    if (str_starts(strbuf_str(&text), "\xef\xbb\xbf") || strlen(strbuf_str(&text)) < text.length ||
-        strstr(strbuf_str(&text), "\\\n") || strstr(strbuf_str(&text), "\\\r") ||
-        strvec_contains(words, ""))
-        command_reroute(parser->command, ROUTE_PASS, UNREAD_OPTIONS);
-    return true;
+    return read;
 }
 
 static void expand_gcc_words(struct parser *parser, char *const *words, struct strvec *out)
@@ -306,7 +289,8 @@ static void settle_depfile(struct parser *parser, const char *target)
 
 static bool is_special(const struct parser *parser, const char *path)
 {
-    return path && (!path[0] || str_equal(path, "-") || view_is_kernel_path(parser->view, path));
+    return path &&
+           (!path[0] || str_equal(path, "-") || view_is_kernel_path(parser->files.view, path));
 }
 
 static void use_stream(struct command *command, const char *reason)
@@ -365,7 +349,7 @@ void command_parse(struct command *command, const struct strvec *words, const st
     const char *compiler = words->items[0];
     bool nvcc = str_equal(path_base(compiler), "nvcc");
     *command = (struct command){.family = nvcc ? FAMILY_NVCC : FAMILY_GCC};
-    struct parser parser = {command, cwd, view};
+    struct parser parser = {command, {cwd, view, &command->options_files}};
     if (!command_is_compiler(path_base(compiler)))
         command_reroute(command, ROUTE_PASS, "an unknown compiler");
 

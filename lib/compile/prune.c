@@ -4,15 +4,12 @@
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/compile/options.h"
-#include "lib/compile/words.h"
+#include "lib/compile/options_file.h"
 
 enum {
-    OPTIONS_FILE_LIMIT = 16 << 20,
-    OPTIONS_FILE_COUNT_LIMIT = 64,
     TARGET_LIMIT = 1024,
 };
 
-#define UNREAD_OPTIONS "options in a file or variable that we cannot follow"
 #define UNKNOWN_TARGETS "targets that we do not know"
 
 static const char PREPENDED[] = "NVCC_PREPEND_FLAGS", APPENDED[] = "NVCC_APPEND_FLAGS";
@@ -35,14 +32,12 @@ struct clause {
 
 struct reader {
     struct pruning *pruning;
-    const char *cwd;
-    const struct view *view;
+    struct options_files files;
     const struct target_wish *wish;
     struct strvec words; /* written out */
     struct clause *clauses;
     struct target *targets;
     size_t clause_count, target_count;
-    unsigned files_read;
     bool lto, one_target;
 };
 
@@ -76,16 +71,9 @@ static bool write_out_file(struct reader *reader, const char *name, struct strve
 {
     AUTO(strbuf) text = {0};
     AUTO(strvec) words = {0};
-    AUTO_FREE char *path = path_join(reader->cwd, name);
-    struct error ignored;
-    if (++reader->files_read > OPTIONS_FILE_COUNT_LIMIT ||
-        !observed_read(&reader->pruning->observed, reader->view, path, OPTIONS_FILE_LIMIT, &text,
-                       &ignored))
+    if (!options_file_read(&reader->files, name, &text, &words) || !options_file_is_plain(&text))
         return leave_whole(reader, UNREAD_OPTIONS);
     const char *bytes = strbuf_str(&text);
-    words_from_response_file(bytes, &words);
-    if (strlen(bytes) < text.length || str_starts(bytes, "\xef\xbb\xbf"))
-        return leave_whole(reader, UNREAD_OPTIONS);
     if (!write_out(reader, words.items, out, names))
         return false;
     /* nvcc reads double quotes as gcc does, but not the rest. */
@@ -327,7 +315,7 @@ void prune_call(struct pruning *pruning, const struct strvec *words, const struc
                 bool linked)
 {
     *pruning = (struct pruning){0};
-    AUTO(reader) reader = {pruning, cwd, view, wish};
+    AUTO(reader) reader = {pruning, {cwd, view, &pruning->observed}, wish};
     if (!gather_words(&reader, words, env) || reader.one_target || !find_clauses(&reader) ||
         !read_targets(&reader) || !reader.target_count)
         return;

@@ -1,7 +1,7 @@
 /* One build, from its source tree to its packed wheel. */
 #pragma once
 
-#include "lib/driver/farm.h"
+#include "lib/driver/desk/farm.h"
 #include "lib/recipe/spec.h"
 #include "lib/store/memo.h"
 

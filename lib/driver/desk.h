@@ -7,7 +7,7 @@
 #include "lib/base/mem.h"
 #include "lib/base/process.h"
 #include "lib/compile/observed.h"
-#include "lib/driver/farm.h"
+#include "lib/driver/desk/farm.h"
 
 struct fallback;
 

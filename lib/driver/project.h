@@ -1,7 +1,7 @@
 /* What a source tree says about its own build, read from the store without unpacking it. */
 #pragma once
 
-#include "lib/driver/farm.h"
+#include "lib/driver/desk/farm.h"
 
 struct project {
     char *name;     /* from pyproject.toml, or NULL */

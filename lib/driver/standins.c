@@ -9,7 +9,7 @@
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/compile/command.h"
-#include "lib/driver/jobs.h"
+#include "lib/driver/desk/jobs.h"
 #include "shim/protocol.h"
 
 enum {

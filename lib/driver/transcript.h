@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/strbuf.h"
-#include "lib/driver/farm.h"
+#include "lib/driver/desk/farm.h"
 
 enum {
     TRANSCRIPT_MAX_LINE = 64 << 10, /* a longer line is broken */

@@ -9,9 +9,9 @@
 #include "lib/driver/cargo.h"
 #include "lib/driver/cross.h"
 #include "lib/driver/cross_compilers.h"
+#include "lib/driver/desk/jobs.h"
 #include "lib/driver/environment.h"
 #include "lib/driver/helpers.h"
-#include "lib/driver/jobs.h"
 #include "lib/driver/standins.h"
 #include "lib/recipe/placeholder.h"
 

@@ -53,12 +53,12 @@ static struct digest translate(const struct engine *engine, const struct action 
         command.n_output_files = command.n_output_paths;
         command.n_output_paths = 0;
     }
-    struct digest command_digest = message_as_blob(&command, blobs);
+    struct digest command_digest = blob_list_add_message(blobs, &command.base);
     Reapi__Digest command_message = wire_digest(&command_digest);
     Reapi__Action message = *action->message;
     message.command_digest = &command_message;
     message.platform = engine->settings.platform;
-    return message_as_blob(&message, blobs);
+    return blob_list_add_message(blobs, &message.base);
 }
 
 static bool add_stored(struct engine_step *step, const struct digest *digest,

@@ -40,13 +40,6 @@ void *message_new(const ProtobufCMessageDescriptor *type)
     return message;
 }
 
-struct digest message_as_blob(const void *message, struct blob_list *blobs)
-{
-    AUTO(strbuf) bytes = {0};
-    message_pack(message, &bytes);
-    return blob_list_add_data(blobs, strbuf_str(&bytes), bytes.length);
-}
-
 Reapi__Status *message_of_status(grpc_status_code code, const struct error *why)
 {
     Reapi__Status *status = message_new(&reapi__status__descriptor);

@@ -3,7 +3,6 @@
 
 #include "lib/base/strbuf.h"
 #include "lib/rpc/wire.h"
-#include "lib/store/blob_list.h"
 
 /* What a list in a message may hold, leaving room for its framing. */
 enum {
@@ -18,9 +17,6 @@ void *message_copy(const void *message);
 void message_free(void *message);
 
 void message_pack(const void *message, struct strbuf *out);
-
-/* Adds the packed message to the list. */
-struct digest message_as_blob(const void *message, struct blob_list *blobs);
 
 Reapi__Digest *message_of_digest(const struct digest *digest);
 Reapi__Status *message_of_status(grpc_status_code code, const struct error *why);

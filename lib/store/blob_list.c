@@ -26,3 +26,9 @@ struct digest blob_list_add_data(struct blob_list *list, const void *data, size_
     *ARRAY_PUSH(list->items, list->count) = blob;
     return blob.digest;
 }
+
+struct digest blob_list_add_message(struct blob_list *list, const ProtobufCMessage *message)
+{
+    AUTO_FREE uint8_t *bytes = xmalloc(protobuf_c_message_get_packed_size(message));
+    return blob_list_add_data(list, bytes, protobuf_c_message_pack(message, bytes));
+}

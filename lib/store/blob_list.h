@@ -1,6 +1,8 @@
 /* Blobs on their way to a store, each in a file or in memory. {0} is empty. */
 #pragma once
 
+#include <protobuf-c/protobuf-c.h>
+
 #include "lib/base/digest.h"
 
 struct blob {
@@ -19,3 +21,4 @@ void blob_list_add_file(struct blob_list *list, const struct digest *digest, con
 
 /* Copies the bytes. */
 struct digest blob_list_add_data(struct blob_list *list, const void *data, size_t length);
+struct digest blob_list_add_message(struct blob_list *list, const ProtobufCMessage *message);

@@ -144,12 +144,11 @@ static struct digest pack_folder(struct children *children, struct blob_list *bl
     Reapi__Directory message = REAPI__DIRECTORY__INIT;
     for (size_t i = 0; i < children->count; i++)
         add_node(&message, &children->items[i]);
-    AUTO_FREE uint8_t *bytes = xmalloc(reapi__directory__get_packed_size(&message));
-    size_t length = reapi__directory__pack(&message, bytes);
+    struct digest digest = blob_list_add_message(blobs, &message.base);
     free(message.files);
     free(message.directories);
     free(message.symlinks);
-    return blob_list_add_data(blobs, bytes, length);
+    return digest;
 }
 
 struct encoder {

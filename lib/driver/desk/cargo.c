@@ -7,7 +7,7 @@
 #include "lib/base/str.h"
 #include "lib/driver/desk/cache.h"
 #include "lib/driver/desk/cargo_run.h"
-#include "lib/driver/jobs.h"
+#include "lib/driver/desk/jobs.h"
 #include "shim/protocol.h"
 #include "shim/trace_format.h"
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "lib/base/map.h"
+#include "lib/driver/desk/farm.h"
 #include "lib/driver/desk/gate.h"
-#include "lib/driver/farm.h"
 #include "lib/store/memo.h"
 
 /* Where the tracer is in every sandbox of the driver's. */

@@ -1,4 +1,4 @@
-#include "lib/driver/jobs.h"
+#include "lib/driver/desk/jobs.h"
 
 #include <fnmatch.h>
 #include <string.h>

@@ -9,6 +9,8 @@ import pytest
 from echo_project import User, below, quiet_farm
 from package_index import PackageIndex
 
+from harness import slow
+
 PATCH = "--- a/a.txt\n+++ b/a.txt\n@@ -1 +1 @@\n-one\n+two\n"
 EXTRA = "--- a/a.txt\n+++ b/a.txt\n@@ -1 +1 @@\n-two\n+three\n"
 FILES = {"a.txt": "one\n", "PKG-INFO": "Name: echo\n"}
@@ -101,6 +103,35 @@ def test_a_source_that_cannot_be_compared_has_a_hash(user):
     assert HASHED.fullmatch(version_of(user, "echo-1.0", "--source", folder))
 
 
+def preloading(user, source):
+    user.write({"shim.c": source})
+    subprocess.run(["gcc", "-shared", "-fPIC", "shim.c", "-oshim.so"], cwd=user.folder, check=True)
+    sanitizer = user.farm.env["ASAN_OPTIONS"] + ":verify_asan_link_order=0"
+    return {"LD_PRELOAD": user.folder / "shim.so", "ASAN_OPTIONS": sanitizer}
+
+
+HANG_FOR_A_NAME = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <netdb.h>
+#include <string.h>
+#include <unistd.h>
+int getaddrinfo(const char *name, const char *port, const struct addrinfo *in, struct addrinfo **to)
+{
+    while (name && !strcmp(name, "index.invalid"))
+        pause();
+    return ((__typeof__(&getaddrinfo))dlsym(RTLD_NEXT, "getaddrinfo"))(name, port, in, to);
+}
+"""
+
+
+@slow
+def test_a_name_server_that_hangs_does_not_hold_up_a_comparison(user):
+    _, folder = unpacked(user)
+    user.env |= preloading(user, HANG_FOR_A_NAME) | {"UV_DEFAULT_INDEX": "http://index.invalid/"}
+    assert HASHED.fullmatch(version_of(user, "echo-1.0", "--source", folder))
+
+
 NOTE_CONNECTIONS = r"""
 #include <stdio.h>
 #include <sys/socket.h>
@@ -117,8 +148,7 @@ int connect(int fd, const struct sockaddr *address, socklen_t size)
 
 def test_an_index_out_of_reach_is_tried_once_for_a_comparison_and_more_for_a_source(user):
     _, folder = unpacked(user)
-    user.write({"note.c": NOTE_CONNECTIONS})
-    subprocess.run(["gcc", "-shared", "-fPIC", "note.c", "-onote.so"], cwd=user.folder, check=True)
+    user.env |= preloading(user, NOTE_CONNECTIONS)
 
     def connections(*args):
         done = user.farm.ctl("submit", "echo-1.0", *args, cwd=user.folder, env=env, check=False)
@@ -126,10 +156,6 @@ def test_an_index_out_of_reach_is_tried_once_for_a_comparison_and_more_for_a_sou
 
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        env = user.env | {
-            "UV_DEFAULT_INDEX": f"http://127.0.0.1:{closed.getsockname()[1]}/simple",
-            "LD_PRELOAD": user.folder / "note.so",
-            "ASAN_OPTIONS": user.farm.env["ASAN_OPTIONS"] + ":verify_asan_link_order=0",
-        }
+        env = user.env | {"UV_DEFAULT_INDEX": f"http://127.0.0.1:{closed.getsockname()[1]}/simple"}
         assert connections("--source", folder, "--like", user.farm.like) == (True, 1)
         assert connections() == (False, 3)

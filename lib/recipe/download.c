@@ -70,6 +70,7 @@ static void configure(struct transfer *transfer)
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, transfer->detail);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
+    curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L); /* or it waits for a name server that hangs */
     if (download->optional)
         curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)OPTIONAL_CONNECT_SECONDS);
     if (download->ca_file)

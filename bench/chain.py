@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from builders import BUILDERS, Builder, Job, Tally
-from packages import BenchError, edit_kernel, edit_readme, fresh_copy
+from packages import BenchError, Package, edit_kernel, edit_readme, fresh_copy
 from processes import become_subreaper, own_cpu_seconds, stop_descendants, timed
 
 CASES = {
@@ -28,6 +28,7 @@ class Chain:
     tool: str
     cases: list[str]
     runs: int  # of each case
+    cold_only_fills: bool = False  # and so runs once
 
 
 @dataclass
@@ -53,7 +54,8 @@ def chains_of(tool: str, wanted: list[str], runs: int, split: bool) -> list[Chai
     builder = BUILDERS[tool]
     cases = [case for case in builder.cases if case in wanted]
     if not split and builder.has_cache:
-        return [Chain(tool, list(dict.fromkeys(["cold", *cases])), runs)] if cases else []
+        filling = "cold" not in cases
+        return [Chain(tool, ["cold"] * filling + cases, runs, filling)] if cases else []
     if not split:
         return [Chain(tool, [case], runs) for case in cases]
     if not builder.has_cache:
@@ -74,9 +76,9 @@ def set_up(builder: Builder, case: str, run: int = 0) -> None:
         edit_readme(builder.copy, run)
 
 
-def check_cache(case: str, tally: Tally) -> None:
+def check_cache(package: Package, case: str, tally: Tally) -> None:
     """Flags a case that did not measure what its name says."""
-    ran, expected = tally.total - tally.cached, int(case == "edit")
+    ran, expected = tally.total - tally.cached, package.edited_compiles * (case == "edit")
     if case != "cold" and ran != expected and not tally.warning:
         tally.warning = f"{ran} compiles ran, where {expected} should have"
 
@@ -106,7 +108,7 @@ def run_case(builder: Builder, result: Result, deadline: float | None, run: int 
         raise BenchError(f"status {timing.status}; see {log}.err and {log.name}.out")
     result.tally = builder.tally(log)
     if builder.has_cache:
-        check_cache(result.case, result.tally)
+        check_cache(builder.job.package, result.case, result.tally)
     result.state = "done"
 
 
@@ -133,6 +135,7 @@ class Runner:
         shutil.rmtree(self.folder)
         self.folder.mkdir()
         self.builder = BUILDERS[self.chain.tool](self.job, self.folder)
+        self.filled = not self.builder.has_cache
 
     def run_once(self, case: str, run: int) -> Result:
         result = Result(self.chain.tool, case)
@@ -149,7 +152,8 @@ class Runner:
     def results(self) -> Iterator[Result]:
         for case in self.chain.cases:
             runs: list[Result] = []
-            while self.has_time() and len(runs) < self.chain.runs:
+            wanted = 1 if case == "cold" and self.chain.cold_only_fills else self.chain.runs
+            while self.has_time() and len(runs) < wanted:
                 runs.append(self.run_once(case, len(runs)))
                 if runs[-1].state != "done":
                     break

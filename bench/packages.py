@@ -29,6 +29,7 @@ class Package:
     folder: Path | None = None  # None: the sdist that the recipe of this name pins
     needs_torch: bool = True
     own_targets: str = ""  # the text with which its setup.py adds hard-coded architectures
+    edited_compiles: int = 1  # how many read `kernel`
 
 
 PACKAGES = {
@@ -55,6 +56,7 @@ PACKAGES = {
             "out_vals[r][i] *= z_val / (1 + expf(fminf(-z_val, 100.f + RUN)));",
             "selective_scan_bwd_bf16_complex.cu",
             own_targets="+ cc_flag",
+            edited_compiles=3,
         ),
         Package(
             "sample",

@@ -139,7 +139,8 @@ class Report:
     def profile(self, folder: Path) -> list[str]:
         """What bounds Wheelfarm's cold build. The README case is its backend, links and packing."""
         done = {r.case: r for r in self.results if r.tool == "wheelfarm" and r.state == "done"}
-        if "cold" not in done or not (log := folder / f"{done['cold'].log}.events").exists():
+        name = "cold" in done and (done["cold"].log or "wheelfarm-cold")
+        if not name or not (log := folder / f"{name}.events").exists():
             return []
         cold, steps = done["cold"], read_steps(log)
         chain = longest_chain(steps) / 1000
@@ -166,7 +167,7 @@ class Report:
             *(f"Command: `{command}`" for command in self.commands),
             f"Hardware: {self.hardware}",
             "Versions: " + ", ".join(f"{name} {text}" for name, text in self.versions.items()),
-            "Each row is its median run. CPU time includes daemons.",
+            "Each row is its median run, the slower of two in the middle. CPU time includes daemons.",
             "The probe is a fixed loop's CPU time during that run; it grows as cores slow down.",
             *self.verdicts(),
             *self.profile(folder),

@@ -52,8 +52,9 @@ def compiled(results):
 
 @slow
 def test_two_runs_make_one_table(farm):
-    done, _ = bench(farm, "--tools", "wheelfarm", "--cases", "again,edit")
+    done, _ = bench(farm, "--tools", "wheelfarm", "--cases", "again,edit", "--runs=2")
     assert done.returncode == 0, done.stderr
+    assert done.stdout.count(" | 2: ") == 2  # and not the cold case, which only fills the cache
     done, results = bench(farm, "--tools", "pip", "--cases", "cold")
     assert done.returncode == 0, done.stderr
     assert compiled(results) == {
@@ -85,7 +86,7 @@ def test_filled_cache_is_hit(farm):
 
 @slow
 def test_every_run_of_a_case_does_that_cases_work(farm):
-    done, results = bench(farm, "--tools", "wheelfarm", "--cases", "readme,edit", "--runs", "3")
+    done, results = bench(farm, "--tools", "wheelfarm", "--cases", "cold,readme,edit", "--runs=3")
     assert done.returncode == 0, done.stderr
     for case, ran in {"cold": 3, "readme": 0, "edit": 1}.items():
         result = results["wheelfarm", case]

@@ -167,7 +167,7 @@ class Report:
             *(f"Command: `{command}`" for command in self.commands),
             f"Hardware: {self.hardware}",
             "Versions: " + ", ".join(f"{name} {text}" for name, text in self.versions.items()),
-            "Each row is its median run, the slower of two in the middle. CPU time includes daemons.",
+            "Each row is its median run, or the slower of two such. CPU time includes daemons.",
             "The probe is a fixed loop's CPU time during that run; it grows as cores slow down.",
             *self.verdicts(),
             *self.profile(folder),

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BIN, ROOT, TIMEOUT, needs_nvcc, slow, slow_case
+from harness import BIN, ROOT, TIMEOUT, needs_nvcc, slow, slow_case, write_files
 
 pytestmark = needs_nvcc
 TORCH_PYTHON = os.environ.get("FARM_TEST_TORCH")
@@ -164,3 +164,36 @@ def test_an_editable_install_and_its_build_folder_outlive_the_farm(farm, tmp_pat
     plainly(farm, folder, "ninja", "-C", "build")
     assert answer(farm, folder / "build") == 43
     assert not farm.processes()
+
+
+WATCHING_BACKEND = """
+import os, zipfile
+from setuptools import build_meta
+
+def build_wheel(folder, *more):
+    with zipfile.ZipFile("pkg/inner.whl", "w", zipfile.ZIP_DEFLATED) as inner:
+        inner.writestr("text", "a" * 1000)
+    name = build_meta.build_wheel(folder, *more)
+    members = zipfile.ZipFile(os.path.join(folder, name)).infolist()
+    assert {member.compress_type for member in members} == {zipfile.ZIP_STORED}
+    return name
+"""
+
+
+def test_only_the_packer_deflates_the_wheel(shared_farm, tmp_path):
+    files = {
+        "pyproject.toml": '[build-system]\nrequires = ["setuptools"]\n'
+        'build-backend = "watching"\nbackend-path = ["."]\n',
+        "watching.py": WATCHING_BACKEND,
+        "setup.py": "from setuptools import setup\n"
+        "setup(name='pkg', version='1', packages=['pkg'], package_data={'pkg': ['*.whl']})",
+        "pkg/__init__.py": "",
+    }
+    folder = write_files(tmp_path / "project", files)
+    [made] = shared_farm.submit(folder, "--like", sys.executable, cwd=tmp_path)["wheels"]
+    with (
+        zipfile.ZipFile(made["path"]) as wheel,
+        zipfile.ZipFile(wheel.open("pkg/inner.whl")) as inner,
+    ):
+        assert wheel.getinfo("pkg/inner.whl").compress_type == zipfile.ZIP_DEFLATED
+        assert inner.getinfo("text").compress_type == zipfile.ZIP_DEFLATED

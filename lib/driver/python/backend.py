@@ -107,8 +107,25 @@ def assume_gpus(cuda: ModuleType, source: str) -> None:
     replace("get_device_name", lambda device=None: properties(device).name)
 
 
-def install_hooks(source: str, offline: bool) -> None:
+def skip_deflating(out: str) -> None:
+    """The packer writes the wheel anew, on all cores. Other archives may be shipped inside it."""
+    zipfile = importlib.import_module("zipfile")  # not at the top: it may import pathlib
+    real = zipfile.ZipFile.open
+
+    @functools.wraps(real)
+    def open_member(archive: Any, name: Any, mode: str = "r", *more: Any, **keywords: Any) -> Any:
+        path = str(archive.filename)
+        is_ours = mode == "w" and path.endswith(".whl") and witness.is_within(path, out)
+        if is_ours and isinstance(name, zipfile.ZipInfo):
+            name.compress_type = zipfile.ZIP_STORED
+        return real(archive, name, mode, *more, **keywords)
+
+    zipfile.ZipFile.open = open_member
+
+
+def install_hooks(source: str, out: str, offline: bool) -> None:
     sort_listings()
+    skip_deflating(out)
     if offline:
         witness.watch_network()
     for name in ("distutils.command.build_ext", "setuptools._distutils.command.build_ext"):
@@ -152,7 +169,7 @@ def call_hook(request: dict[str, Any]) -> None:
 def main() -> None:
     request = json.loads(sys.argv.pop())
     os.umask(0o022)
-    install_hooks(request["source"], request["offline"])
+    install_hooks(request["source"], request["out"], request["offline"])
     try:
         call_hook(request)
     except BaseException as error:

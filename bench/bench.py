@@ -42,7 +42,7 @@ import spread
 import throughput
 import vllm
 from builders import BUILDERS, Job
-from chain import CASES, Chain, Result, chains_of, run_chain
+from chain import CASES, Chain, Result, chains_of, problem_of, run_chain
 from packages import (
     HOME,
     PACKAGES,
@@ -53,7 +53,7 @@ from packages import (
     read_recipe,
     unpack_sdist,
 )
-from report import Report, problem_of, summary
+from report import Report, summary
 
 
 def some_of(choices: Iterable[str]) -> Callable[[str], list[str]]:
@@ -223,7 +223,7 @@ def run_groups(
     try:
         for group, following in itertools.pairwise([*groups, []]):
             for chain in group:
-                folder = scratch / f"{chain.tool}-{chain.cases[0]}"
+                folder = scratch / f"{chain.tool}-{next(iter(chain.cases))}"
                 folder.mkdir()
                 ours, theirs = context.Pipe(duplex=False)
                 arguments = (chain, job, folder, deadline, theirs)

@@ -26,9 +26,7 @@ CASES = {
 @dataclass(frozen=True)
 class Chain:
     tool: str
-    cases: list[str]
-    runs: int  # of each case
-    cold_only_fills: bool = False  # and so runs once
+    cases: dict[str, int]  # in order, each with its number of runs
 
 
 @dataclass
@@ -46,6 +44,10 @@ class Result:
     walls_s: list[float] = field(default_factory=list)  # of all runs; the rest is the median one's
 
 
+def problem_of(result: Result) -> str:
+    return result.error or (result.tally.warning if result.tally else "")
+
+
 def chains_of(tool: str, wanted: list[str], runs: int, split: bool) -> list[Chain]:
     """The cold case fills the cache, unless `split` gives the later cases a cache of their own.
 
@@ -53,15 +55,15 @@ def chains_of(tool: str, wanted: list[str], runs: int, split: bool) -> list[Chai
     """
     builder = BUILDERS[tool]
     cases = [case for case in builder.cases if case in wanted]
-    if not split and builder.has_cache:
-        filling = "cold" not in cases
-        return [Chain(tool, ["cold"] * filling + cases, runs, filling)] if cases else []
-    if not split:
-        return [Chain(tool, [case], runs) for case in cases]
     if not builder.has_cache:
-        return [Chain(tool, [case], 1) for case in cases[:1]]
-    later = [case for case in cases if case != "cold"]
-    return [Chain(tool, ["cold"], 1)] * ("cold" in cases) + [Chain(tool, later, runs)] * bool(later)
+        return [
+            Chain(tool, {case: 1 if split else runs}) for case in (cases[:1] if split else cases)
+        ]
+    if split:
+        cold = {case: 1 for case in cases if case == "cold"}
+        later = {case: runs for case in cases if case != "cold"}
+        return [Chain(tool, part) for part in (cold, later) if part]
+    return [Chain(tool, {"cold": 1} | dict.fromkeys(cases, runs))] if cases else []
 
 
 def set_up(builder: Builder, case: str, run: int = 0) -> None:
@@ -114,7 +116,7 @@ def run_case(builder: Builder, result: Result, deadline: float | None, run: int 
 
 def median_of(runs: list[Result]) -> Result:
     """A run with a fault stands for all. One that was stopped counts only if none had ended."""
-    faulty = [run for run in runs if run.error or (run.tally and run.tally.warning)]
+    faulty = [run for run in runs if problem_of(run)]
     done = sorted((run for run in runs if run.state == "done"), key=lambda run: run.wall_s)
     if faulty or not done:
         return (faulty or runs)[0]
@@ -150,9 +152,8 @@ class Runner:
         return result
 
     def results(self) -> Iterator[Result]:
-        for case in self.chain.cases:
+        for case, wanted in self.chain.cases.items():
             runs: list[Result] = []
-            wanted = 1 if case == "cold" and self.chain.cold_only_fills else self.chain.runs
             while self.has_time() and len(runs) < wanted:
                 runs.append(self.run_once(case, len(runs)))
                 if runs[-1].state != "done":

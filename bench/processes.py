@@ -74,21 +74,17 @@ def probe() -> float:
     return (time.thread_time() - start) * 1000
 
 
-def wait_until(
-    process: subprocess.Popen[bytes], deadline: float | None
-) -> tuple[float, list[float]]:
-    """When it ended or the time ran out, and the probes since. Popen.wait() with a timeout polls,
-    which would add up to 50 ms."""
+def wait_until(process: subprocess.Popen[bytes], deadline: float | None) -> list[float]:
+    """Probes meanwhile. Popen.wait() with a timeout polls, which would add up to 50 ms."""
     waiter = threading.Thread(target=process.wait, daemon=True)
     waiter.start()
-    probes = []
+    probes: list[float] = []
     while True:
         left = math.inf if deadline is None else deadline - time.monotonic()
         waiter.join(min(max(0, left), PROBE_SECONDS))
-        now, ended = time.monotonic(), not waiter.is_alive() or left <= PROBE_SECONDS
+        if not waiter.is_alive() or left <= PROBE_SECONDS:
+            return probes
         probes.append(probe())
-        if ended:
-            return now, probes
 
 
 def timed(command: list[str], env: dict[str, str], log: Path, deadline: float | None) -> Timing:
@@ -98,8 +94,9 @@ def timed(command: list[str], env: dict[str, str], log: Path, deadline: float | 
         process = subprocess.Popen(
             command, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=err
         )
-        end, probes = wait_until(process, deadline)
-        return Timing(end - start, cpu_seconds() - cpu, process.returncode, statistics.mean(probes))
+        probes = wait_until(process, deadline)
+        status, wall, cpu = process.returncode, time.monotonic() - start, cpu_seconds() - cpu
+        return Timing(wall, cpu, status, statistics.mean([*probes, probe()]))
 
 
 def signal_descendants(number: int) -> None:

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from builders import Tally
-from chain import CASES, Result
+from chain import CASES, Result, problem_of
 from environment import cores
 from packages import BenchError
 from recording import longest_chain, read_steps
@@ -29,10 +29,6 @@ def seconds(result: Result, value: float) -> str:
     if result.state in ("done", "stopped"):
         return f"{'more than ' if result.state == 'stopped' else ''}{number(value)} s"
     return result.state
-
-
-def problem_of(result: Result) -> str:
-    return result.error or (result.tally.warning if result.tally else "")
 
 
 def summary(result: Result) -> str:
@@ -139,8 +135,10 @@ class Report:
     def profile(self, folder: Path) -> list[str]:
         """What bounds Wheelfarm's cold build. The README case is its backend, links and packing."""
         done = {r.case: r for r in self.results if r.tool == "wheelfarm" and r.state == "done"}
-        name = "cold" in done and (done["cold"].log or "wheelfarm-cold")
-        if not name or not (log := folder / f"{name}.events").exists():
+        if "cold" not in done:
+            return []
+        log = folder / f"{done['cold'].log or 'wheelfarm-cold'}.events"  # older results name none
+        if not log.exists():
             return []
         cold, steps = done["cold"], read_steps(log)
         chain = longest_chain(steps) / 1000

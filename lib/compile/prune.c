@@ -1,7 +1,6 @@
 #include "lib/compile/prune.h"
 
 #include "lib/base/mem.h"
-#include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/compile/options.h"
 #include "lib/compile/options_file.h"

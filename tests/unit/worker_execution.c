@@ -95,12 +95,6 @@ static void add_shell(struct fixture *f, const char *shell)
     tree_add_symlink(&f->tree, "bin", "usr/bin");
 }
 
-static struct digest add_message(struct fixture *f, const ProtobufCMessage *message)
-{
-    AUTO_FREE uint8_t *bytes = xmalloc(protobuf_c_message_get_packed_size(message));
-    return blob_list_add_data(&f->blobs, bytes, protobuf_c_message_pack(message, bytes));
-}
-
 static struct digest add_command(struct fixture *f, const char *script)
 {
     Reapi__Property variable = REAPI__PROPERTY__INIT, *variables = &variable;
@@ -114,7 +108,7 @@ static struct digest add_command(struct fixture *f, const char *script)
     command.working_directory = (char *)f->cwd;
     command.output_paths = f->outputs.items;
     command.n_output_paths = f->outputs.count;
-    return add_message(f, &command.base);
+    return blob_list_add_message(&f->blobs, &command.base);
 }
 
 static bool run(struct fixture *f, const char *script)
@@ -132,7 +126,7 @@ static bool run(struct fixture *f, const char *script)
     action.input_root_digest = &root_message;
     action.command_digest = &command_message;
     action.platform = &platform;
-    struct digest digest = add_message(f, &action.base);
+    struct digest digest = blob_list_add_message(&f->blobs, &action.base);
     assert_true(store_put(client_store(f->client), &f->blobs, &f->err));
 
     execution_release(&f->execution);

@@ -12,6 +12,7 @@ import fill
 import peers
 from environment import cores, output_of
 from packages import BenchError, Package, Recipe, apply_patches, obey_arch_list
+from recording import events_of
 
 # A compile, as setuptools and ninja print it.
 COMPILE_LINE = re.compile(r"^\s*(?:\[\d+/\d+\] )?\S+ (?:.* )?-c (\S+) -o \S+\.o\b", re.MULTILINE)
@@ -202,6 +203,17 @@ class Sccache(Launcher):
         return peers.sccache_counters(self.env)
 
 
+def tally_of(report: dict[str, Any]) -> Tally:
+    """From what `farmctl submit --json` prints."""
+    compiles = report["compiles"]
+    tally = Tally(compiles["total"], compiles["cached"], report)
+    if not tally.total:
+        tally.warning = "Wheelfarm saw no compile"
+    if compiles["passed_through"]:
+        tally.warning = f"compiles passed through: {report['pass_through_reasons']}"
+    return tally
+
+
 class Wheelfarm(Builder):
     program = "farmctl"
     cases = ("cold", "again", "warm", "readme", "edit")
@@ -219,15 +231,9 @@ class Wheelfarm(Builder):
 
     def tally(self, log: Path) -> Tally:
         report = json.loads(log.with_suffix(".out").read_text())
-        compiles = report["compiles"]
-        tally = Tally(compiles["total"], compiles["cached"], report)
-        if not tally.total:
-            tally.warning = "Wheelfarm saw no compile"
-        if compiles["passed_through"]:
-            tally.warning = f"compiles passed through: {report['pass_through_reasons']}"
+        tally = tally_of(report)
         try:
-            events = output_of(["farmctl", "logs", str(report["id"]), "--json"], self.env)
-            log.with_suffix(".events").write_text(events)
+            events_of(report["id"], self.env, save_as=log.with_suffix(".events"))
         except BenchError as error:
             tally.warning = str(error)
         return tally

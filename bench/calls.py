@@ -22,6 +22,7 @@ import processes
 from environment import output_of
 from packages import PACKAGES, BenchError
 from processes import Timing
+from recording import events_of
 
 TOOLS = ("wheelfarm", "ccache", "sccache")
 HEADERS = {"torch/extension.h": "torch-scatter-2.1.2", "vector": "sample"}  # whose environment
@@ -126,8 +127,7 @@ class Bench:
             self.run_env = json.loads(line)
             for compiler in COMPILERS:
                 self.take_turns(compiler)
-        events = output_of(["farmctl", "logs", "--json", "1"], self.env)
-        return [json.loads(line) for line in events.splitlines()]
+        return events_of(1, self.env)
 
     def check_hits(self, events: list[dict[str, Any]]) -> None:
         """By each tool's own counters."""

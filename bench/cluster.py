@@ -13,6 +13,7 @@ from typing import Any
 import processes
 from environment import DROPPED, output_of
 from packages import BenchError
+from recording import Event, events_of
 
 PATIENCE_SECONDS = 120
 
@@ -36,8 +37,7 @@ def install_environment(submit: list[str], env: dict[str, str]) -> None:
     """Cancels the build as its backend starts."""
     build = output_of([*submit, "--detach"], env).strip()
     while True:
-        log = output_of(["farmctl", "logs", "--json", build], env)
-        events = [json.loads(line) for line in log.splitlines()]
+        events = events_of(int(build), env)
         if any(e["type"] == "finished" or e["data"] == {"name": "source"} for e in events):
             break
         time.sleep(0.5)
@@ -91,9 +91,8 @@ class Cluster:
     def status(self) -> Any:
         return json.loads(output_of(["farmctl", "status", "--json"], self.operator))
 
-    def events(self, build: int) -> list[dict[str, Any]]:
-        lines = output_of(["farmctl", "logs", "--json", str(build)], self.operator)
-        return [json.loads(line) for line in lines.splitlines()]
+    def events(self, build: int) -> list[Event]:
+        return events_of(build, self.operator)
 
 
 @contextlib.contextmanager

@@ -12,10 +12,11 @@ from pathlib import Path
 
 import environment
 import processes
-from builders import BUILDERS, Job, Tally
+from builders import BUILDERS, Job, tally_of
 from chain import Result, run_case
 from cluster import install_environment
 from packages import BenchError
+from recording import events_of
 from report import TITLES, number, summary
 
 HEADER = """\
@@ -40,9 +41,10 @@ def time_wheelfarm(job: Job, versions: list[str], folder: Path) -> list[Result]:
     if len(report.get("wheels", [])) != len(versions):
         raise BenchError(f"Wheelfarm did not make every wheel; see {log}.err")
     for version, build in zip(versions, report.get("builds", [report]), strict=True):
-        events = environment.output_of(["farmctl", "logs", str(build["id"]), "--json"], env)
-        (job.out / version / "wheelfarm.events").write_text(events)
-    tally = Tally(report["compiles"]["total"], report["compiles"]["cached"], report)
+        events_of(build["id"], env, save_as=job.out / version / "wheelfarm.events")
+    tally = tally_of(report)
+    if tally.warning:
+        raise BenchError(tally.warning)
     return [
         Result(
             "wheelfarm", "cold", "done", timing.wall, timing.cpu, tally, probe_ms=timing.probe_ms

@@ -17,6 +17,7 @@ import processes
 from calls import count
 from environment import output_of
 from packages import PACKAGES, BenchError
+from recording import events_of
 
 PYPROJECT = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
 BACKEND = """
@@ -95,11 +96,10 @@ def run(options: argparse.Namespace, scratch: Path) -> int:
         if submit.returncode:
             raise BenchError("the build failed")
         peak = peak_bytes(home)
-        log = output_of(["farmctl", "logs", "--json", "1"], env)
+        events = events_of(1, env)
     finally:
         processes.stop_descendants()
 
-    events = [json.loads(line) for line in log.splitlines()]
     start = next(
         e["time_ms"] for e in events if e["type"] == "phase" and "pack" in e["data"].values()
     )

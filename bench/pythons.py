@@ -12,8 +12,8 @@ from pathlib import Path
 
 import environment
 import processes
-from environment import output_of
 from packages import BenchError
+from recording import events_of
 
 DEVICE_TOOLS = {"cudafe++", "cicc", "ptxas", "fatbinary"}
 
@@ -34,9 +34,8 @@ def build(
     )
     if done.returncode:
         raise BenchError(f"the build for Python {version} failed")
-    log = output_of(["farmctl", "logs", "--json", str(json.loads(done.stdout)["id"])], env)
     ran: Counter[str] = Counter()
-    for event in map(json.loads, log.splitlines()):
+    for event in events_of(json.loads(done.stdout)["id"], env):
         if event["type"] == "step_finished" and event["data"]["tool"] in DEVICE_TOOLS:
             ran[Path(event["data"]["source"]).name] += not event["data"]["cached"]
     return ran

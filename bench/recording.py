@@ -1,19 +1,31 @@
-"""The steps of a build, from its event log."""
+"""A build's event log, and the steps in it."""
 
 import json
 from pathlib import Path
 from typing import Any
 
+from environment import output_of
 from packages import BenchError
 
+Event = dict[str, Any]
 Step = dict[str, Any]
+
+
+def events_of(build: int, env: dict[str, str], save_as: Path | None = None) -> list[Event]:
+    log = output_of(["farmctl", "logs", "--json", str(build)], env)
+    if save_as:
+        save_as.write_text(log)
+    return parse_events(log)
+
+
+def parse_events(log: str) -> list[Event]:
+    return [json.loads(line) for line in log.split("\n") if line.strip()]
 
 
 def read_steps(log: Path) -> list[Step]:
     """Those that ran, each after its `links`, which become positions in the list."""
     try:
-        lines = log.read_text(encoding="utf-8-sig").splitlines()
-        events = [json.loads(line) for line in lines if line.strip()]
+        events = parse_events(log.read_text(encoding="utf-8-sig"))
         ended = [event["data"] for event in events if event["type"] == "step_finished"]
         ran = {(step["plan"], step["step"]): step for step in ended if not step["cached"]}
         positions = {key: position for position, key in enumerate(sorted(ran))}

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import environment
 import processes
-from environment import output_of
 from packages import (
     HOME,
     PACKAGES,
@@ -25,7 +24,7 @@ from packages import (
     read_recipe,
     unpack_sdist,
 )
-from recording import Step, longest_chain, read_steps
+from recording import Step, events_of, longest_chain, read_steps
 
 VLLM = Package(
     "vllm-0.24.0",
@@ -69,7 +68,7 @@ def submit(title: str, words: list[str], env: dict[str, str], out: Path) -> Case
         raise BenchError(f"the case '{title}' failed; see {log}.err")
     report = json.loads(log.with_suffix(".out").read_text())
     events = log.with_suffix(".events")
-    events.write_text(output_of(["farmctl", "logs", "--json", str(report["id"])], env))
+    events_of(report["id"], env, save_as=events)
     if title == "cold" and (report["compiles"]["cached"] or report["cached"]):
         title = f"cold, but for {report['compiles']['cached']} compiles"
     case = Case(title, timing, read_steps(events) if report["steps"]["ran"] else [])

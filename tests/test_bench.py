@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from native_project import empty_python, site_of
@@ -237,3 +238,14 @@ def test_matrix(farm):
     plain, ours = done.stdout.splitlines()[-2:]
     assert plain.startswith("| pip wheel | ") and plain.endswith(" | 3 of 3 |")
     assert ours.startswith("| Wheelfarm | ") and " | 3 of 3, with " in ours
+
+
+def test_its_commands_find_the_uv_that_dev_installed():
+    code = (
+        "import environment, pathlib, shutil; none = pathlib.Path('none');"
+        "print(shutil.which('uv', path=environment.common_variables(none, none)['PATH']))"
+    )
+    env = {"PATH": "", "CUDA_HOME": str(Path(shutil.which("nvcc")).resolve().parents[1])}
+    command = [sys.executable, "-B", "-c", code]
+    found = subprocess.check_output(command, cwd=ROOT / "bench", env=env, text=True)
+    assert found == f"{ROOT}/build/tools/bin/uv\n"

@@ -52,6 +52,7 @@ def test_the_host_compile_runs_once_and_waits_for_no_fatbin(shared_farm, folder)
         slow_case("-c -Xcompiler -fno-toplevel-reorder", 'asm(".data; .byte 1; .text");\n', True),
         slow_case("-c -g", "", False),
         slow_case("-c -Xcompiler -fsanitize=address", "", False),
+        slow_case("-c -forward-unknown-to-host-compiler -pipe -Wa,--gdwarf-5", "", False),
         slow_case("-c -ccbin clang++", "", False),
     ],
 )
@@ -95,9 +96,18 @@ def test_an_error_is_nvccs_own(shared_farm, folder, options, text, tool):
 
 
 @slow
-def test_link_time_optimisation_gets_the_real_fatbin(shared_farm, folder):
-    call = run_on_farm(shared_farm, "nvcc -arch=sm_80 -Xcompiler -flto -c k.cu -o k.o", folder)
-    assert (call.outcome.status, call.route) == (0, "whole")
+@pytest.mark.parametrize(("option", "route"), [("-flto", "whole"), ("--lto", "passed_through")])
+def test_link_time_optimisation_is_not_split(shared_farm, folder, option, route):
+    call = run_on_farm(shared_farm, f"nvcc -arch=sm_80 -Xcompiler {option} -c k.cu -o k.o", folder)
+    assert (call.outcome.status, call.route) == (0, route)
+
+
+@slow
+@pytest.mark.parametrize("option", ["--debug", "--stack-usage"])
+def test_gccs_long_spellings_are_not_taken_for_harmless(shared_farm, folder, option):
+    call = run_on_farm(shared_farm, f"nvcc -arch=sm_80 -Xcompiler {option} -c k.cu -o k.o", folder)
+    assert (call.outcome.status, call.route) == (0, "passed_through")
+    assert ("k.su" in call.outcome.files) == (option == "--stack-usage")
 
 
 @slow

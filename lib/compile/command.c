@@ -84,19 +84,23 @@ static void read_nvcc_options_file(struct parser *parser, const char *name)
         read_words(parser, words.items, true);
 }
 
-/* Options for the host compiler: `words` or, as -Xcompiler has them, one word with commas. */
-static void note_host_options(struct command *command, const char *text)
+/* nvcc hands these to the host compiler through a shell, which splits them further. */
+static void note_host_options(struct command *command, const char *text, bool at_commas)
 {
     AUTO(strvec) words = {0};
-    strvec_split(&words, text, ", \"'");
+    strvec_split(&words, text, at_commas ? ", \t\n\"'" : " \t\n\"'");
     for (size_t i = 0; i < words.count; i++) {
+        const char *word = words.items[i];
         const struct option *option = option_find(GCC_OPTIONS, words.items + i).option;
         command->native_cpu |= option && option->role == ROLE_NATIVE_CPU;
-        if (words.items[i][0] == '@' || (option && option->role == ROLE_WHOLE))
+        if (word[0] == '@' || (option && option->role == ROLE_WHOLE))
             command_reroute(command, ROUTE_WHOLE, LOCAL_OPTION);
         else if (option && option->role != ROLE_PLAIN)
             command_reroute(command, ROUTE_PASS,
                             "an option for the host compiler that changes its run");
+        /* gcc has other spellings, such as --debug and --lto. -P only drops line markers. */
+        else if (!option && word[0] == '-' && !str_equal(word, "-P"))
+            command_reroute(command, ROUTE_PASS, UNKNOWN_OPTION);
     }
 }
 
@@ -180,7 +184,7 @@ static void apply(struct parser *parser, const struct option_match *match, char 
         command->relocatable |= strstr(match->value, "lto_") != NULL;
         break;
     case ROLE_FOR_HOST:
-        note_host_options(command, match->value);
+        note_host_options(command, match->value, true);
         break;
     case ROLE_FOR_TOOL:
         note_tool_options(command, match->value);
@@ -212,7 +216,7 @@ static void read_unlisted(struct parser *parser, char *const *words)
         strvec_push(&command->inputs, words[0]);
     } else if (command->family == FAMILY_NVCC && gccs && !is_ours(gccs->role)) {
         parser->forwarded = true;
-        note_host_options(command, words[0]);
+        note_host_options(command, words[0], false);
     } else {
         command_reroute(command, ROUTE_PASS, UNKNOWN_OPTION);
     }

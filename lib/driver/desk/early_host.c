@@ -22,13 +22,13 @@ enum {
 /* With these, the length of the fatbin or of its text can show in the object or the messages. */
 static const char *const TELLING_OPTIONS[] = {
     "-g",           "-fsanitize",          "-mcmodel",           "-Wlarger-than",
-    "-Woverlength", "-Werror=larger-than", "-Werror=overlength",
+    "-Woverlength", "-Werror=larger-than", "-Werror=overlength", "-Wa,",
 };
 
 void early_host_release(struct early_host *early)
 {
-    free(early->source.path);
-    free(early->stub.path);
+    free(early->source);
+    free(early->stub);
     free(early->fatbin);
     strbuf_release(&early->frame);
     root_release(&early->root);
@@ -54,25 +54,25 @@ static bool is_worth_it(const struct step *host)
            strvec_contains(&host->argv, "-x");
 }
 
-/* False unless the tool gives the host compile exactly one file. */
-static bool find_included(const struct plan *plan, const struct step *host, const char *tool,
-                          struct included *included)
+/* NULL unless the tool gives the host compile exactly one file. */
+static struct step_link *only_link(const struct plan *plan, struct step *host, const char *tool)
 {
-    size_t found = 0;
-    for (const struct step_link *link = host->links; link < host->links + host->link_count; link++)
-        if (str_equal(plan->steps[link->step].tool, tool) && !found++)
-            *included = (struct included){xstrdup(link->output), link->step};
-    return found == 1;
+    struct step_link *found = NULL;
+    for (struct step_link *link = host->links; link < host->links + host->link_count; link++) {
+        if (!str_equal(plan->steps[link->step].tool, tool))
+            continue;
+        if (found)
+            return NULL;
+        found = link;
+    }
+    return found;
 }
 
-static void unlink_from(struct step *host, const struct included *included)
+static void remove_link(struct step *host, struct step_link *link)
 {
-    struct step_link *link = host->links, *last = &host->links[--host->link_count];
-    while (link->step != included->step)
-        link++;
     free(link->output);
     free(link->path);
-    *link = *last;
+    *link = host->links[--host->link_count];
 }
 
 static void replace_word(struct strvec *words, const char *word, size_t offset, const char *with)
@@ -109,9 +109,13 @@ bool early_host_prepare(struct early_host *early, struct compile *compile,
                         struct error *err)
 {
     struct step *host = &plan->steps[plan->count - 1];
-    if (!is_worth_it(host) || !find_included(plan, host, "fatbinary", &early->source) ||
-        !find_included(plan, host, "cicc", &early->stub))
+    struct step_link *source = only_link(plan, host, "fatbinary");
+    const struct step_link *stub = only_link(plan, host, "cicc");
+    if (!is_worth_it(host) || !source || !stub)
         return true;
+    early->source = xstrdup(source->output);
+    early->stub = xstrdup(stub->output);
+    early->fatbinary = source->step;
     AUTO(toolchain) toolchain = {0};
     if (!toolchain_of_compiler(compile, host->argv.items[0], "c++", &passes->env, &toolchain, err))
         return false;
@@ -127,12 +131,12 @@ bool early_host_prepare(struct early_host *early, struct compile *compile,
     struct digest digest = digest_of(text.data, text.length);
     if (!file_write(path, text.data, text.length, 0644, err))
         return false;
-    tree_add_file(extra, early->source.path, &digest, false, path);
-    unlink_from(host, &early->source);
+    tree_add_file(extra, early->source, &digest, false, path);
+    remove_link(host, source);
     replace_word(&host->argv, "-c", 0, "-S");
     replace_word(&host->argv, KEEP_RESULT, 0, ASSEMBLY);
     replace_word(&host->outputs, KEEP_RESULT, 0, ASSEMBLY);
-    strvec_push(&plan->steps[early->source.step].outputs, early->fatbin);
+    strvec_push(&plan->steps[early->fatbinary].outputs, early->fatbin);
     early->compiler = plan->count - 1;
     early->used = true;
     return true;
@@ -158,7 +162,7 @@ bool early_host_add_assembler(struct early_host *early, struct compile *compile,
     strvec_replace(&step->argv, words->count - 3, ASSEMBLY);
     strvec_push(&step->outputs, KEEP_RESULT);
     step_add_link(step, early->compiler, ASSEMBLY, ASSEMBLY);
-    step_add_link(step, early->source.step, early->fatbin, FATBIN);
+    step_add_link(step, early->fatbinary, early->fatbin, FATBIN);
     step->cost_ms = plan->steps[early->compiler].cost_ms / COMPILE_PER_ASSEMBLY;
     step->memory_bytes = ASSEMBLER_MEMORY;
     step->memory_per_link_byte = MEMORY_PER_ASSEMBLY_BYTE;
@@ -188,20 +192,20 @@ bool early_host_check(const struct early_host *early, struct compile *compile,
     *held = !early->used || !device_steps_passed(early, plan);
     if (*held)
         return true;
-    const struct step *fatbinary = &plan->steps[early->source.step];
+    const struct step *fatbinary = &plan->steps[early->fatbinary];
     const struct step_result *compiled = &plan->steps[early->compiler].result,
                              *assembled = &plan->steps[early->assembler].result;
     AUTO(strbuf) messages = {0};
     AUTO(strbuf) source = {0};
     AUTO(strbuf) fatbin = {0};
     if (!compile_read_blob(compile, &compiled->err, &messages, err) ||
-        !read_output(compile, fatbinary, early->source.path, &source, err) ||
+        !read_output(compile, fatbinary, early->source, &source, err) ||
         !read_output(compile, fatbinary, early->fatbin, &fatbin, err))
         return false;
     /* gcc's messages about the stubs, which include the stand-in, may depend on its length. */
     *held = fatbin_source_holds(&source, &early->frame, &fatbin) &&
-            !strstr(strbuf_str(&messages), path_base(early->stub.path)) &&
-            !strstr(strbuf_str(&messages), path_base(early->source.path)) &&
+            !strstr(strbuf_str(&messages), path_base(early->stub)) &&
+            !strstr(strbuf_str(&messages), path_base(early->source)) &&
             (compiled->status != 0 || (assembled->ended && assembled->status == 0 &&
                                        !assembled->out.size && !assembled->err.size));
     return true;

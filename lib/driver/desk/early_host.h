@@ -8,19 +8,13 @@
 #include "lib/driver/desk/nvcc_passes.h"
 #include "lib/driver/desk/root.h"
 
-/* A file that the host compile includes, and the step that makes it. */
-struct included {
-    char *path;
-    size_t step;
-};
-
 struct early_host {
     bool used;
-    struct included source, stub; /* fatbinary's C file, and cicc's */
+    char *source, *stub; /* the C files that the host compile includes: fatbinary's, and cicc's */
     char *fatbin;
-    struct strbuf frame;        /* see fatbin_source.h */
-    size_t compiler, assembler; /* steps */
-    struct root root;           /* the assembler's */
+    struct strbuf frame;                   /* see fatbin_source.h */
+    size_t fatbinary, compiler, assembler; /* steps */
+    struct root root;                      /* the assembler's */
 };
 
 void early_host_release(struct early_host *early);

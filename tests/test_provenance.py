@@ -4,6 +4,7 @@ import re
 import shutil
 import socket
 import subprocess
+import threading
 
 import pytest
 from echo_project import User, below, quiet_farm
@@ -130,6 +131,16 @@ def test_a_name_server_that_hangs_does_not_hold_up_a_comparison(user):
     _, folder = unpacked(user)
     user.env |= preloading(user, HANG_FOR_A_NAME) | {"UV_DEFAULT_INDEX": "http://index.invalid/"}
     assert HASHED.fullmatch(version_of(user, "echo-1.0", "--source", folder))
+
+
+@slow
+def test_a_comparison_gives_up_on_a_silent_index(user):
+    _, folder = unpacked(user)
+    ended, answer = threading.Event(), user.index.finish_request
+    user.index.finish_request = lambda *request: ended.wait(60) or answer(*request)
+    version = version_of(user, "echo-1.0", "--source", folder)
+    ended.set()
+    assert HASHED.fullmatch(version)
 
 
 NOTE_CONNECTIONS = r"""

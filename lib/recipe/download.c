@@ -12,7 +12,7 @@
 enum {
     ATTEMPTS = 3,
     RETRY_MS = 250,
-    OPTIONAL_CONNECT_SECONDS = 5,
+    OPTIONAL_SECONDS = 5,
 };
 
 struct transfer {
@@ -70,9 +70,10 @@ static void configure(struct transfer *transfer)
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, transfer->detail);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
-    curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L); /* or it waits for a name server that hangs */
-    if (download->optional)
-        curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)OPTIONAL_CONNECT_SECONDS);
+    if (download->optional) {
+        curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)OPTIONAL_SECONDS);
+        curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)OPTIONAL_SECONDS);
+    }
     if (download->ca_file)
         curl_easy_setopt(curl, CURLOPT_CAINFO, download->ca_file);
     if (getenv("SSL_CERT_DIR") && dir_exists(getenv("SSL_CERT_DIR")))

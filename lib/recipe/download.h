@@ -11,7 +11,7 @@ struct download {
     const char *path;    /* the file to make; NULL: into `body` */
     const char *ca_file; /* or NULL */
     uint64_t limit;
-    bool optional; /* a host that is out of reach gets one short try */
+    bool optional; /* a host that is out of reach or silent gets one short try */
     struct cancel *cancel;
 
     long status; /* HTTP's, also after a failure */

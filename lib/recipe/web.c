@@ -19,6 +19,7 @@ void web_configure(CURL *curl, struct cancel *cancel)
 {
     curl_easy_setopt(curl, CURLOPT_MAXREDIRS, (long)MOST_REDIRECTS);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L); /* or it waits for a name server that hangs */
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "wheelfarm/" WHEELFARM_VERSION);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);

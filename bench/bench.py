@@ -186,7 +186,7 @@ def make_job(options: argparse.Namespace, tools: list[str], scratch: Path) -> Jo
     return Job(package, recipe, source, python, options.arch, env, out.absolute())
 
 
-def make_report(options: argparse.Namespace, job: Job, chains: list[Chain]) -> Report:
+def make_report(options: argparse.Namespace, job: Job) -> Report:
     programs = [program for tool in options.tools if (program := BUILDERS[tool].program)]
     report = Report(
         job.package.name,
@@ -195,7 +195,7 @@ def make_report(options: argparse.Namespace, job: Job, chains: list[Chain]) -> R
         environment.hardware(),
         environment.versions(job.package, job.python, programs, job.env),
         options.side_by_side,
-        [Result(chain.tool, case) for chain in chains for case in chain.cases],
+        [],
     )
     report.keep_earlier(job.out)
     return report
@@ -254,12 +254,16 @@ def run(options: argparse.Namespace, scratch: Path) -> int:
     job = make_job(options, options.tools, scratch)
     job = dataclasses.replace(job, equal_work=True, debug_info=options.debug_info)
     sharing = set(options.tools) - {"wheelfarm"} if options.side_by_side else set()
+    report = make_report(options, job)
+    has_cold = {r.tool for r in report.results if (r.case, r.state) == ("cold", "done")}
     chains = [
         chain
         for tool in options.tools
-        for chain in chains_of(tool, options.cases, options.runs, tool in sharing)
+        for chain in chains_of(tool, options.cases, options.runs, tool in sharing, tool in has_cold)
     ]
-    report = make_report(options, job, chains)
+    for chain in chains:
+        for case in chain.cases:
+            report.add(Result(chain.tool, case))
     alone = [[chain] for chain in chains if chain.tool not in sharing]
     shared = [chain for chain in chains if chain.tool in sharing]
     try:

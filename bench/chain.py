@@ -48,8 +48,9 @@ def problem_of(result: Result) -> str:
     return result.error or (result.tally.warning if result.tally else "")
 
 
-def chains_of(tool: str, wanted: list[str], runs: int, split: bool) -> list[Chain]:
+def chains_of(tool: str, wanted: list[str], runs: int, split: bool, has_cold: bool) -> list[Chain]:
     """The cold case fills the cache, unless `split` gives the later cases a cache of their own.
+    It runs unasked, unless the table has it already.
 
     Split chains share the machine, so they build from nothing only once.
     """
@@ -63,7 +64,8 @@ def chains_of(tool: str, wanted: list[str], runs: int, split: bool) -> list[Chai
         cold = {case: 1 for case in cases if case == "cold"}
         later = {case: runs for case in cases if case != "cold"}
         return [Chain(tool, part) for part in (cold, later) if part]
-    return [Chain(tool, {"cold": 1} | dict.fromkeys(cases, runs))] if cases else []
+    first = {} if has_cold else {"cold": 1}
+    return [Chain(tool, first | dict.fromkeys(cases, runs))] if cases else []
 
 
 def set_up(builder: Builder, case: str, run: int = 0) -> None:

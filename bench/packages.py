@@ -11,6 +11,8 @@ from pathlib import Path
 from urllib.parse import urljoin
 from urllib.request import urlopen, urlretrieve
 
+import yaml
+
 ROOT = Path(__file__).resolve().parent.parent
 HOME = ROOT / "build/bench"
 
@@ -81,28 +83,14 @@ class Recipe:
 
 
 def read_recipe(package: Package) -> Recipe:
-    """Understands only the block style of the recipes in this repository."""
-    recipe = Recipe()
     if package.folder:
-        return recipe
+        return Recipe()
     folder = ROOT / "recipes" / package.name
-    section = ""
-    for whole_line in (folder / "recipe.yaml").read_text().splitlines():
-        line = re.sub(r"(^|\s)#.*", "", whole_line)
-        key, _, value = (part.strip().strip("\"'") for part in line.partition(":"))
-        if not key:
-            continue
-        if line[0].isalpha():
-            section = key
-            if section in ("subdir", "settings") or (section == "env" and value):
-                raise BenchError(f"the benchmark cannot follow this line of the recipe: {line}")
-        if section == "patches":
-            recipe.patches += [folder / name for name in re.findall(r"[\w./+-]+\.\w+", line)]
-        elif section == "env" and key != section:
-            recipe.variables[key] = value
-        elif section == "source" and key == "sha256":
-            recipe.sha256 = value
-    return recipe
+    keys = yaml.load((folder / "recipe.yaml").read_bytes(), yaml.BaseLoader)
+    if unknown := keys.keys() & {"subdir", "settings"}:
+        raise BenchError(f"the benchmark cannot follow `{min(unknown)}` in the recipe")
+    patches = [folder / name for name in keys.get("patches", [])]
+    return Recipe(keys["source"].get("sha256", ""), keys.get("env", {}), patches)
 
 
 def download_sdist(package: Package, python: Path) -> Path:
@@ -156,7 +144,10 @@ def obey_arch_list(package: Package, source: Path) -> None:
     """torch then adds the targets of TORCH_CUDA_ARCH_LIST."""
     if package.own_targets:
         script = source / "setup.py"
-        script.write_text(script.read_text().replace(package.own_targets, ""))
+        text = script.read_text()
+        if package.own_targets not in text:
+            raise BenchError(f"setup.py does not hold `{package.own_targets}`")
+        script.write_text(text.replace(package.own_targets, ""))
 
 
 def edit_readme(copy: Path, run: int) -> None:

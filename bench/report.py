@@ -68,10 +68,10 @@ class Report:
 
     def add(self, result: Result) -> None:
         key = (result.tool, result.case)
-        self.results = [result if (old.tool, old.case) == key else old for old in self.results]
+        self.results = [old for old in self.results if (old.tool, old.case) != key] + [result]
 
     def keep_earlier(self, folder: Path) -> None:
-        """Takes over the saved results of the cases that this run leaves out."""
+        """Takes over the saved results, which those of this run then replace."""
         path = folder / "results.json"
         try:
             if path.exists():
@@ -89,12 +89,8 @@ class Report:
         ):
             if saved.get(name) != value:
                 raise BenchError(f"{path} is for another {name}; choose another --out")
-        ours = {(result.tool, result.case) for result in self.results}
         for old in saved["results"]:
-            if (old["tool"], old["case"]) not in ours:
-                self.results.append(
-                    Result(**old | {"tally": old["tally"] and Tally(**old["tally"])})
-                )
+            self.add(Result(**old | {"tally": old["tally"] and Tally(**old["tally"])}))
         self.commands = list(dict.fromkeys(saved["commands"] + self.commands))
         self.versions = saved["versions"] | self.versions
         self.side_by_side |= saved["side_by_side"]

@@ -98,6 +98,11 @@ def test_every_run_of_a_case_does_that_cases_work(farm):
             assert ("ptxas" in report["steps"]["ran"]) == bool(ran)
     assert done.stdout.count(" | 3: ") == 3
 
+    done, later = bench(farm, "--tools", "wheelfarm", "--cases", "again")
+    assert done.returncode == 0, done.stderr
+    assert later["wheelfarm", "cold"] == results["wheelfarm", "cold"]
+    assert later["wheelfarm", "again"]["tally"]["counters"]["cached"]
+
 
 def test_time_limit_claims_no_result(farm):
     done, results = bench(farm, "--tools", "pip", "--cases", "cold", "--time-limit", "0")
@@ -238,6 +243,17 @@ def test_matrix(farm):
     plain, ours = done.stdout.splitlines()[-2:]
     assert plain.startswith("| pip wheel | ") and plain.endswith(" | 3 of 3 |")
     assert ours.startswith("| Wheelfarm | ") and " | 3 of 3, with " in ours
+
+
+def test_a_setup_py_whose_architectures_cannot_be_removed_is_refused(tmp_path):
+    code = (
+        "import packages, pathlib, sys;"
+        "packages.obey_arch_list(packages.PACKAGES[sys.argv[1]], pathlib.Path(sys.argv[2]))"
+    )
+    write_files(tmp_path, {"setup.py": "flags = cc_flag"})
+    command = [sys.executable, "-B", "-c", code, "mamba-ssm-2.3.2.post1", tmp_path]
+    done = subprocess.run(command, cwd=ROOT / "bench", capture_output=True, text=True, check=False)
+    assert "setup.py does not hold `+ cc_flag`" in done.stderr
 
 
 def test_its_commands_find_the_uv_that_dev_installed():

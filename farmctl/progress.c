@@ -152,6 +152,8 @@ static bool may_speak(struct progress *progress)
 
 static void on_compile(struct progress *progress, const json_t *data)
 {
+    if (json_get_int(data, "status") != 0) /* `compile_failed` has told of it */
+        return;
     if (progress->gauge && !progress->verbose && !may_speak(progress))
         return;
     const char *result = text_of(data, "result"), *source = text_of(data, "source");

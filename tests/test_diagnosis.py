@@ -277,3 +277,10 @@ raise RuntimeError("it did\\nnot work")
     log.parent.touch()
     watched = other_farm.ctl("watch", report["id"], check=False)
     assert watched.returncode == 1 and "cannot save the log" in watched.stderr
+
+
+def test_a_compile_that_failed_is_not_called_compiled(farm, tmp_path):
+    files = {"good.c": "int a;\n", "bad.c": '#include "absent.h"\n'}
+    said = task_failed(farm, tmp_path, shell("gcc -c good.c && gcc -c bad.c"), files)["said"]
+    assert "compiled  good.c" in said and "failed    bad.c" in said
+    assert "compiled  bad.c" not in said

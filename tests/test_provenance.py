@@ -100,8 +100,13 @@ def test_a_bare_repository_has_a_hash_and_a_plain_project_none(user):
 
 def test_a_source_that_cannot_be_compared_has_a_hash(user):
     _, folder = unpacked(user)
-    user.index.files.clear()
+    files, user.index.files = user.index.files, {}
     assert HASHED.fullmatch(version_of(user, "echo-1.0", "--source", folder))
+
+    command = ["submit", "echo-1.0", "--source", folder, "--like", user.farm.like]
+    for user.index.files, noted in ({}, True), (files, False):
+        said = user.farm.ctl(*command, cwd=user.folder, env=user.env).stderr
+        assert ("note: this source counts as modified" in said) == noted
 
 
 def preloading(user, source):

@@ -101,9 +101,13 @@ static bool has_content_of(const struct source_context *context, const struct so
     struct source_context unmodified = {context->shelf, &options, &indexes};
     AUTO(source) own = {0};
     AUTO(blob_list) blobs = {0};
-    struct error ignored;
-    if (!source_load(&unmodified, reference, &own, &blobs, &ignored))
+    struct error err;
+    if (!source_load(&unmodified, reference, &own, &blobs, &err)) {
+        if (err.kind != ERROR_CANCELLED && context->options->note)
+            context->options->note("this source counts as modified, since the recipe's own "
+                                   "cannot be fetched for a comparison");
         return false;
+    }
     struct digest ours = content_of(source), theirs = content_of(&own);
     return digest_equal(&ours, &theirs);
 }

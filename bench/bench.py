@@ -156,8 +156,8 @@ def parse_arguments() -> argparse.Namespace:
         "--runs",
         type=calls.count,
         default=1,
-        help="of each case, but one of the other tools' cold builds when they run side by side;"
-        " the median is shown; default: %(default)s",
+        help="how often each case runs; an odd number has a true median. With --side-by-side,"
+        " the other tools' cold builds run once. Default: %(default)s",
     )
     add("--time-limit", type=duration, metavar="SECONDS", help="for the whole run")
     add("--debug-info", action="store_true", help="have Wheelfarm keep -g, as the others do")

@@ -145,7 +145,10 @@ class Report:
         ]
         if "readme" in done:
             over = (cold.wall_s - done["readme"].wall_s) / max(chain, share) - 1
-            notes.append(f"Less the README case, the build took {over:+.1%} against the larger.")
+            notes.append(
+                f"The cold build, less one that compiles nothing (the README case), took"
+                f" {over:+.1%} against the larger of those two."
+            )
         return notes
 
     def markdown(self, folder: Path) -> str:
@@ -161,7 +164,8 @@ class Report:
             *(f"Command: `{command}`" for command in self.commands),
             f"Hardware: {self.hardware}",
             "Versions: " + ", ".join(f"{name} {text}" for name, text in self.versions.items()),
-            "Each row is its median run, or the slower of two such. CPU time includes daemons.",
+            "Each row is its median run; of an even number, the slower of the middle two.",
+            "CPU time includes daemons. A case that pip did not run is held against its others.",
             "The probe is a fixed loop's CPU time during that run; it grows as cores slow down.",
             *self.verdicts(),
             *self.profile(folder),

@@ -168,7 +168,7 @@ char *installer_find_python(const char *version, struct cancel *cancel, struct e
         return find_installed(request, cancel, err);
     if (err->kind != ERROR_CANCELLED) {
         err->kind = ERROR_INVALID;
-        error_hint(err, "install it on the worker, or choose another with --python");
+        error_hint(err, "install it, on the worker's PATH, or choose another with --python");
     }
     return NULL;
 }

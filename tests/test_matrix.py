@@ -67,6 +67,12 @@ def test_one_table_tells_of_every_build(user):
     assert [str(build.get("id", "-")) for build in builds] == [row["BUILD"] for row in rows]
 
 
+def test_a_missing_python_says_where_it_is_looked_for(user):
+    done = submit(user, user.project(), "--python", "3.99")
+    assert done.returncode == 2, done.stderr
+    assert "Python 3.99 is not installed" in done.stderr and "the worker's PATH" in done.stderr
+
+
 def test_detach_sends_only_what_can_work(user):
     done = submit(user, user.project(), "--detach", "--python", f"3.8,{PYTHON}")
     [build] = done.stdout.split()

@@ -3,12 +3,12 @@
 import re
 import shutil
 import socket
-import subprocess
 import threading
 
 import pytest
 from echo_project import User, below, quiet_farm
 from package_index import PackageIndex
+from shims import HANG_FOR_A_NAME, HUNG_HOST, NOTE_CONNECTIONS, preloading
 
 from harness import slow
 
@@ -109,32 +109,11 @@ def test_a_source_that_cannot_be_compared_has_a_hash(user):
         assert ("note: this source counts as modified" in said) == noted
 
 
-def preloading(user, source):
-    user.write({"shim.c": source})
-    subprocess.run(["gcc", "-shared", "-fPIC", "shim.c", "-oshim.so"], cwd=user.folder, check=True)
-    sanitizer = user.farm.env["ASAN_OPTIONS"] + ":verify_asan_link_order=0"
-    return {"LD_PRELOAD": user.folder / "shim.so", "ASAN_OPTIONS": sanitizer}
-
-
-HANG_FOR_A_NAME = """
-#define _GNU_SOURCE
-#include <dlfcn.h>
-#include <netdb.h>
-#include <string.h>
-#include <unistd.h>
-int getaddrinfo(const char *name, const char *port, const struct addrinfo *in, struct addrinfo **to)
-{
-    while (name && !strcmp(name, "index.invalid"))
-        pause();
-    return ((__typeof__(&getaddrinfo))dlsym(RTLD_NEXT, "getaddrinfo"))(name, port, in, to);
-}
-"""
-
-
 @slow
 def test_a_name_server_that_hangs_does_not_hold_up_a_comparison(user):
     _, folder = unpacked(user)
-    user.env |= preloading(user, HANG_FOR_A_NAME) | {"UV_DEFAULT_INDEX": "http://index.invalid/"}
+    user.env |= preloading(user.farm, user.folder, HANG_FOR_A_NAME)
+    user.env["UV_DEFAULT_INDEX"] = f"http://{HUNG_HOST}/"
     assert HASHED.fullmatch(version_of(user, "echo-1.0", "--source", folder))
 
 
@@ -148,23 +127,9 @@ def test_a_comparison_gives_up_on_a_silent_index(user):
     assert HASHED.fullmatch(version)
 
 
-NOTE_CONNECTIONS = r"""
-#include <stdio.h>
-#include <sys/socket.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-int connect(int fd, const struct sockaddr *address, socklen_t size)
-{
-    if (address->sa_family == AF_INET)
-        fputs("connecting\n", stderr);
-    return syscall(SYS_connect, fd, address, size);
-}
-"""
-
-
 def test_an_index_out_of_reach_is_tried_once_for_a_comparison_and_more_for_a_source(user):
     _, folder = unpacked(user)
-    user.env |= preloading(user, NOTE_CONNECTIONS)
+    user.env |= preloading(user.farm, user.folder, NOTE_CONNECTIONS)
 
     def connections(*args):
         done = user.farm.ctl("submit", "echo-1.0", *args, cwd=user.folder, env=env, check=False)

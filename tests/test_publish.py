@@ -5,6 +5,7 @@ import http.client
 import json
 import os
 import shlex
+import signal
 import subprocess
 import sys
 from urllib.parse import urlsplit
@@ -12,8 +13,9 @@ from urllib.parse import urlsplit
 import pytest
 import seaweed
 from hub import TOKEN, Hub, serving
-from ready_project import failure, finish
+from ready_project import failure, finish, read_until
 from releases import PATCH, Installers, build, folder, get, publish, recipe, sha256
+from shims import HANG_FOR_A_NAME, HUNG_HOST, preloading
 
 from harness import TIMEOUT, write_files
 
@@ -326,3 +328,15 @@ def test_the_lines_for_several_pythons_have_markers(shared_farm, hub, tmp_path):
     user = Installers(tmp_path)
     user.sync(f"several; python_version == '3.{ours}'", result["uv"])
     assert user.synced_value("several") == "1"
+
+
+@pytest.mark.parametrize("target", ["s3://wheels/hung", "hf://me/wheels"])
+def test_an_interrupt_ends_a_wait_for_a_name_server(shared_farm, wheel, tmp_path, target):
+    places = dict.fromkeys(["AWS_ENDPOINT_URL", "HF_ENDPOINT"], f"http://{HUNG_HOST}")
+    keys = dict.fromkeys(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "HF_TOKEN"], "made-up")
+    shim = preloading(shared_farm, tmp_path, HANG_FOR_A_NAME)
+    env = variables(shared_farm, **places, **keys, **shim)
+    child = shared_farm.spawn("farmctl", "publish", wheel["build"], target, env=env)
+    read_until(child, "looking up")
+    child.send_signal(signal.SIGINT)
+    finish(child, 130)

@@ -88,6 +88,7 @@ struct build_options job_build_options(const struct job *job, const struct spec 
                                   .cpu = cpu[0] ? cpu : machine_cpu(),
                                   .home = job->home->driver,
                                   .sandboxed = job->sandboxed,
+                                  .policy = job->policy,
                                   .farm = farm,
                                   .memo = job->home->memo,
                                   .cancel = job->cancel};

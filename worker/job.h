@@ -12,6 +12,7 @@ struct job {
     bool sandboxed;
     uint64_t worker;
     struct cancel *cancel;
+    const struct driver_policy *policy;
     const char *cgroup;   /* for its steps, or NULL */
     atomic_bool answered; /* its lease needs no more renewing, though it may still be clearing up */
 };

@@ -83,7 +83,8 @@ static bool find_farm(struct options *options, struct home *home, struct error *
     if (!options->coordinator)
         options->coordinator = xstrdup(joined ?: named_coordinator(options))
                                    ?: str_format("unix:%s/coordinator/socket", farm_home);
-    return !joined || str_starts(options->coordinator, "unix:") ||
+    options->policy.joined = joined && !str_starts(options->coordinator, "unix:");
+    return !options->policy.joined ||
            identity_open(&home->identity, home->dir, options->coordinator, err);
 }
 

@@ -3,6 +3,7 @@
 #include <getopt.h>
 
 #include "lib/access/token.h"
+#include "lib/base/file.h"
 #include "lib/base/machine.h"
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
@@ -31,6 +32,9 @@ const char OPTIONS_HELP[] =
     "  --gpus all|none          those of CUDA_VISIBLE_DEVICES take checks; default: all\n"
     "  --remember-gpus          list and test them at the first start after a boot, not at each\n"
     "  --sandbox bwrap|none     default: bwrap\n"
+    "  --allow-like DIR         once joined, take --like only below DIR; may be repeated\n"
+    "  --allow-url URL          untrusted builds may fetch from below URL, as they may from this\n"
+    "                           worker's own indexes; may be repeated\n"
     "  --exit-with-coordinator  leave when the coordinator does, in place of joining again\n"
     "  --idle-exit SECONDS      leave after this long without work\n"
     "  --engine URL             only pass steps on to this REAPI cluster\n"
@@ -58,6 +62,8 @@ static const struct option LONG_OPTIONS[] = {
     {"gpus", required_argument, NULL, 'g'},
     {"remember-gpus", no_argument, NULL, 'G'},
     {"sandbox", required_argument, NULL, 'b'},
+    {"allow-like", required_argument, NULL, 'L'},
+    {"allow-url", required_argument, NULL, 'U'},
     {"exit-with-coordinator", no_argument, NULL, 'x'},
     {"idle-exit", required_argument, NULL, 'i'},
     {"temporary-home", no_argument, NULL, 't'},
@@ -92,6 +98,14 @@ static bool parse_size(const char *option, const char *text, uint64_t *bytes, st
     return (size_parse(text, bytes) && *bytes) ||
            error_set(err, ERROR_INVALID, "%s takes a size such as 512M or 16G, not '%s'", option,
                      text);
+}
+
+static bool allow_like(struct driver_policy *policy, const char *dir, struct error *err)
+{
+    if (!dir_exists(dir))
+        return error_set(err, ERROR_INVALID, "--allow-like takes a folder, not '%s'", dir);
+    strvec_take(&policy->like_dirs, realpath(dir, NULL));
+    return true;
 }
 
 static bool take_option(struct options *options, int code, const char *value, struct error *err)
@@ -136,6 +150,12 @@ static bool take_option(struct options *options, int code, const char *value, st
     case 'G':
         options->remember_gpus = true;
         return true;
+    case 'L':
+        return allow_like(&options->policy, value, err);
+    case 'U':
+        strvec_push(&options->policy.urls, value);
+        return strstr(value, "://") ||
+               error_set(err, ERROR_INVALID, "--allow-url takes a URL, not '%s'", value);
     case 'b':
         options->sandboxed = str_equal(value, "bwrap");
         return options->sandboxed || str_equal(value, "none") ||
@@ -202,4 +222,6 @@ void options_release(struct options *options)
     free(options->cgroup);
     gpus_release(&options->gpus);
     free(options->join);
+    strvec_release(&options->policy.like_dirs);
+    strvec_release(&options->policy.urls);
 }

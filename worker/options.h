@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "lib/driver/gpus.h"
+#include "lib/driver/policy.h"
 
 struct options {
     bool help, version;
@@ -20,6 +21,7 @@ struct options {
     unsigned idle_exit_s;  /* 0: never */
     bool sandboxed, exit_with_coordinator, temporary_home;
     bool no_gpus, remember_gpus;
+    struct driver_policy policy;
     struct gpus gpus; /* filled in later, as `name` may be */
 };
 

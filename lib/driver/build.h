@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/driver/desk/farm.h"
+#include "lib/driver/policy.h"
 #include "lib/recipe/spec.h"
 #include "lib/store/memo.h"
 
@@ -11,6 +12,7 @@ struct build_options {
     struct digest source;
     const char *home; /* a real folder for environments and scratch space, shared by all builds */
     bool sandboxed;
+    const struct driver_policy *policy;
     struct farm *farm;
     struct memo *memo;
     struct cancel *cancel;

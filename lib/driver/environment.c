@@ -16,7 +16,7 @@
 #include "lib/driver/requirement.h"
 
 enum {
-    LAYOUT_VERSION = 1
+    LAYOUT_VERSION = 2
 };
 
 /* Its name sorts first, so it runs before any package is imported. */
@@ -125,6 +125,15 @@ static char *describe_origin(const struct spec *spec)
     AUTO_JSON *indexes =
         json_pack("[s?s?o]", spec->index, spec->torch_index, json_strings(&spec->extra_indexes));
     return json_canonical(indexes);
+}
+
+char *environment_resolve(const struct build_job *job, const char *torch,
+                          const struct strvec *requirements, struct error *err)
+{
+    struct spec spec = *job->spec;
+    spec.torch = (char *)torch;
+    return installer_resolve(&spec, job->interpreter.executable, requirements, job->scratch,
+                             job->options->cancel, err);
 }
 
 char *environment_get(const struct build_job *job, const char *resolved, struct error *err)

@@ -10,6 +10,11 @@
 #define SEEN_ENV "/wf/env"
 #define SEEN_SITE "/wf/site"
 
+/* The pinned, hashed list that meets the requirements, with this torch (if any) whatever they say.
+ */
+char *environment_resolve(const struct build_job *job, const char *torch,
+                          const struct strvec *requirements, struct error *err);
+
 /* The environment's real folder, made first if need be. It waits for whoever is making it. */
 char *environment_get(const struct build_job *job, const char *resolved, struct error *err);
 

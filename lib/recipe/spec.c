@@ -9,38 +9,96 @@ enum {
     SPEC_FORMAT = 2
 };
 
-struct member {
+/* What is done with the members of one C type. */
+struct member_type {
+    const char *description;
+    json_t *(*write)(const void *member);            /* NULL leaves it out */
+    bool (*read)(const json_t *value, void *member); /* false if the value has another type */
+    void (*release)(void *member);                   /* may be NULL */
+};
+
+static json_t *write_text(const void *member)
+{
+    const char *text = *(char *const *)member;
+    return text ? json_text(text) : NULL;
+}
+
+static bool read_text(const json_t *value, void *member)
+{
+    *(char **)member = xstrdup(json_string_value(value));
+    return json_is_string(value);
+}
+
+static void release_text(void *member)
+{
+    free(*(char **)member);
+}
+
+static json_t *write_list(const void *member)
+{
+    return json_strings(member);
+}
+
+static bool read_list(const json_t *value, void *member)
+{
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        const char *text = json_string_value(json_array_get(value, i));
+        if (!text)
+            return false;
+        strvec_push(member, text);
+    }
+    return json_is_array(value);
+}
+
+static void release_list(void *member)
+{
+    strvec_release(member);
+}
+
+static json_t *write_flag(const void *member)
+{
+    return json_boolean(*(const bool *)member);
+}
+
+static bool read_flag(const json_t *value, void *member)
+{
+    *(bool *)member = json_is_true(value);
+    return json_is_boolean(value);
+}
+
+static json_t *write_number(const void *member)
+{
+    return json_integer(*(const unsigned *)member);
+}
+
+static bool read_number(const json_t *value, void *member)
+{
+    *(unsigned *)member = (unsigned)json_integer_value(value);
+    return json_is_integer(value) && *(unsigned *)member == json_integer_value(value);
+}
+
+static const struct member_type text_type = {"a string", write_text, read_text, release_text};
+static const struct member_type list_type = {"a list of strings", write_list, read_list,
+                                             release_list};
+static const struct member_type flag_type = {"true or false", write_flag, read_flag, NULL};
+static const struct member_type number_type = {"a whole number", write_number, read_number, NULL};
+
+/* A member of any other type does not compile. */
+#define TYPE_OF(member) \
+    _Generic(member, char *: &text_type, struct strvec: &list_type, bool: &flag_type, unsigned: &number_type)
+#define ROW(type, name) {#name, offsetof(struct spec, name), TYPE_OF(((struct spec *)0)->name)},
+
+static const struct member {
     const char *name;
     size_t offset;
-};
-
-#define MEMBER(name) #name, offsetof(struct spec, name)
-
-static const struct member texts[] = {
-    {MEMBER(name)},         {MEMBER(subdir)},      {MEMBER(python)},    {MEMBER(torch)},
-    {MEMBER(cuda)},         {MEMBER(label)},       {MEMBER(like)},      {MEMBER(cuda_home)},
-    {MEMBER(index)},        {MEMBER(torch_index)}, {MEMBER(manylinux)}, {MEMBER(kernels)},
-    {MEMBER(check_script)}, {MEMBER(top)},         {MEMBER(profile)},   {MEMBER(without_cargo)},
-};
-
-static const struct member lists[] = {
-    {MEMBER(env)},           {MEMBER(requires)},       {MEMBER(settings)}, {MEMBER(arch)},
-    {MEMBER(extra_indexes)}, {MEMBER(modules)},        {MEMBER(external)}, {MEMBER(replace)},
-    {MEMBER(drop)},          {MEMBER(check_requires)}, {MEMBER(cargo)},    {MEMBER(omits)},
-    {MEMBER(programs)},
-};
-
-static void *member_of(const struct spec *spec, const struct member *member)
-{
-    return (char *)spec + member->offset;
-}
+    const struct member_type *type;
+} members[] = {SPEC_MEMBERS(ROW)};
 
 void spec_release(struct spec *spec)
 {
-    for (size_t i = 0; i < COUNT_OF(texts); i++)
-        free(*(char **)member_of(spec, &texts[i]));
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
-        strvec_release(member_of(spec, &lists[i]));
+    for (size_t i = 0; i < COUNT_OF(members); i++)
+        if (members[i].type->release)
+            members[i].type->release((char *)spec + members[i].offset);
     *spec = (struct spec){0};
 }
 
@@ -52,27 +110,13 @@ static int format_of(const struct spec *spec)
 
 json_t *spec_to_json(const struct spec *spec)
 {
-    json_t *json = json_pack("{si sb sb sb si sb sb si sb}", "format", format_of(spec), "refresh",
-                             spec->refresh, "debug_info", spec->debug_info, "default_arch",
-                             spec->default_arch, "verify", (int)spec->verify, "check", spec->check,
-                             "require_gpu", spec->require_gpu, "check_timeout",
-                             (int)spec->check_timeout, "prune", spec->prune);
-    for (size_t i = 0; i < COUNT_OF(texts); i++) {
-        const char *text = *(char **)member_of(spec, &texts[i]);
-        if (text)
-            json_object_set_new(json, texts[i].name, json_text(text));
+    json_t *json = json_pack("{si}", "format", format_of(spec));
+    for (size_t i = 0; i < COUNT_OF(members); i++) {
+        json_t *value = members[i].type->write((const char *)spec + members[i].offset);
+        if (value)
+            json_object_set_new(json, members[i].name, value);
     }
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
-        json_object_set_new(json, lists[i].name, json_strings(member_of(spec, &lists[i])));
     return json;
-}
-
-static bool is_list_of_strings(const json_t *json)
-{
-    for (size_t i = 0; i < json_array_size(json); i++)
-        if (!json_is_string(json_array_get(json, i)))
-            return false;
-    return json_is_array(json);
 }
 
 static bool are_assignments(const struct strvec *entries)
@@ -85,28 +129,13 @@ static bool are_assignments(const struct strvec *entries)
 
 static bool read_members(const json_t *json, struct spec *spec, struct error *err)
 {
-    for (size_t i = 0; i < COUNT_OF(texts); i++) {
-        const json_t *value = json_object_get(json, texts[i].name);
-        if (value && !json_is_null(value) && !json_is_string(value))
-            return error_set(err, ERROR_INVALID, "the spec's %s is not a string", texts[i].name);
-        *(char **)member_of(spec, &texts[i]) = xstrdup(json_string_value(value));
+    for (const struct member *member = members; member < members + COUNT_OF(members); member++) {
+        const json_t *value = json_object_get(json, member->name);
+        if (value && !json_is_null(value) &&
+            !member->type->read(value, (char *)spec + member->offset))
+            return error_set(err, ERROR_INVALID, "the spec's %s is not %s", member->name,
+                             member->type->description);
     }
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        const json_t *value = json_object_get(json, lists[i].name);
-        if (value && !is_list_of_strings(value))
-            return error_set(err, ERROR_INVALID, "the spec's %s is not a list of strings",
-                             lists[i].name);
-        json_get_strings(json, lists[i].name, member_of(spec, &lists[i]));
-    }
-    spec->refresh = json_get_bool(json, "refresh");
-    spec->prune = json_get_bool(json, "prune");
-    spec->untrusted = json_get_bool(json, "untrusted");
-    spec->debug_info = json_get_bool(json, "debug_info");
-    spec->default_arch = json_get_bool(json, "default_arch");
-    spec->verify = (unsigned)json_get_int(json, "verify");
-    spec->check = json_get_bool(json, "check");
-    spec->require_gpu = json_get_bool(json, "require_gpu");
-    spec->check_timeout = (unsigned)json_get_int(json, "check_timeout");
     return true;
 }
 

@@ -79,6 +79,8 @@ static void bad_specs_are_refused(void **state)
                                       "{\"format\":3}",
                                       "{\"python\":3.10}",
                                       "{\"arch\":[8]}",
+                                      "{\"untrusted\":1}",
+                                      "{\"verify\":-1}",
                                       "{\"subdir\":\"../a\"}",
                                       "{\"env\":[\"A\"]}"};
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
@@ -86,6 +88,16 @@ static void bad_specs_are_refused(void **state)
         assert_non_null(json);
         assert_false(spec_from_json(json, &(struct spec){0}, &err));
     }
+}
+
+static void a_spec_stays_untrusted(void **state)
+{
+    (void)state;
+    AUTO_JSON *json = spec_to_json(&(struct spec){.untrusted = true, .check_timeout = 7});
+    AUTO(spec) spec = {0};
+    assert_true(spec_from_json(json, &spec, &err));
+    assert_true(spec.untrusted);
+    assert_int_equal(spec.check_timeout, 7);
 }
 
 int main(void)
@@ -96,6 +108,7 @@ int main(void)
         cmocka_unit_test(public_urls_hold_no_secret),
         cmocka_unit_test(credentials_stay_with_their_server),
         cmocka_unit_test(bad_specs_are_refused),
+        cmocka_unit_test(a_spec_stays_untrusted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -11,6 +11,7 @@ enum mount_kind {
     MOUNT_WRITE,
     MOUNT_SYMLINK,
     MOUNT_DEVICE,
+    MOUNT_HIDDEN, /* covers `source`, which an earlier mount shows at `path`, with nothing */
 };
 
 struct mount {

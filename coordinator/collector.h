@@ -7,14 +7,15 @@
 
 #include <stdatomic.h>
 
-#include "coordinator/list.h"
+#include "coordinator/pins.h"
 #include "lib/rpc/server.h"
 
 struct coordinator;
 
 /* {0} is ready to use. */
 struct collector {
-    struct list holds, rounds;
+    struct list holds, graces, rounds;
+    struct map pins_by_lease; /* those that are open */
     bool busy;
     bool due; /* the size should be looked at, even if no blob was added */
     uint64_t quiet_ms;

@@ -5,7 +5,6 @@
 #include "lib/base/str.h"
 #include "lib/driver/cross.h"
 #include "lib/driver/environment.h"
-#include "lib/driver/installer.h"
 #include "lib/driver/pythons.h"
 #include "lib/driver/requirement.h"
 
@@ -31,12 +30,11 @@ static bool install(struct build_job *job, const struct strvec *requirements, st
     if (!requirements->count)
         return true;
     /* torch calls itself 2.11.0+cu130 also where its index says 2.11.0. */
-    struct spec spec = *job->spec;
+    const struct spec *spec = job->spec;
     AUTO_FREE char *torch =
-        spec.torch ? xstrndup(spec.torch, strcspn(spec.torch, spec.torch_index ? "" : "+")) : NULL;
-    spec.torch = torch;
-    AUTO_FREE char *resolved = installer_resolve(&spec, job->interpreter.executable, requirements,
-                                                 job->scratch, job->options->cancel, err);
+        spec->torch ? xstrndup(spec->torch, strcspn(spec->torch, spec->torch_index ? "" : "+"))
+                    : NULL;
+    AUTO_FREE char *resolved = environment_resolve(job, torch, requirements, err);
     return resolved && (!resolved[0] || (job->environment = environment_get(job, resolved, err)));
 }
 

@@ -6,7 +6,6 @@
 #include "lib/driver/cross.h"
 #include "lib/driver/cross_compilers.h"
 #include "lib/driver/environment.h"
-#include "lib/driver/installer.h"
 #include "lib/driver/lock.h"
 #include "lib/driver/manylinux.h"
 #include "lib/driver/pythons.h"
@@ -145,9 +144,7 @@ static char *resolve(const struct build_job *job, struct strvec *requirements, s
         strvec_push(requirements, "ninja");
         has_ninja = true;
     }
-    AUTO_FREE char *resolved =
-        installer_resolve(job->spec, job->interpreter.executable, requirements, job->scratch,
-                          job->options->cancel, err);
+    AUTO_FREE char *resolved = environment_resolve(job, job->spec->torch, requirements, err);
     AUTO_FREE char *torch = resolved ? requirement_pinned(resolved, "torch") : NULL;
     if (!torch || has_ninja)
         return MOVE(resolved);

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "lib/base/farm_home.h"
 #include "lib/base/file.h"
 #include "lib/base/machine.h"
 #include "lib/base/path.h"
@@ -20,7 +21,7 @@ static bool name_holder(const char *dir, const char *lock, struct error *err)
 
 static bool take(struct home *home, const char *dir, struct error *err)
 {
-    if (!dir_make(dir, err))
+    if (!dir_make_private(dir, err))
         return false;
     AUTO_FREE char *real = realpath(dir, NULL);
     if (!real)

@@ -125,8 +125,6 @@ static bool read_blobs(struct query *query, struct error *err)
         response->status = status_new(found ? NULL : err);
         if (found)
             give_bytes(response, &bytes, may_compress);
-        else
-            collector_note_failed_read(query->co, err);
         *ARRAY_PUSH(reply->responses, reply->n_responses) = response;
     }
     return true;
@@ -134,6 +132,7 @@ static bool read_blobs(struct query *query, struct error *err)
 
 static void handle_find_missing(void *context, struct call *call, const void *request)
 {
+    pins_take_request(context, call, request);
     query_start(context, call, request, find_missing, NULL);
 }
 

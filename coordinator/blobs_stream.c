@@ -126,8 +126,6 @@ static void on_chunk_read(struct work *work, const struct error *failure)
 {
     struct sender *sender = CONTAINER_OF(work, struct sender, work);
     sender->reading = false;
-    if (failure)
-        collector_note_failed_read(sender->co, failure);
     if (!failure && sender->chunk.length) {
         Bytestream__ReadResponse response = BYTESTREAM__READ_RESPONSE__INIT;
         response.data = (ProtobufCBinaryData){sender->chunk.length, (uint8_t *)sender->chunk.data};

@@ -19,6 +19,7 @@ static void build_free(struct build *build)
     map_release(&build->claims);
     map_release(&build->notices);
     map_release(&build->setbacks.unfit);
+    pins_release(&build->pins);
     json_decref(build->outcome);
     free(build);
 }
@@ -110,7 +111,6 @@ static void start(struct build *build, struct worker *worker)
 {
     lease_grant(build->co, &build->lease, worker);
     build->started_ms = build->started_ms ?: clock_wall_ms();
-    build->setbacks.lost_blobs = build->co->collector.lost_blobs;
     journal_add(&build->journal, "started",
                 json_pack("{so}", "worker", json_text(worker ? worker->hello->name : NULL)));
 }

@@ -22,6 +22,7 @@ struct build {
     int64_t started_ms;   /* by the wall clock, when it first had a driver; or 0 */
     unsigned lost_drivers;
     struct setbacks setbacks;
+    struct pins pins; /* what it has sent, found or made */
 
     struct lease lease;
     struct call *run_call;    /* the OpenRun stream of a client that drives it */

@@ -251,6 +251,7 @@ void handle_execute(void *context, struct call *call, const void *request)
     *op = (struct operation){co, str_format("operations/%s", id), *call_caller(call),
                              .foreign = {action, execute->skip_cache_lookup}};
     op->spell = spell_enter(co, &op->caller);
+    pins_add_action(&op->spell->build->pins, &action);
     map_put(&co->operations.by_name, op->name, op);
     list_append(&co->operations.open, &op->link);
     watch(op, call);

@@ -2,7 +2,7 @@
 
 #include "lib/base/str.h"
 
-/* While a build lasts, nothing that was used since its start is collected. */
+/* While a build lasts, the inputs and outputs of its actions are not collected. */
 enum {
     LONGEST_SPELL_MS = 15 * 60 * 1000
 };

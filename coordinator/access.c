@@ -2,6 +2,7 @@
 
 #include "coordinator/coordinator.h"
 #include "coordinator/tokens.h"
+#include "coordinator/untrusted.h"
 #include "lib/base/log.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
@@ -68,6 +69,7 @@ bool access_open(struct coordinator *co, struct error *err)
 void access_release(struct access *access)
 {
     keyring_release(&access->keyring);
+    grants_release(&access->grants);
     authority_release(&access->authority);
     free(access->host);
 }
@@ -79,6 +81,7 @@ void access_make_server(struct coordinator *co)
                                  co->options->access.patience_ms};
     co->server = server_new(&co->loop, &guard);
     server_set_certificates(co->server, authority->certificate, &authority->pairs);
+    untrusted_add_screens(co);
     tokens_add_service(co);
 }
 
@@ -91,6 +94,7 @@ void access_note_address(struct access *access, const char *bound)
 void access_tick(struct coordinator *co, uint64_t elapsed_ms)
 {
     struct authority *authority = &co->access.authority;
+    grants_tick(&co->access.grants, elapsed_ms);
     co->access.unchecked_ms += elapsed_ms;
     if (!authority->key || co->access.unchecked_ms < co->options->access.patience_ms)
         return;

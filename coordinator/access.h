@@ -1,6 +1,7 @@
 /* The farm's credentials and certificates, and their upkeep while it serves. */
 #pragma once
 
+#include "coordinator/grants.h"
 #include "lib/access/authority.h"
 #include "lib/access/keyring.h"
 #include "lib/rpc/server.h"
@@ -12,10 +13,12 @@ struct access_options {
     const char *chain_file, *key_file; /* the operator's certificate, or NULL */
     uint64_t certificate_s;            /* how long a worker's lasts */
     uint64_t patience_ms;
+    uint64_t untrusted_uploads; /* bytes a day, for each such token */
 };
 
 struct access {
     struct keyring keyring;
+    struct grants grants;
     struct authority authority; /* open once something is served with TLS */
     char *host;                 /* these two go into tokens */
     int port;

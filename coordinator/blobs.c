@@ -20,11 +20,12 @@ static bool find_missing(struct query *query, struct error *err)
         message_new(&reapi__find_missing_blobs_response__descriptor);
     if (!wire_digest_function_check(request->digest_function, err))
         return false;
+    struct store_view view = {query->co, call_caller(query->call)};
     for (size_t i = 0; i < request->n_blob_digests; i++) {
         struct digest digest;
         if (!wire_digest_read(request->blob_digests[i], &digest, err))
             return false;
-        if (store_lacks(query->co->store, &digest))
+        if (!grants_has(&view, &digest) || store_lacks(query->co->store, &digest))
             *ARRAY_PUSH(reply->missing_blob_digests, reply->n_missing_blob_digests) =
                 message_copy(request->blob_digests[i]);
     }
@@ -84,6 +85,12 @@ static bool update_blobs(struct query *query, struct error *err)
         response->status = status_new(take_upload(upload, &blobs, err) ? NULL : err);
         *ARRAY_PUSH(reply->responses, reply->n_responses) = response;
     }
+    struct store_view view = {query->co, call_caller(query->call)};
+    for (size_t i = 0; i < blobs.count; i++) {
+        if (!grants_charge(&view, blobs.items[i].digest.size, err))
+            return false;
+        grants_add(&view, &blobs.items[i].digest);
+    }
     return store_put(query->co->store, &blobs, err);
 }
 
@@ -106,9 +113,14 @@ static bool read_blobs(struct query *query, struct error *err)
     uint64_t total = 0;
     if (!wire_digest_function_check(request->digest_function, err))
         return false;
+    AUTO_FREE struct digest *digests = xcalloc(request->n_digests, sizeof(*digests));
     for (size_t i = 0; i < request->n_digests; i++)
-        if (!count_blob(request->digests[i], &total, err))
+        if (!count_blob(request->digests[i], &total, err) ||
+            !wire_digest_read(request->digests[i], &digests[i], err))
             return false;
+    struct store_view view = {query->co, call_caller(query->call)};
+    if (!grants_recover(&view, digests, request->n_digests, err))
+        return false;
     bool may_compress = false;
     for (size_t i = 0; i < request->n_acceptable_compressors; i++)
         may_compress |= request->acceptable_compressors[i] == REAPI__COMPRESSOR__ZSTD;
@@ -116,10 +128,8 @@ static bool read_blobs(struct query *query, struct error *err)
     Reapi__BatchReadBlobsResponse *reply = query->reply =
         message_new(&reapi__batch_read_blobs_response__descriptor);
     for (size_t i = 0; i < request->n_digests; i++) {
-        struct digest digest;
         AUTO(strbuf) bytes = {0};
-        bool found = wire_digest_read(request->digests[i], &digest, err) &&
-                     store_read(query->co->store, &digest, &bytes, err);
+        bool found = store_view_read(&view, &digests[i], &bytes, err);
         Reapi__BlobDownload *response = message_new(&reapi__blob_download__descriptor);
         response->digest = message_copy(request->digests[i]);
         response->status = status_new(found ? NULL : err);

@@ -41,7 +41,7 @@ struct sender {
     struct work work;
     struct coordinator *co;
     struct call *call;
-    bool reading, gone, compressed;
+    bool reading, gone, compressed, granted;
     struct digest digest;
     int fd;
     uint64_t offset, end;
@@ -112,7 +112,11 @@ static bool read_from_file(struct sender *sender, struct error *err)
 static bool read_chunk(struct work *work, struct error *err)
 {
     struct sender *sender = CONTAINER_OF(work, struct sender, work);
-    if (!(sender->digest.size <= CHUNK_BYTES ? read_at_once : read_from_file)(sender, err))
+    struct store_view view = {sender->co, call_caller(sender->call)};
+    sender->granted = sender->granted || (grants_recover(&view, &sender->digest, 1, err) &&
+                                          grants_check(&view, &sender->digest, err));
+    if (!sender->granted ||
+        !(sender->digest.size <= CHUNK_BYTES ? read_at_once : read_from_file)(sender, err))
         return false;
     if (sender->compressed) {
         AUTO(strbuf) plain = sender->chunk;
@@ -184,6 +188,7 @@ struct receiver {
     struct call *call;
     const Bytestream__WriteRequest *request; /* NULL after the last */
     bool compressed;
+    struct digest digest;
     struct upload *upload;
     struct expander expander;
     uint64_t offset; /* that the next request must name */
@@ -198,6 +203,10 @@ static bool begin_upload(struct receiver *receiver, struct error *err)
     receiver->offset = (uint64_t)request->write_offset;
     if (receiver->offset > digest.size)
         return error_set(err, ERROR_INVALID, "the offset is outside the blob");
+    struct store_view view = {receiver->co, call_caller(receiver->call)};
+    if (!grants_charge(&view, digest.size - receiver->offset, err))
+        return false;
+    receiver->digest = digest;
     receiver->upload = upload_resume(receiver->co->store, call_caller(receiver->call)->id, &digest,
                                      receiver->offset, err);
     receiver->expander = (struct expander){upload_take, receiver->upload};
@@ -231,6 +240,9 @@ static bool write_chunk(struct work *work, struct error *err)
         return error_set(err, ERROR_INVALID, "the upload ended without finish_write");
     }
     bool ok = take_chunk(receiver, err);
+    if (ok && receiver->request->finish_write)
+        grants_add(&(struct store_view){receiver->co, call_caller(receiver->call)},
+                   &receiver->digest);
     if (!ok || receiver->request->finish_write)
         upload_free(MOVE(receiver->upload));
     return ok;
@@ -275,7 +287,8 @@ static bool find_progress(struct query *query, struct error *err)
         return false;
     Bytestream__QueryWriteStatusResponse *reply = query->reply =
         message_new(&bytestream__query_write_status_response__descriptor);
-    reply->complete = store_has(query->co->store, &digest);
+    reply->complete =
+        store_view_has(&(struct store_view){query->co, call_caller(query->call)}, &digest);
     reply->committed_size =
         (int64_t)(reply->complete
                       ? digest.size

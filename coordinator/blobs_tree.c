@@ -42,7 +42,8 @@ static bool take_next(struct lister *lister, size_t *page_bytes, struct error *e
     size_t index = lister->next++;
     struct digest digest = lister->folders.items[index].digest;
     AUTO(strbuf) bytes = {0};
-    if (!store_read(lister->co->store, &digest, &bytes, err))
+    if (!store_view_read(&(struct store_view){lister->co, call_caller(lister->call)}, &digest,
+                         &bytes, err))
         return index > 0 && err->kind == ERROR_NOT_FOUND;
     AUTO_MESSAGE Reapi__Directory *folder =
         reapi__directory__unpack(NULL, bytes.length, (uint8_t *)bytes.data);

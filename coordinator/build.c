@@ -4,6 +4,7 @@
 #include "coordinator/message.h"
 #include "coordinator/plan.h"
 #include "coordinator/report.h"
+#include "coordinator/untrusted.h"
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 #include "lib/base/str.h"
@@ -272,22 +273,27 @@ void build_end(struct build *build, const struct error *failure, json_t *wheels)
     finish_if_quiet(build);
 }
 
-void build_cancel(struct build *build)
+void build_abort(struct build *build, const struct error *why)
 {
     if (build->outcome)
         return;
-    struct error err;
-    error_set(&err, ERROR_CANCELLED, "the build was cancelled");
     journal_mark_cancelled(&build->journal);
     if (build->run_call)
-        call_fail(MOVE(build->run_call), &err);
+        call_fail(MOVE(build->run_call), why);
     if (build->lease.worker) {
         lease_revoke(&build->lease);
         plans_cancel(build);
     } else {
         build_dismiss_driver(build);
     }
-    build_end(build, &err, NULL);
+    build_end(build, why, NULL);
+}
+
+void build_cancel(struct build *build)
+{
+    struct error err;
+    error_set(&err, ERROR_CANCELLED, "the build was cancelled");
+    build_abort(build, &err);
 }
 
 static void restore(void *co, struct journal *journal)
@@ -342,9 +348,12 @@ static void drive(struct build *build, struct worker *worker)
     Farm__Lease lease = FARM__LEASE__INIT;
     lease.build = build->journal.id;
     lease.id = build->lease.id;
+    Farm__BuildRequest request = *build->journal.request;
+    AUTO_JSON *spec = json_loads(request.spec_json, 0, NULL) ?: json_object();
+    AUTO_FREE char *marked = request.spec_json = untrusted_mark_spec(spec, build->journal.scope);
     Farm__Drive message = FARM__DRIVE__INIT;
     message.lease = &lease;
-    message.build = build->journal.request;
+    message.build = &request;
     Farm__Order order = FARM__ORDER__INIT;
     order.order_case = FARM__ORDER__ORDER_DRIVE;
     order.drive = &message;

@@ -65,6 +65,8 @@ void build_lose_driver(struct build *build, const struct error *why);
 /* Sets the outcome, unless there is one. Takes over `wheels`. Both may be NULL. */
 void build_end(struct build *build, const struct error *failure, json_t *wheels);
 
+/* Stops its driver and its steps, and ends it with this error, unless it has an outcome. */
+void build_abort(struct build *build, const struct error *why);
 void build_cancel(struct build *build);
 
 /* Takes up the builds that the last coordinator left unfinished. */

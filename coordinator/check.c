@@ -4,6 +4,7 @@
 #include "coordinator/check_verdict.h"
 #include "coordinator/delivery.h"
 #include "coordinator/message.h"
+#include "coordinator/untrusted.h"
 #include "coordinator/work.h"
 #include "lib/base/clock.h"
 #include "lib/base/str.h"
@@ -224,7 +225,7 @@ static char *spec_text_for(const struct check *check, const struct worker *worke
     AUTO_JSON *spec = spec_to_json(&check->spec);
     if (!str_equal(worker->hello->machine, check->build->journal.request->machine))
         json_object_del(spec, "like");
-    return json_canonical(spec);
+    return untrusted_mark_spec(spec, check->build->journal.scope);
 }
 
 static void start_turn(struct check *check, const struct check_place *place, const char *reason)

@@ -4,7 +4,7 @@
 #include "coordinator/database.h"
 #include "proto/farm.pb-c.h"
 
-/* Blocks. For the `compile` event at that place. */
+/* Blocks. For the `compile` event at that place, from within its own scope. */
 Farm__EarlierList *earlier_find(struct database *database, uint64_t build, uint64_t sequence,
                                 struct error *err);
 

@@ -8,6 +8,7 @@
 #include "lib/base/version.h"
 #include "lib/engine/settings.h"
 #include "lib/rpc/wire.h"
+#include "lib/store/size.h"
 
 enum {
     HOST_LIMIT = 253,
@@ -33,6 +34,8 @@ static const char USAGE[] =
     "  --certify SECONDS    how long a worker's certificate lasts (default: 30 days)\n"
     "  --patience-ms N      for a connection to show its token; a request may take six\n"
     "                       times as long (default: 10000)\n"
+    "  --untrusted-uploads SIZE\n"
+    "                       what each untrusted token may upload in a day (default: 32G)\n"
     "  --idle-exit SECONDS  leave after this long without a build or a client's call\n"
     "  --lease-ms N         give a worker's work to others after this long without word\n"
     "                       from it (default: 10000)\n"
@@ -50,17 +53,29 @@ static const char USAGE[] =
     "  --help, --version\n";
 
 static const struct option OPTIONS[] = {
-    {"home", required_argument, NULL, 'd'},       {"listen", required_argument, NULL, 'l'},
-    {"index", required_argument, NULL, 'x'},      {"idle-exit", required_argument, NULL, 'i'},
-    {"lease-ms", required_argument, NULL, 'm'},   {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'v'},          {"public-name", required_argument, NULL, 'n'},
-    {"tls-cert", required_argument, NULL, 'c'},   {"tls-key", required_argument, NULL, 'k'},
-    {"certify", required_argument, NULL, 'y'},    {"patience-ms", required_argument, NULL, 'p'},
-    {"engine", required_argument, NULL, 'e'},     {"s3", required_argument, NULL, '3'},
-    {"s3-read-only", no_argument, NULL, 'r'},     {"hire", required_argument, NULL, 'H'},
-    {"hire-limit", required_argument, NULL, 'L'}, {"hire-slots", required_argument, NULL, 'S'},
-    {"hire-idle", required_argument, NULL, 'I'},  {"sbatch-arg", required_argument, NULL, 'B'},
-    {"worker-arg", required_argument, NULL, 'W'}, {0},
+    {"home", required_argument, NULL, 'd'},
+    {"listen", required_argument, NULL, 'l'},
+    {"index", required_argument, NULL, 'x'},
+    {"idle-exit", required_argument, NULL, 'i'},
+    {"lease-ms", required_argument, NULL, 'm'},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'v'},
+    {"public-name", required_argument, NULL, 'n'},
+    {"tls-cert", required_argument, NULL, 'c'},
+    {"tls-key", required_argument, NULL, 'k'},
+    {"certify", required_argument, NULL, 'y'},
+    {"patience-ms", required_argument, NULL, 'p'},
+    {"engine", required_argument, NULL, 'e'},
+    {"s3", required_argument, NULL, '3'},
+    {"s3-read-only", no_argument, NULL, 'r'},
+    {"hire", required_argument, NULL, 'H'},
+    {"hire-limit", required_argument, NULL, 'L'},
+    {"hire-slots", required_argument, NULL, 'S'},
+    {"hire-idle", required_argument, NULL, 'I'},
+    {"sbatch-arg", required_argument, NULL, 'B'},
+    {"worker-arg", required_argument, NULL, 'W'},
+    {"untrusted-uploads", required_argument, NULL, 'U'},
+    {0},
 };
 
 static bool parse_number(const char *flag, uint64_t least, uint64_t *value, struct error *err)
@@ -95,6 +110,9 @@ static bool parse_access(int option, struct access_options *options, struct erro
                bad_usage(err, "--public-name takes a host without a port, not", optarg);
     case 'y':
         return parse_number("--certify", 2, &options->certificate_s, err);
+    case 'U':
+        return size_parse(optarg, &options->untrusted_uploads) ||
+               bad_usage(err, "--untrusted-uploads takes a size such as 32G, not", optarg);
     case 'p':
         return parse_number("--patience-ms", 100, &options->patience_ms, err);
     default:
@@ -172,6 +190,7 @@ static bool parse(int argc, char **argv, struct coordinator_options *options, st
         case 'k':
         case 'y':
         case 'p':
+        case 'U':
             if (!parse_access(option, &options->access, err))
                 return false;
             break;
@@ -222,7 +241,9 @@ bool coordinator_options_parse(struct coordinator_options *options, int argc, ch
         .home = path_join(farm_home, "coordinator"),
         .index = str_variable("FARM_INDEX"),
         .lease_ms = 10000,
-        .access = {.certificate_s = 30ULL * 24 * 3600, .patience_ms = 10000},
+        .access = {.certificate_s = 30ULL * 24 * 3600,
+                   .patience_ms = 10000,
+                   .untrusted_uploads = 32ULL << 30},
         .engine = str_variable("FARM_ENGINE"),
         .s3 = str_variable("FARM_S3"),
         .hiring = {.limit = 8, .slots = 8, .idle_s = 60},

@@ -3,12 +3,12 @@
 #include "coordinator/message.h"
 #include "coordinator/query.h"
 
-/* The newest of that name that compiled something, among the 10,000 builds before. */
+/* The newest of that name and scope that compiled something, among the 10,000 builds before. */
 static const char PRECEDENT[] =
     "SELECT other.id FROM builds AS own JOIN builds AS other"
     " ON other.id BETWEEN own.id - 10000 AND own.id - 1 AND other.name = own.name"
     " WHERE own.id = ? AND other.state = 'succeeded'"
-    "  AND other.scope IN (own.scope, '" SCOPE_TRUSTED "') AND json_valid(other.report)"
+    "  AND other.scope = own.scope AND json_valid(other.report)"
     "  AND other.report ->> '$.compiles.total' > 0 AND NOT other.report ->> 'cached'"
     " ORDER BY other.id DESC LIMIT 1";
 

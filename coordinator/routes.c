@@ -74,10 +74,10 @@ static bool redirect(struct answer *answer, const char *path)
     return true;
 }
 
-static bool answer_file(struct coordinator *co, const char *path, const char *accept,
-                        struct answer *answer, struct error *err)
+static bool answer_file(struct coordinator *co, const struct caller *caller, const char *path,
+                        const char *accept, struct answer *answer, struct error *err)
 {
-    (void)accept;
+    (void)caller, (void)accept;
     const char *rest = str_after(path, "/wheels/");
     const char *slash = strchr(rest, '/');
     if (!slash)
@@ -112,9 +112,10 @@ static bool answer_page(struct coordinator *co, const char *index, const char *p
     return answer->body || not_found(err);
 }
 
-static bool answer_simple(struct coordinator *co, const char *path, const char *accept,
-                          struct answer *answer, struct error *err)
+static bool answer_simple(struct coordinator *co, const struct caller *caller, const char *path,
+                          const char *accept, struct answer *answer, struct error *err)
 {
+    (void)caller;
     AUTO(strvec) parts = {0};
     strvec_split(&parts, path, "/");
     if (!parts.count)
@@ -141,10 +142,10 @@ static bool answer_simple(struct coordinator *co, const char *path, const char *
     return true;
 }
 
-static bool answer_metrics(struct coordinator *co, const char *path, const char *accept,
-                           struct answer *answer, struct error *err)
+static bool answer_metrics(struct coordinator *co, const struct caller *caller, const char *path,
+                           const char *accept, struct answer *answer, struct error *err)
 {
-    (void)accept;
+    (void)caller, (void)accept;
     if (!str_equal(path, "/metrics"))
         return not_found(err);
     *answer = (struct answer){200, "text/plain; version=0.0.4; charset=utf-8",
@@ -157,11 +158,11 @@ static const struct route {
     const char *prefix;
     enum audience audience;
     bool needs_index;
-    bool (*answer)(struct coordinator *co, const char *path, const char *accept,
-                   struct answer *answer, struct error *err);
+    bool (*answer)(struct coordinator *co, const struct caller *caller, const char *path,
+                   const char *accept, struct answer *answer, struct error *err);
 } ROUTES[] = {
     {PAGE_ROOT, FOR_READERS, false, page_answer},
-    {"/metrics", FOR_READERS, true, answer_metrics},
+    {"/metrics", FOR_OBSERVERS, true, answer_metrics},
     {"/wheels/", FOR_READERS, true, answer_file},
     {"", FOR_READERS, true, answer_simple},
 };
@@ -173,7 +174,8 @@ void routes_answer(struct coordinator *co, const struct caller *caller, const ch
     const struct route *route = ROUTES;
     while (!str_starts(path, route->prefix))
         route++;
-    if (!caller_check(caller, route->audience, "the index", &err)) {
+    if (!caller_check(caller, route->audience, route->prefix[0] ? route->prefix : "the index",
+                      &err)) {
         answer_refuse(answer, 403, err.message);
         return;
     }
@@ -182,7 +184,7 @@ void routes_answer(struct coordinator *co, const struct caller *caller, const ch
                       "only the web page is served so far; `farmctl index` opens the rest");
         return;
     }
-    if (route->answer(co, path, accept, answer, &err))
+    if (route->answer(co, caller, path, accept, answer, &err))
         return;
     if (err.kind != ERROR_NOT_FOUND)
         log_warning("index: %s", error_line(&err).text);

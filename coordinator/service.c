@@ -202,6 +202,9 @@ static void handle_report(void *context, struct call *call, const void *request)
             call_fail(call, &err);
             return;
         }
+        /* It may be a path that another's compile read. */
+        if (build->lease.worker && !scope_is_trusted(build->journal.scope))
+            json_object_del(data, "changed");
         json_array_append_new(parsed, data);
     }
     for (size_t i = 0; i < report->n_events; i++)
@@ -253,7 +256,7 @@ static const struct handler HANDLERS[] = {
     {"FindPrecedent", handle_find_precedent, FOR_READERS},
     {"OpenPage", handle_open_page, FOR_READERS},
     {"Hold", handle_hold, FOR_DRIVERS},
-    {"GetCacheStats", handle_get_cache_stats, FOR_READERS},
+    {"GetCacheStats", handle_get_cache_stats, FOR_OBSERVERS},
     {"Collect", handle_collect, FOR_ADMINS},
     {"VerifyCache", handle_verify_cache, FOR_ADMINS},
     {"Forget", handle_forget, FOR_TRUSTED},
@@ -263,7 +266,7 @@ static const struct handler HANDLERS[] = {
     {"OpenIndex", handle_open_index, FOR_READERS},
     {"ListWheels", handle_list_wheels, FOR_READERS},
     {"ChangeWheel", handle_change_wheel, FOR_TRUSTED},
-    {"ListWorkers", handle_list_workers, FOR_READERS},
+    {"ListWorkers", handle_list_workers, FOR_OBSERVERS},
     {"ChangeWorker", handle_change_worker, FOR_ADMINS},
     {"Report", handle_report, FOR_DRIVERS},
     {"RunPlan", handle_run_plan, FOR_DRIVERS, .crowd = true},

@@ -1,14 +1,27 @@
-/* What a build from an untrusted token may not ask of a worker. */
+/*
+ * What an untrusted token may ask and see: its own builds, the blobs that it was granted (see
+ * grants.h), and the listed wheels. docs/access.md states the rule.
+ */
 #pragma once
 
-#include "lib/base/error.h"
+#include "coordinator/coordinator.h"
+#include "lib/base/json.h"
 #include "proto/farm.pb-c.h"
+
+/* Gives the server the methods that are open to such a token. It refuses all others. */
+void untrusted_add_screens(struct coordinator *co);
+
+/* Blocks. If the caller may not see the build, gives the error for one that does not exist. */
+bool untrusted_check_build(const struct store_view *view, uint64_t id, struct error *err);
 
 /*
  * A driver runs interpreters and compilers outside the sandbox to learn their versions, so such a
- * build may name none by path. Rewrites the spec, and marks it for the driver.
+ * build may name none by path. Rewrites the spec.
  */
 bool untrusted_confine(Farm__BuildRequest *request, struct error *err);
+
+/* The text of a spec for a worker's order, marked by the build's scope, whatever it said before. */
+char *untrusted_mark_spec(json_t *spec, const char *scope);
 
 /*
  * Whether the token itself may store a record of this kind. A driver believes its scope's locks,

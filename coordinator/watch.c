@@ -191,10 +191,12 @@ static bool read_builds(struct work *work, struct error *err)
     const Farm__ListRequest *request = listing->request;
     return database_read(listing->database,
                          "SELECT id, name, state, created_ms, finished_ms, report FROM builds"
-                         " WHERE id BETWEEN ? AND ? ORDER BY id DESC LIMIT ?",
+                         " WHERE id BETWEEN ?1 AND ?2 AND ?4 IN (scope, '" SCOPE_TRUSTED "')"
+                         " ORDER BY id DESC LIMIT ?3",
                          SQL_VALUES(SQL_INT(request->id),
                                     SQL_INT(request->id ? request->id : INT64_MAX),
-                                    SQL_INT(request->limit ? request->limit : DEFAULT_LIST_LENGTH)),
+                                    SQL_INT(request->limit ? request->limit : DEFAULT_LIST_LENGTH),
+                                    SQL_TEXT(call_caller(listing->call)->scope)),
                          take_build, listing, err);
 }
 

@@ -45,7 +45,7 @@ def test_every_route_with_every_role(secure):
     revoked = secure.token("admin")
     secure.farm.ctl("token", "revoke", revoked)
     refusals = {None: 401, "wf1_": 401, revoked: 401, secure.token("worker"): 403}
-    refusals |= {secure.token(role): None for role in ["read", "untrusted", "submit", "admin"]}
+    refusals |= {secure.token(role): None for role in ["read", "submit", "admin"]}
     for token, refusal in refusals.items():
         for path, status in paths.items():
             assert secure.get(path, token).status == (refusal or status), path

@@ -217,11 +217,16 @@ def test_a_claim_stays_in_its_scope_and_is_never_run_on(secure, client):
     assert stranger.look_up(action).stdout_raw == b"stranger's"
     assert client.look_up(action) is other.look_up(action) is None
     client.claim(action, stdout_raw=b"trusted")
+    assert other.look_up(action) is None  # a digest alone proves nothing
+    message = re.Action.FromString(client.get(action))
+    for blob in (action, message.command_digest):
+        other.put(client.get(blob))
+        stranger.put(client.get(blob))
     assert other.look_up(action).stdout_raw == b"trusted"
     assert client.get(stranger.run(action).result.stdout_digest) == b"true\n"
     assert client.get(client.look_up(action).stdout_digest) == b"true\n"
 
-    action = client.action(f"{RANDOM} # theirs")
+    action = stranger.action(f"{RANDOM} # theirs")
     first = client.run(action).result.stdout_digest
     assert stranger.run(action, skip_cache_lookup=True).result.stdout_digest != first
     assert client.look_up(action).stdout_digest == first

@@ -59,12 +59,14 @@ static bool take_listed(void *context, sqlite3_stmt *row)
     return true;
 }
 
-json_t *page_builds(struct coordinator *co, uint64_t before, struct error *err)
+json_t *page_builds(const struct store_view *view, uint64_t before, struct error *err)
 {
     AUTO_JSON *builds = json_array();
     struct listing listing = {builds};
-    if (!database_scan(co->database, BUILDS_WHERE "id < ? ORDER BY id DESC",
-                       SQL_VALUES(SQL_INT(before)), take_listed, &listing, err))
+    if (!database_scan(view->co->database,
+                       BUILDS_WHERE "id < ? AND ? IN (scope, '" SCOPE_TRUSTED "') ORDER BY id DESC",
+                       SQL_VALUES(SQL_INT(before), SQL_TEXT(view->caller->scope)), take_listed,
+                       &listing, err))
         return NULL;
     return json_pack("{sOsbsI}", "builds", builds, "more", listing.more, "now_ms",
                      (json_int_t)clock_wall_ms());

@@ -18,22 +18,23 @@ static bool take_miss(void *events, sqlite3_stmt *row)
     return true;
 }
 
-static bool read_blob(void *store, const struct digest *digest, struct strbuf *out,
+static bool read_blob(void *view, const struct digest *digest, struct strbuf *out,
                       struct error *err)
 {
-    return store_read(store, digest, out, err);
+    return grants_recover(view, digest, 1, err) && store_view_read(view, digest, out, err);
 }
 
-static json_t *explain(struct coordinator *co, uint64_t id, const json_t *event, struct error *err)
+static json_t *explain(const struct store_view *view, uint64_t id, const json_t *event,
+                       struct error *err)
 {
     json_int_t sequence = json_get_int(event, "sequence");
     AUTO_MESSAGE Farm__EarlierList *earlier =
-        earlier_find(co->database, id, (uint64_t)sequence, err);
+        earlier_find(view->co->database, id, (uint64_t)sequence, err);
     if (!earlier)
         return NULL;
     AUTO_JSON *account = json_object();
     miss_explain(&(struct miss){json_object_get(event, "data"), json_get_int(event, "time_ms"),
-                                earlier, read_blob, co->store},
+                                earlier, read_blob, (void *)view},
                  account);
     AUTO(strvec) texts = {0};
     const json_t *reasons = json_object_get(account, "reasons");
@@ -44,11 +45,11 @@ static json_t *explain(struct coordinator *co, uint64_t id, const json_t *event,
     return json_pack("{sIso}", "sequence", sequence, "reasons", json_strings(&texts));
 }
 
-json_t *page_misses(struct coordinator *co, uint64_t id, uint64_t after, struct error *err)
+json_t *page_misses(const struct store_view *view, uint64_t id, uint64_t after, struct error *err)
 {
     AUTO_JSON *events = json_array();
     AUTO_JSON *misses = json_array();
-    if (!database_scan(co->database,
+    if (!database_scan(view->co->database,
                        "SELECT sequence, time_ms, data FROM events WHERE build = ? AND sequence > ?"
                        " AND type = 'compile' AND +name IS NOT NULL ORDER BY sequence LIMIT ?",
                        SQL_VALUES(SQL_INT(id), SQL_INT(after), SQL_INT(MISSES_AT_ONCE)), take_miss,
@@ -57,7 +58,7 @@ json_t *page_misses(struct coordinator *co, uint64_t id, uint64_t after, struct 
     size_t i;
     const json_t *event;
     json_array_foreach (events, i, event)
-        if (json_array_append_new(misses, explain(co, id, event, err)) != 0)
+        if (json_array_append_new(misses, explain(view, id, event, err)) != 0)
             return NULL;
     return json_pack("{sOsb}", "misses", misses, "more", i == MISSES_AT_ONCE);
 }

@@ -4,6 +4,7 @@
 
 #include "coordinator/crew.h"
 #include "coordinator/stats.h"
+#include "coordinator/untrusted.h"
 #include "lib/base/file.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
@@ -30,7 +31,6 @@ static const struct {
     {"since", page_build},
     {"log-after", page_log_after},
     {"log-before", page_log_before},
-    {"misses", page_misses},
 };
 
 static bool not_found(struct error *err)
@@ -69,10 +69,15 @@ static bool read_number(const char *text, uint64_t *number)
     return str_to_u64(text, number) && *number <= INT64_MAX;
 }
 
-static bool answer_of_build(struct coordinator *co, uint64_t id, const char *what,
+static bool answer_of_build(const struct store_view *view, uint64_t id, const char *what,
                             const char *which, struct answer *answer, struct error *err)
 {
+    struct coordinator *co = view->co;
     uint64_t number;
+    if (!untrusted_check_build(view, id, err))
+        return false;
+    if (which && str_equal(what, "misses") && read_number(which, &number))
+        return answer_json(answer, page_misses(view, id, number, err));
     if (!which && str_equal(what, "trace.json"))
         return page_trace(co, id, answer, err);
     if (which && str_equal(what, "wheels"))
@@ -89,6 +94,18 @@ static char *workers_text(const struct coordinator *co)
     return json_dumps(crew, JSON_COMPACT);
 }
 
+static bool answer_of_farm(struct coordinator *co, const struct caller *caller, const char *what,
+                           struct answer *answer, struct error *err)
+{
+    if (!caller_check(caller, FOR_OBSERVERS, "this view", err)) {
+        answer_refuse(answer, 403, err->message);
+        return true;
+    }
+    return str_equal(what, "cache")
+               ? answer_json(answer, stats_read(co, err))
+               : answer_with(answer, "application/json", errand_run(co, workers_text, err));
+}
+
 /* Without TLS there are no tokens, and the key keeps the machine's other users out. */
 static const char *after_key(const struct web *web, const char *rest)
 {
@@ -99,28 +116,27 @@ static const char *after_key(const struct web *web, const char *rest)
     return right && rest[length] ? rest + length + 1 : NULL;
 }
 
-bool page_answer(struct coordinator *co, const char *path, const char *accept,
-                 struct answer *answer, struct error *err)
+bool page_answer(struct coordinator *co, const struct caller *caller, const char *path,
+                 const char *accept, struct answer *answer, struct error *err)
 {
     (void)accept;
     const char *rest = after_key(&co->web, str_after(path, PAGE_ROOT));
     if (!rest)
         return not_found(err);
-    if (str_equal(rest, "workers"))
-        return answer_with(answer, "application/json", errand_run(co, workers_text, err));
-    if (str_equal(rest, "cache"))
-        return answer_json(answer, stats_read(co, err));
+    if (str_equal(rest, "workers") || str_equal(rest, "cache"))
+        return answer_of_farm(co, caller, rest, answer, err);
     if (!strchr(rest, '/'))
         return answer_static(*rest ? rest : "index.html", answer, err);
 
     AUTO(strvec) parts = {0};
     strvec_split(&parts, rest, "/");
+    struct store_view view = {co, caller};
     uint64_t id;
     if (parts.count < 2 || parts.count > 4 || !read_number(parts.items[1], &id))
         return not_found(err);
     if (parts.count == 2 && str_equal(parts.items[0], "builds-before"))
-        return answer_json(answer, page_builds(co, id, err));
+        return answer_json(answer, page_builds(&view, id, err));
     if (parts.count > 2 && str_equal(parts.items[0], "builds"))
-        return answer_of_build(co, id, parts.items[2], parts.items[3], answer, err);
+        return answer_of_build(&view, id, parts.items[2], parts.items[3], answer, err);
     return not_found(err);
 }

@@ -5,11 +5,11 @@
 
 #define PAGE_ROOT "/ui/"
 
-bool page_answer(struct coordinator *co, const char *path, const char *accept,
-                 struct answer *answer, struct error *err);
+bool page_answer(struct coordinator *co, const struct caller *caller, const char *path,
+                 const char *accept, struct answer *answer, struct error *err);
 
-/* Of the builds before that one, newest first. */
-json_t *page_builds(struct coordinator *co, uint64_t before, struct error *err);
+/* Of the builds before that one which the caller may see, newest first. */
+json_t *page_builds(const struct store_view *view, uint64_t before, struct error *err);
 
 /* With the spans that have changed since the event `after`. */
 json_t *page_build(struct coordinator *co, uint64_t id, uint64_t after, struct error *err);
@@ -23,4 +23,4 @@ json_t *page_log_after(struct coordinator *co, uint64_t id, uint64_t sequence, s
 json_t *page_log_before(struct coordinator *co, uint64_t id, uint64_t sequence, struct error *err);
 
 /* Why the next few compiles missed. */
-json_t *page_misses(struct coordinator *co, uint64_t id, uint64_t after, struct error *err);
+json_t *page_misses(const struct store_view *view, uint64_t id, uint64_t after, struct error *err);

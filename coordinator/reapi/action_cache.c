@@ -3,6 +3,7 @@
 #include "coordinator/message.h"
 #include "coordinator/query.h"
 #include "coordinator/reapi/folders.h"
+#include "coordinator/reapi/intake.h"
 #include "coordinator/result.h"
 #include "lib/base/clock.h"
 #include "lib/base/str.h"
@@ -22,19 +23,34 @@ struct finding {
     Reapi__ActionResult *result;
 };
 
+/* Whether it could have the action run, and so would learn nothing from another's result. */
+static bool may_share(const struct store_view *view, const struct digest *action)
+{
+    AUTO(intake) intake = {0};
+    struct error ignored;
+    return scope_is_trusted(view->caller->scope) || intake_check(&intake, view, action, &ignored);
+}
+
 static bool find(struct work *work, struct error *err)
 {
     struct finding *finding = CONTAINER_OF(work, struct finding, work);
-    const char *own = call_caller(finding->call)->scope;
+    struct store_view view = {finding->co, call_caller(finding->call)};
+    const char *own = view.caller->scope;
+    bool shares = may_share(&view, &finding->action);
     const char *const scopes[] = {NULL, own, SCOPE_TRUSTED};
     size_t count = COUNT_OF(scopes) - scope_is_trusted(own);
     for (size_t i = 0; i < count && !finding->result; i++) {
         uint64_t wall_ms;
+        if (!shares && scopes[i] != own)
+            continue;
         finding->key = action_cache_key(&finding->action, scopes[i]);
         if (!result_look_up(finding->co, &finding->key, &finding->result, &wall_ms, err))
             return false;
     }
-    return finding->result || error_set(err, ERROR_NOT_FOUND, "the cache has no result for it");
+    if (!finding->result)
+        return error_set(err, ERROR_NOT_FOUND, "the cache has no result for it");
+    grants_add_result(&view, finding->result);
+    return true;
 }
 
 static void on_found(struct work *work, const struct error *failure)
@@ -63,12 +79,14 @@ void handle_get_action_result(void *context, struct call *call, const void *requ
     work_start(&finding->co->loop, &finding->work, find, on_found);
 }
 
-static bool check_blobs(struct store *store, const Reapi__ActionResult *result, struct error *err)
+static bool check_blobs(const struct store_view *view, const Reapi__ActionResult *result,
+                        struct error *err)
 {
     const Reapi__Digest *message;
     struct digest digest;
     for (size_t i = 0; (message = wire_result_blob(result, i)); i++)
-        if (!wire_digest_read(message, &digest, err) || !store_verify(store, &digest, err))
+        if (!wire_digest_read(message, &digest, err) || !grants_check(view, &digest, err) ||
+            !store_verify(view->co->store, &digest, err))
             return false;
     return true;
 }
@@ -83,7 +101,8 @@ static bool check_claim(struct query *query, struct error *err)
     Reapi__ActionResult *result = query->reply = message_copy(update->action_result);
     if (!result)
         return error_set(err, ERROR_INVALID, "the result is missing");
-    if (folders_note(query->co->store, result, err) && check_blobs(query->co->store, result, err))
+    struct store_view view = {query->co, call_caller(query->call)};
+    if (folders_note(&view, result, err) && check_blobs(&view, result, err))
         return true;
     if (error_is_loss(err))
         query->code = GRPC_STATUS_FAILED_PRECONDITION;

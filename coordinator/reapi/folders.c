@@ -10,7 +10,7 @@ enum {
 };
 
 struct noter {
-    struct store *store;
+    const struct store_view *view;
     Reapi__ResultNotes *notes;
     uint64_t entries, bytes;
 };
@@ -31,7 +31,7 @@ static bool read_messages(void *context, const struct digest *digests, size_t co
     struct noter *noter = context;
     for (size_t i = 0; i < count; i++)
         if (!spend(noter, 0, digests[i].size, err) ||
-            !store_read(noter->store, &digests[i], &out[i], err))
+            !store_view_read(noter->view, &digests[i], &out[i], err))
             return false;
     return true;
 }
@@ -83,11 +83,11 @@ static bool note_root(struct noter *noter, const Reapi__Digest *message, struct 
     return ok;
 }
 
-bool folders_note(struct store *store, Reapi__ActionResult *result, struct error *err)
+bool folders_note(const struct store_view *view, Reapi__ActionResult *result, struct error *err)
 {
     message_free(result->notes);
     result->notes = message_new(&reapi__result_notes__descriptor);
-    struct noter noter = {store, result->notes};
+    struct noter noter = {view, result->notes};
     for (size_t i = 0; i < result->n_output_directories; i++) {
         const Reapi__OutputDirectory *folder = result->output_directories[i];
         const Reapi__Digest *root = folder->root_directory_digest;

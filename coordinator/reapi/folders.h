@@ -1,8 +1,8 @@
 /* The blobs below the output folders of a result that a client has sent. */
 #pragma once
 
-#include "lib/store/store.h"
+#include "coordinator/grants.h"
 #include "proto/reapi.pb-c.h"
 
 /* Blocks. Replaces the result's notes with a list of them, so that they are checked and kept. */
-bool folders_note(struct store *store, Reapi__ActionResult *result, struct error *err);
+bool folders_note(const struct store_view *view, Reapi__ActionResult *result, struct error *err);

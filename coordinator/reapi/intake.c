@@ -15,7 +15,7 @@ enum {
 
 struct reader {
     struct intake *intake;
-    struct store *store;
+    const struct store_view *view;
 };
 
 void intake_release(struct intake *intake)
@@ -26,7 +26,7 @@ void intake_release(struct intake *intake)
 
 static bool is_stored(const struct reader *reader, const struct digest *digest)
 {
-    if (store_has(reader->store, digest))
+    if (store_view_has(reader->view, digest))
         return true;
     Reapi__PreconditionFailure *missing = reader->intake->missing =
         reader->intake->missing ?: message_new(&reapi__precondition_failure__descriptor);
@@ -56,7 +56,7 @@ static void *read_message(const struct reader *reader, const struct digest *dige
             check_nothing_is_missing(reader->intake, err);
             return NULL;
         }
-        if (!store_read(reader->store, digest, &bytes, err))
+        if (!store_view_read(reader->view, digest, &bytes, err))
             return NULL;
         message = protobuf_c_message_unpack(type, NULL, bytes.length, (uint8_t *)bytes.data);
     }
@@ -73,7 +73,7 @@ static bool read_folders(void *context, const struct digest *digests, size_t cou
     const struct reader *reader = context;
     for (size_t i = 0; i < count; i++)
         if (is_stored(reader, &digests[i]) &&
-            !action_read_folders(reader->store, &digests[i], 1, &out[i], err))
+            !action_read_folders(reader->view->co->store, &digests[i], 1, &out[i], err))
             return false;
     return true;
 }
@@ -126,10 +126,10 @@ static const char *label_of(const Reapi__Command *command)
     return command->n_output_files ? command->output_files[0] : command->arguments[0];
 }
 
-bool intake_check(struct intake *intake, struct store *store, const struct digest *digest,
+bool intake_check(struct intake *intake, const struct store_view *view, const struct digest *digest,
                   struct error *err)
 {
-    struct reader reader = {intake, store};
+    struct reader reader = {intake, view};
     AUTO_MESSAGE Reapi__Action *action =
         read_message(&reader, digest, &reapi__action__descriptor, err);
     struct digest command_digest;

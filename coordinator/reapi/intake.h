@@ -1,6 +1,7 @@
 /* Whether an action that came through Execute can be run. */
 #pragma once
 
+#include "coordinator/grants.h"
 #include "coordinator/task.h"
 #include "lib/rpc/message.h"
 #include "lib/store/store.h"
@@ -14,6 +15,6 @@ struct intake {
 };
 
 /* Blocks. A malformed action is ERROR_INVALID; missing blobs are ERROR_NOT_FOUND. */
-bool intake_check(struct intake *intake, struct store *store, const struct digest *action,
+bool intake_check(struct intake *intake, const struct store_view *view, const struct digest *action,
                   struct error *err);
 void intake_release(struct intake *intake);

@@ -150,6 +150,7 @@ static void on_ended(struct waiter *waiter, const Farm__StepResult *ended,
         fail(op, wire_status_code(failure), failure);
         return;
     }
+    grants_add_result(&(struct store_view){op->co, &op->caller}, ended->result);
     Reapi__ActionResult result = *ended->result;
     Reapi__ExecuteResponse response = REAPI__EXECUTE_RESPONSE__INIT;
     response.status = result.notes ? result.notes->status : NULL;
@@ -209,7 +210,8 @@ static void refuse(struct operation *op, const struct error *why)
 static bool check_action(struct work *work, struct error *err)
 {
     struct operation *op = CONTAINER_OF(work, struct operation, work);
-    return intake_check(&op->intake, op->co->store, &op->foreign.action, err);
+    return intake_check(&op->intake, &(struct store_view){op->co, &op->caller}, &op->foreign.action,
+                        err);
 }
 
 static bool check_serving(const struct coordinator *co, struct error *err)

@@ -70,7 +70,7 @@ static bool take_room(struct admission *admission, struct pass *pass, struct err
 
 grpc_status_code admission_decide(struct admission *admission, grpc_call *call,
                                   const grpc_metadata_array *metadata,
-                                  const struct handler *handler, struct pass *pass,
+                                  const struct handler *handler, bool screened, struct pass *pass,
                                   struct error *err)
 {
     if (!identify(admission, call, metadata, handler && handler->open, &pass->caller, err))
@@ -79,7 +79,8 @@ grpc_status_code admission_decide(struct admission *admission, grpc_call *call,
         error_set(err, ERROR_INVALID, "this server has no such method");
         return GRPC_STATUS_UNIMPLEMENTED;
     }
-    if (!handler->open && !caller_check(&pass->caller, handler->audience, handler->method, err))
+    enum audience audience = handler->audience & ~(screened ? 0U : ROLE_UNTRUSTED);
+    if (!handler->open && !caller_check(&pass->caller, audience, handler->method, err))
         return GRPC_STATUS_PERMISSION_DENIED;
     return take_room(admission, pass, err) ? GRPC_STATUS_OK : GRPC_STATUS_RESOURCE_EXHAUSTED;
 }

@@ -25,10 +25,11 @@ struct pass {
 
 void admission_release(struct admission *admission);
 
-/* GRPC_STATUS_OK, or the code to refuse it with. `handler` is NULL for an unknown method. */
+/* GRPC_STATUS_OK, or the code to refuse it with. `handler` is NULL for an unknown method. Only a
+ * method that is `screened` is served to an untrusted caller. */
 grpc_status_code admission_decide(struct admission *admission, grpc_call *call,
                                   const grpc_metadata_array *metadata,
-                                  const struct handler *handler, struct pass *pass,
+                                  const struct handler *handler, bool screened, struct pass *pass,
                                   struct error *err);
 
 /* The call now holds this much, in its request and unsent replies. False if that is too much. */

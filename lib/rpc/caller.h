@@ -8,7 +8,7 @@
 
 enum role {
     ROLE_READ = 1 << 0,
-    ROLE_UNTRUSTED = 1 << 1, /* submits, but what it claims stays within its own scope */
+    ROLE_UNTRUSTED = 1 << 1, /* submits, but sees and claims only within its own scope */
     ROLE_SUBMIT = 1 << 2,
     ROLE_ADMIN = 1 << 3,
     ROLE_JOINER = 1 << 4, /* a worker's token, which only gets it a certificate */
@@ -25,6 +25,7 @@ enum audience {
     FOR_TRUSTED = FOR_ADMINS | ROLE_SUBMIT,
     FOR_SUBMITTERS = FOR_TRUSTED | ROLE_UNTRUSTED,
     FOR_READERS = FOR_SUBMITTERS | ROLE_READ,
+    FOR_OBSERVERS = FOR_TRUSTED | ROLE_READ, /* who may see all of the farm */
     FOR_WORKERS = ROLE_LOCAL | ROLE_WORKER,
     FOR_JOINERS = FOR_WORKERS | ROLE_JOINER,
     FOR_DRIVERS = FOR_SUBMITTERS | FOR_WORKERS,

@@ -30,7 +30,8 @@ struct acceptor {
 struct server {
     grpc_server *core;
     struct completions completions;
-    struct map routes; /* "/SERVICE/METHOD" to struct route */
+    struct map routes;  /* "/SERVICE/METHOD" to struct route */
+    struct map screens; /* by method */
     struct wire_address *addresses;
     size_t address_count;
     struct acceptor *acceptors;
@@ -85,6 +86,7 @@ static void on_closed(uv_handle_t *handle)
         wire_address_release(&server->addresses[i]);
     free(server->addresses);
     map_release(&server->routes);
+    map_release(&server->screens);
     tls_offer_release(&server->offer);
     admission_release(&server->calls.admission);
     free(server->acceptors);
@@ -135,6 +137,12 @@ struct server *server_new(uv_loop_t *loop, const struct server_guard *guard)
     return server;
 }
 
+void server_add_screens(struct server *server, const struct screen *screens, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        map_put(&server->screens, screens[i].method, (void *)&screens[i]);
+}
+
 void server_add_service(struct server *server, const ProtobufCServiceDescriptor *service,
                         const struct handler *handlers, size_t count, void *context)
 {
@@ -143,7 +151,9 @@ void server_add_service(struct server *server, const ProtobufCServiceDescriptor 
             protobuf_c_service_descriptor_get_method_by_name(service, handlers[i].method);
         assert(method && handlers[i].audience);
         struct route *route = NEW(struct route);
-        *route = (struct route){method->input, &handlers[i], context};
+        AUTO_FREE char *name = str_format("%s.%s", service->short_name, method->name);
+        *route =
+            (struct route){method->input, &handlers[i], context, map_get(&server->screens, name)};
         AUTO_FREE char *path = str_format("/%s/%s", service->name, method->name);
         if (handlers[i].crowd)
             route->registration =

@@ -1,6 +1,6 @@
 /*
  * The answering side of gRPC, on a libuv loop. Everything here, callbacks included, runs on the
- * loop's thread, and no function calls back before it returns.
+ * loop's thread unless noted, and no function calls back before it returns.
  */
 #pragma once
 
@@ -25,6 +25,19 @@ struct handler {
     bool background;        /* such calls do not keep the server from being idle */
     bool crowd;             /* thousands of them may be open */
     bool open;              /* also to those who show no credential, and so have no role */
+};
+
+/*
+ * Opens a method to untrusted callers, who are refused every method that has none. Each function
+ * may be NULL, and gets the context of the method's handler.
+ */
+struct screen {
+    const char *method; /* "SERVICE.METHOD", without the package */
+    /* On the pool, with the first request. The handler runs only if it passes. */
+    bool (*check)(void *context, const struct caller *caller, const void *request,
+                  struct error *err);
+    /* Gets a copy of the reply of call_reply(), which it may change before it is sent. */
+    void (*filter)(void *context, const struct caller *caller, void *reply);
 };
 
 struct server;
@@ -56,6 +69,9 @@ void server_set_certificates(struct server *server, const char *authority,
 
 /* Cancels the calls whose credential is no longer good. It also happens every second. */
 void server_review(struct server *server);
+
+/* Before any service is added. The table must outlive the server. */
+void server_add_screens(struct server *server, const struct screen *screens, size_t count);
 
 /* Before server_start(). The table must outlive the server; other methods are UNIMPLEMENTED. */
 void server_add_service(struct server *server, const ProtobufCServiceDescriptor *service,

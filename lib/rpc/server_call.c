@@ -151,6 +151,57 @@ static void on_call_closed(struct tag *tag)
     operation_ended(call);
 }
 
+/* NULL unless the caller is untrusted. */
+static const struct screen *screen_of(const struct call *call)
+{
+    return call->pass.caller.role == ROLE_UNTRUSTED ? call->route->screen : NULL;
+}
+
+/* Gives the first request to the handler, unless there is a `failure`. */
+static void handle(struct call *call, const struct error *failure)
+{
+    if (call->gone || call->dismissed) {
+        call_refuse(call, GRPC_STATUS_CANCELLED, "cancelled");
+    } else if (failure) {
+        call_fail(call, failure);
+    } else {
+        call->handled = true;
+        call->route->handler->run(call->route->context, call, call->request);
+    }
+}
+
+struct screening {
+    uv_work_t work;
+    struct call *call;
+    bool passed;
+    struct error err;
+};
+
+static void run_screening(uv_work_t *work)
+{
+    struct screening *screening = CONTAINER_OF(work, struct screening, work);
+    const struct call *call = screening->call;
+    screening->passed = call->route->screen->check(call->route->context, &call->pass.caller,
+                                                   call->request, &screening->err);
+}
+
+static void on_screened(uv_work_t *work, int status)
+{
+    (void)status;
+    AUTO_FREE struct screening *screening = CONTAINER_OF(work, struct screening, work);
+    handle(screening->call, screening->passed ? NULL : &screening->err);
+    operation_ended(screening->call);
+}
+
+static void start_screening(struct call *call)
+{
+    struct screening *screening = NEW(struct screening);
+    screening->call = call;
+    call->operations++;
+    if (uv_queue_work(call->calls->loop, &screening->work, run_screening, on_screened) != 0)
+        abort();
+}
+
 static void on_received(struct tag *tag)
 {
     struct call *call = CONTAINER_OF(tag, struct call, received);
@@ -165,13 +216,10 @@ static void on_received(struct tag *tag)
     if (call->handled) {
         if (!call->ended && call->hooks.received)
             call->hooks.received(call->data, call->request);
-    } else if (call->gone || call->dismissed) {
-        call_refuse(call, GRPC_STATUS_CANCELLED, "cancelled");
-    } else if (!call->request) {
-        call_fail(call, &err);
+    } else if (call->request && screen_of(call) && screen_of(call)->check) {
+        start_screening(call);
     } else {
-        call->handled = true;
-        call->route->handler->run(call->route->context, call, call->request);
+        handle(call, call->request ? NULL : &err);
     }
     operation_ended(call);
 }
@@ -198,8 +246,9 @@ bool call_begin(struct calls *calls, grpc_call *handle, const grpc_metadata_arra
     start(call, &op, 1, &call->closed);
 
     struct error err;
-    grpc_status_code code = admission_decide(&calls->admission, handle, metadata,
-                                             route ? route->handler : NULL, &call->pass, &err);
+    grpc_status_code code =
+        admission_decide(&calls->admission, handle, metadata, route ? route->handler : NULL,
+                         route && route->screen, &call->pass, &err);
     if (code != GRPC_STATUS_OK) {
         AUTO_FREE char *text = wire_status_text(&err);
         call_refuse(call, code, "%s", text);
@@ -278,7 +327,11 @@ static void end(struct call *call, grpc_status_code code, char *text)
 
 void call_reply(struct call *call, const void *reply)
 {
-    queue_reply(call, reply);
+    const struct screen *screen = screen_of(call);
+    AUTO_MESSAGE void *filtered = screen && screen->filter ? message_copy(reply) : NULL;
+    if (filtered)
+        screen->filter(call->route->context, &call->pass.caller, filtered);
+    queue_reply(call, filtered ?: reply);
     call_finish(call);
 }
 

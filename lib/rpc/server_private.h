@@ -8,7 +8,8 @@ struct route {
     const ProtobufCMessageDescriptor *request_type;
     const struct handler *handler;
     void *context;
-    void *registration; /* gRPC's, for a method whose calls are a crowd */
+    const struct screen *screen; /* or NULL */
+    void *registration;          /* gRPC's, for a method whose calls are a crowd */
 };
 
 /* A server's open calls, and the way in for new ones. */

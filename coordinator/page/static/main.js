@@ -66,4 +66,5 @@ async function takePulse() {
 setUpTheme();
 addEventListener("hashchange", route);
 route();
-poll(5000, null, takePulse);
+// An untrusted token may not see the workers, and so has no pulse.
+poll(5000, null, takePulse).catch(() => {});

@@ -14,3 +14,6 @@ void plans_cancel(struct build *build);
 
 /* Tells the builds whose steps no present worker could take why they wait. */
 void plans_explain_waits(struct coordinator *co);
+
+/* When the oldest of its open plans arrived, by uv_now(); UINT64_MAX if it has none. */
+uint64_t plans_oldest_ms(const struct build *build);

@@ -28,3 +28,13 @@ void plans_explain_waits(struct coordinator *co)
         }
     }
 }
+
+uint64_t plans_oldest_ms(const struct build *build)
+{
+    uint64_t oldest = UINT64_MAX;
+    MAP_EACH (entry, &build->plans) {
+        const struct plan *plan = entry->value;
+        oldest = plan->arrived_ms < oldest ? plan->arrived_ms : oldest;
+    }
+    return oldest;
+}

@@ -42,7 +42,9 @@ def wire(blob):
 
 
 def builds_of(secure, env):
-    return [b["id"] for b in json.loads(secure.farm.ctl("status", "--json", env=env).stdout)["builds"]]
+    return [
+        b["id"] for b in json.loads(secure.farm.ctl("status", "--json", env=env).stdout)["builds"]
+    ]
 
 
 def test_it_finds_no_build_but_its_own(secure, pull):
@@ -59,7 +61,9 @@ def test_it_finds_no_build_but_its_own(secure, pull):
     views = ["since/0", "log-after/0", "log-before/99", "misses/0", "trace.json"]
     for number, code, status in [(own["id"], OK, 200), *((n, NOT_FOUND, 404) for n in theirs)]:
         assert {pull.call(method, {1: number}).status() for method in methods} == {code}
-        assert {secure.get(f"/ui/builds/{number}/{v}", pull.token).status for v in views} == {status}
+        assert {secure.get(f"/ui/builds/{number}/{v}", pull.token).status for v in views} == {
+            status
+        }
     assert pull.call("GetRequest", {1: theirs[0]}).status() == INVALID
     assert {pull.call(method).status() for method in ["ListWorkers", "GetCacheStats"]} == {DENIED}
     for path in ["/metrics", "/ui/workers", "/ui/cache"]:
@@ -189,7 +193,9 @@ def test_its_own_wheels_and_reasons_outlast_a_restart(secure, pull):
     assert [reason["kind"] for reason in told["compiles"][0]["reasons"]] == ["file"]
     (wheel,) = report["wheels"]
     client = Client(secure.port, secure.authority, pull.token)
-    assert len(client.get(re.Digest(hash=wheel["sha256"], size_bytes=wheel["size"]))) == wheel["size"]
+    assert (
+        len(client.get(re.Digest(hash=wheel["sha256"], size_bytes=wheel["size"]))) == wheel["size"]
+    )
 
 
 def test_every_order_is_marked_by_the_builds_scope(farm):

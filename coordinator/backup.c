@@ -27,7 +27,9 @@ struct saved_file {
 struct backup {
     struct coordinator *co;
     struct call *call;
-    struct hold hold;
+    struct pins pins;
+    struct grace grace; /* until the snapshot's blobs are known */
+    bool pinned;
     bool working, gone, ended;
 
     /* The pool's, while `working`. */
@@ -162,7 +164,7 @@ static void backup_end(struct backup *backup, const struct error *failure)
         call_fail(backup->call, failure);
     else
         call_finish(backup->call);
-    collector_unhold(backup->co, &backup->hold);
+    pins_close(backup->co, &backup->pins);
     for (size_t i = 0; i < backup->file_count; i++) {
         free(backup->files[i].path);
         close(backup->files[i].fd);
@@ -173,11 +175,22 @@ static void backup_end(struct backup *backup, const struct error *failure)
     free(backup);
 }
 
+static void pin_blobs(struct backup *backup)
+{
+    if (!backup->pinned) {
+        pins_add_list(&backup->pins, &backup->blobs);
+        grace_end(backup->co, &backup->grace);
+    }
+    backup->pinned = true;
+    pins_renew(&backup->pins);
+}
+
 static void on_piece_filled(struct work *work, const struct error *failure)
 {
     struct backup *backup = CONTAINER_OF(work, struct backup, work);
     AUTO_MESSAGE Farm__BackupPiece *piece = MOVE(backup->piece);
     backup->working = false;
+    pin_blobs(backup);
     if (failure || backup->gone) {
         backup_end(backup, failure);
         return;
@@ -206,8 +219,9 @@ static void handle_take(void *context, struct call *call, const void *request)
 {
     (void)request;
     struct backup *backup = NEW(struct backup);
-    *backup = (struct backup){context, call, {.since_ms = 0}};
-    collector_hold(context, &backup->hold);
+    *backup = (struct backup){context, call};
+    pins_open(context, &backup->pins, 0, call_caller(call));
+    grace_begin(context, &backup->grace, 0);
     call_set_hooks(call, &(struct call_hooks){on_caller_gone, send_piece}, backup);
     send_piece(backup);
 }

@@ -5,6 +5,7 @@
 #include "coordinator/manifest.h"
 #include "coordinator/report.h"
 #include "coordinator/work.h"
+#include "lib/base/clock.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/index/entry.h"
@@ -18,6 +19,7 @@ enum {
 struct delivery {
     struct work work;
     struct change change;
+    struct grace grace; /* for the files that it stores, until a row names them */
     struct build *build;
     struct call *call;
     const Farm__BuildResult *result;
@@ -179,6 +181,7 @@ static void conclude(struct delivery *delivery, const struct error *failure)
         build_end(build, delivery->shortfall.kind != ERROR_NONE ? &delivery->shortfall : NULL,
                   MOVE(delivery->wheels));
     }
+    grace_end(build->co, &delivery->grace);
     json_decref(delivery->wheels);
     json_decref(delivery->rows);
     json_decref(delivery->report);
@@ -247,6 +250,7 @@ void delivery_start(struct build *build, struct call *call, const Farm__BuildRes
                                   .wheels = json_array(),
                                   .rows = json_array()};
     check_is_satisfied(build, &delivery->shortfall);
+    grace_begin(build->co, &delivery->grace, clock_wall_ms());
     build_hold(build);
     build_dismiss_driver(build);
     work_start(&build->co->loop, &delivery->work, check_wheels, on_wheels_checked);

@@ -24,7 +24,7 @@ include_directories(SYSTEM ${CMAKE_BINARY_DIR}/generated)
 add_subdirectory(shim)
 
 # So does process 1 of a sandbox, which cannot count on finding a libc there.
-add_executable(farm-init lib/sandbox/init/main.c)
+add_executable(farm-init lib/sandbox/init/main.c lib/sandbox/init/confine.c)
 target_link_options(farm-init PRIVATE -static)
 
 add_subdirectory(kernels/selftest)
@@ -40,7 +40,7 @@ add_compile_options("SHELL:-include ${CMAKE_SOURCE_DIR}/lib/base/banned.h")
 # A folder's C files as a library, which may use only the libraries named after it.
 function(farm_library name folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.c)
-  list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+  list(FILTER sources EXCLUDE REGEX "/(main|sandbox/init/[a-z]+)\\.c$")
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()

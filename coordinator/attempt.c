@@ -1,3 +1,4 @@
+#include "coordinator/build_limits.h"
 #include "coordinator/entries.h"
 #include "coordinator/job_private.h"
 #include "coordinator/message.h"
@@ -34,7 +35,7 @@ static void explain_giving_up(const struct attempt *attempt, const struct error 
         error_cause(err,
                     "most likely it ran out of memory, last with room for %llu MiB on worker %s",
                     (unsigned long long)(attempt->memory >> 20), attempt->worker_name);
-        error_hint(err, "add a worker with more memory");
+        error_hint(err, "add a worker with more memory, or raise its --memory");
         return;
     }
     error_set(err, ERROR_SYSTEM, "%s could not be run in %u attempts", attempt->tool,
@@ -69,6 +70,19 @@ static void on_lease_lost(struct lease *lease, const struct error *why)
     follow(attempt, scheduler_fail(&worker->co->scheduler, attempt->run, mishap, 0), why);
 }
 
+/* One build's low limit must not fail a step that another waits for too. */
+static struct limits limits_of(const struct job *job)
+{
+    struct limits limits = build_limits(job_first_waiter(job)->build);
+    LIST_EACH (waiter, &job->waiters, struct waiter, link) {
+        struct limits own = build_limits(waiter->build);
+        for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+            if (limits.of[limit] && (!own.of[limit] || own.of[limit] > limits.of[limit]))
+                limits.of[limit] = own.of[limit];
+    }
+    return limits;
+}
+
 static void start(struct run *run)
 {
     struct job *job = CONTAINER_OF(run->task, struct job, task);
@@ -96,6 +110,9 @@ static void start(struct run *run)
     message.memory_bytes = run->memory;
     message.foreign = job->foreign != NULL;
     message.again = job->task.failures > 0;
+    struct limits limits = limits_of(job);
+    message.limits = limits.of;
+    message.n_limits = LIMIT_COUNT;
     Farm__Order order = FARM__ORDER__INIT;
     order.order_case = FARM__ORDER__ORDER_RUN_STEP;
     order.run_step = &message;

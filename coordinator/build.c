@@ -1,5 +1,6 @@
 #include "coordinator/build.h"
 
+#include "coordinator/build_limits.h"
 #include "coordinator/check.h"
 #include "coordinator/message.h"
 #include "coordinator/plan.h"
@@ -354,6 +355,9 @@ static void drive(struct build *build, struct worker *worker)
     Farm__Drive message = FARM__DRIVE__INIT;
     message.lease = &lease;
     message.build = &request;
+    struct limits limits = build_limits(build);
+    message.limits = limits.of;
+    message.n_limits = LIMIT_COUNT;
     Farm__Order order = FARM__ORDER__INIT;
     order.order_case = FARM__ORDER__ORDER_DRIVE;
     order.drive = &message;

@@ -18,8 +18,9 @@ struct build {
     struct link link, queue_link;
     bool queued;
     uint64_t queued_ms;
-    uint64_t restored_ms; /* when this coordinator took it over from the last; else 0 */
-    int64_t started_ms;   /* by the wall clock, when it first had a driver; or 0 */
+    uint64_t restored_ms;           /* when this coordinator took it over from the last; else 0 */
+    int64_t started_ms;             /* by the wall clock, when it first had a driver; or 0 */
+    uint64_t running_ms, log_bytes; /* see build_limits.h */
     unsigned lost_drivers;
     struct setbacks setbacks;
     struct pins pins; /* what it has sent, found or made */

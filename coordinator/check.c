@@ -1,5 +1,6 @@
 #include "coordinator/check.h"
 
+#include "coordinator/build_limits.h"
 #include "coordinator/check_place.h"
 #include "coordinator/check_verdict.h"
 #include "coordinator/delivery.h"
@@ -254,6 +255,9 @@ static void start_turn(struct check *check, const struct check_place *place, con
     message.gpu = place->gpu ? place->gpu->uuid : "";
     message.cpu = build->journal.request->cpu;
     message.reason = (char *)reason;
+    struct limits limits = build_limits(build);
+    message.limits = limits.of;
+    message.n_limits = LIMIT_COUNT;
     Farm__Order order = FARM__ORDER__INIT;
     order.order_case = FARM__ORDER__ORDER_CHECK;
     order.check = &message;

@@ -6,6 +6,7 @@
 #include "coordinator/backup.h"
 #include "coordinator/blobs.h"
 #include "coordinator/build.h"
+#include "coordinator/build_limits.h"
 #include "coordinator/job.h"
 #include "coordinator/plan.h"
 #include "coordinator/reapi/services.h"
@@ -59,6 +60,7 @@ static void on_tick(uv_timer_t *tick)
     access_tick(co, elapsed_ms);
     history_tick(&co->history, elapsed_ms);
     workers_expire(co, elapsed_ms);
+    build_limits_tick(co, elapsed_ms);
     builds_explain_waits(co);
     plans_explain_waits(co);
     operations_tick(co, elapsed_ms);

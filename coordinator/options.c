@@ -13,6 +13,7 @@
 enum {
     HOST_LIMIT = 253,
     HIRE_LIMIT = 4096,
+    FIRST_LIMIT = 256, /* the code of an option that sets a limit is this and its number */
 };
 
 static const char USAGE[] =
@@ -50,6 +51,9 @@ static const char USAGE[] =
     "  --hire-idle SECONDS  let one go after this long without work (default: 60)\n"
     "  --sbatch-arg ARG     for each Slurm job, such as --partition=cpu; may be repeated\n"
     "  --worker-arg ARG     for its farm-worker, such as --sandbox=none; may be repeated\n"
+    "  --max-time TIME, --max-silence TIME, --max-output SIZE, --max-processes N,\n"
+    "  --max-memory SIZE, --max-disk SIZE\n"
+    "                       the limits of every build, which no submitter can raise\n"
     "  --help, --version\n";
 
 static const struct option OPTIONS[] = {
@@ -75,6 +79,12 @@ static const struct option OPTIONS[] = {
     {"sbatch-arg", required_argument, NULL, 'B'},
     {"worker-arg", required_argument, NULL, 'W'},
     {"untrusted-uploads", required_argument, NULL, 'U'},
+    {"max-time", required_argument, NULL, FIRST_LIMIT + LIMIT_TIME},
+    {"max-silence", required_argument, NULL, FIRST_LIMIT + LIMIT_SILENCE},
+    {"max-output", required_argument, NULL, FIRST_LIMIT + LIMIT_OUTPUT},
+    {"max-processes", required_argument, NULL, FIRST_LIMIT + LIMIT_PROCESSES},
+    {"max-memory", required_argument, NULL, FIRST_LIMIT + LIMIT_MEMORY},
+    {"max-disk", required_argument, NULL, FIRST_LIMIT + LIMIT_DISK},
     {0},
 };
 
@@ -210,6 +220,10 @@ static bool parse(int argc, char **argv, struct coordinator_options *options, st
         case 'B':
         case 'W':
             if (!parse_hiring(option, &options->hiring, err))
+                return false;
+            break;
+        case FIRST_LIMIT ... FIRST_LIMIT + LIMIT_COUNT - 1:
+            if (!limit_parse(option - FIRST_LIMIT, optarg, &options->limits, err))
                 return false;
             break;
         case 'h':

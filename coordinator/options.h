@@ -3,6 +3,7 @@
 
 #include "coordinator/access.h"
 #include "coordinator/hiring/hiring.h"
+#include "lib/base/limit.h"
 
 struct coordinator_options {
     const char *answer; /* if set, there is nothing to do but print it */
@@ -15,6 +16,7 @@ struct coordinator_options {
     const char *engine, *s3; /* their URLs, or NULL */
     bool s3_read_only;
     struct hiring_options hiring;
+    struct limits limits; /* of every build */
 };
 
 /* Fills in the defaults too. The arguments must outlive the options. */

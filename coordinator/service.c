@@ -1,6 +1,7 @@
 #include "coordinator/service.h"
 
 #include "coordinator/build.h"
+#include "coordinator/build_limits.h"
 #include "coordinator/check.h"
 #include "coordinator/crew.h"
 #include "coordinator/delivery.h"
@@ -65,6 +66,8 @@ static void handle_submit(void *context, struct call *call, const void *request)
               error_set(&err, ERROR_INVALID, "a submit must hold 1 to %d builds", SUBMIT_LIMIT);
     for (size_t i = 0; ok && i < submit->n_builds; i++)
         ok = check_request(submit->builds[i], &err) &&
+             build_limits_allow(co, submit->builds[i], caller_is_in(call_caller(call), FOR_TRUSTED),
+                                &err) &&
              (caller_is_in(call_caller(call), FOR_TRUSTED) ||
               untrusted_confine(submit->builds[i], &err));
     if (!ok) {
@@ -207,7 +210,7 @@ static void handle_report(void *context, struct call *call, const void *request)
             json_object_del(data, "changed");
         json_array_append_new(parsed, data);
     }
-    for (size_t i = 0; i < report->n_events; i++)
+    for (size_t i = 0; i < report->n_events && build_limits_admit(build, report->events[i]); i++)
         journal_add(&build->journal, report->events[i]->type,
                     json_incref(json_array_get(parsed, i)));
     database_acknowledge(build->co->database, call, NULL);

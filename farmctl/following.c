@@ -31,6 +31,10 @@ bool following_submit(struct following *following, Farm__BuildRequest **requests
                       struct error *err)
 {
     Farm__SubmitRequest message = FARM__SUBMIT_REQUEST__INIT;
+    for (size_t i = 0; i < count; i++) {
+        requests[i]->limits = (uint64_t *)following->options->limits.of;
+        requests[i]->n_limits = LIMIT_COUNT;
+    }
     message.builds = requests;
     message.n_builds = count;
     following->builds =

@@ -29,12 +29,13 @@ static const struct command COMMANDS[] = {
      "--python --torch --cuda --platform --arch --like --source --tree --profile --wheel --label "
      "--torch-index "
      "--manylinux --debug-info --refresh --verify --verify-share --out --detach --sandbox --json "
-     "--verbose --check --check-timeout --require-gpu --no-check",
+     "--verbose --check --check-timeout --require-gpu --no-check "
+     "--max-time --max-silence --max-output --max-processes --max-memory --max-disk",
      "WHAT is a recipe's name or file, a project folder, an sdist, git+URL@REF or NAME==VERSION.\n"
      "Lists of Python, torch and CUDA versions and of CPU types make a matrix of builds."},
     {"check", "BUILD|WHEEL", "Import a wheel, and run its kernels on a GPU", command_check, 1, 1,
      "--check --check-timeout --require-gpu --like --python --torch --torch-index --detach "
-     "--sandbox --json --verbose",
+     "--sandbox --json --verbose --max-time --max-processes --max-memory --max-disk",
      "WHEEL is any wheel file. Its script is that of the recipe with its name and version."},
     {"run", "[--] COMMAND...", "Run any build command, with the cache and the workers", command_run,
      1, SIZE_MAX, "--report --sandbox --fixed-path --require-farm --verify --verify-share --quiet",

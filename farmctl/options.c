@@ -34,6 +34,13 @@ static const struct flag FLAGS[] = {
     {"--check-timeout", "N", AT(request.check_timeout), "fail a check after N seconds (600)"},
     {"--require-gpu", NULL, AT(request.require_gpu), "fail if the kernels are not checked"},
     {"--no-check", NULL, AT(request.no_check), "neither import the wheel nor run its kernels"},
+    {"--max-time", "TIME", AT(max[LIMIT_TIME]), "end a build after this long (24h)"},
+    {"--max-silence", "TIME", AT(max[LIMIT_SILENCE]),
+     "or this long with no output or compile (1h)"},
+    {"--max-output", "SIZE", AT(max[LIMIT_OUTPUT]), "or when it has printed this much (32M)"},
+    {"--max-processes", "N", AT(max[LIMIT_PROCESSES]), "or has this many processes and threads"},
+    {"--max-memory", "SIZE", AT(max[LIMIT_MEMORY]), "or uses this much memory"},
+    {"--max-disk", "SIZE", AT(max[LIMIT_DISK]), "or this much of a worker's disk"},
     {"--refresh", NULL, AT(request.refresh), "resolve the environment again"},
     {"--out", "DIR", AT(out), "the folder for what it writes; wheels go to dist by default"},
     {"--detach", NULL, AT(detach), "print the builds' ids, and do not wait"},
@@ -150,6 +157,9 @@ bool options_parse(struct options *options, char *const *words, const char *allo
     }
     if (options->sandbox && !str_equal(options->sandbox, "none"))
         return error_set(err, ERROR_INVALID, "--sandbox takes only the value none");
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+        if (options->max[limit] && !limit_parse(limit, options->max[limit], &options->limits, err))
+            return false;
     return settle_verify(options, err);
 }
 

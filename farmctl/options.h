@@ -1,6 +1,7 @@
 /* A command's flags and operands, as typed. Strings point into argv; one not given is NULL. */
 #pragma once
 
+#include "lib/base/limit.h"
 #include "lib/base/mem.h"
 #include "lib/base/strvec.h"
 #include "lib/recipe/request.h"
@@ -9,6 +10,8 @@ struct options {
     struct request_options request;
     const char *out, *report, *sandbox, *step, *limit, *to, *verify_share, *url, *reason;
     const char *role, *name, *expires, *trace;
+    const char *max[LIMIT_COUNT];
+    struct limits limits; /* what those say */
     bool detach, fixed_path, require_farm, verify, serve, undo, json, verbose, quiet, help;
     struct strvec operands;
 };

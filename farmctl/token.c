@@ -7,6 +7,7 @@
 #include "lib/access/token.h"
 #include "lib/base/clock.h"
 #include "lib/base/str.h"
+#include "lib/base/units.h"
 #include "proto/access.pb-c.h"
 
 struct errand {
@@ -33,17 +34,8 @@ static void *ask(const char *method, const ProtobufCMessage *request, struct err
 
 static bool parse_duration(const char *text, uint64_t *seconds, struct error *err)
 {
-    static const struct {
-        const char *unit;
-        uint64_t seconds;
-    } units[] = {{"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86400}};
-    AUTO_FREE char *digits = xstrndup(text, strspn(text, "0123456789"));
-    uint64_t count;
-    for (size_t i = 0; str_to_u64(digits, &count) && count && i < COUNT_OF(units); i++)
-        if (str_equal(text + strlen(digits), units[i].unit) &&
-            !__builtin_mul_overflow(count, units[i].seconds, seconds))
-            return true;
-    return error_set(err, ERROR_INVALID, "--expires takes a time such as 90s, 30m, 12h or 7d");
+    return duration_parse(text, seconds) ||
+           error_set(err, ERROR_INVALID, "--expires takes a time such as 90s, 30m, 12h or 7d");
 }
 
 static json_t *json_of(const Farm__Credential *credential)

@@ -59,8 +59,12 @@ void job_check(struct job *job, const struct options *options, const Farm__Check
 {
     struct error failure;
     struct farm *farm = job_begin(job, order->lease);
-    if (farm)
-        job_finish(job, farm, order->lease,
-                   check(job, options, order, farm, &failure) ? NULL : &failure,
-                   &(struct build_product){0});
+    if (!farm)
+        return;
+    AUTO(watchdog) watchdog;
+    job_watch(job, &watchdog, limits_from(order->limits, order->n_limits), 0);
+    bool checked = check(job, options, order, farm, &failure);
+    if (!checked)
+        watchdog_check(&watchdog, "it", &failure);
+    job_finish(job, farm, order->lease, checked ? NULL : &failure, &(struct build_product){0});
 }

@@ -5,6 +5,7 @@
 
 #include "lib/base/alarm.h"
 #include "lib/base/str.h"
+#include "lib/base/watchdog.h"
 #include "lib/rpc/message.h"
 #include "lib/store/size.h"
 #include "worker/outputs.h"
@@ -106,7 +107,7 @@ static bool run_when_not_busy(const struct sandbox *sandbox, struct process *pro
     return true;
 }
 
-static bool run(struct execution *execution, struct cancel *cancel, struct error *err)
+static bool run_command(struct execution *execution, struct cancel *cancel, struct error *err)
 {
     const Reapi__Command *command = execution->action.command;
     struct process *process = &execution->process;
@@ -126,6 +127,26 @@ static bool run(struct execution *execution, struct cancel *cancel, struct error
     AUTO(sandbox) sandbox = {.expendable = true, .cgroup = execution->cgroup};
     stage_mount(&execution->stage, &sandbox);
     return run_when_not_busy(&sandbox, process, err);
+}
+
+/* A step that passes a limit fails as its tool would, so that the build shows why. */
+static bool run(struct execution *execution, struct cancel *cancel, struct error *err)
+{
+    AUTO(watchdog) watchdog;
+    watchdog_init(&watchdog, &execution->limits, cancel);
+    watchdog_set_folder(&watchdog, execution->stage.dir);
+    bool ran = run_command(execution, &watchdog.cancel, err);
+    struct process *process = &execution->process;
+    process->cancel = NULL;
+    struct error why;
+    if (watchdog_check(&watchdog, "a step", &why))
+        return ran;
+    process->signal = watchdog.passed == LIMIT_MEMORY && execution->memory_is_workers ? SIGKILL : 0;
+    process->status = 1;
+    strbuf_release(&process->out);
+    strbuf_release(&process->err);
+    strbuf_addf(&process->err, "wheelfarm: error: %s; %s\n", why.message, why.hint);
+    return true;
 }
 
 /* Marks the result as one that is never cached. */

@@ -1,6 +1,7 @@
 /* One run of a step: its action is fetched, staged and run, and what it made is stored locally. */
 #pragma once
 
+#include "lib/base/limit.h"
 #include "worker/stage.h"
 
 /* Fill the first group of members, call execution_run(), and read the second. */
@@ -11,6 +12,8 @@ struct execution {
     struct cancel *cancel;
     const char *cgroup; /* see struct sandbox */
     bool foreign;       /* see struct action */
+    struct limits limits;
+    bool memory_is_workers; /* so a step that passes that limit counts as killed, and moves on */
 
     struct process process;
     Reapi__ActionResult *result; /* also if it failed */

@@ -7,6 +7,7 @@
 #include "lib/base/str.h"
 #include "lib/rpc/wire.h"
 #include "worker/execution.h"
+#include "worker/limits.h"
 
 static void log_failure(const char *what, const char *kind, uint64_t number,
                         const struct error *err)
@@ -27,11 +28,21 @@ static void send_completion(struct job *job, const Farm__StepCompletion *complet
     job->answered = true;
 }
 
+void job_watch(struct job *job, struct watchdog *watchdog, struct limits limits, unsigned width)
+{
+    limits = limits_complete(limits, job->memory_bytes, job->home->dir, width);
+    watchdog_init(watchdog, &limits, job->cancel);
+    job->cancel = &watchdog->cancel;
+}
+
 void job_run_step(struct job *job, const Farm__RunStep *order)
 {
     AUTO(execution) execution = {job->client, job->home->shelf, job->sandboxed, job->cancel};
     execution.cgroup = job->cgroup;
     execution.foreign = order->foreign;
+    struct limits limits = limits_from(order->limits, order->n_limits);
+    execution.limits = limits_complete(limits, job->memory_bytes, job->home->dir, 0);
+    execution.memory_is_workers = !limits.of[LIMIT_MEMORY];
     struct digest action;
     struct error err;
     bool ran = wire_digest_read(order->action, &action, &err) &&
@@ -131,9 +142,12 @@ void job_drive(struct job *job, const Farm__Drive *order)
     struct farm *farm = job_begin(job, order->lease);
     if (!farm)
         return;
+    AUTO(watchdog) watchdog;
+    job_watch(job, &watchdog, limits_from(order->limits, order->n_limits), farm->width);
     struct error failure;
     struct build_product product = {0};
     bool built = build(job, order->build, farm, &product, &failure);
+    built &= watchdog_check(&watchdog, "the build", &failure);
     job_finish(job, farm, order->lease, built ? NULL : &failure, &product);
     free(product.wheel_name);
 }

@@ -1,6 +1,7 @@
 /* What a worker does with one order. Each blocks until the coordinator has its answer. */
 #pragma once
 
+#include "lib/base/watchdog.h"
 #include "lib/client/client.h"
 #include "lib/driver/build.h"
 #include "lib/engine/engine.h"
@@ -13,7 +14,8 @@ struct job {
     uint64_t worker;
     struct cancel *cancel;
     const struct driver_policy *policy;
-    const char *cgroup;   /* for its steps, or NULL */
+    uint64_t memory_bytes; /* the worker's */
+    const char *cgroup;    /* for its steps, or NULL */
     atomic_bool answered; /* its lease needs no more renewing, though it may still be clearing up */
 };
 
@@ -23,6 +25,8 @@ void job_drive(struct job *job, const Farm__Drive *order);
 
 /* The parts of a job under a build's lease. job_begin() gives NULL if it cannot start. */
 struct farm *job_begin(struct job *job, const Farm__Lease *lease);
+/* Puts the rest of the job under the limits of its order. */
+void job_watch(struct job *job, struct watchdog *watchdog, struct limits limits, unsigned width);
 struct build_options job_build_options(const struct job *job, const struct spec *spec,
                                        const char *cpu, struct farm *farm);
 void job_finish(struct job *job, struct farm *farm, const Farm__Lease *lease,

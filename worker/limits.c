@@ -1,12 +1,24 @@
 #include "worker/limits.h"
 
 #include <sched.h>
+#include <sys/param.h>
 
 #include "lib/base/log.h"
 #include "lib/base/machine.h"
 #include "lib/base/mem.h"
+#include "lib/base/usage.h"
 #include "lib/sandbox/cgroup.h"
 #include "lib/store/size.h"
+
+#define GIB (UINT64_C(1) << 30)
+#define LEAST_MEMORY (4 * GIB)
+#define LEAST_DISK GIB
+#define MOST_DISK (64 * GIB)
+
+enum {
+    BASE_PROCESSES = 4096,
+    PROCESSES_PER_SLOT = 16, /* a backend runs four jobs to a slot, each with a shell or two */
+};
 
 bool limits_leave_cores(unsigned count, struct error *err)
 {
@@ -32,4 +44,15 @@ char *limits_make_cgroup(uint64_t bytes)
     else
         log_info("no cgroup limits the steps, so their memory is only planned: %s", why.message);
     return cgroup;
+}
+
+struct limits limits_complete(struct limits given, uint64_t memory_bytes, const char *dir,
+                              unsigned width)
+{
+    uint64_t *of = given.of;
+    uint64_t disk = MIN(usage_of_disk(dir).free_bytes / 4 * 3, MOST_DISK);
+    of[LIMIT_PROCESSES] = of[LIMIT_PROCESSES] ?: BASE_PROCESSES + PROCESSES_PER_SLOT * width;
+    of[LIMIT_MEMORY] = of[LIMIT_MEMORY] ?: MAX(memory_bytes / 10 * 9, LEAST_MEMORY);
+    of[LIMIT_DISK] = of[LIMIT_DISK] ?: MAX(disk, LEAST_DISK);
+    return given;
 }

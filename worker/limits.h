@@ -1,7 +1,7 @@
 /* Holds a worker to what its options give it of the machine. */
 #pragma once
 
-#include "lib/base/error.h"
+#include "lib/base/limit.h"
 
 #include <stdint.h>
 
@@ -10,3 +10,10 @@ bool limits_leave_cores(unsigned count, struct error *err);
 
 /* A cgroup for struct sandbox that holds the steps to that much memory, or NULL. It logs which. */
 char *limits_make_cgroup(uint64_t bytes);
+
+/*
+ * The limits of an order, with those that it leaves to the worker filled in. `memory_bytes` is our
+ * --memory, `dir` where the job writes, and `width` the farm's slots that it may keep busy.
+ */
+struct limits limits_complete(struct limits given, uint64_t memory_bytes, const char *dir,
+                              unsigned width);

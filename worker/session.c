@@ -197,6 +197,7 @@ static void start_job(struct session *session, uint64_t lease, Farm__Order *orde
     task->job = (struct job){session->client, session->owner->home,
                              session->owner->options->sandboxed, session->worker, &task->cancel};
     task->job.cgroup = session->owner->options->cgroup;
+    task->job.memory_bytes = session->owner->options->memory_bytes;
     task->job.policy = &session->owner->options->policy;
     task_start(session, task, run_job);
 }

@@ -22,6 +22,11 @@ bool cancel_fired(const struct cancel *cancel)
     return cancel && cancel->fired;
 }
 
+struct watchdog *cancel_watchdog(const struct cancel *cancel)
+{
+    return cancel ? cancel->watchdog : NULL;
+}
+
 bool cancel_check(const struct cancel *cancel, struct error *err)
 {
     return !cancel_fired(cancel) || error_set(err, ERROR_CANCELLED, "cancelled");
@@ -61,6 +66,8 @@ static void fire_child(void *child)
 
 void cancel_hook_chain(struct cancel *parent, struct cancel_hook *hook, struct cancel *child)
 {
+    if (cancel_watchdog(parent))
+        child->watchdog = parent->watchdog;
     cancel_hook_add(parent, hook, fire_child, child);
 }
 

@@ -24,10 +24,12 @@ struct cancel {
     pthread_cond_t changed;
     atomic_bool fired;
     struct cancel_hook *hooks;
+    struct watchdog *watchdog; /* of the processes that run under it, or NULL; see watchdog.h */
 };
 
 void cancel_fire(struct cancel *cancel);
 bool cancel_fired(const struct cancel *cancel);
+struct watchdog *cancel_watchdog(const struct cancel *cancel);
 
 /* False, with ERROR_CANCELLED, once it has fired. */
 bool cancel_check(const struct cancel *cancel, struct error *err);
@@ -39,7 +41,7 @@ bool cancel_sleep(struct cancel *cancel, int64_t ms);
 void cancel_hook_add(struct cancel *cancel, struct cancel_hook *hook, void (*run)(void *context),
                      void *context);
 
-/* Makes `child` fire when `parent` does, until the hook is released. */
+/* Makes `child` fire when `parent` does, until the hook is released, and share its watchdog. */
 void cancel_hook_chain(struct cancel *parent, struct cancel_hook *hook, struct cancel *child);
 
 /* Afterwards the hook is not running, and will not run. Fine on a zeroed or released hook. */

@@ -16,6 +16,7 @@
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/base/watchdog.h"
 
 struct pipe {
     int read, write;
@@ -109,7 +110,9 @@ static void take_output(struct process *process, struct pollfd *from, struct str
         from->fd = -1;
     else if (into == &process->out && process->on_output)
         process->on_output(process->context, chunk, (size_t)got);
-    else if (!process->output_limit || into->length < process->output_limit)
+    else if (process->output_limit
+                 ? into->length < process->output_limit
+                 : watchdog_allows_output(cancel_watchdog(process->cancel), into->length))
         strbuf_add(into, chunk, (size_t)got);
 }
 
@@ -118,7 +121,8 @@ static void collect_output(struct process *process, pid_t pid, int out, int err)
 {
     struct pollfd fds[] = {{.fd = out, .events = POLLIN}, {.fd = err, .events = POLLIN}};
     for (bool ended = false; fds[0].fd >= 0 || fds[1].fd >= 0;) {
-        int ready = (int)TEMP_FAILURE_RETRY(poll(fds, 2, ended ? 0 : 200));
+        watchdog_look(cancel_watchdog(process->cancel));
+        int ready = (int)TEMP_FAILURE_RETRY(poll(fds, 2, ended ? 0 : WATCHDOG_LOOK_MS));
         if (ready <= 0 && ended)
             return;
         if (fds[0].revents)
@@ -161,8 +165,10 @@ bool process_run(struct process *process, struct error *err)
 
     struct cancel_hook hook;
     cancel_hook_add(process->cancel, &hook, kill_group, &pid);
+    watchdog_add_process(cancel_watchdog(process->cancel), pid);
     collect_output(process, pid, out.read, messages.read);
     has_ended(pid, true);
+    watchdog_remove_process(cancel_watchdog(process->cancel), pid);
     cancel_hook_release(&hook);
     kill_group(&pid);
     if (cancel_fired(process->cancel))

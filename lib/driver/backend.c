@@ -77,7 +77,7 @@ static bool call_hook(const struct workspace *workspace, const char *hook, struc
                       struct error *err)
 {
     const struct build_options *options = workspace->job->options;
-    AUTO(transcript) transcript = {.farm = options->farm};
+    AUTO(transcript) transcript = {options->farm, cancel_watchdog(options->cancel)};
     AUTO(process)
     process = {.cancel = options->cancel, .on_output = transcript_add, .context = &transcript};
     prepare_call(workspace, hook, &process);
@@ -86,8 +86,10 @@ static bool call_hook(const struct workspace *workspace, const char *hook, struc
         .source_dirs = (const char *const *)workspace->source_dirs.items,
         .inside_dirs = (const char *const *)workspace->inside_dirs.items,
     };
+    watchdog_note_work(transcript.watchdog, -1);
     bool ran =
         desk ? desk_run(desk, &pass, &process, err) : sandbox_run(pass.sandbox, &process, err);
+    watchdog_note_work(transcript.watchdog, 1);
     transcript_finish(&transcript);
     if (!ran || process.status == 0)
         return ran;
@@ -127,6 +129,8 @@ struct scout {
     struct pass_options pass;
     struct desk *desk;
     struct cancel cancel;
+    struct cancel_hook hook;
+    uint64_t printed;
     pthread_t thread;
     bool running;
 };
@@ -136,15 +140,21 @@ static void scout_release(struct scout *scout)
     workspace_release(&scout->workspace);
 }
 
+/* A scout that prints more than the build may is stopped, which costs only time. */
 static void drop_output(void *context, const char *data, size_t length)
 {
-    (void)context, (void)data, (void)length;
+    (void)data;
+    struct scout *scout = context;
+    const struct watchdog *watchdog = cancel_watchdog(&scout->cancel);
+    scout->printed += length;
+    if (watchdog && watchdog_is_past(watchdog, LIMIT_OUTPUT, scout->printed))
+        cancel_fire(&scout->cancel);
 }
 
 static void *scout_main(void *context)
 {
     struct scout *scout = context;
-    AUTO(process) process = {.cancel = &scout->cancel, .on_output = drop_output};
+    AUTO(process) process = {.cancel = &scout->cancel, .on_output = drop_output, .context = scout};
     prepare_call(&scout->workspace, "build_wheel", &process);
     struct error ignored;
     if (workspace_fill(&scout->workspace, &scout->cancel, &ignored))
@@ -158,6 +168,8 @@ static void scout_start(struct scout *scout, const struct build_job *job, struct
         find_ninja_backend(&job->project))
         return;
     prepare_workspace(&scout->workspace, job, "scout");
+    cancel_hook_chain(job->options->cancel, &scout->hook, &scout->cancel);
+    watchdog_set_optional(cancel_watchdog(&scout->cancel), &scout->cancel);
     scout->desk = desk;
     scout->pass = (struct pass_options){
         .scout = true,
@@ -171,6 +183,8 @@ static void scout_start(struct scout *scout, const struct build_job *job, struct
 
 static void scout_stop(struct scout *scout)
 {
+    watchdog_set_optional(cancel_watchdog(&scout->cancel), NULL);
+    cancel_hook_release(&scout->hook);
     cancel_fire(&scout->cancel);
     if (scout->running)
         pthread_join(scout->thread, NULL);

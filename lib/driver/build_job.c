@@ -6,6 +6,7 @@
 #include "lib/base/file.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/base/watchdog.h"
 #include "lib/driver/helpers.h"
 
 /* A scratch folder is in use for as long as it is locked. */
@@ -39,6 +40,7 @@ static bool make_scratch(struct build_job *job, struct error *err)
     sweep(parent);
     if (!(job->scratch = dir_make_temp(parent, "", err)))
         return false;
+    watchdog_set_folder(cancel_watchdog(job->options->cancel), job->scratch);
     job->scratch_lock = lock_dir(job->scratch);
     return job->scratch_lock >= 0 || error_errno(err, "locking %s", job->scratch);
 }

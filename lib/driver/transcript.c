@@ -18,6 +18,8 @@ static void send_lines(struct transcript *transcript, size_t length)
 void transcript_add(void *context, const char *data, size_t length)
 {
     struct transcript *transcript = context;
+    if (!watchdog_note_output(transcript->watchdog, length))
+        return;
     strbuf_add(&transcript->pending, data, length);
     const char *end = memrchr(data, '\n', length);
     if (end)

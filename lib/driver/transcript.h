@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/base/strbuf.h"
+#include "lib/base/watchdog.h"
 #include "lib/driver/desk/farm.h"
 
 enum {
@@ -11,8 +12,9 @@ enum {
 
 struct transcript {
     struct farm *farm;
-    struct strbuf pending; /* a line that has not ended */
-    struct strbuf tail;    /* at least the last TRANSCRIPT_TAIL bytes that were sent */
+    struct watchdog *watchdog; /* or NULL */
+    struct strbuf pending;     /* a line that has not ended */
+    struct strbuf tail;        /* at least the last TRANSCRIPT_TAIL bytes that were sent */
 };
 
 void transcript_release(struct transcript *transcript);

@@ -13,6 +13,7 @@
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/base/watchdog.h"
 #include "lib/sandbox/init/launch.h"
 #include "lib/sandbox/sandbox.h"
 
@@ -24,6 +25,7 @@
 enum {
     MAX_MESSAGE = 1024,
     TEARDOWN_MS = 10000,
+    SPARE_PROCESSES = 4096, /* so that the watchdog sees its limit passed, and can say so */
 };
 
 static const char *const MOUNT_OPTIONS[] = {
@@ -53,6 +55,8 @@ static bool symlink_is_shown(const struct sandbox *sandbox, size_t index)
         const char *rest = path_within(link->path, earlier->path);
         if (!rest)
             continue;
+        if (earlier->kind == MOUNT_HIDDEN)
+            return false;
         if (earlier->kind == MOUNT_SYMLINK)
             return !rest[0] && str_equal(earlier->source, link->source);
         AUTO_FREE char *real = path_join(earlier->source, rest);
@@ -69,6 +73,37 @@ static void make_mount_point(const struct mount *root, const char *name)
     mkdir(path, 0755);
 }
 
+/* An empty folder stays writable until all mount points have been made in it. */
+static void add_hidden(const struct sandbox *sandbox, size_t index, struct strvec *argv,
+                       struct strvec *last)
+{
+    const struct mount *mount = &sandbox->mounts[index];
+    if (!dir_exists(mount->source)) {
+        if (file_exists(mount->source))
+            STRVEC_PUSH(argv, "--ro-bind", "/dev/null", mount->path);
+        return;
+    }
+    STRVEC_PUSH(argv, "--tmpfs", mount->path);
+    bool covered = false;
+    while (++index < sandbox->count)
+        covered |= path_within(mount->path, sandbox->mounts[index].path) != NULL;
+    if (!covered)
+        STRVEC_PUSH(last, "--remount-ro", mount->path);
+}
+
+/* Whoever owns a folder that is shown could put a symlink to anywhere in its place. */
+static bool check_sources(const struct sandbox *sandbox, struct error *err)
+{
+    for (size_t i = 0; i < sandbox->count; i++) {
+        const struct mount *mount = &sandbox->mounts[i];
+        bool in_place = mount->kind == MOUNT_READ && str_equal(mount->source, mount->path);
+        AUTO_FREE char *real = in_place ? realpath(mount->source, NULL) : NULL;
+        if (real && !str_equal(real, mount->source))
+            return error_set(err, ERROR_SYSTEM, "%s now leads through a symlink", mount->source);
+    }
+    return true;
+}
+
 static void add_mounts(const struct sandbox *sandbox, const char *init, struct strvec *argv)
 {
     size_t first = sandbox->count; /* a mount at "/" covers all before it */
@@ -81,11 +116,15 @@ static void add_mounts(const struct sandbox *sandbox, const char *init, struct s
         STRVEC_PUSH(argv, MOUNT_OPTIONS[root->kind], root->source, "/");
     }
     STRVEC_PUSH(argv, "--proc", "/proc", "--dev", "/dev", "--ro-bind", init, INIT_PATH);
+    AUTO(strvec) last = {0};
     for (size_t i = first; i < sandbox->count; i++) {
         const struct mount *mount = &sandbox->mounts[i];
-        if (mount->kind != MOUNT_SYMLINK || !symlink_is_shown(sandbox, i))
+        if (mount->kind == MOUNT_HIDDEN)
+            add_hidden(sandbox, i, argv, &last);
+        else if (mount->kind != MOUNT_SYMLINK || !symlink_is_shown(sandbox, i))
             STRVEC_PUSH(argv, MOUNT_OPTIONS[mount->kind], mount->source, mount->path);
     }
+    strvec_extend(argv, &last);
     if (!first)
         STRVEC_PUSH(argv, "--remount-ro", "/");
 }
@@ -95,7 +134,8 @@ static void add_mounts(const struct sandbox *sandbox, const char *init, struct s
  * command a session of its own. So process 1 stays in the group that a cancellation kills, however
  * early that comes.
  */
-static bool make_command(const struct sandbox *sandbox, struct strvec *argv, struct error *err)
+static bool make_command(const struct sandbox *sandbox, bool watched, struct strvec *argv,
+                         struct error *err)
 {
     AUTO_FREE char *init = find_program("farm-init");
     if (!init)
@@ -104,11 +144,14 @@ static bool make_command(const struct sandbox *sandbox, struct strvec *argv, str
     if (!bwrap && !(bwrap = path_search("bwrap", getenv("PATH"))) &&
         !(bwrap = path_search("bwrap", "/usr/bin:/bin")))
         return error_set(err, ERROR_SYSTEM, "bubblewrap (bwrap) is not installed");
-    if (sandbox->expendable)
-        STRVEC_PUSH(argv, init, sandbox->cgroup ?: "");
+    /* When memory runs out, steps go first, since they run again; then the rest of a build. */
+    if (sandbox->expendable || watched)
+        STRVEC_PUSH(argv, init, sandbox->expendable ? "1000" : "500", sandbox->cgroup ?: "");
     strvec_take(argv, bwrap);
     STRVEC_PUSH(argv, "--unshare-all", "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL",
                 "--hostname", "wheelfarm", "--chdir", "/");
+    if (getuid() == 0) /* for farm-init alone; see confine.c */
+        STRVEC_PUSH(argv, "--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP");
     add_mounts(sandbox, init, argv);
     strvec_push(argv, INIT_PATH);
     return true;
@@ -128,6 +171,9 @@ static int open_launch(const struct process *process, struct error *err)
     const struct strvec *env = process->env ? process->env : &ours;
     const char *cwd = process->cwd ? process->cwd : "/";
     struct launch launch = {(uint32_t)process->argv.count, (uint32_t)env->count};
+    const struct watchdog *watchdog = cancel_watchdog(process->cancel);
+    if (watchdog && watchdog->limits.of[LIMIT_PROCESSES])
+        launch.max_processes = watchdog->limits.of[LIMIT_PROCESSES] + SPARE_PROCESSES;
     AUTO(strbuf) bytes = {0};
     strbuf_add(&bytes, &launch, sizeof(launch));
     strbuf_add(&bytes, cwd, strlen(cwd) + 1);
@@ -195,6 +241,10 @@ static bool take_result(const struct run *run, const struct process *bwrap, stru
     if (launch.state == LAUNCH_WAITING)
         return did_not_start(run, bwrap, err);
     errno = launch.problem;
+    if (launch.state == LAUNCH_NOT_CONFINED) {
+        error_errno(err, "closing the kernel's files and calls to it");
+        return error_retitle(err, ERROR_SYSTEM, "the sandbox did not start");
+    }
     if (launch.state == LAUNCH_NO_FOLDER)
         return error_errno(err, "entering %s in the sandbox", process->cwd);
     if (launch.state == LAUNCH_NO_PROGRAM) {
@@ -230,6 +280,7 @@ bool sandbox_run(const struct sandbox *sandbox, struct process *process, struct 
     if (!sandbox)
         return process_run(process, err);
     AUTO(run) run = {process, open_launch(process, err), .init_fd = -1};
+    run.cancel.watchdog = cancel_watchdog(process->cancel);
     const struct strvec no_variables = {0};
     AUTO(process) bwrap = {.env = &no_variables,
                            .input = process->input,
@@ -239,7 +290,8 @@ bool sandbox_run(const struct sandbox *sandbox, struct process *process, struct 
                            .cancel = &run.cancel,
                            .on_output = process->on_output ? pass_output : NULL,
                            .context = &run};
-    if (run.launch_fd < 0 || !make_command(sandbox, &bwrap.argv, err))
+    if (run.launch_fd < 0 || !check_sources(sandbox, err) ||
+        !make_command(sandbox, run.cancel.watchdog, &bwrap.argv, err))
         return false;
     bool ok = run_bwrap(&run, &bwrap, err);
     if (bwrap.out.length)

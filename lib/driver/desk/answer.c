@@ -2,6 +2,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/str.h"
+#include "lib/base/watchdog.h"
 #include "lib/compile/debug_options.h"
 #include "lib/driver/desk/cargo.h"
 #include "lib/driver/desk/probe.h"
@@ -132,9 +133,11 @@ void answer_real_pass(void *context, struct call *call)
     cancel_hook_chain(&call->hang_up, &on_hang_up, &compile->cancel);
     cancel_hook_chain(answerer->shop->cancel, &on_stop, &compile->cancel);
     struct error err = {0};
+    watchdog_note_work(cancel_watchdog(answerer->shop->cancel), 1);
     bool answered = cargo   ? cargo_answer(answerer, compile, call, &err)
                     : probe ? pass_through(compile, call, &err)
                             : serve(answerer, compile, call, &err);
+    watchdog_note_work(cancel_watchdog(answerer->shop->cancel), -1);
     if (answered)
         return;
     if (!cancel_fired(&compile->cancel))

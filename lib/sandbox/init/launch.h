@@ -14,6 +14,7 @@ enum {
 enum launch_state {
     LAUNCH_WAITING, /* bubblewrap has not reached farm-init */
     LAUNCH_RUNNING,
+    LAUNCH_NOT_CONFINED,
     LAUNCH_NO_FOLDER,
     LAUNCH_NO_PROGRAM,
     LAUNCH_ENDED,
@@ -21,6 +22,7 @@ enum launch_state {
 
 struct launch {
     uint32_t argument_count, variable_count;
+    uint64_t max_processes; /* or 0 */
 
     /* Filled by farm-init. */
     enum launch_state state;

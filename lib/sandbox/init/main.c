@@ -7,7 +7,7 @@
  * peak includes the memory of whoever started bubblewrap. Either way, a signal looks like a status
  * of 128 + N, and PWD is added to the variables.
  *
- * `farm-init CGROUP PROGRAM ARGUMENT...` runs outside, and becomes bubblewrap once it is
+ * `farm-init OOM_SCORE CGROUP PROGRAM ARGUMENT...` runs outside, and becomes bubblewrap once it is
  * expendable.
  */
 #include <errno.h>
@@ -25,6 +25,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "lib/sandbox/init/confine.h"
 #include "lib/sandbox/init/launch.h"
 
 static _Noreturn void fail(struct launch *launch, enum launch_state state)
@@ -82,9 +83,9 @@ static bool write_text(const char *path, const char *text)
 }
 
 /* Between fork and exec, where posix_spawn() lets the caller do neither. */
-static int become_expendable(const char *cgroup, char **command)
+static int become_expendable(const char *score, const char *cgroup, char **command)
 {
-    write_text("/proc/self/oom_score_adj", "1000"); /* only advice, so it may fail */
+    write_text("/proc/self/oom_score_adj", score); /* only advice, so it may fail */
     if (cgroup[0] && !write_text(cgroup, "0")) {
         perror(cgroup);
         return 2;
@@ -96,8 +97,8 @@ static int become_expendable(const char *cgroup, char **command)
 
 int main(int argc, char **argv)
 {
-    if (argc > 2)
-        return become_expendable(argv[1], argv + 2);
+    if (argc > 3)
+        return become_expendable(argv[1], argv[2], argv + 3);
     struct stat st;
     if (getpid() != 1 || fstat(LAUNCH_FD, &st) != 0)
         return 2;
@@ -113,6 +114,8 @@ int main(int argc, char **argv)
     if (poll(&output, 1, 0) > 0)
         return 2;
 
+    if (!confine(launch->max_processes))
+        fail(launch, LAUNCH_NOT_CONFINED);
     launch->state = LAUNCH_RUNNING;
     pid_t command = fork();
     if (command < 0)

@@ -1,6 +1,7 @@
-#include "lib/store/size.h"
+#include "lib/base/units.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
@@ -29,4 +30,27 @@ struct size_text size_text(uint64_t bytes)
     for (const char *unit = UNITS; *unit && amount >= 1024; unit++)
         snprintf(size.text, sizeof(size.text), "%.1f %ciB", amount /= 1024, *unit);
     return size;
+}
+
+static const struct {
+    const char *name;
+    uint64_t seconds;
+} TIME_UNITS[] = {{"d", 86400}, {"h", 3600}, {"m", 60}, {"s", 1}};
+
+bool duration_parse(const char *text, uint64_t *seconds)
+{
+    AUTO_FREE char *digits = xstrndup(text, strspn(text, "0123456789"));
+    uint64_t count;
+    for (size_t i = 0; str_to_u64(digits, &count) && count && i < COUNT_OF(TIME_UNITS); i++)
+        if (str_equal(text + strlen(digits), TIME_UNITS[i].name))
+            return !__builtin_mul_overflow(count, TIME_UNITS[i].seconds, seconds);
+    return false;
+}
+
+char *duration_text(uint64_t seconds)
+{
+    size_t i = 0;
+    while (seconds % TIME_UNITS[i].seconds)
+        i++;
+    return str_format("%" PRIu64 "%s", seconds / TIME_UNITS[i].seconds, TIME_UNITS[i].name);
 }

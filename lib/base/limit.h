@@ -1,0 +1,39 @@
+/* What one build may use, as docs/limits.md has it. */
+#pragma once
+
+#include <stdint.h>
+
+#include "lib/base/error.h"
+
+/* Requests carry these numbers, and state.db stores those, so new ones go last. */
+enum limit {
+    LIMIT_TIME,    /* seconds */
+    LIMIT_SILENCE, /* seconds */
+    LIMIT_OUTPUT,  /* bytes */
+    LIMIT_PROCESSES,
+    LIMIT_MEMORY, /* bytes */
+    LIMIT_DISK,   /* bytes */
+    LIMIT_COUNT,
+};
+
+/* A limit of 0 is not set. */
+struct limits {
+    uint64_t of[LIMIT_COUNT];
+};
+
+/* From a message, which may know fewer limits or more. */
+struct limits limits_from(const uint64_t *values, size_t count);
+
+/* "--max-time". */
+const char *limit_flag(enum limit limit);
+
+/* 0 for the limits that a worker works out from its machine. */
+uint64_t limit_default(enum limit limit);
+
+bool limit_parse(enum limit limit, const char *text, struct limits *limits, struct error *err);
+
+/* "24h", "32.0 MiB". The caller frees it. */
+char *limit_text(enum limit limit, uint64_t value);
+
+/* Says that `what`, such as "the build", has passed the limit, and how to raise it. False. */
+bool limit_error(struct error *err, const char *what, enum limit limit, uint64_t value);

@@ -10,6 +10,7 @@
 #include "farmctl/terminal.h"
 #include "farmctl/ui.h"
 #include "farmctl/workers.h"
+#include "lib/base/farm_home.h"
 #include "lib/base/str.h"
 #include "lib/base/version.h"
 #include "lib/client/copies.h"
@@ -27,7 +28,7 @@ struct command {
 static const struct command COMMANDS[] = {
     {"submit", "WHAT", "Build wheels", command_submit, 1, 1,
      "--python --torch --cuda --platform --arch --like --source --tree --profile --wheel --label "
-     "--torch-index "
+     "--include --no-follow --torch-index "
      "--manylinux --debug-info --refresh --verify --verify-share --out --detach --sandbox --json "
      "--verbose --check --check-timeout --require-gpu --no-check "
      "--max-time --max-silence --max-output --max-processes --max-memory --max-disk",
@@ -143,6 +144,9 @@ static int run_holding_copies(const struct command *command, const struct option
         command->run == command_index || command->run == command_ui ||
         command->run == command_doctor)
         return command->run(options);
+    struct error err;
+    if (!farm_home_protect(&err))
+        return terminal_fail(&err);
     AUTO_FREE char *dir = connection_client_path(".");
     int hold = copies_hold(dir);
     int status = command->run(options);

@@ -24,6 +24,10 @@ static const struct flag FLAGS[] = {
     {"--source", "PATH", AT(request.source), "build the recipe on this folder or archive"},
     {"--tree", "DEST=PATH", AT(request.trees), "take that extra tree from this folder or archive",
      .repeats = true},
+    {"--include", "PATH", AT(request.include), "send this, though it is ignored, secret or outside",
+     .repeats = true},
+    {"--no-follow", "LINK", AT(request.no_follow), "send this symlink without its target",
+     .repeats = true},
     {"--profile", "NAME", AT(request.profile), "one of the recipe's profiles"},
     {"--wheel", "LIST", AT(request.wheel), "only these of the recipe's wheels"},
     {"--label", "TEXT", AT(request.label), "end the wheel's local version with this"},
@@ -71,6 +75,8 @@ void options_release(struct options *options)
 {
     strvec_release(&options->operands);
     strvec_release(&options->request.trees);
+    strvec_release(&options->request.include);
+    strvec_release(&options->request.no_follow);
 }
 
 static bool is_allowed(const struct flag *flag, const char *allowed)

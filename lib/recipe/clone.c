@@ -131,9 +131,9 @@ static bool fill(void *context, const char *dir, const char *scratch, struct err
 {
     const struct clone *clone = context;
     AUTO_FREE char *checkout = path_join(scratch, "checkout");
+    struct snapshot_options options = {clone->shelf, checkout, .with_history = !clone->files_only};
     AUTO(tree) tree = {0};
-    if (!check_out_least(clone, checkout, err) ||
-        !snapshot_take(clone->shelf, checkout, &(struct strvec){0}, !clone->files_only, &tree, err))
+    if (!check_out_least(clone, checkout, err) || !snapshot_take(&options, &tree, err))
         return false;
     for (size_t i = 0; i < tree.count; i++)
         if ((!clone->only || path_within(tree.entries[i].path, clone->only)) &&

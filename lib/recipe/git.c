@@ -1,7 +1,13 @@
 #include "lib/recipe/git.h"
 
+#include "lib/base/file.h"
 #include "lib/base/mem.h"
+#include "lib/base/path.h"
 #include "lib/base/str.h"
+
+enum {
+    SHA1_DIGITS = 40
+};
 
 static const char *const repository_variables[] = {
     "GIT_DIR",       "GIT_WORK_TREE",        "GIT_INDEX_FILE", "GIT_COMMON_DIR",
@@ -42,7 +48,7 @@ bool git_run(const struct git *git, const char *const *args, struct strbuf *out,
     strvec_push_array(&process.argv, args);
     if (!process_run(&process, err)) {
         if (err->kind == ERROR_NOT_FOUND)
-            error_hint(err, "install git, which checkouts and patches need");
+            error_hint(err, "install git, which checkouts, patches and .gitignore files need");
         return false;
     }
     if (process.status != 0) {
@@ -55,6 +61,21 @@ bool git_run(const struct git *git, const char *const *args, struct strbuf *out,
         process.out = (struct strbuf){0};
     }
     return true;
+}
+
+bool git_make_repository(const char *dir, const char *head, struct error *err)
+{
+    AUTO_FREE char *objects = path_join(dir, "objects");
+    AUTO_FREE char *refs = path_join(dir, "refs");
+    AUTO_FREE char *head_path = path_join(dir, "HEAD");
+    AUTO_FREE char *config_path = path_join(dir, "config");
+    AUTO_FREE char *line = str_format("%s\n", head ?: "ref: refs/heads/main");
+    AUTO_FREE char *config = str_format(
+        "[core]\n\trepositoryformatversion = %s\n[submodule]\n\tactive = .\n",
+        !head || strlen(head) == SHA1_DIGITS ? "0" : "1\n[extensions]\n\tobjectformat = sha256");
+    return dir_make(objects, err) && dir_make(refs, err) &&
+           file_write(head_path, line, strlen(line), 0644, err) &&
+           file_write(config_path, config, strlen(config), 0644, err);
 }
 
 void git_records(const struct strbuf *out, struct strvec *records)

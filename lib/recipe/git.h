@@ -24,6 +24,9 @@ struct git {
 bool git_run(const struct git *git, const char *const *args, struct strbuf *out, struct error *err);
 #define GIT(git, out, err, ...) git_run(git, (const char *const[]){__VA_ARGS__, NULL}, out, err)
 
+/* The least that git takes for a repository, in `dir`. `head` is a commit's id, or NULL. */
+bool git_make_repository(const char *dir, const char *head, struct error *err);
+
 /* Adds the NUL-terminated records that `-z` gives. */
 void git_records(const struct strbuf *out, struct strvec *records);
 

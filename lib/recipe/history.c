@@ -7,6 +7,7 @@
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/recipe/git.h"
+#include "lib/recipe/secrets.h"
 
 /* Two lists of ids lie beside the files of a .git on the shelf, and do not travel. */
 #define LOOSE_LIST "loose.list"
@@ -16,7 +17,6 @@ enum {
     COMMITS_PER_PACK = 1000,
     OBJECTS_PER_COPY = 2000, /* bounds the pack that is held in memory */
     MOST_LIST_BYTES = 256 << 20,
-    SHA1_DIGITS = 40,
 };
 
 struct history {
@@ -47,19 +47,6 @@ static bool write_in(const char *dir, const char *name, const char *text, struct
 {
     AUTO_FREE char *path = path_join(dir, name);
     return file_write(path, text, strlen(text), 0644, err);
-}
-
-/* The least that git takes for a repository. */
-static bool make_repository(const struct history *history, const char *dir, struct error *err)
-{
-    AUTO_FREE char *objects = path_join(dir, "objects");
-    AUTO_FREE char *refs = path_join(dir, "refs");
-    AUTO_FREE char *head = str_format("%s\n", history->head);
-    AUTO_FREE char *config = str_format(
-        "[core]\n\trepositoryformatversion = %s\n[submodule]\n\tactive = .\n",
-        strlen(history->head) == SHA1_DIGITS ? "0" : "1\n[extensions]\n\tobjectformat = sha256");
-    return dir_make(objects, err) && dir_make(refs, err) && write_in(dir, "HEAD", head, err) &&
-           write_in(dir, "config", config, err);
 }
 
 /* Notes each line's first word. Lines of `ls-tree` and `ls-files` have theirs at `column`. */
@@ -104,6 +91,26 @@ static bool write_commits(const struct history *history, const char *dir, struct
     return write_in(dir, PACKED_LIST, strbuf_str(&out), err);
 }
 
+static bool is_below_secret(const char *path)
+{
+    AUTO_FREE char *parent = strchr(path, '/') ? path_dir(path) : NULL;
+    return parent && (secret_name(parent, true) || is_below_secret(parent));
+}
+
+/*
+ * After `git rm --cached .env` the file stays home, and so must the commit's copy of it.
+ */
+static void drop_untracked_secrets(struct strvec *committed, const struct strbuf *staged)
+{
+    for (size_t i = committed->count; i-- > 0;) {
+        const char *name = strchr(committed->items[i], '\t'); /* from its tab to its NUL */
+        if (!str_starts(committed->items[i], "040000 ") &&
+            (secret_name(name + 1, false) || is_below_secret(name + 1)) &&
+            !memmem(strbuf_str(staged), staged->length, name, strlen(name) + 1))
+            strvec_remove(committed, i);
+    }
+}
+
 static bool note_files(const struct history *history, struct map *ids, struct error *err)
 {
     AUTO_FREE char *top = str_format("%s^{tree}", history->head);
@@ -114,6 +121,7 @@ static bool note_files(const struct history *history, struct map *ids, struct er
     AUTO(strvec) staged = {0};
     git_records(&out, &committed);
     git_records(history->staged, &staged);
+    drop_untracked_secrets(&committed, history->staged);
     note_ids(&committed, strlen("100644 blob "), ids);
     note_ids(&staged, strlen("100644 "), ids);
     map_put(ids, top, NULL);
@@ -148,7 +156,7 @@ static bool fill_state(void *context, const char *dir, const char *scratch, stru
     const struct history *history = context;
     struct git own = {GIT_PLAIN, dir, history->git.cancel, "GIT_DIR=.", history->staged};
     AUTO(map) ids = {0};
-    return make_repository(history, dir, err) &&
+    return git_make_repository(dir, history->head, err) &&
            GIT(&own, NULL, err, "update-index", "--index-version=2", "-z", "--index-info") &&
            (!history->shallow.length || write_in(dir, "shallow", history->shallow.data, err)) &&
            write_tags(history, dir, &ids, err) && write_commits(history, dir, &ids, err) &&
@@ -180,7 +188,7 @@ static bool fill_pack(void *context, const char *dir, const char *scratch, struc
         str_format("%s/pack-%.40s.pack", dir, digest_of(pack.data, pack.length).hex);
     struct git own = {GIT_PLAIN, scratch, job->history->git.cancel, "GIT_DIR=."};
     return file_write(path, pack.data, pack.length, 0644, err) &&
-           make_repository(job->history, scratch, err) &&
+           git_make_repository(scratch, job->history->head, err) &&
            GIT(&own, NULL, err, "-c", "pack.writeReverseIndex=false", "index-pack", path);
 }
 
@@ -222,7 +230,7 @@ static bool copy_to_pool(const struct history *history, const char *pool, char *
     AUTO(strbuf) pack = {0};
     add_lines(&list, ids, count);
     struct git own = {GIT_PLAIN, pool, history->git.cancel, "GIT_DIR=.", &pack};
-    return make_repository(history, pool, err) &&
+    return git_make_repository(pool, history->head, err) &&
            make_pack(history, &list, "--compression=0", &pack, err) &&
            GIT(&own, NULL, err, "-c", "core.fsync=loose-object", "-c", "core.fsyncMethod=batch",
                "unpack-objects", "-q");
@@ -258,7 +266,7 @@ static bool add_state(struct history *history, const char *dir, struct tree *tre
                       struct error *err)
 {
     AUTO_FREE char *key =
-        str_format("git state\n%s\n%s\n%s\n%s", history->head, strbuf_str(&history->tags),
+        str_format("git state 2\n%s\n%s\n%s\n%s", history->head, strbuf_str(&history->tags),
                    strbuf_str(&history->shallow),
                    digest_of(strbuf_str(history->staged), history->staged->length).hex);
     AUTO(tree) files = {0};

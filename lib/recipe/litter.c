@@ -50,8 +50,8 @@ static bool is_dist_output(const struct strvec *names)
 bool folder_is_litter(const char *path, bool at_top)
 {
     const char *name = path_base(path);
-    if (matches(name, LIST("__pycache__", ".git", ".hg", ".svn", ".tox", ".nox", ".eggs",
-                           ".mypy_cache", ".pytest_cache", ".ruff_cache")) ||
+    if (matches(name, LIST("__pycache__", ".hg", ".svn", ".tox", ".nox", ".eggs", ".mypy_cache",
+                           ".pytest_cache", ".ruff_cache")) ||
         holds(path, LIST("pyvenv.cfg", "conda-meta")))
         return true;
 

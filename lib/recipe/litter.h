@@ -3,5 +3,6 @@
 
 #include <stdbool.h>
 
-/* Caches, virtual environments and version control; also, `at_top`, an earlier build's output. */
+/* Caches, virtual environments and version control other than git; also, `at_top`, an earlier
+ * build's output. */
 bool folder_is_litter(const char *path, bool at_top);

@@ -17,6 +17,8 @@ struct request_options {
     const char *like, *label, *torch_index, *manylinux;
     const char *check, *check_timeout;
     struct strvec trees;            /* each --tree, as DEST=PATH */
+    struct strvec include;          /* each --include: a path to send, though it would stay home */
+    struct strvec no_follow;        /* each --no-follow: a symlink to send without its target */
     void (*note)(const char *text); /* tells the user something; or NULL */
     bool refresh, debug_info, no_check, require_gpu;
     unsigned verify;     /* a percentage */

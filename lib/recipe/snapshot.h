@@ -1,17 +1,24 @@
 /*
- * A folder as it stands, as a tree. In a git checkout: tracked files as they are now, new files
- * that git does not ignore, submodules, and `with_history` a small .git at each repository's root.
- * Anywhere else: every file. Litter is left out unless git tracks it. The folder is only read.
+ * A folder as it stands, as a tree: the files that filter.h lets through, and what its symlinks
+ * lead to. The folder is only read.
+ *
+ * A symlink that leaves the folder is replaced by its target, if that lies in the same checkout.
+ * Any other target may be private, so it is an error unless the user has said what to do with it.
  */
 #pragma once
 
-#include "lib/base/strvec.h"
+#include "lib/recipe/request.h"
 #include "lib/recipe/shelf.h"
 
-/* Both `real` and the paths to leave out are absolute, and pass through no symlink. */
-bool snapshot_take(const struct shelf *shelf, const char *real, const struct strvec *left_out,
-                   bool with_history, struct tree *tree, struct error *err);
+/* The paths are absolute, and pass through no symlink. */
+struct snapshot_options {
+    const struct shelf *shelf;
+    const char *dir;
+    /* NULL for a clone of ours, whose symlinks must never be followed into the user's files. */
+    const struct request_options *user;
+    const char *named; /* the folder that the user named, if `dir` is only a part of it */
+    bool with_history; /* each repository of a checkout gets a small .git */
+};
 
-/* Sets `root` to that of the checkout which `real` is part of, or to NULL if there is none. */
-bool snapshot_find_checkout(const char *real, struct cancel *cancel, char **root,
-                            struct error *err);
+/* Also tells the user what it left out. */
+bool snapshot_take(const struct snapshot_options *options, struct tree *tree, struct error *err);

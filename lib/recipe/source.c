@@ -1,9 +1,9 @@
 #include "lib/recipe/source.h"
 
 #include "lib/base/file.h"
-#include "lib/base/machine.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/recipe/filter.h"
 #include "lib/recipe/patch.h"
 #include "lib/recipe/snapshot.h"
 #include "lib/recipe/trees.h"
@@ -41,15 +41,8 @@ static bool read_project(const char *dir, bool *asks_git)
     return found;
 }
 
-static void push_real(struct strvec *paths, const char *path)
-{
-    char *real = path ? realpath(path, NULL) : NULL;
-    if (real)
-        strvec_take(paths, real);
-}
-
 static bool get_folder(const struct shelf *shelf, const char *real, const struct recipe *recipe,
-                       const char *out_dir, struct source *source, struct error *err)
+                       const struct request_options *user, struct source *source, struct error *err)
 {
     /* Before the walk, since a wrong folder may be a huge one. A patch may add the project. */
     AUTO_FREE char *project = path_join(real, recipe->subdir ?: "");
@@ -57,15 +50,11 @@ static bool get_folder(const struct shelf *shelf, const char *real, const struct
     if (!read_project(project, &asks_git) && !recipe->patches.count)
         return no_project(project, err);
 
-    AUTO(strvec) left_out = {0};
-    AUTO_FREE char *farm_home = machine_farm_home();
-    push_real(&left_out, out_dir);
-    push_real(&left_out, farm_home);
-    push_real(&left_out, shelf->dir);
-
     AUTO_FREE char *checkout = NULL;
-    if ((asks_git && !snapshot_find_checkout(real, shelf->cancel, &checkout, err)) ||
-        !snapshot_take(shelf, checkout ?: real, &left_out, true, &source->tree, err))
+    if (asks_git && !checkout_find(real, shelf->cancel, &checkout, err))
+        return error_retitle(err, err->kind, "cannot read the folder %s", real);
+    struct snapshot_options options = {shelf, checkout ?: real, user, .with_history = true};
+    if (!snapshot_take(&options, &source->tree, err))
         return error_retitle(err, err->kind, "cannot read the folder %s", real);
     if (checkout && !str_equal(checkout, real))
         source->within = xstrdup(path_within(real, checkout));
@@ -81,7 +70,7 @@ static bool get_local(struct fetcher *fetcher, const struct request_options *opt
         return error_set(err, ERROR_INVALID, "there is no folder or archive %s", path);
     source->kind = dir_exists(real) ? "folder" : "archive";
     if (dir_exists(real))
-        return get_folder(fetcher->shelf, real, recipe, options->out_dir, source, err);
+        return get_folder(fetcher->shelf, real, recipe, options, source, err);
     struct archive_place place = {real, .release.sha256 = options->source ? NULL : recipe->sha256};
     return fetch_archive(fetcher, &place, &source->tree, &source->sha256, err);
 }

@@ -10,6 +10,7 @@
 
 struct extra_tree {
     const struct recipe_tree *pin;
+    const struct request_options *options;
     char *given; /* the path of its --tree */
     bool kept;   /* the user's source has a checkout there */
     char *ref;
@@ -136,6 +137,7 @@ bool trees_plan(struct trees *trees, const struct source_context *context,
     for (size_t i = 0; i < recipe->tree_count; i++) {
         struct extra_tree *tree = ARRAY_PUSH(trees->items, trees->count);
         const struct recipe_tree *pin = tree->pin = &recipe->trees[i];
+        tree->options = options;
         tree->given = find_given(options, pin->dest);
         tree->kept = options->source && !tree->given && is_kept(trees, tree, source);
         if (!pin->git || tree->given || tree->kept)
@@ -161,8 +163,8 @@ static bool load_local(struct extra_tree *tree, struct fetcher *fetcher, struct 
     if (dir_exists(real)) {
         AUTO_FREE char *inner = path_join(real, subdir ?: ".");
         AUTO_FREE char *top = dir_exists(inner) ? realpath(inner, NULL) : NULL;
-        return (!top && !tree->given) ||
-               snapshot_take(fetcher->shelf, top ?: real, &(struct strvec){0}, false, files, err) ||
+        struct snapshot_options options = {fetcher->shelf, top ?: real, tree->options, real};
+        return (!top && !tree->given) || snapshot_take(&options, files, err) ||
                error_retitle(err, err->kind, "cannot read the folder %s", real);
     }
     struct archive_place place = {real, .release.sha256 = tree->given ? NULL : tree->pin->sha256,

@@ -92,26 +92,6 @@ static char *plain_path(const char *name)
     return strvec_join(&kept, "/");
 }
 
-static int depth_of(const char *path)
-{
-    int depth = 0;
-    for (; *path; path++)
-        depth += *path == '/';
-    return depth;
-}
-
-/* A ".." is allowed only at the start: after a name, which may be a symlink, it leads anywhere. */
-static bool link_stays_inside(const char *path, const char *target)
-{
-    AUTO(strvec) parts = {0};
-    strvec_split(&parts, target, "/");
-    int depth = depth_of(path);
-    for (size_t i = 0; i < parts.count && depth >= 0; i++)
-        if (!str_equal(parts.items[i], "."))
-            depth = str_equal(parts.items[i], "..") ? depth - 1 : 0;
-    return parts.count && target[0] != '/' && depth >= 0 && strlen(target) <= MOST_PATH_BYTES;
-}
-
 /* Notes a member and its parents. Since each path keeps one kind, no parent is ever a symlink. */
 static bool claim(struct pass *pass, const char *path, enum member_kind kind, struct error *err)
 {
@@ -226,8 +206,9 @@ static bool take_member(struct pass *pass, struct archive_entry *entry, struct e
         return true;
     if (hard && (!twin || kind_at(pass, twin) != MEMBER_FILE))
         return refuse(name, "is a hard link that escapes the archive's files", err);
+    const char *target = archive_entry_symlink(entry) ?: "";
     if (kind == MEMBER_SYMLINK &&
-        !link_stays_inside(inner_path(pass, path), archive_entry_symlink(entry) ?: ""))
+        (strlen(target) > MOST_PATH_BYTES || !link_stays_inside(inner_path(pass, path), target)))
         return refuse(name, "is a symlink that escapes the archive's folder", err);
     if (twin && !pass->dir)
         map_put(pass->twins, twin, NULL);

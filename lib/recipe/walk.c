@@ -5,17 +5,23 @@
 
 #include "lib/base/file.h"
 #include "lib/base/path.h"
+#include "lib/base/str.h"
 
 enum {
     ATTEMPTS = 3
 };
 
-static bool within_limits(const struct walk *walk, const char *path, struct error *err)
+int depth_of(const char *path)
 {
     int depth = 0;
     for (const char *c = path; *c; c++)
         depth += *c == '/';
-    if (depth >= WALK_MOST_DEPTH)
+    return depth;
+}
+
+static bool within_limits(const struct walk *walk, const char *path, struct error *err)
+{
+    if (depth_of(path) >= WALK_MOST_DEPTH)
         return error_set(err, ERROR_INVALID, "%.200s is nested deeper than the limit of %d folders",
                          path, WALK_MOST_DEPTH);
     if (walk->tree->count < WALK_MOST_ENTRIES)
@@ -61,24 +67,46 @@ static bool add_leaf(const struct walk *walk, const char *real, const char *path
     return true;
 }
 
-bool walk_add(const struct walk *walk, const char *real, const char *path, struct error *err)
+static bool is_gone(const char *real, struct error *err)
+{
+    return errno == ENOENT || errno == ENOTDIR || error_errno(err, "%s", real);
+}
+
+bool walk_add_leaf(const struct walk *walk, const char *real, const char *path, struct stat st,
+                   struct error *err)
 {
     if (!cancel_check(walk->cancel, err) || !within_limits(walk, path, err))
         return false;
-    for (int tries = 1;; tries++) {
-        struct stat st;
-        if (lstat(real, &st) != 0)
-            return errno == ENOENT || errno == ENOTDIR || error_errno(err, "%s", real);
-        if (walk->skip && walk->skip(walk->context, real, &st))
-            return true;
-        if (S_ISDIR(st.st_mode))
-            return add_folder(walk, real, path, err);
-        if (add_leaf(walk, real, path, &st, err))
-            return true;
+    for (int tries = 1; !add_leaf(walk, real, path, &st, err); tries++) {
         /* An editor may have saved it just then. */
         if (err->kind != ERROR_UNAVAILABLE || tries == ATTEMPTS)
             return false;
+        if (lstat(real, &st) != 0)
+            return is_gone(real, err);
     }
+    return true;
+}
+
+bool walk_add(const struct walk *walk, const char *real, const char *path, struct error *err)
+{
+    struct stat st;
+    if (lstat(real, &st) != 0)
+        return is_gone(real, err);
+    if (S_ISDIR(st.st_mode))
+        return within_limits(walk, path, err) && add_folder(walk, real, path, err);
+    return walk_add_leaf(walk, real, path, st, err);
+}
+
+/* A ".." is allowed only at the start: after a name, which may be a symlink, it leads anywhere. */
+bool link_stays_inside(const char *path, const char *target)
+{
+    AUTO(strvec) parts = {0};
+    strvec_split(&parts, target, "/");
+    int depth = depth_of(path);
+    for (size_t i = 0; i < parts.count && depth >= 0; i++)
+        if (!str_equal(parts.items[i], "."))
+            depth = str_equal(parts.items[i], "..") ? depth - 1 : 0;
+    return parts.count && target[0] != '/' && depth >= 0;
 }
 
 bool entry_copy(const struct tree_entry *entry, const char *dir, struct error *err)

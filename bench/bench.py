@@ -1,7 +1,7 @@
 """Builds one package with Wheelfarm, plain pip, ccache and sccache, and compares their times.
 Other benchmarks, each with its own --help: `./dev bench calls`, `pack`, `throughput`, `replay`,
 `failover`, `spread`, `longest`, `matrix`, `pythons`, `pruning`, `cross`, `serving`, `page`,
-`forecast` and `vllm`.
+`forecast`, `files` and `vllm`.
 
 Exit status: 0 if every case finished or met the time limit; 1 if one failed or has a warning;
 2 for bad usage.
@@ -29,6 +29,7 @@ import calls
 import cross
 import environment
 import failover
+import files
 import forecast
 import longest
 import matrix
@@ -293,7 +294,18 @@ def main() -> int:
     ):
         parse_mode = functools.partial(parse_mode_arguments, mode, add_shared)
         modes[mode.__name__] = (parse_mode, functools.partial(run_with_job, mode))
-    for mode in (throughput, replay, failover, pythons, cross, serving, page, forecast, vllm):
+    for mode in (
+        throughput,
+        replay,
+        failover,
+        pythons,
+        cross,
+        serving,
+        page,
+        forecast,
+        files,
+        vllm,
+    ):
         parse_mode = functools.partial(parse_mode_arguments, mode, add_programs_option)
         modes[mode.__name__] = (parse_mode, mode.run)
     parse, measure = modes.get("".join(sys.argv[1:2]), (parse_arguments, run))

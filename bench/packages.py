@@ -11,8 +11,6 @@ from pathlib import Path
 from urllib.parse import urljoin
 from urllib.request import urlopen, urlretrieve
 
-import yaml
-
 ROOT = Path(__file__).resolve().parent.parent
 HOME = ROOT / "build/bench"
 
@@ -85,6 +83,8 @@ class Recipe:
 def read_recipe(package: Package) -> Recipe:
     if package.folder:
         return Recipe()
+    import yaml  # here, so that the benchmarks which read no recipe need only Python itself
+
     folder = ROOT / "recipes" / package.name
     keys = yaml.load((folder / "recipe.yaml").read_bytes(), yaml.BaseLoader)
     if unknown := keys.keys() & {"subdir", "settings"}:

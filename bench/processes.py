@@ -52,14 +52,19 @@ def descendants() -> dict[int, float]:
     return found
 
 
+def own_cpu_seconds_of(pid: int) -> float:
+    """Without its children's."""
+    fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    return sum(map(int, fields[11:13])) / os.sysconf("SC_CLK_TCK")
+
+
 def own_cpu_seconds() -> float:
     """That of the living descendants, without their children's."""
-    ticks = 0
+    seconds = 0.0
     for pid in descendants():
         with contextlib.suppress(OSError):
-            fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-            ticks += sum(map(int, fields[11:13]))
-    return ticks / os.sysconf("SC_CLK_TCK")
+            seconds += own_cpu_seconds_of(pid)
+    return seconds
 
 
 def cpu_seconds() -> float:

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/file.h>
@@ -164,6 +165,7 @@ static bool list_fd(int fd, struct strvec *names)
     DIR *dir = fdopendir(fcntl(fd, F_DUPFD_CLOEXEC, 0));
     if (!dir)
         return false;
+    rewinddir(dir);
     for (struct dirent *entry; (entry = readdir(dir));)
         if (path_is_plain(entry->d_name))
             strvec_push(names, entry->d_name);
@@ -180,26 +182,56 @@ bool dir_list(const char *path, struct strvec *names, struct error *err)
     return true;
 }
 
-static bool remove_at(int parent, const char *name)
+/* Each level of a tree holds a descriptor, so folders below this depth are moved to its top. */
+enum {
+    REMOVAL_DEPTH = 16
+};
+
+struct removal {
+    int top;
+    uint64_t moved;
+};
+
+static bool move_to_top(struct removal *removal, int parent, const char *name)
+{
+    for (;;) {
+        AUTO_FREE char *new_name = str_format(".deep-%" PRIu64, removal->moved++);
+        if (renameat(parent, name, removal->top, new_name) == 0)
+            return true;
+        if (errno != EEXIST && errno != ENOTEMPTY && errno != ENOTDIR)
+            return false;
+    }
+}
+
+static bool remove_at(struct removal *removal, int parent, const char *name, unsigned depth)
 {
     if (unlinkat(parent, name, 0) == 0 || errno == ENOENT)
         return true;
     if (errno != EISDIR)
         return false;
     fchmodat(parent, name, 0700, AT_SYMLINK_NOFOLLOW);
+    if (depth == REMOVAL_DEPTH)
+        return move_to_top(removal, parent, name);
     AUTO_CLOSE int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    AUTO(strvec) names = {0};
-    if (fd < 0 || !list_fd(fd, &names))
-        return false;
-    for (size_t i = 0; i < names.count; i++)
-        if (!remove_at(fd, names.items[i]))
+    if (depth == 0)
+        removal->top = fd;
+    uint64_t moved_before;
+    do {
+        moved_before = removal->moved;
+        AUTO(strvec) names = {0};
+        if (fd < 0 || !list_fd(fd, &names))
             return false;
+        for (size_t i = 0; i < names.count; i++)
+            if (!remove_at(removal, fd, names.items[i], depth + 1))
+                return false;
+    } while (depth == 0 && removal->moved != moved_before);
     return unlinkat(parent, name, AT_REMOVEDIR) == 0;
 }
 
 bool dir_remove(const char *path, struct error *err)
 {
-    return remove_at(AT_FDCWD, path) || error_errno(err, "removing %s", path);
+    return remove_at(&(struct removal){0}, AT_FDCWD, path, 0) ||
+           error_errno(err, "removing %s", path);
 }
 
 void auto_temp_dir(char **path)

@@ -40,7 +40,7 @@ char *dir_make_temp(const char *parent, const char *prefix, struct error *err);
 /* Adds the names in a folder, sorted. */
 bool dir_list(const char *path, struct strvec *names, struct error *err);
 
-/* Removes a tree, read-only folders too, and follows no symlink. Fine if it is missing. */
+/* Removes a tree of any depth, read-only folders too, and follows no symlink. It may be missing. */
 bool dir_remove(const char *path, struct error *err);
 
 /* AUTO_TEMP_DIR char *dir = dir_make_temp(...); removes and frees it at the end of the scope. */

@@ -126,7 +126,9 @@ static bool drive(struct run *run, struct farm *farm, struct error *err)
     if (!memo)
         return false;
 
-    AUTO_PTR(desk) desk = desk_new(farm, memo, place->scratch, &run->stop);
+    struct local_slots slots;
+    local_slots_init(&slots, machine_cores(), machine_memory());
+    AUTO_PTR(desk) desk = desk_new(farm, memo, place->scratch, &slots, &run->stop);
     desk_verify(desk, run->options->request.verify);
     if (!desk_open(desk, &run->fallback, &place->env, err))
         return false;

@@ -157,7 +157,7 @@ seen["writable"] = [p for p in ("/wf/site", "/wf/env", "/usr", "/tmp") if os.acc
     assert snapshot(project) == before
     phases = [event["data"]["name"] for event in farm.events(report["id"], "phase")]
     assert phases == ["environment", "source", "backend", "pack"]
-    assert not find(farm.home, "builds/*/real")
+    wait_until(lambda: not list(farm.home.glob("*/driver/builds/*")), "the scratch folder to go")
 
 
 def test_lock_is_kept_until_refresh(farm, index, tmp_path):

@@ -35,6 +35,24 @@ void job_watch(struct job *job, struct watchdog *watchdog, struct limits limits,
     job->cancel = &watchdog->cancel;
 }
 
+/* The coordinator plans the memory of steps, but knows nothing of the builds' own processes. */
+static bool run_within_memory(struct job *job, const Farm__RunStep *order,
+                              struct execution *execution, struct error *err)
+{
+    struct digest action;
+    AUTO(slot_claim) claim = {.bytes = order->memory_bytes, .turn = order->lease};
+    return wire_digest_read(order->action, &action, err) &&
+           slot_claim_wait(&claim, &job->resources->steps, job->cancel, err) &&
+           execution_run(execution, &action, err);
+}
+
+static bool send_outputs(struct job *job, const Farm__RunStep *order, const struct blob_list *blobs,
+                         struct error *err)
+{
+    AUTO(flights) flights = {0};
+    return client_upload_under(job->client, order->lease, &flights, blobs, job->cancel, err);
+}
+
 void job_run_step(struct job *job, const Farm__RunStep *order)
 {
     AUTO(execution) execution = {job->client, job->home->shelf, job->sandboxed, job->cancel};
@@ -43,11 +61,9 @@ void job_run_step(struct job *job, const Farm__RunStep *order)
     struct limits limits = limits_from(order->limits, order->n_limits);
     execution.limits = limits_complete(limits, job->memory_bytes, job->home->dir, 0);
     execution.memory_is_workers = !limits.of[LIMIT_MEMORY];
-    struct digest action;
     struct error err;
-    bool ran = wire_digest_read(order->action, &action, &err) &&
-               execution_run(&execution, &action, &err) &&
-               client_upload(job->client, &execution.blobs, job->cancel, &err);
+    bool ran = run_within_memory(job, order, &execution, &err) &&
+               send_outputs(job, order, &execution.blobs, &err);
 
     Farm__StepCompletion completion = FARM__STEP_COMPLETION__INIT;
     completion.worker = job->worker;
@@ -74,8 +90,7 @@ void job_pass_step(struct job *job, struct engine *engine, const Farm__RunStep *
     struct digest action;
     struct error err;
     bool ran = wire_digest_read(order->action, &action, &err) &&
-               engine_step_run(&step, &action, &err) &&
-               client_upload(job->client, &step.blobs, job->cancel, &err);
+               engine_step_run(&step, &action, &err) && send_outputs(job, order, &step.blobs, &err);
 
     Farm__StepCompletion completion = FARM__STEP_COMPLETION__INIT;
     Farm__Failure failure;
@@ -98,6 +113,8 @@ struct build_options job_build_options(const struct job *job, const struct spec 
     return (struct build_options){.spec = spec,
                                   .cpu = cpu[0] ? cpu : machine_cpu(),
                                   .home = job->home->driver,
+                                  .scratch_space = job->resources->scratch_space,
+                                  .local_slots = &job->resources->local_slots,
                                   .sandboxed = job->sandboxed,
                                   .policy = job->policy,
                                   .farm = farm,

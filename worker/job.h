@@ -7,6 +7,13 @@
 #include "lib/engine/engine.h"
 #include "worker/home.h"
 
+/* What all the jobs of a worker share. */
+struct worker_resources {
+    struct scratch_space *scratch_space;
+    struct local_slots local_slots;
+    struct slot_share steps;
+};
+
 struct job {
     struct client *client; /* answers go out until it is aborted, also for a cancelled job */
     const struct home *home;
@@ -16,6 +23,7 @@ struct job {
     const struct driver_policy *policy;
     uint64_t memory_bytes; /* the worker's */
     const char *cgroup;    /* for its steps, or NULL */
+    struct worker_resources *resources;
     atomic_bool answered; /* its lease needs no more renewing, though it may still be clearing up */
 };
 

@@ -198,6 +198,7 @@ static void start_job(struct session *session, uint64_t lease, Farm__Order *orde
                              session->owner->options->sandboxed, session->worker, &task->cancel};
     task->job.cgroup = session->owner->options->cgroup;
     task->job.memory_bytes = session->owner->options->memory_bytes;
+    task->job.resources = session->owner->resources;
     task->job.policy = &session->owner->options->policy;
     task_start(session, task, run_job);
 }

@@ -8,7 +8,7 @@
 #include <uv.h>
 
 #include "lib/engine/engine.h"
-#include "worker/home.h"
+#include "worker/job.h"
 #include "worker/options.h"
 
 struct session;
@@ -21,6 +21,7 @@ struct session_owner {
     void (*on_end)(struct session_owner *owner, bool had_joined, const struct error *reason);
     int64_t busy_ms; /* the session's to set: when its last job ended, and how many it has */
     size_t jobs;
+    struct worker_resources *resources;
 };
 
 struct session *session_start(uv_loop_t *loop, struct session_owner *owner, struct error *err);

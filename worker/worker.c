@@ -4,6 +4,8 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
+#include "lib/base/machine.h"
+#include "lib/base/path.h"
 #include "worker/session.h"
 
 enum {
@@ -135,12 +137,14 @@ void worker_defer_signals(void)
         sigaction(STOP_SIGNALS[i], &action, NULL);
 }
 
-bool worker_run(const struct options *options, const struct home *home, struct engine *engine,
-                struct error *err)
+static bool run_sessions(const struct options *options, const struct home *home,
+                         struct engine *engine, struct worker_resources *resources,
+                         struct error *err)
 {
     struct worker worker = {.owner = {options, home, engine, on_session_end, clock_steady_ms()},
                             .started_ms = clock_steady_ms(),
                             .pause_ms = FIRST_PAUSE_MS};
+    worker.owner.resources = resources;
     int problem = uv_loop_init(&worker.loop);
     if (problem)
         return error_set(err, ERROR_SYSTEM, "cannot make a loop: %s", uv_strerror(problem));
@@ -160,4 +164,21 @@ bool worker_run(const struct options *options, const struct home *home, struct e
     uv_loop_close(&worker.loop);
     *err = worker.failure;
     return err->kind == ERROR_NONE;
+}
+
+bool worker_run(const struct options *options, const struct home *home, struct engine *engine,
+                struct error *err)
+{
+    AUTO_FREE char *builds = path_join(home->driver, "builds");
+    AUTO_PTR(scratch_space) scratch_space = scratch_space_new(builds, err);
+    if (!scratch_space)
+        return false;
+    struct worker_resources resources = {scratch_space};
+    /* A worker without slots leaves its cores to the builds that it drives. */
+    local_slots_init(&resources.local_slots, options->slots ?: machine_cores(),
+                     options->memory_bytes);
+    slot_share_init(&resources.steps, &resources.local_slots, true);
+    bool ok = run_sessions(options, home, engine, &resources, err);
+    slot_share_release(&resources.steps);
+    return ok;
 }

@@ -69,7 +69,8 @@ struct stream *client_hold(struct client *client, struct cancel *cancel)
                                           switch_for(client, cancel));
     stream_send(stream, &nothing.base, true);
     struct error ignored;
-    AUTO_MESSAGE Farm__Nothing *held = stream_receive(stream, &ignored);
+    AUTO_MESSAGE Farm__Lease *held = stream_receive(stream, &ignored);
+    client->route.lease = held ? held->id : 0;
     return held ? MOVE(stream) : NULL;
 }
 
@@ -86,6 +87,20 @@ bool client_upload(struct client *client, const struct blob_list *blobs, struct 
                    struct error *err)
 {
     return flights_move(&client->uploads, blobs, &(struct mover){transfer_up, &client->route},
+                        switch_for(client, cancel), err);
+}
+
+bool client_upload_under(struct client *client, uint64_t lease, struct flights *flights,
+                         const struct blob_list *blobs, struct cancel *cancel, struct error *err)
+{
+    const struct route *shared = &client->route;
+    struct route route = {shared->channel,
+                          shared->store,
+                          shared->patience_ms,
+                          shared->coding,
+                          .batch_bytes = shared->batch_bytes,
+                          .lease = lease};
+    return flights_move(flights, blobs, &(struct mover){transfer_up, &route},
                         switch_for(client, cancel), err);
 }
 

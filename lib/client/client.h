@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "lib/client/flights.h"
 #include "lib/driver/desk/farm.h"
 #include "lib/rpc/channel.h"
 #include "lib/store/store.h"
@@ -30,7 +31,7 @@ void *client_call(struct client *client, const char *method, const ProtobufCMess
                   struct cancel *cancel, struct error *err);
 
 /*
- * Until the stream is freed, the coordinator collects no blob that is sent or asked for. NULL if
+ * Until the stream is freed, the coordinator collects no blob given to client_upload(). NULL if
  * that could not be arranged; the calls that follow will say what is wrong.
  */
 struct stream *client_hold(struct client *client, struct cancel *cancel);
@@ -41,6 +42,13 @@ bool client_persist(struct client *client, struct error *err);
 /* Sends what the coordinator lacks. Threads that send one blob at once send it once. */
 bool client_upload(struct client *client, const struct blob_list *blobs, struct cancel *cancel,
                    struct error *err);
+
+/*
+ * The same for the holder of a lease: these blobs are not collected while that lasts. Only threads
+ * of one lease may share `flights`, since each lease must name its blobs itself.
+ */
+bool client_upload_under(struct client *client, uint64_t lease, struct flights *flights,
+                         const struct blob_list *blobs, struct cancel *cancel, struct error *err);
 
 /* Brings what the local store lacks, likewise once. */
 bool client_download(struct client *client, const struct digest *digests, size_t count,

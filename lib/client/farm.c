@@ -14,6 +14,7 @@ struct remote_farm {
     struct client *client;
     Farm__Lease lease;
     struct reporter *reporter;
+    struct flights uploads;
 };
 
 static struct remote_farm *remote_of(struct farm *farm)
@@ -32,7 +33,9 @@ static bool tell(struct farm *farm, const char *method, const ProtobufCMessage *
 static bool upload(struct farm *farm, const struct blob_list *blobs, struct cancel *cancel,
                    struct error *err)
 {
-    return client_upload(remote_of(farm)->client, blobs, cancel, err);
+    struct remote_farm *remote = remote_of(farm);
+    return client_upload_under(remote->client, remote->lease.id, &remote->uploads, blobs, cancel,
+                               err);
 }
 
 static char *fetch(struct farm *farm, const struct digest *digest, struct cancel *cancel,
@@ -156,6 +159,7 @@ bool client_farm_finish(struct farm *farm, const struct error *failure, const ch
                         const struct digest *wheel, struct error *err)
 {
     AUTO_FREE struct remote_farm *remote = remote_of(farm);
+    flights_release(&remote->uploads);
     struct error lost;
     if (!reporter_finish(remote->reporter, &lost) && !failure)
         log_warning("%s", lost.message);

@@ -164,6 +164,7 @@ static bool keep_missing(const struct route *route, const struct blob **blobs, s
     request.instance_name = (char *)route->instance;
     request.blob_digests = digests;
     request.n_blob_digests = *count;
+    request.lease = route->lease;
     AUTO_MESSAGE Reapi__FindMissingBlobsResponse *reply =
         channel_call(route->channel, CAS, "FindMissingBlobs", &request.base, cancel, err);
     if (!reply)

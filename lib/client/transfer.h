@@ -29,6 +29,7 @@ struct route {
     _Atomic enum coding coding;
     const char *instance;         /* NULL for the coordinator */
     _Atomic uint64_t batch_bytes; /* 0, or less than BATCH_BYTES if the server takes no more */
+    _Atomic uint64_t lease;       /* under which the coordinator pins what is sent, or 0 */
 };
 
 /* Sets the coding and the size of batches. */

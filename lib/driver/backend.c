@@ -215,7 +215,8 @@ bool backend_build(const struct build_job *job, struct backend_result *result, s
         return false;
     const struct build_options *options = job->options;
     AUTO_FREE char *twins = twins_supply(job);
-    AUTO_PTR(desk) desk = desk_new(options->farm, options->memo, desk_dir, options->cancel);
+    AUTO_PTR(desk) desk =
+        desk_new(options->farm, options->memo, desk_dir, options->local_slots, options->cancel);
     desk_use_twins(desk, twins);
     desk_verify(desk, job->spec->verify);
     desk_prune(desk, job->spec->prune ? &job->spec->arch : NULL);

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "lib/driver/desk/farm.h"
+#include "lib/driver/desk/local_slots.h"
 #include "lib/driver/policy.h"
+#include "lib/driver/scratch.h"
 #include "lib/recipe/spec.h"
 #include "lib/store/memo.h"
 
@@ -10,7 +12,9 @@ struct build_options {
     const struct spec *spec;
     const char *cpu; /* the type that the wheel is for */
     struct digest source;
-    const char *home; /* a real folder for environments and scratch space, shared by all builds */
+    const char *home;                    /* a real folder for environments, shared by all builds */
+    struct scratch_space *scratch_space; /* these two are the worker's as well */
+    struct local_slots *local_slots;
     bool sandboxed;
     const struct driver_policy *policy;
     struct farm *farm;

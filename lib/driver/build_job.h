@@ -24,8 +24,7 @@ struct build_job {
     const struct spec *spec;
     char *home;    /* the options' home, by a path that passes through no symlink */
     char *helpers; /* the real folder of our Python files */
-    char *scratch; /* a real folder that goes when the build ends */
-    int scratch_lock;
+    char *scratch; /* a real folder that is deleted after the build has ended */
     struct project project;
     struct toolkit toolkit; /* zeroed if there is none */
     struct supply supplied_toolkit, supplied_compilers, supplied_python;
@@ -35,7 +34,7 @@ struct build_job {
     char *environment; /* its real folder, once it is installed; NULL with --like */
 };
 
-/* Fills in the folders. Scratch folders that killed workers left behind are removed. */
+/* Fills in the folders. */
 bool build_job_init(struct build_job *job, const struct build_options *options, struct error *err);
 
 /* Also after build_job_init() has failed. */

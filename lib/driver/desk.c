@@ -32,10 +32,10 @@ struct desk {
 };
 
 struct desk *desk_new(struct farm *farm, struct memo *memo, const char *scratch,
-                      struct cancel *cancel)
+                      struct local_slots *slots, struct cancel *cancel)
 {
     struct desk *desk = NEW(struct desk);
-    shop_init(&desk->shop, farm, memo, scratch, cancel);
+    shop_init(&desk->shop, farm, memo, scratch, slots, cancel);
     return desk;
 }
 

@@ -8,6 +8,7 @@
 #include "lib/base/process.h"
 #include "lib/compile/observed.h"
 #include "lib/driver/desk/farm.h"
+#include "lib/driver/desk/local_slots.h"
 
 struct fallback;
 
@@ -32,7 +33,7 @@ struct desk;
 
 /* `scratch` is a real folder that exists, and that outlives the desk, as all the arguments do. */
 struct desk *desk_new(struct farm *farm, struct memo *memo, const char *scratch,
-                      struct cancel *cancel);
+                      struct local_slots *slots, struct cancel *cancel);
 
 /* Has this share of the hits compiled again; a difference counts as a failure of the farm. */
 void desk_verify(struct desk *desk, unsigned percent);

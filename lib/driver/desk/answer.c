@@ -51,12 +51,12 @@ static bool pass_through(struct compile *compile, struct call *call, struct erro
         return true;
     }
     enum load load = LOADS[compile->command.purpose];
-    if (!gate_enter(&compile->shop->gate, load, compile->turn, &compile->cancel, err))
+    AUTO(slot_claim) claim = {0};
+    if (!gate_enter(&compile->shop->gate, load, compile->turn, &claim, &compile->cancel, err))
         return false;
     call_send_run(call);
     while (cancel_sleep(&compile->cancel, INT32_MAX))
         continue;
-    gate_leave(&compile->shop->gate, load);
     return true;
 }
 

@@ -2,8 +2,6 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/lock.h"
-#include "lib/base/machine.h"
-#include "lib/base/mem.h"
 
 enum {
     OPENING_MS = 8000,
@@ -19,14 +17,15 @@ static const uint64_t BYTES[LOAD_KINDS] = {
     [LOAD_COMPILE] = 3ULL << 30,
 };
 
-void gate_init(struct gate *gate)
+void gate_init(struct gate *gate, struct local_slots *slots)
 {
-    *gate = (struct gate){.cores = machine_cores(), .memory = machine_memory()};
+    *gate = (struct gate){0};
+    slot_share_init(&gate->share, slots, false);
 }
 
 void gate_release(struct gate *gate)
 {
-    heap_release(&gate->waiters);
+    slot_share_release(&gate->share);
 }
 
 uint64_t gate_take_turn(struct gate *gate)
@@ -35,58 +34,11 @@ uint64_t gate_take_turn(struct gate *gate)
     return gate->turns++;
 }
 
-struct waiter {
-    struct heap_item item;
-    enum load load;
-    uint64_t turn;
-};
-
-static bool goes_before(const struct heap_item *a, const struct heap_item *b)
+bool gate_enter(struct gate *gate, enum load load, uint64_t turn, struct slot_claim *claim,
+                struct cancel *cancel, struct error *err)
 {
-    const struct waiter *one = CONTAINER_OF(a, struct waiter, item);
-    const struct waiter *other = CONTAINER_OF(b, struct waiter, item);
-    return one->load != other->load ? one->load < other->load : one->turn < other->turn;
-}
-
-static bool has_room(const struct gate *gate, enum load load)
-{
-    return !gate->running ||
-           (gate->running < gate->cores && gate->used + BYTES[load] <= gate->memory);
-}
-
-static void wake(void *context)
-{
-    struct gate *gate = context;
-    LOCK(&gate->mutex);
-    pthread_cond_broadcast(&gate->changed);
-}
-
-bool gate_enter(struct gate *gate, enum load load, uint64_t turn, struct cancel *cancel,
-                struct error *err)
-{
-    AUTO(cancel_hook) hook = {0};
-    cancel_hook_add(cancel, &hook, wake, gate);
-    LOCK(&gate->mutex);
-    struct waiter waiter = {.load = load, .turn = turn};
-    heap_add(&gate->waiters, &waiter.item, goes_before);
-    while ((gate->waiters.items[0] != &waiter.item || !has_room(gate, load)) &&
-           !cancel_fired(cancel))
-        pthread_cond_wait(&gate->changed, &gate->mutex);
-    heap_remove(&gate->waiters, &waiter.item, goes_before);
-    pthread_cond_broadcast(&gate->changed);
-    if (!cancel_check(cancel, err))
-        return false;
-    gate->running++;
-    gate->used += BYTES[load];
-    return true;
-}
-
-void gate_leave(struct gate *gate, enum load load)
-{
-    LOCK(&gate->mutex);
-    gate->running--;
-    gate->used -= BYTES[load];
-    pthread_cond_broadcast(&gate->changed);
+    *claim = (struct slot_claim){BYTES[load], load, turn};
+    return slot_claim_wait(claim, &gate->share, cancel, err);
 }
 
 void gate_note_call(struct gate *gate, bool scout)

@@ -1,13 +1,10 @@
 /*
- * Keeps what the driver runs itself within its cores and memory. A build may make hundreds of calls
- * at once, since it is told the farm's width. Thread-safe.
+ * The order in which one build's own processes get their local slots. A build may make hundreds of
+ * calls at once, since it is told the farm's width. Thread-safe.
  */
 #pragma once
 
-#include <stdint.h>
-
-#include "lib/base/cancel.h"
-#include "lib/base/heap.h"
+#include "lib/driver/desk/local_slots.h"
 
 /* In the order in which they are let in. */
 enum load {
@@ -19,16 +16,14 @@ enum load {
 };
 
 struct gate {
+    struct slot_share share;
     pthread_mutex_t mutex;
-    pthread_cond_t changed;
-    struct heap waiters;
-    unsigned cores, running;
-    uint64_t memory, used, turns;
+    uint64_t turns;
     unsigned preparing; /* nvcc compiles that have no plan yet */
     int64_t first_call_ms, last_scout_ms;
 };
 
-void gate_init(struct gate *gate);
+void gate_init(struct gate *gate, struct local_slots *slots);
 void gate_release(struct gate *gate);
 
 /*
@@ -37,10 +32,9 @@ void gate_release(struct gate *gate);
  */
 uint64_t gate_take_turn(struct gate *gate);
 
-/* Fails only if cancelled. */
-bool gate_enter(struct gate *gate, enum load load, uint64_t turn, struct cancel *cancel,
-                struct error *err);
-void gate_leave(struct gate *gate, enum load load);
+/* Fails only if cancelled. `claim` is filled, and the caller releases it. */
+bool gate_enter(struct gate *gate, enum load load, uint64_t turn, struct slot_claim *claim,
+                struct cancel *cancel, struct error *err);
 
 /*
  * An idle farm gives its slots to whoever asks first, and a g++ compile is ready sooner than an

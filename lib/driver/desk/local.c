@@ -70,7 +70,14 @@ static bool run_among_callers_files(const struct compile *compile, struct proces
     return sandbox_run(&sandbox, process, err);
 }
 
-bool local_run(struct compile *compile, struct local *local, struct error *err)
+static bool wait_for_slot(struct compile *compile, const struct local *local,
+                          struct slot_claim *claim, struct error *err)
+{
+    return gate_enter(&compile->shop->gate, local->load, compile->turn, claim, &compile->cancel,
+                      err);
+}
+
+static bool run_in_slot(struct compile *compile, struct local *local, struct error *err)
 {
     AUTO(strvec) env = {0};
     AUTO(process)
@@ -79,12 +86,9 @@ bool local_run(struct compile *compile, struct local *local, struct error *err)
     strvec_extend(&env, local->env);
     add_variables(compile, process.cwd, &env);
 
-    struct gate *gate = &compile->shop->gate;
-    if (!log_start(compile, &process, err) ||
-        !gate_enter(gate, local->load, compile->turn, process.cancel, err))
+    if (!log_start(compile, &process, err))
         return false;
     bool started = run_among_callers_files(compile, &process, err);
-    gate_leave(gate, local->load);
 
     /* A program that cannot start is the caller's trouble. It shows as one that was not traced. */
     local->status = started ? process.status : 127;
@@ -92,6 +96,60 @@ bool local_run(struct compile *compile, struct local *local, struct error *err)
     strbuf_add(&local->out, strbuf_str(&process.out), process.out.length);
     strbuf_add(&local->err, strbuf_str(&process.err), process.err.length);
     return cancel_check(process.cancel, err);
+}
+
+bool local_run(struct compile *compile, struct local *local, struct error *err)
+{
+    AUTO(slot_claim) claim = {0};
+    return wait_for_slot(compile, local, &claim, err) && run_in_slot(compile, local, err);
+}
+
+struct side_run {
+    struct compile *compile;
+    struct local *local;
+    struct slot_claim claim;
+    pthread_t thread;
+    bool started, failed;
+    struct error err;
+};
+
+static void *side_run_main(void *context)
+{
+    struct side_run *run = context;
+    run->failed = !run_in_slot(run->compile, run->local, &run->err);
+    slot_claim_release(&run->claim);
+    return NULL;
+}
+
+/* The caller waits for the slot, so that only a process that runs has a thread. */
+static void side_run_start(struct side_run *run)
+{
+    run->failed = !wait_for_slot(run->compile, run->local, &run->claim, &run->err);
+    if (run->failed)
+        return;
+    run->started = pthread_create(&run->thread, NULL, side_run_main, run) == 0;
+    if (!run->started)
+        side_run_main(run);
+}
+
+bool local_run_together(struct compile *compile, struct local *locals, size_t count,
+                        struct error *err)
+{
+    AUTO_FREE struct side_run *runs = xcalloc(count, sizeof(*runs));
+    for (size_t i = 0; i < count; i++) {
+        runs[i] = (struct side_run){compile, &locals[i]};
+        if (locals[i].argv.count)
+            side_run_start(&runs[i]);
+    }
+    bool ok = true;
+    for (size_t i = 0; i < count; i++) {
+        if (runs[i].started)
+            pthread_join(runs[i].thread, NULL);
+        if (runs[i].failed)
+            *err = runs[i].err;
+        ok &= !runs[i].failed;
+    }
+    return ok;
 }
 
 static bool holds_placeholder(const struct observed *observed)

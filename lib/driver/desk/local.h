@@ -29,8 +29,12 @@ struct local {
 
 void local_release(struct local *local);
 
-/* Several may run at once. Their traces add up until local_absorb(). */
+/* Waits for a local slot, and runs it. Traces add up until local_absorb(). */
 bool local_run(struct compile *compile, struct local *local, struct error *err);
+
+/* The same for several at once. One with an empty `argv` is skipped. */
+bool local_run_together(struct compile *compile, struct local *locals, size_t count,
+                        struct error *err);
 
 /* Adds what the tools found to `observed`, and notes their variables. `trace` is filled. */
 bool local_absorb(struct compile *compile, struct observed *observed, struct trace *trace,

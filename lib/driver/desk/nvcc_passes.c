@@ -144,43 +144,6 @@ static bool prepare_host_headers(const struct compile *compile, const struct sta
     return file_write(path, HOST_HEADERS, strlen(HOST_HEADERS), 0644, err);
 }
 
-struct pass {
-    struct compile *compile;
-    struct local *local;
-    pthread_t thread;
-    bool started, ran;
-    struct error err;
-};
-
-static void *pass_main(void *context)
-{
-    struct pass *pass = context;
-    pass->ran = local_run(pass->compile, pass->local, &pass->err);
-    return NULL;
-}
-
-static bool run_together(struct compile *compile, struct local *runs, size_t count,
-                         struct error *err)
-{
-    AUTO_FREE struct pass *passes = xcalloc(count, sizeof(*passes));
-    for (size_t i = 0; i < count; i++) {
-        struct pass *pass = &passes[i];
-        *pass = (struct pass){compile, &runs[i], .ran = !runs[i].argv.count};
-        pass->started = !pass->ran && pthread_create(&pass->thread, NULL, pass_main, pass) == 0;
-        if (!pass->started && !pass->ran)
-            pass_main(pass);
-    }
-    bool ok = true;
-    for (size_t i = 0; i < count; i++) {
-        if (passes[i].started)
-            pthread_join(passes[i].thread, NULL);
-        if (!passes[i].ran)
-            *err = passes[i].err;
-        ok &= passes[i].ran;
-    }
-    return ok;
-}
-
 bool nvcc_passes_run(struct nvcc_passes *passes, struct compile *compile, struct error *err)
 {
     if (!read_plan(passes, compile, err))
@@ -199,7 +162,7 @@ bool nvcc_passes_run(struct nvcc_passes *passes, struct compile *compile, struct
         if (stage->kind == STAGE_HOST && !prepare_host_headers(compile, stage, &run->argv, err))
             return false;
     }
-    if (!run_together(compile, passes->runs, count, err) ||
+    if (!local_run_together(compile, passes->runs, count, err) ||
         !local_observe(compile, &passes->sources, err))
         return false;
     compile_merge(compile, &passes->sources);

@@ -9,10 +9,10 @@
 #include "lib/base/str.h"
 
 void shop_init(struct shop *shop, struct farm *farm, struct memo *memo, const char *scratch,
-               struct cancel *cancel)
+               struct local_slots *slots, struct cancel *cancel)
 {
     *shop = (struct shop){farm, memo, cancel, .scratch = xstrdup(scratch), .scratch_fd = -1};
-    gate_init(&shop->gate);
+    gate_init(&shop->gate, slots);
 }
 
 bool shop_open(struct shop *shop, struct error *err)

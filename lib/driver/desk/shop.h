@@ -33,7 +33,7 @@ struct shop {
 };
 
 void shop_init(struct shop *shop, struct farm *farm, struct memo *memo, const char *scratch,
-               struct cancel *cancel);
+               struct local_slots *slots, struct cancel *cancel);
 
 /* Readies the scratch folder, unless that is done. Not thread-safe. */
 bool shop_open(struct shop *shop, struct error *err);

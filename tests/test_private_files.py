@@ -167,3 +167,19 @@ def test_a_fetched_repositorys_symlink_is_never_followed(user):
     link(project, out=user.folder / "private")
     user.commit(project)
     assert build(user, f"git+file://{project}")[0]["files"] == {"out": f"-> {user.folder}/private"}
+
+
+def test_a_published_folder_names_nothing_of_this_machine(user):
+    user.commit(project := user.project(name="alice"))
+    user.write(
+        {"r.yaml": f"source: {{git: {project}, commit: {user.git(project, 'rev-parse @')}}}"}
+    )
+    user.env["UV_INDEX"] = f"{user.index.url}/alice"
+    for number, what in enumerate(["./alice", "r.yaml", f"git+file://{project}@main"]):
+        flags = ["--like", user.farm.like, "--label", f"p{number}", "--torch-index", project]
+        user.farm.ctl("publish", user.submit(what, *flags)["id"], user.folder / "site")
+    pages = [*user.folder.glob("site/**/*.json"), *user.folder.glob("site/**/*.html")]
+    assert len(pages) > 3
+    for page in pages:
+        for private in "alice", "127.0.0.1", str(user.folder.parent), user.folder.name:
+            assert private not in page.read_text()

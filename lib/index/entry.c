@@ -7,6 +7,7 @@
 
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
+#include "lib/index/redact.h"
 #include "lib/recipe/names.h"
 
 #define ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
@@ -136,6 +137,7 @@ char *entry_manifest_text(json_t *manifest, const json_t *check)
         json_object_set_new(manifest, "check", result);
         json_object_update_existing(json_object_get(manifest, "checks"), result);
     }
+    manifest_redact(manifest);
     AUTO_FREE char *text = json_dumps(manifest, JSON_INDENT(2) | JSON_SORT_KEYS);
     return str_format("%s\n", text);
 }

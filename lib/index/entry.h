@@ -28,7 +28,10 @@
 json_t *entry_read(const char *name, const struct digest *digest, const char *path,
                    const json_t *environment, struct strbuf *metadata, struct error *err);
 
-/* A manifest as its file holds it, with this result of a check, if any. The caller frees it. */
+/*
+ * A manifest as its file holds it: with this result of a check, if any, and without what is
+ * private. The caller frees it.
+ */
 char *entry_manifest_text(json_t *manifest, const json_t *check);
 
 /* A wheel also belongs to the indexes that only add what it does not need. */

@@ -4,7 +4,6 @@
 #include "lib/base/str.h"
 #include "lib/recipe/catalog.h"
 #include "lib/recipe/trees.h"
-#include "lib/recipe/url.h"
 
 /* A path as the recipe's folder sees it, or NULL if it lies outside. */
 static const char *own_path(const struct source *source, const struct tree_entry *entry)
@@ -151,7 +150,7 @@ json_t *provenance_make(const struct source_context *context, const struct recip
         return NULL;
 
     const char *address = recipe->git ?: recipe->url;
-    AUTO_FREE char *url = local || str_starts(address ?: "", "file:") ? NULL : url_public(address);
+    AUTO_FREE char *url = local ? NULL : source_public_address(address);
     AUTO_FREE char *commit = source_commit(source, source->within ?: "");
     set_text(provenance, "name", recipe->name);
     set_text(provenance, "version", recipe->version);
@@ -161,6 +160,10 @@ json_t *provenance_make(const struct source_context *context, const struct recip
     set_text(provenance, "commit", commit);
     if (source->trees)
         json_object_set(provenance, "trees", source->trees);
+    AUTO(strvec) values = {0};
+    strvec_extend(&values, &recipe->env);
+    strvec_extend(&values, &recipe->settings);
+    json_object_set_new(provenance, "recipe_values", json_strings(&values));
     return MOVE(provenance);
 }
 

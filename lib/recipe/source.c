@@ -7,6 +7,7 @@
 #include "lib/recipe/patch.h"
 #include "lib/recipe/snapshot.h"
 #include "lib/recipe/trees.h"
+#include "lib/recipe/url.h"
 
 enum {
     MOST_PROJECT_FILE_BYTES = 1 << 20,
@@ -121,6 +122,12 @@ char *source_commit(const struct source *source, const char *dir)
             return xstrndup(strbuf_str(&text), strcspn(strbuf_str(&text), "\n"));
     }
     return NULL;
+}
+
+char *source_public_address(const char *address)
+{
+    return !address || address[0] == '/' || str_starts(address, "file:") ? NULL
+                                                                         : url_public(address);
 }
 
 void source_release(struct source *source)

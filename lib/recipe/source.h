@@ -32,5 +32,8 @@ void source_release(struct source *source);
 /* The commit of the checkout at `dir` of the tree, which may be ""; NULL if there is none. */
 char *source_commit(const struct source *source, const char *dir);
 
+/* A repository's or an archive's address as it goes on record; NULL for NULL or a local one. */
+char *source_public_address(const char *address);
+
 /* Fails unless the tree has a pyproject.toml or a setup.py in `dir`, which may be "". */
 bool source_check_project(const struct source *source, const char *dir, struct error *err);

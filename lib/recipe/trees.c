@@ -6,7 +6,6 @@
 #include "lib/recipe/git.h"
 #include "lib/recipe/graft.h"
 #include "lib/recipe/snapshot.h"
-#include "lib/recipe/url.h"
 
 struct extra_tree {
     const struct recipe_tree *pin;
@@ -249,8 +248,7 @@ static void record(const struct extra_tree *tree, struct source *source)
     bool pinned = tree->clone.commit || (pin->sha256 && str_equal(tree->sha256, pin->sha256));
     bool foreign = (tree->given || tree->kept) && !pinned;
     const char *address = foreign ? NULL : pin->git ?: pin->url;
-    AUTO_FREE char *url =
-        address && address[0] != '/' && !str_starts(address, "file:") ? url_public(address) : NULL;
+    AUTO_FREE char *url = source_public_address(address);
     AUTO_FREE char *place = place_of(source, tree);
     AUTO_FREE char *kept_commit = tree->kept ? source_commit(source, place) : NULL;
     const char *members[][2] = {

@@ -1,0 +1,198 @@
+#include "lib/index/redact.h"
+
+#include <ctype.h>
+
+#include "lib/base/mem.h"
+#include "lib/base/path.h"
+#include "lib/base/str.h"
+#include "lib/base/strbuf.h"
+#include "lib/recipe/url.h"
+
+#define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* What ends a path or a URL within a text. */
+#define ENDS " \t\n\"'"
+
+/* The members of a spec that are published. One that is added later stays private until listed. */
+static const char *const public_settings[] = {
+    "subdir",       "top",       "python",  "torch",      "cuda",     "arch",
+    "default_arch", "label",     "env",     "settings",   "requires", "programs",
+    "prune",        "manylinux", "cargo",   "profile",    "omits",    "kernels",
+    "modules",      "external",  "replace", "debug_info", "drop",     NULL,
+};
+
+/* Paths below these are the same on any machine, or in any build. */
+static const char *const public_folders[] = {"/usr", "/bin", "/lib", "/lib64", "/opt", "/wf", NULL};
+
+static const char *const public_hosts[] = {"https://github.com/", "https://gitlab.com/",
+                                           "https://codeberg.org/", NULL};
+
+static const char *const secret_words[] = {"token", "secret", "passw", "key", "credential", "auth"};
+
+/* How the tokens of GitHub, GitLab, Hugging Face and the package index begin. */
+static const char *const token_starts[] = {"ghp_",        "gho_",   "ghs_", "ghu_",
+                                           "github_pat_", "glpat-", "hf_",  "pypi-"};
+
+static bool any(bool (*test)(const char *, const char *), const char *text, const char *const *list)
+{
+    while (*list && !test(text, *list))
+        list++;
+    return *list;
+}
+
+static bool is_within(const char *path, const char *dir)
+{
+    return path_within(path, dir);
+}
+
+static bool holds_token(const char *value)
+{
+    AUTO(strvec) words = {0};
+    strvec_split(&words, value, " \t\n=:,;\"'");
+    for (size_t i = 0; i < words.count; i++)
+        for (size_t j = 0; j < COUNT_OF(token_starts); j++)
+            if (strlen(str_after(words.items[i], token_starts[j]) ?: "") >= 20)
+                return true;
+    return false;
+}
+
+static bool names_secret(const char *name)
+{
+    AUTO(strvec) words = {0};
+    strvec_split(&words, name, "_-.");
+    bool found = strvec_contains(&words, "PAT") || strvec_contains(&words, "pat");
+    for (size_t i = 0; i < COUNT_OF(secret_words); i++)
+        found |= strcasestr(name, secret_words[i]) != NULL;
+    return found;
+}
+
+void assignments_withhold(json_t *assignments, const struct strvec *public)
+{
+    size_t i;
+    json_t *assignment;
+    json_array_foreach (assignments, i, assignment) {
+        const char *text = json_string_value(assignment) ?: "";
+        AUTO_FREE char *name = xstrndup(text, strcspn(text, "="));
+        if (!strvec_contains(public, text) || names_secret(name) ||
+            holds_token(text + strlen(name)))
+            json_array_set_new(assignments, i, json_sprintf("%s=" WITHHELD, name));
+    }
+}
+
+/* A package's file name says what was used, and not where it came from. */
+static void add_url(struct strbuf *out, const char *url, bool any_host)
+{
+    AUTO_FREE char *bare = url_public(url);
+    const char *fragment = url + strcspn(url, "#");
+    if (!strcasestr(bare, "file://") && (any_host || any(str_starts, bare, public_hosts)))
+        strbuf_addf(out, "%s%s", bare, fragment);
+    else if (any(str_ends, bare, LIST(".whl", ".conda", ".tar.bz2", ".tar.gz")))
+        strbuf_addf(out, WITHHELD "/%s%s", path_base(bare), fragment);
+    else
+        strbuf_add_str(out, WITHHELD);
+}
+
+static bool starts_url(const char *text, const char *at)
+{
+    if (at > text && isalnum((unsigned char)at[-1]))
+        return false;
+    const char *end = at;
+    while (isalnum((unsigned char)*end))
+        end++;
+    return end > at && str_starts(end, "://");
+}
+
+/* At the start of a word or a value, or after an option such as -I. */
+static bool starts_path(const char *text, const char *at)
+{
+    if (at[0] != '/' || !at[1] || strchr(ENDS, at[1]))
+        return false;
+    const char *word = at;
+    while (word > text && !strchr(ENDS "=:;,([", word[-1]))
+        word--;
+    return word == at || (word[0] == '-' && !memchr(word, '/', (size_t)(at - word)));
+}
+
+static char *redact_text(const char *text, bool any_host)
+{
+    struct strbuf out = {0};
+    for (const char *at = text; *at;) {
+        bool is_url = starts_url(text, at);
+        if (!is_url && !starts_path(text, at)) {
+            strbuf_add_char(&out, *at++);
+            continue;
+        }
+        AUTO_FREE char *word = xstrndup(at, strcspn(at, is_url ? ENDS : ENDS ":;,"));
+        at += strlen(word);
+        if (is_url)
+            add_url(&out, word, any_host);
+        else
+            strbuf_add_str(&out, any(is_within, word, public_folders) ? word : WITHHELD);
+    }
+    return strbuf_detach(&out);
+}
+
+static void redact_strings(json_t *value, bool any_host)
+{
+    if (json_is_string(value)) {
+        AUTO_FREE char *text = redact_text(json_string_value(value), any_host);
+        json_string_set(value, text);
+    }
+    size_t i;
+    const char *key;
+    json_t *child;
+    json_array_foreach (value, i, child)
+        redact_strings(child, any_host);
+    json_object_foreach (value, key, child)
+        redact_strings(child, any_host);
+}
+
+/* git's short form of an address, USER@HOST:PATH, becomes the URL that it stands for. */
+static void spell_as_url(json_t *origin)
+{
+    const char *address = json_get_string(origin, "url");
+    const char *colon = address && address[0] != '/' ? strchr(address, ':') : NULL;
+    if (colon && !str_starts(colon, "://"))
+        json_object_set_new(origin, "url",
+                            json_sprintf("ssh://%.*s/%s", (int)(colon - address), address,
+                                         colon + 1 + (colon[1] == '/')));
+}
+
+/* Without a recipe's name, the build is named after a folder, or an address that was typed. */
+static void redact_source(json_t *manifest)
+{
+    json_t *source = json_object_get(manifest, "source");
+    size_t i;
+    json_t *tree;
+    json_array_foreach (json_object_get(source, "trees"), i, tree)
+        spell_as_url(tree);
+    spell_as_url(source);
+    if (json_get_string(source, "name"))
+        return;
+    const char *project = json_get_string(json_object_get(manifest, "wheel"), "project");
+    json_object_set_new(manifest, "recipe", json_text(project));
+    redact_strings(json_object_get(source, "url"), false);
+    if (!any(str_starts, json_get_string(source, "url") ?: "", public_hosts))
+        json_object_del(source, "ref");
+}
+
+void manifest_redact(json_t *manifest)
+{
+    const char *name;
+    json_t *value;
+    void *next;
+    json_t *settings = json_object_get(manifest, "settings");
+    json_object_foreach_safe(settings, next, name,
+                             value) if (!any(str_equal, name, public_settings))
+        json_object_del(settings, name);
+    json_object_foreach (json_object_get(json_object_get(manifest, "toolchain"), "compilers"), name,
+                         value) {
+        AUTO_FREE char *path = xstrdup(json_string_value(value));
+        if (path && !any(is_within, path, public_folders))
+            json_string_set(value, path_base(path));
+    }
+    redact_source(manifest);
+    /* The hosts in these two are a recipe's, which its author wrote down for others. */
+    json_object_foreach (manifest, name, value)
+        redact_strings(value, any(str_equal, name, LIST("source", "settings")));
+}

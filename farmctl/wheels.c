@@ -6,6 +6,7 @@
 #include "lib/base/file.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/client/fetch.h"
 
 const char *wheels_folder(const char *out, struct error *err)
 {
@@ -35,9 +36,8 @@ static bool download(struct client *client, json_t *wheel, const char *ending, c
     struct digest digest;
     if (!json_get_digest(wheel, &digest, err))
         return error_wrap(err, "downloading %s", name);
-    AUTO_FREE char *stored = client_locate(client, &digest, false, cancel, err);
     AUTO_FREE char *path = path_join(folder, name);
-    if (!stored || !dir_make(folder, err) || !file_copy(stored, path, 0644, err))
+    if (!dir_make(folder, err) || !fetch_to_file(client, &digest, path, cancel, err))
         return error_wrap(err, "saving %s", name);
     json_object_set_new(wheel, "path", json_text(path));
     return true;

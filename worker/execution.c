@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "lib/base/alarm.h"
+#include "lib/base/log.h"
 #include "lib/base/str.h"
 #include "lib/base/watchdog.h"
 #include "lib/rpc/message.h"
@@ -11,6 +12,7 @@
 #include "worker/outputs.h"
 
 enum {
+    MOST_RUNS = 3, /* of a step whose inputs keep changing; another worker then gets it */
     FOREIGN_TIMEOUT_MS = 6 * 3600 * 1000,
     FOREIGN_OUTPUT_LIMIT = 64 << 20,
 };
@@ -83,9 +85,12 @@ static bool prepare(struct execution *execution, const struct digest *digest, st
     if ((action->rooted || action->foreign) && !execution->sandboxed)
         return error_set(err, ERROR_SYSTEM, "a worker without a sandbox cannot run a rooted step");
     enum stage_kind sandboxed = action->rooted ? STAGE_ROOTED : STAGE_RELATIVE;
-    return stage_init(&execution->stage, execution->sandboxed ? sandboxed : STAGE_BARE,
-                      execution->shelf, action, err) &&
-           stage_fill(&execution->stage, execution->client, execution->cancel, err);
+    if (!stage_init(&execution->stage, execution->sandboxed ? sandboxed : STAGE_BARE,
+                    execution->shelf, action, err))
+        return false;
+    /* A writable input that has changed in every run so far is being changed by the step itself. */
+    execution->stage.may_change_inputs = action->foreign || execution->runs == MOST_RUNS;
+    return stage_fill(&execution->stage, execution->client, execution->cancel, err);
 }
 
 /*
@@ -205,15 +210,19 @@ static bool collect(struct execution *execution, struct error *err)
     return store_put(client_store(execution->client), &execution->blobs, err);
 }
 
-bool execution_run(struct execution *execution, const struct digest *action, struct error *err)
+static bool run_once(struct execution *execution, const struct digest *action, bool *damaged,
+                     struct error *err)
 {
     execution->result = message_new(&reapi__action_result__descriptor);
     if (!prepare(execution, action, err))
         return execution->foreign && err->kind == ERROR_INVALID
                    ? give_status(execution, GRPC_STATUS_INVALID_ARGUMENT, err)
                    : error_wrap(err, "preparing the step");
-    if (!(execution->foreign ? run_foreign(execution, err)
-                             : run(execution, execution->cancel, err)))
+    bool ran =
+        execution->foreign ? run_foreign(execution, err) : run(execution, execution->cancel, err);
+    /* Also if it did not start, since a damaged program may be why. */
+    *damaged = !cancel_fired(execution->cancel) && !stage_check(&execution->stage, err);
+    if (!ran || *damaged)
         return false;
     AUTO_FREE char *no_memory = find_complaint(
         &execution->process, execution->foreign ? line_tells_of_kill : line_blames_memory);
@@ -227,6 +236,25 @@ bool execution_run(struct execution *execution, const struct digest *action, str
     execution->killed = execution->process.signal == SIGKILL || no_memory;
     return execution->killed || collect(execution, err) ||
            error_wrap(err, "collecting the step's outputs");
+}
+
+bool execution_run(struct execution *execution, const struct digest *action, struct error *err)
+{
+    const struct execution fresh = *execution;
+    for (int runs = 1;; runs++) {
+        execution->runs = runs;
+        bool damaged = false, ran = run_once(execution, action, &damaged, err);
+        if (!damaged)
+            return ran;
+        if (runs == MOST_RUNS) {
+            error_retitle(err, ERROR_SYSTEM, "the step's inputs changed in each of its runs");
+            return error_hint(err, "check the disk that holds %s, and what else writes there",
+                              execution->shelf->dir);
+        }
+        log_warning("%s; its step runs again with good copies", err->message);
+        execution_release(execution);
+        *execution = fresh;
+    }
 }
 
 void execution_release(struct execution *execution)

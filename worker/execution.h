@@ -20,6 +20,7 @@ struct execution {
     bool killed;                 /* most likely for memory; nothing is collected then */
     struct blob_list blobs;      /* all that the result names, in the local store */
 
+    int runs;
     struct action action;
     struct strvec env;
     char *cwd;
@@ -29,6 +30,7 @@ struct execution {
 /*
  * True whatever the step's status; false if it could not be run, or was cancelled. What is wrong
  * with a foreign action itself is no fault of the worker's, and goes into the result's notes.
+ * A run whose inputs changed under it counts for nothing, and the step runs again.
  */
 bool execution_run(struct execution *execution, const struct digest *action, struct error *err);
 

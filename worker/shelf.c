@@ -17,6 +17,7 @@ struct part {
     size_t users; /* under the shelf's mutex */
     pthread_mutex_t making;
     char *dir, *root; /* the first holds the second */
+    struct links links;
     atomic_bool ready;
 };
 
@@ -41,11 +42,34 @@ static struct part *borrow(struct shelf *shelf, const struct digest *digest, siz
     return part;
 }
 
+/* With the shelf's mutex held. The steps that come later make a part of their own. */
+static void withdraw(struct part *part)
+{
+    if (map_get(&part->shelf->parts, part->key) == part)
+        map_remove(&part->shelf->parts, part->key);
+}
+
 /* True for the last user. */
 static bool give_back(struct part *part)
 {
     LOCK(&part->shelf->mutex);
-    return --part->users == 0 && map_remove(&part->shelf->parts, part->key);
+    if (--part->users == 0)
+        withdraw(part);
+    return part->users == 0;
+}
+
+bool loans_check(const struct loans *loans, struct error *err)
+{
+    bool intact = true;
+    for (size_t i = 0; i < loans->count; i++) {
+        struct part *part = loans->items[i].part;
+        if (links_check(&part->links, err))
+            continue;
+        LOCK(&part->shelf->mutex);
+        withdraw(part);
+        intact = false;
+    }
+    return intact;
 }
 
 void loans_release(struct loans *loans)
@@ -56,6 +80,7 @@ void loans_release(struct loans *loans)
         if (!give_back(part))
             continue;
         auto_temp_dir(&part->dir);
+        links_release(&part->links);
         free(part->root);
         free(part->key);
         free(part);
@@ -128,8 +153,11 @@ static bool make_part(struct part *part, const struct checkout *whole, const str
     if (!dir)
         return false;
     AUTO_FREE char *root = path_join(dir, "root");
-    if (!checkout_entries(&(struct checkout){whole->client, whole->cancel, root}, contents, err))
+    struct checkout checkout = {whole->client, whole->cancel, root, .links = &part->links};
+    if (!checkout_entries(&checkout, contents, err)) {
+        links_release(&part->links);
         return false;
+    }
     part->dir = MOVE(dir);
     part->root = MOVE(root);
     part->ready = true;

@@ -38,4 +38,7 @@ struct loans {
 bool shelf_checkout(struct shelf *shelf, const struct checkout *checkout, const struct digest *root,
                     struct loans *loans, struct error *err);
 
+/* links_check() for their files. A folder that has changed is lent to nobody else. */
+bool loans_check(const struct loans *loans, struct error *err);
+
 void loans_release(struct loans *loans);

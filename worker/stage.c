@@ -33,6 +33,7 @@ bool stage_init(struct stage *stage, enum stage_kind kind, struct shelf *shelf,
 void stage_release(struct stage *stage)
 {
     auto_temp_dir(&stage->dir);
+    links_release(&stage->links);
     loans_release(&stage->loans);
     free(stage->root);
     free(stage->tmp);
@@ -50,7 +51,15 @@ bool stage_fill(struct stage *stage, struct client *client, struct cancel *cance
     if (stage->kind == STAGE_ROOTED)
         STRVEC_PUSH(&folders, "proc", "dev", ROOTED_TMP);
     struct checkout checkout = {client, cancel, stage->root, &folders, &stage->writable};
+    checkout.links = &stage->links;
+    checkout.skips_writable = stage->may_change_inputs;
     return shelf_checkout(stage->shelf, &checkout, &stage->action->input_root, &stage->loans, err);
+}
+
+bool stage_check(const struct stage *stage, struct error *err)
+{
+    bool own = links_check(&stage->links, err);
+    return loans_check(&stage->loans, err) && own;
 }
 
 static const char *seen_root(const struct stage *stage)

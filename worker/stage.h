@@ -22,6 +22,8 @@ struct stage {
     char *dir, *root, *tmp; /* real paths; the first holds the other two */
     const struct action *action;
     struct strvec writable; /* folders, parents first; relative to the root, which is "" */
+    bool may_change_inputs; /* its writable ones; set before stage_fill() */
+    struct links links;
     struct loans loans;
 };
 
@@ -34,6 +36,12 @@ void stage_release(struct stage *stage);
 
 bool stage_fill(struct stage *stage, struct client *client, struct cancel *cancel,
                 struct error *err);
+
+/*
+ * After the step: false, with ERROR_CORRUPT, if an input has changed since the stage was filled. A
+ * new stage then gets good copies.
+ */
+bool stage_check(const struct stage *stage, struct error *err);
 
 /* For a filled stage that is not bare. */
 void stage_mount(const struct stage *stage, struct sandbox *sandbox);

@@ -2,12 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
 #include "lib/base/path.h"
+#include "lib/client/fetch.h"
 
 static bool cannot_make(const struct checkout *checkout, const char *path, struct error *err)
 {
@@ -27,35 +27,39 @@ bool checkout_is_writable(const struct checkout *checkout, const char *path)
     return false;
 }
 
-static bool copy_file(const char *stored, int dir_fd, const struct tree_entry *entry)
+/* `links` may be NULL. */
+static bool copy_file(const struct checkout *checkout, const struct tree_entry *entry,
+                      const char *path, struct links *links, struct error *err)
 {
     mode_t mode = entry->executable ? 0755 : 0644;
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (fd < 0)
+        return cannot_make(checkout, entry->path, err);
+    if (!fetch_to_fd(checkout->client, &entry->digest, fd, checkout->cancel, err))
+        return error_wrap(err, "making %s", path);
+    struct timespec mtime = {entry->mtime ?: STORE_MTIME};
     struct stat st;
-    AUTO_CLOSE int from = open(stored, O_RDONLY | O_CLOEXEC);
-    if (from < 0 || fstat(from, &st) != 0)
-        return false;
-    AUTO_CLOSE int to = openat(dir_fd, entry->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    if (to < 0)
-        return false;
-    ssize_t moved;
-    while ((moved = TEMP_FAILURE_RETRY(sendfile(to, from, NULL, 1 << 30))) > 0)
-        continue;
-    struct timespec mtime = entry->mtime ? (struct timespec){entry->mtime} : st.st_mtim;
-    return moved == 0 && fchmod(to, mode) == 0 &&
-           futimens(to, (struct timespec[]){mtime, mtime}) == 0;
+    if (fchmod(fd, mode) != 0 || futimens(fd, (struct timespec[]){mtime, mtime}) != 0 ||
+        fstat(fd, &st) != 0)
+        return cannot_make(checkout, entry->path, err);
+    if (links)
+        links_add_copy(links, &entry->digest, path, &st);
+    return true;
 }
 
-static bool make_file(const struct checkout *checkout, int dir_fd, const struct tree_entry *entry,
+static bool make_file(const struct checkout *checkout, const struct tree_entry *entry,
                       struct error *err)
 {
-    bool copy = entry->mtime || checkout->mtime || checkout_is_writable(checkout, entry->path);
-    AUTO_FREE char *stored = client_locate(checkout->client, &entry->digest,
-                                           entry->executable && !copy, checkout->cancel, err);
-    if (!stored)
-        return false;
-    /* A link fails when the file has too many, lies on another disk, or may not have any. */
-    return (!copy && linkat(AT_FDCWD, stored, dir_fd, entry->path, 0) == 0) ||
-           copy_file(stored, dir_fd, entry) || cannot_make(checkout, entry->path, err);
+    AUTO_FREE char *path = path_join(checkout->dir, entry->path);
+    bool writable = checkout_is_writable(checkout, entry->path);
+    struct links *links = writable && checkout->skips_writable ? NULL : checkout->links;
+    if (!links || writable || entry->mtime || checkout->mtime)
+        return copy_file(checkout, entry, path, links, err);
+    AUTO_FREE char *stored =
+        client_locate(checkout->client, &entry->digest, entry->executable, checkout->cancel, err);
+    return stored &&
+           (links_add(links, client_store(checkout->client), &entry->digest, stored, path) ||
+            copy_file(checkout, entry, path, links, err));
 }
 
 static bool make_entries(const struct checkout *checkout, int dir_fd, const struct tree *tree,
@@ -66,7 +70,7 @@ static bool make_entries(const struct checkout *checkout, int dir_fd, const stru
         if (entry->kind != kind)
             continue;
         if (kind == TREE_FILE) {
-            if (!cancel_check(checkout->cancel, err) || !make_file(checkout, dir_fd, entry, err))
+            if (!cancel_check(checkout->cancel, err) || !make_file(checkout, entry, err))
                 return false;
         } else if (kind == TREE_DIR ? mkdirat(dir_fd, entry->path, 0755) != 0
                                     : symlinkat(entry->target, dir_fd, entry->path) != 0) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/client/client.h"
+#include "lib/store/links.h"
 
 /* Equal files show the mtime of the one stored blob, unless their entries name another. */
 struct checkout {
@@ -13,6 +14,8 @@ struct checkout {
     /* Files within these are writable copies; the rest are hard links into the local store. */
     const struct strvec *writable;
     const int64_t *mtime; /* if set, everything has it, and every file is a copy */
+    struct links *links;  /* gets every file; without it, every file is a copy */
+    bool skips_writable;  /* the writable copies do not go into `links` */
 };
 
 /*

@@ -35,11 +35,12 @@ bool finding_equal(const struct finding *a, const struct finding *b)
 }
 
 /* Python leaves __pycache__ wherever it imports from, and that changes no result. */
-static bool digest_names(const char *real, struct digest *digest, struct error *err)
+static bool digest_names(const struct view *view, const char *path, struct digest *digest,
+                         struct error *err)
 {
     AUTO(strvec) names = {0};
     AUTO(hasher) hasher = {0};
-    if (real && !dir_list(real, &names, err))
+    if (!view_list(view, path, &names, err))
         return false;
     for (size_t i = 0; i < names.count; i++)
         if (!str_equal(names.items[i], "__pycache__"))
@@ -61,14 +62,14 @@ bool finding_make(const struct view *view, const char *path, bool list, struct f
         finding->kind = S_ISLNK(mode) ? FOUND_SYMLINK : FOUND_DIR;
         return true;
     }
-    AUTO_FREE char *real = view_real_path(view, path);
     if (S_ISDIR(mode)) {
         finding->kind = FOUND_LISTING;
-        return digest_names(real, &finding->digest, err);
+        return digest_names(view, path, &finding->digest, err);
     }
     if (!S_ISREG(mode))
         return error_set(err, ERROR_INVALID, "%s is not a regular file", path);
     finding->kind = mode & S_IXUSR ? FOUND_PROGRAM : FOUND_FILE;
+    AUTO_FREE char *real = view_real_path(view, path);
     return view->skips_content ||
            memo_digest(view->memo, real, &finding->st, &finding->digest, err);
 }

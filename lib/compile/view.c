@@ -24,7 +24,7 @@ static const struct mount *find_mount(const struct sandbox *sandbox, const char 
 
 static char *source_of(const struct mount *mount, const char *path)
 {
-    if (!mount || mount->kind == MOUNT_SYMLINK)
+    if (!mount || mount->kind == MOUNT_SYMLINK || mount->kind == MOUNT_HIDDEN)
         return NULL;
     return path_join(mount->source, path_within(path, mount->path));
 }
@@ -67,6 +67,24 @@ bool view_stat(const struct view *view, const char *path, struct stat *st, char 
     /* The sandbox makes the folders that lead to a mount. */
     *st = (struct stat){.st_mode = S_IFDIR};
     return on_the_way;
+}
+
+bool view_list(const struct view *view, const char *path, struct strvec *names, struct error *err)
+{
+    AUTO_FREE char *real = view_real_path(view, path);
+    const struct sandbox *sandbox = view->sandbox;
+    for (size_t i = 0; sandbox && i < sandbox->count; i++) {
+        const char *rest = path_within(sandbox->mounts[i].path, path);
+        if (rest && rest[0] && sandbox->mounts[i].kind != MOUNT_HIDDEN)
+            strvec_take(names, xstrndup(rest, strcspn(rest, "/")));
+    }
+    if (real && (!names->count || dir_exists(real)) && !dir_list(real, names, err))
+        return false;
+    strvec_sort(names);
+    for (size_t i = names->count; i-- > 1;)
+        if (str_equal(names->items[i], names->items[i - 1]))
+            strvec_remove(names, i);
+    return true;
 }
 
 bool view_is_kernel_path(const struct view *view, const char *path)

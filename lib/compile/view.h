@@ -22,6 +22,9 @@ char *view_real_path(const struct view *view, const char *path);
 /* lstat(). If it is a symlink, `target` is set. */
 bool view_stat(const struct view *view, const char *path, struct stat *st, char **target);
 
+/* Fills the empty `names` with those in a folder, sorted. Mounts within it count too. */
+bool view_list(const struct view *view, const char *path, struct strvec *names, struct error *err);
+
 /* Within /proc, /dev or /sys, where what we would see is not what the build sees. */
 bool view_is_kernel_path(const struct view *view, const char *path);
 

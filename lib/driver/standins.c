@@ -9,6 +9,7 @@
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/compile/command.h"
+#include "lib/compile/observed.h"
 #include "lib/driver/desk/jobs.h"
 #include "shim/protocol.h"
 
@@ -44,9 +45,24 @@ static void maker_release(struct maker *maker)
     strbuf_release(&maker->shim);
 }
 
-static char *real_path(const struct maker *maker, const char *seen)
+/* Where a path leads for the build, and what is there: FOUND_NOTHING, if the build cannot see it.
+ */
+static char *follow(const struct maker *maker, const char *seen, enum finding_kind *kind)
 {
-    return view_real_path(&maker->view, seen) ?: xstrdup(seen);
+    AUTO(observed) ways = {0};
+    struct error ignored;
+    char *found = observed_follow(&ways, &maker->view, seen, &ignored);
+    const struct finding *finding = found ? observed_get(&ways, found) : NULL;
+    *kind = finding ? finding->kind : FOUND_NOTHING;
+    return found;
+}
+
+static bool list_folder(const struct maker *maker, const char *seen, struct strvec *names,
+                        struct error *err)
+{
+    enum finding_kind kind;
+    AUTO_FREE char *found = follow(maker, seen, &kind);
+    return kind != FOUND_DIR || view_list(&maker->view, found, names, err);
 }
 
 static const char *script_for(const char *name)
@@ -69,10 +85,10 @@ static bool needs_standin(const struct maker *maker, const char *seen, const cha
     if (!has_standin(maker, name))
         return false;
     AUTO_FREE char *seen_path = path_join(seen, name);
-    AUTO_FREE char *path = real_path(maker, seen_path);
-    AUTO_FREE char *real = realpath(path, NULL);
-    return real && access(real, X_OK) == 0 && !dir_exists(real) &&
-           (script_for(name) || fnmatch(LAUNCHERS, path_base(real), FNM_EXTMATCH) != 0);
+    enum finding_kind kind;
+    AUTO_FREE char *found = follow(maker, seen_path, &kind);
+    return kind == FOUND_PROGRAM &&
+           (script_for(name) || fnmatch(LAUNCHERS, path_base(found), FNM_EXTMATCH) != 0);
 }
 
 /* A folder's name stands for its targets, so a link that is there already is right. */
@@ -102,9 +118,8 @@ static bool add_standin(const struct maker *maker, const char *seen, const char 
 /* Build systems find a toolkit's other programs, headers and libraries by way of its nvcc. */
 static bool mirror(const struct maker *maker, const char *seen, const char *dir, struct error *err)
 {
-    AUTO_FREE char *real = real_path(maker, seen);
     AUTO(strvec) names = {0};
-    if (!dir_list(real, &names, err))
+    if (!list_folder(maker, seen, &names, err))
         return false;
     for (size_t i = 0; i < names.count; i++)
         if (!has_standin(maker, names.items[i]) && !link_to(seen, dir, names.items[i], err))
@@ -127,21 +142,13 @@ static void remove_stale(const char *bin, const struct strvec *compilers)
 
 static void list_compilers(const struct maker *maker, const char *seen, struct strvec *compilers)
 {
-    AUTO_FREE char *real = real_path(maker, seen);
     AUTO(strvec) names = {0};
     struct error ignored;
     if (seen[0] != '/')
         return;
-    dir_list(real, &names, &ignored);
+    list_folder(maker, seen, &names, &ignored);
     if (strvec_contains(&names, SHIM_REAL_DIR))
         return;
-    /* A program may be mounted by itself. */
-    const struct sandbox *sandbox = maker->view.sandbox;
-    for (size_t i = 0; sandbox && i < sandbox->count; i++) {
-        const char *name = path_within(sandbox->mounts[i].path, seen);
-        if (name && !strchr(name, '/') && !strvec_contains(&names, name))
-            strvec_push(&names, name);
-    }
     for (size_t i = 0; i < names.count; i++)
         if (needs_standin(maker, seen, names.items[i]))
             strvec_push(compilers, names.items[i]);
@@ -238,7 +245,7 @@ static bool lead_variable(const struct maker *maker, struct strvec *env, const c
 bool standins_make(const char *dir, const char *seen_dir, const char *cuda,
                    const struct sandbox *sandbox, struct strvec *env, struct error *err)
 {
-    AUTO(maker) maker = {dir, seen_dir, cuda, {sandbox}};
+    AUTO(maker) maker = {dir, seen_dir, cuda, {sandbox, .skips_content = true}};
     /* ccache would take a stand-in's size and date for those of the compiler. */
     if (!env_get(env, "CCACHE_DISABLE"))
         env_set(env, "CCACHE_DISABLE", "1");

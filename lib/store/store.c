@@ -13,23 +13,10 @@
 #include "lib/store/store_private.h"
 #include "lib/store/sync.h"
 
-enum {
-    MAX_CHECKED = 1 << 18, /* about 50 MB; past it, files are checked again */
-    /* Tools read a copy in place, where nothing else would notice rot. Steps that start together
-     * share a check. */
-    COPY_TRUSTED_MS = 10000,
-};
-
-struct check {
-    ino_t inode; /* whose bytes were right; 0 for a row */
-    int64_t time_ms;
-};
-
 struct store *store_open(const char *dir, enum store_mode mode, struct error *err)
 {
     AUTO_PTR(store) store = NEW(struct store);
-    *store = (struct store){
-        .mode = mode, .mutex = PTHREAD_MUTEX_INITIALIZER, .checked.free_value = free};
+    *store = (struct store){.mode = mode, .checks.of_copies = mode == STORE_CACHE};
     if (!layout_init(&store->layout, dir, err))
         return NULL;
     if (mode == STORE_CACHE)
@@ -51,7 +38,7 @@ void store_free(struct store *store)
         return;
     small_blobs_free(store->small);
     layout_release(&store->layout);
-    map_release(&store->checked);
+    checks_release(&store->checks);
     map_release(&store->uses);
     free(store);
 }
@@ -96,31 +83,6 @@ bool store_lacks(struct store *store, const struct digest *digest)
            !store_has(store, digest);
 }
 
-static void note_checked(struct store *store, const char *path, ino_t inode)
-{
-    struct check *value = NEW(struct check);
-    *value = (struct check){inode, clock_steady_ms()};
-    LOCK(&store->mutex);
-    if (store->checked.count >= MAX_CHECKED)
-        map_release(&store->checked);
-    map_put(&store->checked, path_base(path), value);
-}
-
-/* A write through a hard link moves the mtime, so such a file counts as unchecked. */
-static bool was_checked(struct store *store, const char *path, const struct stat *st)
-{
-    LOCK(&store->mutex);
-    const struct check *check = map_get(&store->checked, path_base(path));
-    return check && check->inode == st->st_ino && st->st_mtime == STORE_MTIME &&
-           (store->mode == STORE_DURABLE || clock_steady_ms() - check->time_ms < COPY_TRUSTED_MS);
-}
-
-static bool row_was_checked(struct store *store, const struct digest *digest)
-{
-    LOCK(&store->mutex);
-    return map_has(&store->checked, digest->hex);
-}
-
 static bool not_found(const struct digest *digest, struct error *err)
 {
     return error_set(err, ERROR_NOT_FOUND, "the store has no blob %s", digest_text(digest).text);
@@ -160,7 +122,7 @@ bool read_row(struct store *store, const struct digest *digest, struct strbuf *o
         return not_found(digest, err);
     struct digest actual = digest_of(out->data + start, out->length - start);
     if (digest_equal(&actual, digest)) {
-        note_checked(store, digest->hex, 0);
+        checks_note(&store->checks, digest->hex, NULL);
         return true;
     }
     strbuf_set_length(out, start);
@@ -200,6 +162,41 @@ bool store_read(struct store *store, const struct digest *digest, struct strbuf 
     ok = ok && check_file(path, digest, &actual, err);
     strbuf_set_length(out, ok ? start + length : start);
     return ok;
+}
+
+/* In a cache, the ctime tells the trimmer of the last use. A wrong mtime stays, as a sign of
+ * damage. */
+static void record_use(const struct store *store, int fd, const struct stat *st)
+{
+    if (store->mode == STORE_CACHE && st->st_mtime == STORE_MTIME)
+        futimens(fd, (const struct timespec[]){st->st_mtim, st->st_mtim});
+}
+
+bool store_copy(struct store *store, const struct digest *digest, int fd, struct error *err)
+{
+    AUTO(strbuf) bytes = {0};
+    if (is_empty_blob(digest) || is_row(store, digest))
+        return store_read(store, digest, &bytes, err) &&
+               fd_write_all(fd, bytes.data, bytes.length, err);
+    note_use(store, digest);
+    AUTO_FREE char *path = blob_path(store, digest, false);
+    AUTO_CLOSE int from = open(path, O_RDONLY | O_CLOEXEC);
+    struct stat st;
+    if (from < 0 || fstat(from, &st) != 0)
+        return errno == ENOENT ? not_found(digest, err) : error_errno(err, "%s", path);
+    record_use(store, from, &st);
+    AUTO(hasher) hasher = {0};
+    char chunk[64 << 10];
+    ssize_t got;
+    while ((got = TEMP_FAILURE_RETRY(read(from, chunk, sizeof(chunk)))) > 0) {
+        hasher_add(&hasher, chunk, (size_t)got);
+        if (!fd_write_all(fd, chunk, (size_t)got, err))
+            return false;
+    }
+    if (got < 0)
+        return error_errno(err, "reading %s", path);
+    struct digest actual = hasher_finish(&hasher);
+    return check_file(path, digest, &actual, err);
 }
 
 struct upload *upload_new(struct store *store, const struct digest *declared, struct error *err)
@@ -277,7 +274,6 @@ static bool upload_seal(struct upload *upload, struct error *err)
     struct stat st;
     if (fstat(upload->fd, &st) != 0 || !set_fixed_metadata(upload->fd, &st, upload->executable))
         return error_errno(err, "storing %s", upload->temp_path);
-    upload->inode = st.st_ino;
     return close(MOVE_FD(upload->fd)) == 0 || error_errno(err, "storing %s", upload->temp_path);
 }
 
@@ -301,7 +297,9 @@ static bool upload_rename(struct upload *upload, struct error *err)
     if (result != 0 && rename(upload->temp_path, path) != 0)
         return error_errno(err, "storing %s", path);
     free(MOVE(upload->temp_path));
-    note_checked(upload->store, path, upload->inode);
+    struct stat renamed;
+    if (stat(path, &renamed) == 0)
+        checks_note(&upload->store->checks, path_base(path), &renamed);
     upload->store->added_bytes += upload->declared.size;
     return true;
 }
@@ -455,21 +453,25 @@ static bool derive_file(struct store *store, const struct digest *digest, bool e
            commit_file(upload, err);
 }
 
-static bool verify_file(struct store *store, const char *path, const struct digest *digest,
-                        bool executable, struct error *err)
+bool verify_file(struct store *store, const char *path, const char *name,
+                 const struct digest *digest, struct error *err)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     struct stat st;
     if (fd < 0 || fstat(fd, &st) != 0)
-        return error_errno(err, "%s", path);
+        return errno == ENOENT ? not_found(digest, err) : error_errno(err, "%s", path);
+    record_use(store, fd, &st); /* first, so that the new ctime hides no write */
     struct digest actual;
+    if (fstat(fd, &st) != 0)
+        return error_errno(err, "%s", path);
     if (!digest_of_fd(fd, &actual, err) || !check_file(path, digest, &actual, err))
         return false;
-    /* A store that was copied may have lost them. In a cache, the new ctime records the use. */
-    if ((st.st_mtime != STORE_MTIME || store->mode == STORE_CACHE) &&
-        !set_fixed_metadata(fd, &st, executable) && st.st_mtime != STORE_MTIME)
+    /* A store that was copied may have lost them. */
+    bool executable = str_ends(name, ".x");
+    bool lost = st.st_mtime != STORE_MTIME || (st.st_mode & 07777) != (executable ? 0555 : 0444);
+    if (lost && !set_fixed_metadata(fd, &st, executable) && st.st_mtime != STORE_MTIME)
         return error_errno(err, "%s", path);
-    note_checked(store, path, st.st_ino);
+    checks_note(&store->checks, name, &st);
     return true;
 }
 
@@ -481,15 +483,15 @@ char *store_locate(struct store *store, const struct digest *digest, bool execut
     struct stat st;
     if (stat(path, &st) != 0)
         return derive_file(store, digest, executable, err) ? MOVE(path) : NULL;
-    if ((uint64_t)st.st_size == digest->size && was_checked(store, path, &st))
+    if ((uint64_t)st.st_size == digest->size && checks_hold(&store->checks, path_base(path), &st))
         return MOVE(path);
-    return verify_file(store, path, digest, executable, err) ? MOVE(path) : NULL;
+    return verify_file(store, path, path_base(path), digest, err) ? MOVE(path) : NULL;
 }
 
 bool store_verify(struct store *store, const struct digest *digest, struct error *err)
 {
     note_use(store, digest);
-    if (is_row(store, digest) && row_was_checked(store, digest) &&
+    if (is_row(store, digest) && checks_has(&store->checks, digest->hex) &&
         small_blobs_has(store->small, digest))
         return true;
     AUTO(strbuf) bytes = {0};

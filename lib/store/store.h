@@ -39,9 +39,12 @@ bool store_lacks(struct store *store, const struct digest *digest);
 bool store_read(struct store *store, const struct digest *digest, struct strbuf *out,
                 struct error *err);
 
+/* Writes a blob to `fd`. Only the end of that shows damage, so a failure may leave bytes there. */
+bool store_copy(struct store *store, const struct digest *digest, int fd, struct error *err);
+
 /*
- * The blob's own file, which nobody may write to. A process checks each file once; in a cache,
- * again after 10 s.
+ * The blob's own file, which nobody may write to; checks.h says when it is hashed. In a cache it
+ * may be damaged or trimmed right afterwards: see links.h.
  */
 char *store_locate(struct store *store, const struct digest *digest, bool executable,
                    struct error *err);

@@ -1,0 +1,70 @@
+#include "lib/client/fetch.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/lock.h"
+#include "lib/base/str.h"
+#include "lib/store/upkeep.h"
+
+enum {
+    MOST_DOWNLOADS = 3 /* a trim may take the blob between its download and its use */
+};
+
+bool fetch_to_fd(struct client *client, const struct digest *digest, int fd, struct cancel *cancel,
+                 struct error *err)
+{
+    for (int downloads = 0; !store_copy(client_store(client), digest, fd, err); downloads++) {
+        if (downloads == MOST_DOWNLOADS || !error_is_loss(err) ||
+            !client_download(client, digest, 1, cancel, err))
+            return false;
+        if (ftruncate(fd, 0) != 0 || lseek(fd, 0, SEEK_SET) != 0)
+            return error_errno(err, "copying blob %s", digest_text(digest).text);
+    }
+    return true;
+}
+
+bool fetch_to_file(struct client *client, const struct digest *digest, const char *path,
+                   struct cancel *cancel, struct error *err)
+{
+    AUTO_FREE char *temp = str_format("%s.XXXXXX", path);
+    AUTO_CLOSE int fd = mkostemp(temp, O_CLOEXEC);
+    if (fd < 0)
+        return error_errno(err, "writing %s", path);
+    bool ok = fetch_to_fd(client, digest, fd, cancel, err) &&
+              ((fchmod(fd, 0644) == 0 && close(MOVE_FD(fd)) == 0 && rename(temp, path) == 0) ||
+               error_errno(err, "writing %s", path));
+    if (!ok)
+        unlink(temp);
+    return ok;
+}
+
+void kept_blobs_release(struct kept_blobs *kept)
+{
+    auto_temp_dir(&kept->dir);
+}
+
+static char *next_name(struct store *store, struct kept_blobs *kept)
+{
+    LOCK(&kept->mutex);
+    struct error ignored;
+    kept->dir = kept->dir ?: store_make_scratch(store, 0, &ignored);
+    return kept->dir ? str_format("%s/%" PRIu64, kept->dir, kept->count++) : NULL;
+}
+
+/* On a disk that is full or has no hard links, the store's own file must do. */
+char *fetch_and_keep(struct client *client, const struct digest *digest, struct kept_blobs *kept,
+                     struct cancel *cancel, struct error *err)
+{
+    AUTO_FREE char *path = next_name(client_store(client), kept);
+    for (;;) {
+        AUTO_FREE char *stored = client_locate(client, digest, false, cancel, err);
+        if (stored && path && link(stored, path) == 0)
+            return MOVE(path);
+        if (!stored || file_exists(stored))
+            return MOVE(stored);
+    }
+}

@@ -1,5 +1,7 @@
 """Fixtures for the tests of the real programs. harness.py says what a farm can do."""
 
+import functools
+import os
 import shutil
 import signal
 
@@ -9,7 +11,7 @@ pytest.register_assert_rewrite("harness", "ready_project", "gated_project")
 
 from gated_project import Gated  # noqa: E402
 
-from harness import SAMPLE, Farm  # noqa: E402
+from harness import SAMPLE, Farm, copy_programs, open_the_way  # noqa: E402
 
 
 def pytest_configure():
@@ -62,8 +64,27 @@ def shared_farm(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def choose_workers_user(tmp_path_factory):
+    """A function of a farm and "root" or "user", which says who its later workers run as."""
+
+    @functools.cache
+    def programs():
+        return copy_programs(tmp_path_factory.mktemp("session-programs"))
+
+    def choose(farm, who):
+        if who == "root" and os.geteuid() != 0:
+            pytest.skip("the tests do not run as root")
+        if who == "user" and os.geteuid() == 0:
+            farm.ordinary_bin = programs()
+            open_the_way(farm.root)
+        return farm
+
+    return choose
+
+
+@pytest.fixture(scope="session")
 def gated(tmp_path_factory):
-    return Gated(tmp_path_factory.mktemp("session-gated"))
+    return Gated(open_the_way(tmp_path_factory.mktemp("session-gated")))
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import json
 import signal
 from pathlib import Path
 
-from native_project import MODULE, SUFFIX, TAGS, empty_python
+from native_project import MODULE, SUFFIX, TAGS, public_python
 from ready_project import PYPROJECT, finish
 
 from harness import TIMEOUT, Farm, send_signal, wait_until, write_files
@@ -61,7 +61,7 @@ class Gated:
     """The project, and as `wheel` the bytes that a farm without any fault makes of it."""
 
     def __init__(self, root):
-        self.words = [write_files(root / "gated", FILES), "--like", empty_python(root / "python")]
+        self.words = [write_files(root / "gated", FILES), "--like", public_python(root / "python")]
         farm = Farm(root)
         try:
             self.wheel = Path(

@@ -9,6 +9,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -24,6 +25,9 @@ SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|\.[ch]:\d+:\d+: runtime erro
 # or not, and whichever variables the test drops.
 NO_DOWNLOADS = {"UV_PYTHON_DOWNLOADS": "never"}
 os.environ.update(NO_DOWNLOADS)
+
+ORDINARY_ID = 54321
+AS_ORDINARY = ["setpriv", f"--reuid={ORDINARY_ID}", f"--regid={ORDINARY_ID}", "--clear-groups"]
 
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="there is no nvcc on PATH")
 slow = pytest.mark.skipif(not os.environ.get("FARM_TEST_SLOW"), reason="needs ./dev test --all")
@@ -55,6 +59,20 @@ def find(folder, ending):
     that vanish on the way, as they do in the home of a running farm."""
     paths = (Path(at, name) for at, folders, files in os.walk(folder) for name in folders + files)
     return [path for path in paths if path.match(ending)]
+
+
+def open_the_way(folder):
+    """Lets every user reach a folder below the temporary one."""
+    for path in [folder, *folder.parents]:
+        if Path(tempfile.gettempdir()).resolve() in path.parents:
+            path.chmod(path.stat().st_mode | 0o011)
+    return folder
+
+
+def copy_programs(folder):
+    """For another user, who may not reach ours. Returns their bin folder."""
+    shutil.copytree(BIN.parent / "share", open_the_way(folder) / "share")
+    return shutil.copytree(BIN, folder / "bin", ignore=shutil.ignore_patterns("uv", "bench-*"))
 
 
 def lock_holder(home):
@@ -109,6 +127,7 @@ class Farm:
         self.work.mkdir()
         self.bin = BIN
         self.launcher = []  # words before each program, such as setpriv's
+        self.ordinary_bin = None  # if set, start_worker() runs these programs without root's rights
         self.children = []
         self.serial = itertools.count(1)
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("FARM_")}
@@ -204,9 +223,16 @@ class Farm:
         before = self.info()["workers"]
         embedded = f"unix:{self.home}/coordinator/socket"
         env = {"FARM_COORDINATOR": self.env.get("FARM_COORDINATOR", embedded)} | (env or {})
-        args = ["--home", self.root / name, "--name", name, *args]
+        home, program = self.root / name, "farm-worker"
+        if self.ordinary_bin:
+            home.mkdir(exist_ok=True)
+            launcher = launcher or []
+            subprocess.run([*map(str, [*launcher, "chown", "-R", ORDINARY_ID, home])], check=True)
+            launcher, program = [*launcher, *AS_ORDINARY], self.ordinary_bin / program
+            env = {"HOME": "/nonexistent", "PATH": "/usr/bin:/bin"} | env
+        args = ["--home", home, "--name", name, *args]
         return self.start_daemon(
-            "farm-worker", name, args, lambda: self.info()["workers"] > before, env, launcher
+            program, name, args, lambda: self.info()["workers"] > before, env, launcher
         )
 
     def processes(self):

@@ -69,6 +69,15 @@ def empty_python(folder):
     return folder / "bin/python"
 
 
+def public_python(folder):
+    """Like empty_python(), on the system's Python if that is our version: any user can run it."""
+    system = Path("/usr/bin/python{}.{}".format(*sys.version_info))
+    if not system.exists():
+        return empty_python(folder)
+    subprocess.run([system, "-m", "venv", "--without-pip", folder], check=True)
+    return folder / "bin/python"
+
+
 def site_of(python):
     return next(Path(python).parent.parent.glob("lib/*/site-packages"))
 

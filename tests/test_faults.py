@@ -17,6 +17,11 @@ from relay import Relay
 from harness import ended_within, send_signal, slow, slow_case, wait_until, write_files
 
 
+@pytest.fixture(params=["user"] if os.geteuid() else ["root", slow_case("user")])
+def farm(farm, choose_workers_user, request):
+    return choose_workers_user(farm, request.param)
+
+
 def start_split(farm, *flags):
     """A coordinator, and a worker that only drives."""
     coordinator = farm.start_coordinator(*flags)

@@ -3,7 +3,6 @@
 import json
 import os
 import shlex
-import shutil
 import signal
 import socket
 import subprocess
@@ -14,7 +13,16 @@ import pytest
 from comparison import ENDLESS, ENDLESS_FLAGS, KERNEL
 from ready_project import failure, finish, holding_run
 
-from harness import BIN, Farm, needs_nvcc, slow, wait_until, write_files
+from harness import (
+    AS_ORDINARY,
+    ORDINARY_ID,
+    Farm,
+    copy_programs,
+    needs_nvcc,
+    slow,
+    wait_until,
+    write_files,
+)
 
 PROGRAM = {"a.c": "#include <stdio.h>\nint main(void) { return puts(__FILE__) < 0; }\n"}
 BUILD = 'cc -g -c "$PWD/a.c" -o a.o && cc a.o -o a && ./a'
@@ -35,11 +43,11 @@ def ordinary_farm():
     with tempfile.TemporaryDirectory(prefix="wheelfarm-") as name:
         farm = Farm(Path(name))
         if os.geteuid() == 0:
-            farm.bin = shutil.copytree(BIN, farm.root / "bin", ignore=shutil.ignore_patterns("uv"))
-            farm.launcher = ["setpriv", "--reuid=54321", "--regid=54321", "--clear-groups"]
+            farm.bin = copy_programs(farm.root)
+            farm.launcher = AS_ORDINARY
             farm.env["HOME"] = "/nonexistent"
             for path in [farm.root, farm.work]:
-                os.chown(path, 54321, 54321)
+                os.chown(path, ORDINARY_ID, ORDINARY_ID)
         yield farm
         farm.stop()
 

@@ -130,8 +130,9 @@ static void limit_processes(uint64_t most)
 
 /*
  * No namespace hides the user's keyrings or the kernel's log. A user namespace of the command's own
- * would let it mount file systems that no limit sees. The rest of these reach far into the kernel,
- * and no build needs them. libc falls back from clone3, whose flags a filter cannot read, to clone.
+ * and System V's shared memory would let it hold memory that no limit sees. The rest of these
+ * reach far into the kernel, and no build needs them. libc falls back from clone3, whose flags a
+ * filter cannot read, to clone.
  */
 static bool filter_calls(void)
 {
@@ -146,6 +147,7 @@ static bool filter_calls(void)
         REFUSE(keyctl),
         REFUSE(request_key),
         REFUSE(syslog),
+        REFUSE(shmget),
         REFUSE(bpf),
         REFUSE(io_uring_setup),
         REFUSE(perf_event_open),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "coordinator/grants.h"
+#include "coordinator/submitter.h"
 #include "lib/access/authority.h"
 #include "lib/access/keyring.h"
 #include "lib/rpc/server.h"
@@ -14,11 +15,14 @@ struct access_options {
     uint64_t certificate_s;            /* how long a worker's lasts */
     uint64_t patience_ms;
     uint64_t untrusted_uploads; /* bytes a day, for each such token */
+    uint64_t untrusted_builds;  /* unfinished, likewise */
+    uint64_t turn_s;            /* for which a token keeps its only driver while another waits */
 };
 
 struct access {
     struct keyring keyring;
     struct grants grants;
+    struct submitters submitters;
     struct authority authority; /* open once something is served with TLS */
     char *host;                 /* these two go into tokens */
     int port;

@@ -15,6 +15,7 @@ static void build_free(struct build *build)
     struct coordinator *co = build->co;
     list_remove(&co->builds, &build->link);
     map_remove(&co->builds_by_id, id_key(build->journal.id).text);
+    submitter_leave(&co->access.submitters, build->submitter);
     check_free(build->check);
     journal_release(&build->journal);
     map_release(&build->plans);
@@ -41,10 +42,12 @@ static void on_lease_lost(struct lease *lease, const struct error *why)
     (build->check ? check_end_turn : build_lose_driver)(build, why);
 }
 
-static struct build *adopt(struct coordinator *co, const struct journal *journal)
+static struct build *adopt(struct coordinator *co, const struct journal *journal,
+                           const struct caller *submitter)
 {
     struct build *build = NEW(struct build);
     *build = (struct build){.co = co, .journal = *journal, .lease = {LEASE_BUILD, on_lease_lost}};
+    build->submitter = submitter_enter(&co->access.submitters, submitter);
     build->journal.closed = on_journal_closed;
     build->journal.metrics = &co->metrics;
     list_append(&co->builds, &build->link);
@@ -150,7 +153,7 @@ struct build *build_new(struct coordinator *co, const char *name, const Farm__Bu
         .created_ms = clock_wall_ms(),
         .report = report_new(id, name),
     };
-    struct build *build = adopt(co, &journal);
+    struct build *build = adopt(co, &journal, submitter);
     if (matrix)
         announce_in_matrix(build, matrix);
     else
@@ -226,6 +229,10 @@ void build_notice(struct build *build, const char *text)
 
 void build_dismiss_driver(struct build *build)
 {
+    struct build *heir = build->heir ? build_find(build->co, build->heir) : NULL;
+    if (heir)
+        heir->goes_first = true;
+    build->heir = 0;
     lease_end(build->co, &build->lease);
     map_release(&build->claims);
     plans_cancel(build);
@@ -233,11 +240,14 @@ void build_dismiss_driver(struct build *build)
 
 void build_lose_driver(struct build *build, const struct error *why)
 {
+    bool gave_way = build->heir;
     build_dismiss_driver(build);
     if (build->outcome) {
         finish_if_quiet(build);
-    } else if (build->co->stopping || ++build->lost_drivers < DRIVER_ATTEMPTS) {
-        AUTO_FREE char *text = str_format("the build starts over: %s", why->message);
+    } else if (build->co->stopping || gave_way || ++build->lost_drivers < DRIVER_ATTEMPTS) {
+        AUTO_FREE char *text =
+            str_format("the build starts over: %s",
+                       gave_way ? "it gave its driver to another token's build" : why->message);
         if (!build->co->stopping)
             build_notice(build, text);
         announce_queued(build);
@@ -297,9 +307,12 @@ void build_cancel(struct build *build)
     build_abort(build, &err);
 }
 
+/* Only the scope is stored, so the trusted builds that are restored count as one submitter's. */
 static void restore(void *co, struct journal *journal)
 {
-    struct build *build = adopt(co, journal);
+    struct caller submitter = {0};
+    snprintf(submitter.scope, sizeof(submitter.scope), "%s", journal->scope);
+    struct build *build = adopt(co, journal, &submitter);
     build->started_ms = journal->started_ms;
     build->restored_ms = uv_now(&build->co->loop);
     if (journal->cancelled) {
@@ -336,13 +349,7 @@ bool build_could_drive(const struct build *build, const struct worker *worker)
            (!request->machine[0] || str_equal(worker->hello->machine, request->machine));
 }
 
-static bool less_busy(const struct worker *a, const struct worker *b)
-{
-    return a->driving != b->driving ? a->driving < b->driving
-                                    : a->node.free_slots > b->node.free_slots;
-}
-
-static void drive(struct build *build, struct worker *worker)
+void build_drive(struct build *build, struct worker *worker)
 {
     dequeue(build);
     start(build, worker);
@@ -362,35 +369,6 @@ static void drive(struct build *build, struct worker *worker)
     order.order_case = FARM__ORDER__ORDER_DRIVE;
     order.drive = &message;
     call_write(worker->call, &order);
-}
-
-void builds_dispatch(struct coordinator *co)
-{
-    if (!co->builds_changed)
-        return;
-    co->builds_changed = false;
-    if (!checks_dispatch(co))
-        return;
-    LIST_EACH (build, &co->queued_builds, struct build, queue_link) {
-        struct worker *best = NULL;
-        bool any_room = false;
-        int needed = 0;
-        LIST_EACH (worker, &co->workers, struct worker, link) {
-            bool room = worker->driving < worker->hello->drivers;
-            any_room |= room;
-            int fitness = build_could_drive(build, worker) ? setback_fitness(build, worker) : -1;
-            if (fitness > needed) {
-                needed = fitness;
-                best = NULL;
-            }
-            if (room && fitness == needed && (!best || less_busy(worker, best)))
-                best = worker;
-        }
-        if (!any_room)
-            return;
-        if (best)
-            drive(build, best);
-    }
 }
 
 void builds_explain_waits(struct coordinator *co)

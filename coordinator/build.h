@@ -17,13 +17,20 @@ struct build {
     struct journal journal;
     struct link link, queue_link;
     bool queued;
-    uint64_t queued_ms;
-    uint64_t restored_ms;           /* when this coordinator took it over from the last; else 0 */
-    int64_t started_ms;             /* by the wall clock, when it first had a driver; or 0 */
+    uint64_t queued_ms;   /* when it last began to wait for a driver, or for its check's place */
+    uint64_t restored_ms; /* when this coordinator took it over from the last; else 0 */
+    int64_t started_ms;   /* by the wall clock, when it first had a driver; or 0 */
     uint64_t running_ms, log_bytes; /* see build_limits.h */
     unsigned lost_drivers;
     struct setbacks setbacks;
     struct pins pins; /* what it has sent, found or made */
+
+    struct submitter *submitter;
+    struct link waiting_link; /* in the submitter's list */
+    uint64_t placed_ms;       /* when it last got a driver or a GPU */
+    uint64_t heir;            /* the build for which its lease is being revoked, or 0 */
+    unsigned yields;          /* how often it has had an heir */
+    bool goes_first;          /* a place has just been freed for it */
 
     struct lease lease;
     struct call *run_call;    /* the OpenRun stream of a client that drives it */
@@ -77,7 +84,10 @@ void builds_release(struct coordinator *co);
 /* Now, or once it has room. */
 bool build_could_drive(const struct build *build, const struct worker *worker);
 
-/* Gives queued builds to workers. */
+/* Sends a queued build to this worker. */
+void build_drive(struct build *build, struct worker *worker);
+
+/* Gives queued builds and waiting checks to workers. */
 void builds_dispatch(struct coordinator *co);
 
 /* Tells the builds that no present worker could drive why they wait. */

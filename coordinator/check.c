@@ -26,7 +26,9 @@ struct check {
 
     bool looking; /* for `earlier` */
     bool waiting;
-    bool unserved; /* it waits, and not for a place that is busy */
+    bool unserved;     /* it waits, and not for a place that is busy */
+    bool awaits_place; /* it waits for one that is busy */
+    bool awaits_gpu;   /* and that is a GPU */
     unsigned turns;
     char *place, *worker; /* of the last turn */
     bool on_gpu;
@@ -67,6 +69,7 @@ static struct digest digest_of_method(const struct spec *spec, const json_t *env
 static void wait_for_place(struct check *check)
 {
     check->waiting = true;
+    check->build->queued_ms = uv_now(&check->build->co->loop);
     check->build->co->builds_changed = true;
 }
 
@@ -81,6 +84,7 @@ static void on_looked_up(struct work *work, const struct error *failure)
     (void)failure; /* it is a miss */
     struct check *check = CONTAINER_OF(work, struct check, work);
     check->looking = false;
+    check->build->goes_first = true;
     wait_for_place(check);
     build_unhold(check->build);
 }
@@ -194,10 +198,23 @@ static void reuse_earlier(struct check *check, const char *reason)
     settle(check, MOVE(check->earlier), reason);
 }
 
+static void note_refusal(struct check *check, const struct error *failure)
+{
+    free(check->refusal);
+    check->refusal = str_format("%s could not run the check: %s", check->worker,
+                                failure ? error_line(failure).text : "it sent no result");
+    /* One that only lost its connection may have another turn when it is back. */
+    if (!failure || (failure->kind != ERROR_UNAVAILABLE && failure->kind != ERROR_CANCELLED))
+        map_put(&check->refused, check->place, xstrdup(check->refusal));
+    else if (check->on_gpu)
+        check->lost_ms = uv_now(&check->build->co->loop);
+}
+
 void check_end_turn(struct build *build, const struct error *failure)
 {
     struct check *check = build->check;
     const json_t *result = json_object_get(build->journal.report, "check");
+    bool gave_way = build->heir;
     build_hold(build);
     build_dismiss_driver(build);
     if (!failure && result && !build->outcome) {
@@ -206,16 +223,13 @@ void check_end_turn(struct build *build, const struct error *failure)
         database_change(build->co->database, &check->change);
         return;
     }
-    free(check->refusal);
-    check->refusal = str_format("%s could not run the check: %s", check->worker,
-                                failure ? error_line(failure).text : "it sent no result");
-    /* One that only lost its connection may have another turn when it is back. */
-    if (!failure || (failure->kind != ERROR_UNAVAILABLE && failure->kind != ERROR_CANCELLED))
-        map_put(&check->refused, check->place, xstrdup(check->refusal));
-    else if (check->on_gpu)
-        check->lost_ms = uv_now(&build->co->loop);
+    if (gave_way)
+        check->turns--;
+    else
+        note_refusal(check, failure);
     if (!build->outcome && !build->co->stopping) {
-        build_notice(build, check->refusal);
+        build_notice(build, gave_way ? "the check starts over: it gave its place to another token"
+                                     : check->refusal);
         wait_for_place(check);
     }
     build_unhold(build);
@@ -290,6 +304,7 @@ static void place_on_cpu(struct check *check, const struct check_wish *wish, con
     else if (!place.coming)
         give_up(check, check->refusal ?: "no worker takes checks of this wheel");
     check->unserved = check->waiting && !place.coming;
+    check->awaits_place = check->waiting && place.coming;
 }
 
 static bool expects_return(const struct check *check)
@@ -298,11 +313,18 @@ static bool expects_return(const struct check *check)
     return check->lost_ms && uv_now(&co->loop) - check->lost_ms < co->options->lease_ms;
 }
 
-static void place_check(struct check *check, struct map *busy)
+static struct check_wish wish_of(const struct check *check, const struct map *busy)
 {
-    const struct spec *spec = &check->spec;
     const struct journal *journal = &check->build->journal;
-    check->unserved = false;
+    return (struct check_wish){&check->spec,  journal->request, scope_is_trusted(journal->scope),
+                               check->driver, &check->refused,  busy};
+}
+
+void check_seek_place(struct build *build, const struct map *busy)
+{
+    struct check *check = build->check;
+    const struct spec *spec = &check->spec;
+    check->unserved = check->awaits_place = check->awaits_gpu = false;
     if (has_state(check->earlier, "kernels", "passed")) {
         reuse_earlier(check, NULL);
         return;
@@ -311,8 +333,7 @@ static void place_check(struct check *check, struct map *busy)
         give_up(check, check->refusal);
         return;
     }
-    struct check_wish wish = {spec,          journal->request, scope_is_trusted(journal->scope),
-                              check->driver, &check->refused,  busy};
+    struct check_wish wish = wish_of(check, busy);
     AUTO(strvec) why_not = {0};
     struct check_place place = {0};
     /* A module with GPU code may need the driver just to load. */
@@ -322,9 +343,9 @@ static void place_check(struct check *check, struct map *busy)
         strvec_push(&why_not, check->refusal);
     AUTO_FREE char *reason = why_no_kernels(spec, &why_not);
     if (place.worker) {
-        map_put(busy, place.gpu->uuid, NULL);
         start_turn(check, &place, spec->check_script ? "" : reason);
     } else if (place.coming) {
+        check->awaits_place = check->awaits_gpu = true;
         build_notice(check->build, "waiting for a GPU that runs another check");
     } else if (spec->check_script && expects_return(check)) {
         build_notice(check->build, "waiting for GPU workers to join again");
@@ -333,19 +354,36 @@ static void place_check(struct check *check, struct map *busy)
     }
 }
 
-bool checks_dispatch(struct coordinator *co)
+bool check_could_replace(const struct build *build, const struct build *holder,
+                         const struct map *busy)
 {
-    AUTO(map) busy = {0}; /* by UUID, since two workers on one machine see the same GPUs */
-    LIST_EACH (build, &co->builds, struct build, link)
-        if (build->check && build->check->on_gpu && build->lease.id)
-            map_put(&busy, build->check->place, NULL);
-    bool all_asked = true;
-    LIST_EACH (build, &co->builds, struct build, link) {
-        all_asked &= !build->check || !build->check->looking;
-        if (build->check && build->check->waiting && !build->outcome)
-            place_check(build->check, &busy);
-    }
-    return all_asked;
+    struct check_wish wish = wish_of(build->check, busy);
+    wish.freed_gpu = check_gpu(holder);
+    wish.freed_driver = holder->lease.worker;
+    AUTO(strvec) why_not = {0};
+    struct check_place place = wish.freed_gpu ? check_place_on_gpu(build->co, &wish, &why_not)
+                                              : check_place_on_cpu(build->co, &wish);
+    return build->check->awaits_place && place.worker == holder->lease.worker;
+}
+
+bool check_is_looking(const struct build *build)
+{
+    return build->check && build->check->looking;
+}
+
+bool check_is_waiting(const struct build *build)
+{
+    return build->check && build->check->waiting && !build->outcome;
+}
+
+bool check_awaits_gpu(const struct build *build)
+{
+    return build->check && build->check->awaits_gpu;
+}
+
+const char *check_gpu(const struct build *build)
+{
+    return build->check && build->check->on_gpu && build->lease.id ? build->check->place : NULL;
 }
 
 bool check_lacks_worker(const struct build *build)

@@ -17,8 +17,22 @@ void check_free(struct check *check);
 /* The worker has answered with this failure, or none; or it is gone. */
 void check_end_turn(struct build *build, const struct error *failure);
 
-/* False while a wheel that was just built has yet to ask: no build may take its driver's place. */
-bool checks_dispatch(struct coordinator *co);
+/* Its wheel was just built, and it will ask for a place in a moment. */
+bool check_is_looking(const struct build *build);
+
+/* Whether it waits at all, and whether for a GPU that runs another check. */
+bool check_is_waiting(const struct build *build);
+bool check_awaits_gpu(const struct build *build);
+
+/* The UUID of the GPU that it runs on now, or NULL. */
+const char *check_gpu(const struct build *build);
+
+/* Starts or settles a waiting check if it can. `busy` has the UUIDs of the GPUs that are taken. */
+void check_seek_place(struct build *build, const struct map *busy);
+
+/* Whether a waiting check would run in the place that `holder` has. */
+bool check_could_replace(const struct build *build, const struct build *holder,
+                         const struct map *busy);
 
 /* Its check can only go on once a worker joins or takes work again. */
 bool check_lacks_worker(const struct build *build);

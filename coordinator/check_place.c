@@ -90,7 +90,8 @@ struct check_place check_place_on_gpu(struct coordinator *co, const struct check
                                &wish->spec->arch, wish->spec->cuda, &err))
                 add_reason(why_not, err.message);
             else
-                offer(&best, (struct check_place){worker, gpu}, !map_has(wish->busy, gpu->uuid),
+                offer(&best, (struct check_place){worker, gpu},
+                      !map_has(wish->busy, gpu->uuid) || str_equal(gpu->uuid, wish->freed_gpu),
                       wish);
         }
     }
@@ -106,7 +107,8 @@ static void offer_cpus(struct coordinator *co, const struct check_wish *wish, en
         if (!room || !is_fit(worker, wish, kin) || map_has(wish->refused, hello->name))
             continue;
         if (is_willing(worker, wish))
-            offer(best, (struct check_place){worker}, worker->driving < room, wish);
+            offer(best, (struct check_place){worker},
+                  worker_busy_drivers(worker) < room + (worker == wish->freed_driver), wish);
         else
             best->resting = true;
     }

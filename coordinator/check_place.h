@@ -12,6 +12,9 @@ struct check_wish {
     uint64_t driver;           /* the worker that built it, and so has its Python; or 0 */
     const struct map *refused; /* why, by the names of the places that could not run it */
     const struct map *busy;    /* the UUIDs of the GPUs that run a check */
+    /* If set, the place is sought as if this GPU, or one driver of this worker, were free. */
+    const char *freed_gpu;
+    const struct worker *freed_driver;
 };
 
 struct check_place {

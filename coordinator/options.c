@@ -37,6 +37,9 @@ static const char USAGE[] =
     "                       times as long (default: 10000)\n"
     "  --untrusted-uploads SIZE\n"
     "                       what each untrusted token may upload in a day (default: 32G)\n"
+    "  --untrusted-builds N how many unfinished builds it may have (default: 256)\n"
+    "  --turn SECONDS       how long a build keeps the only driver or GPU while another\n"
+    "                       token waits; it doubles each time (default: 600)\n"
     "  --idle-exit SECONDS  leave after this long without a build or a client's call\n"
     "  --lease-ms N         give a worker's work to others after this long without word\n"
     "                       from it (default: 10000)\n"
@@ -79,6 +82,8 @@ static const struct option OPTIONS[] = {
     {"sbatch-arg", required_argument, NULL, 'B'},
     {"worker-arg", required_argument, NULL, 'W'},
     {"untrusted-uploads", required_argument, NULL, 'U'},
+    {"untrusted-builds", required_argument, NULL, 'Q'},
+    {"turn", required_argument, NULL, 'T'},
     {"max-time", required_argument, NULL, FIRST_LIMIT + LIMIT_TIME},
     {"max-silence", required_argument, NULL, FIRST_LIMIT + LIMIT_SILENCE},
     {"max-output", required_argument, NULL, FIRST_LIMIT + LIMIT_OUTPUT},
@@ -120,6 +125,10 @@ static bool parse_access(int option, struct access_options *options, struct erro
                bad_usage(err, "--public-name takes a host without a port, not", optarg);
     case 'y':
         return parse_number("--certify", 2, &options->certificate_s, err);
+    case 'Q':
+        return parse_number("--untrusted-builds", 1, &options->untrusted_builds, err);
+    case 'T':
+        return parse_number("--turn", 1, &options->turn_s, err);
     case 'U':
         return size_parse(optarg, &options->untrusted_uploads) ||
                bad_usage(err, "--untrusted-uploads takes a size such as 32G, not", optarg);
@@ -201,6 +210,8 @@ static bool parse(int argc, char **argv, struct coordinator_options *options, st
         case 'y':
         case 'p':
         case 'U':
+        case 'Q':
+        case 'T':
             if (!parse_access(option, &options->access, err))
                 return false;
             break;
@@ -257,7 +268,9 @@ bool coordinator_options_parse(struct coordinator_options *options, int argc, ch
         .lease_ms = 10000,
         .access = {.certificate_s = 30ULL * 24 * 3600,
                    .patience_ms = 10000,
-                   .untrusted_uploads = 32ULL << 30},
+                   .untrusted_uploads = 32ULL << 30,
+                   .untrusted_builds = 256,
+                   .turn_s = 600},
         .engine = str_variable("FARM_ENGINE"),
         .s3 = str_variable("FARM_S3"),
         .hiring = {.limit = 8, .slots = 8, .idle_s = 60},

@@ -284,7 +284,8 @@ static struct plan *plan_new(struct build *build, struct call *call, const Farm_
         .open = request->n_steps,
     };
     for (size_t i = 0; i < request->n_steps; i++) {
-        struct rank rank = {speculative, 0, ++co->arrivals, build->journal.id};
+        struct rank rank = {speculative, 0, ++co->arrivals, build->journal.id,
+                            build->submitter->id};
         plan->steps[i] = (struct step){
             .plan = plan,
             .waiter = {build, request, i, rank, on_step_ended, action_task(request->steps[i]).cpu},

@@ -1,6 +1,7 @@
 /*
- * The tasks that wait, in the order that fair shares give: first the build that holds the fewest
- * slots, among equals the one whose last start is longest ago, and within a build by rank.
+ * The tasks that wait, in the order that fair shares give: first the submitter that holds the
+ * fewest slots, among equals the one whose last start is longest ago; among a submitter's builds
+ * likewise; and within a build by rank.
  *
  * Tasks of one kind and of about one size share a lane, so that any number of them that find no
  * room hide no task that would. {0} is empty.
@@ -15,25 +16,27 @@ enum {
     LANES = TASK_KINDS * LANE_SIZES,
 };
 
-/* One build's tasks in one lane. */
+/* What one share has waiting in one lane. */
 struct strand {
     struct share *share;
-    struct heap tasks;
+    struct heap heap; /* a build's tasks, or the strands of a submitter's builds */
     struct heap_item item;
 };
 
-/* One build. It lives while it has a member or holds a slot. */
+/* One build or one submitter. It lives while it has a member or holds a slot. */
 struct share {
-    uint64_t build;
+    uint64_t id;
+    struct share *parent; /* of a build: its submitter's, of which it is a member */
     size_t members, waiting;
     uint64_t slots;
     uint64_t turn;
+    uint64_t served_ms; /* the scheduler's: since when a submitter has waited without a start */
     struct strand strands[LANES];
 };
 
 struct queue {
-    struct heap lanes[LANES]; /* of the strands that are not empty */
-    struct map shares;
+    struct heap lanes[LANES];      /* of the submitters' strands that are not empty */
+    struct map shares, submitters; /* the shares of builds, and of submitters */
     uint64_t turns;
     size_t waiting;
 };

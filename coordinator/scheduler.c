@@ -35,6 +35,7 @@ static struct run *run_new(struct scheduler *scheduler, struct task *task, struc
     *run = (struct run){.task = task, .node = node, .share = task->share};
     pool_take(&scheduler->pool, run, task);
     queue_charge(&scheduler->queue, run->share, run->slots, !task->expected);
+    run->share->parent->served_ms = scheduler->now_ms;
     if (!task->runs[0] && !task->expected && task->patience_ms) {
         run->timing = RUN_EARLY;
         run->due_ms = scheduler->now_ms + task->patience_ms;
@@ -71,6 +72,8 @@ static void run_free(struct scheduler *scheduler, struct run *run)
 
 static void enqueue(struct scheduler *scheduler, struct task *task)
 {
+    if (!task->share->parent->waiting)
+        task->share->parent->served_ms = scheduler->now_ms;
     queue_push(&scheduler->queue, task);
     task->state = TASK_QUEUED;
     scheduler->settled = false;
@@ -371,4 +374,40 @@ struct run *scheduler_next(struct scheduler *scheduler)
         run = double_late(scheduler);
     scheduler->settled = !run;
     return run;
+}
+
+/* Of the untrusted submitter that holds most, a run on a node that the task could go to. */
+static struct run *run_to_withdraw(const struct scheduler *scheduler, const struct task *task)
+{
+    uint64_t least = task->share->parent->slots + (task->untrusted ? 2 : 1);
+    struct run *chosen = NULL;
+    LIST_EACH (node, &scheduler->pool.nodes, struct node, link) {
+        if (node->cpu != task->cpu || node_standing(node) != STANDING_GOOD)
+            continue;
+        LIST_EACH (run, &node->runs, struct run, link) {
+            const struct task *held = run->task;
+            if (held && held->untrusted && !held->expected && held->state == TASK_PLACED &&
+                run->share->parent->slots >= least) {
+                chosen = run;
+                least = run->share->parent->slots;
+            }
+        }
+    }
+    return chosen;
+}
+
+struct run *scheduler_reclaim(struct scheduler *scheduler, uint64_t patience_ms)
+{
+    for (size_t lane = 0; lane < LANES; lane++) {
+        const struct task *head = queue_head(&scheduler->queue, lane);
+        if (!head || head->expected ||
+            scheduler->now_ms - head->share->parent->served_ms < patience_ms)
+            continue;
+        struct run *run = run_to_withdraw(scheduler, head);
+        if (run) {
+            head->share->parent->served_ms = scheduler->now_ms;
+            return run;
+        }
+    }
+    return NULL;
 }

@@ -67,6 +67,12 @@ void scheduler_set_rank(struct scheduler *scheduler, struct task *task, struct r
 /* The next run that should start; NULL if none should. */
 struct run *scheduler_next(struct scheduler *scheduler);
 
+/*
+ * An untrusted task may never end. If a submitter has waited this long without a start, gives such
+ * a run of one that holds more, which the caller should stop and fail as MISHAP_WITHDRAWN; or NULL.
+ */
+struct run *scheduler_reclaim(struct scheduler *scheduler, uint64_t patience_ms);
+
 /* The other run of the same task, or NULL. */
 struct run *run_twin(const struct run *run);
 

@@ -57,6 +57,13 @@ static bool check_request(const Farm__BuildRequest *request, struct error *err)
            error_wrap(err, "build %s", request->name);
 }
 
+static bool check_room(const struct coordinator *co, const struct call *call, size_t builds,
+                       struct error *err)
+{
+    return submitter_check_room(&co->access.submitters, call_caller(call), builds,
+                                co->options->access.untrusted_builds, err);
+}
+
 static void handle_submit(void *context, struct call *call, const void *request)
 {
     struct coordinator *co = context;
@@ -70,7 +77,7 @@ static void handle_submit(void *context, struct call *call, const void *request)
                                 &err) &&
              (caller_is_in(call_caller(call), FOR_TRUSTED) ||
               untrusted_confine(submit->builds[i], &err));
-    if (!ok) {
+    if (!ok || !check_room(co, call, submit->n_builds, &err)) {
         call_fail(call, &err);
         return;
     }
@@ -112,6 +119,11 @@ static void on_opened(struct change *change, const struct error *failure)
 static void handle_open_run(void *context, struct call *call, const void *request)
 {
     struct coordinator *co = context;
+    struct error err;
+    if (!check_room(co, call, 1, &err)) {
+        call_fail(call, &err);
+        return;
+    }
     const char *full_name = ((const Farm__RunRequest *)request)->name;
     /* It is a command line, of any length, and only for people. */
     AUTO_JSON *name = json_bytes(full_name, strnlen(full_name, BUILD_NAME_LIMIT));
@@ -237,7 +249,10 @@ static void handle_finish(void *context, struct call *call, const void *request)
             delivery_start(build, call, result);
         return;
     }
-    if (setback_absorb(build, &err)) {
+    bool gave_way = build->heir;
+    if (gave_way)
+        build_lose_driver(build, &err);
+    if (gave_way || setback_absorb(build, &err)) {
         database_acknowledge(build->co->database, call, NULL);
         return;
     }

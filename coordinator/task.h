@@ -22,10 +22,11 @@ enum {
 
 /* A task's place among those of its build. */
 struct rank {
-    bool speculative;  /* these come last */
-    uint64_t chain_ms; /* then the longest remaining chain */
-    uint64_t arrival;  /* then the earliest */
-    uint64_t build;    /* whose share it counts against */
+    bool speculative;   /* these come last */
+    uint64_t chain_ms;  /* then the longest remaining chain */
+    uint64_t arrival;   /* then the earliest */
+    uint64_t build;     /* whose share it counts against */
+    uint64_t submitter; /* of that build; its builds divide one share among them */
 };
 
 static inline bool rank_before(const struct rank *a, const struct rank *b)

@@ -17,9 +17,10 @@ struct worker {
     struct call *call;
     const Farm__WorkerHello *hello;
     struct node node;
-    unsigned driving;
-    uint64_t silent_ms; /* since it joined, or last renewed */
-    uint64_t idle_ms;   /* since it held a lease */
+    unsigned driving;    /* builds and checks */
+    unsigned gpu_checks; /* among those, as builds_dispatch() counts them */
+    uint64_t silent_ms;  /* since it joined, or last renewed */
+    uint64_t idle_ms;    /* since it held a lease */
     uint64_t steps_done;
     bool leaving;     /* it has asked to */
     char *last_fault; /* for people, or NULL */
@@ -27,6 +28,12 @@ struct worker {
     struct list leases;
     struct link link;
 };
+
+/* Within builds_dispatch(). A check on a GPU takes no driver. */
+static inline unsigned worker_busy_drivers(const struct worker *worker)
+{
+    return worker->driving - worker->gpu_checks;
+}
 
 enum lease_kind {
     LEASE_STEP,

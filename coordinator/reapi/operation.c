@@ -12,6 +12,7 @@
 
 enum {
     OPERATION_LIMIT = 100000,
+    UNTRUSTED_OPERATION_LIMIT = 4096, /* that are open, of one token */
     NAME_BYTES = 16,
     PATIENT_LEASES = 3, /* for its client to return, or for a worker that could run it */
     DONE_KEPT = 4096,   /* for as long, if their responses are small */
@@ -179,7 +180,9 @@ static void enqueue(struct operation *op)
     op->plan = plan_of(op);
     op->foreign.unkept =
         op->intake.do_not_cache || (op->foreign.fresh && !scope_is_trusted(op->caller.scope));
-    struct rank rank = {.arrival = ++op->co->arrivals, .build = build->journal.id};
+    struct rank rank = {.arrival = ++op->co->arrivals,
+                        .build = build->journal.id,
+                        .submitter = build->submitter->id};
     op->waiter = (struct waiter){build, op->plan, 0, rank, on_ended, op->intake.cpu};
     op->waiter.foreign = &op->foreign;
     struct subject subject = waiter_subject(&op->waiter);
@@ -246,6 +249,12 @@ void handle_execute(void *context, struct call *call, const void *request)
     if (co->operations.by_name.count >= OPERATION_LIMIT) {
         call_refuse(call, GRPC_STATUS_RESOURCE_EXHAUSTED, "the farm has %d actions already",
                     OPERATION_LIMIT);
+        return;
+    }
+    if (call_caller(call)->role == ROLE_UNTRUSTED &&
+        spells_count_members(co, call_caller(call)) >= UNTRUSTED_OPERATION_LIMIT) {
+        call_refuse(call, GRPC_STATUS_RESOURCE_EXHAUSTED,
+                    "an untrusted token may have %d unfinished actions", UNTRUSTED_OPERATION_LIMIT);
         return;
     }
     AUTO_FREE char *id = random_hex(NAME_BYTES);

@@ -42,6 +42,14 @@ void spell_leave(struct spell *spell)
     spell->members--;
 }
 
+size_t spells_count_members(const struct coordinator *co, const struct caller *caller)
+{
+    size_t members = 0;
+    LIST_EACH (spell, &co->operations.spells, struct spell, link)
+        members += caller_equal(&spell->caller, caller) ? spell->members : 0;
+    return members;
+}
+
 void spells_tick(struct coordinator *co, uint64_t elapsed_ms)
 {
     LIST_EACH (spell, &co->operations.spells, struct spell, link) {

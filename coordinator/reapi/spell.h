@@ -19,5 +19,8 @@ struct spell {
 struct spell *spell_enter(struct coordinator *co, const struct caller *caller);
 void spell_leave(struct spell *spell);
 
+/* Of all the caller's spells. */
+size_t spells_count_members(const struct coordinator *co, const struct caller *caller);
+
 /* Ends those that have been without a member for a while, or all such if the farm is stopping. */
 void spells_tick(struct coordinator *co, uint64_t elapsed_ms);

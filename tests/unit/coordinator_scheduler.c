@@ -180,6 +180,47 @@ static void builds_share_the_slots_equally(void **state)
     }
 }
 
+static void many_builds_give_a_submitter_no_more_slots(void **state)
+{
+    (void)state;
+    AUTO(world) w = {0};
+    NODE(&w, .slots = 8);
+    for (uint64_t i = 0; i < 8; i++) {
+        TASK(&w, .rank = {.build = 1 + i, .submitter = 1});
+        TASK(&w, .rank = {.build = 9, .submitter = 2});
+    }
+    unsigned started[3] = {0};
+    for (struct task *task; (task = next(&w));)
+        started[task->rank.submitter]++;
+    assert_int_equal(started[1], 4);
+    assert_int_equal(started[2], 4);
+}
+
+static void only_an_untrusted_run_is_stopped_for_one_who_starves(void **state)
+{
+    (void)state;
+    for (int untrusted = 0; untrusted < 2; untrusted++) {
+        AUTO(world) w = {0};
+        NODE(&w, .slots = 2, .sandboxed = true);
+        for (int i = 0; i < 3; i++)
+            TASK(&w, .untrusted = untrusted, .rank = {.build = 1, .submitter = 1});
+        while (next(&w))
+            continue;
+        scheduler_advance(&w.scheduler, 5000);
+        assert_null(scheduler_reclaim(&w.scheduler, 1000));
+        struct task *late = TASK(&w, .rank = {.build = 2, .submitter = 2});
+        assert_null(scheduler_reclaim(&w.scheduler, 1000));
+        scheduler_advance(&w.scheduler, 1000);
+        struct run *run = scheduler_reclaim(&w.scheduler, 1000);
+        assert_int_equal(run != NULL, untrusted);
+        if (!run)
+            continue;
+        assert_null(scheduler_reclaim(&w.scheduler, 1000));
+        assert_int_equal(scheduler_fail(&w.scheduler, run, MISHAP_WITHDRAWN, 0), VERDICT_AGAIN);
+        assert_next(&w, late);
+    }
+}
+
 static void builds_take_turns_on_one_slot(void **state)
 {
     (void)state;
@@ -293,6 +334,8 @@ int main(void)
         cmocka_unit_test(a_task_that_nobody_serves_holds_up_no_other),
         cmocka_unit_test(large_tasks_hide_no_small_one),
         cmocka_unit_test(builds_share_the_slots_equally),
+        cmocka_unit_test(many_builds_give_a_submitter_no_more_slots),
+        cmocka_unit_test(only_an_untrusted_run_is_stopped_for_one_who_starves),
         cmocka_unit_test(builds_take_turns_on_one_slot),
         cmocka_unit_test(tasks_go_where_their_inputs_are),
         cmocka_unit_test(a_late_task_is_doubled_once_its_build_has_nothing_queued),

@@ -127,7 +127,7 @@ static bool drive(struct run *run, struct farm *farm, struct error *err)
         return false;
 
     struct local_slots slots;
-    local_slots_init(&slots, machine_cores(), machine_memory());
+    local_slots_init(&slots, machine_cores(), machine_memory(), 1);
     AUTO_PTR(desk) desk = desk_new(farm, memo, place->scratch, &slots, &run->stop);
     desk_verify(desk, run->options->request.verify);
     if (!desk_open(desk, &run->fallback, &place->env, err))

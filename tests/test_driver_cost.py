@@ -1,11 +1,14 @@
 """What builds cost the worker that drives them is bounded, and they share it."""
 
+import os
+import signal
 import time
 
+from comparison import ENDLESS, ENDLESS_FLAGS
 from ready_project import LIKE, finish, project, read_until
 from shims import preloading
 
-from harness import wait_until, write_files
+from harness import needs_nvcc, wait_until, write_files
 
 SLOW_TO_DELETE = r"""
 #include <stdlib.h>
@@ -20,6 +23,15 @@ int unlinkat(int dir, const char *name, int flags)
 }
 """
 DEEP_TREE = "import os\nfor _ in range(300): os.mkdir('d'); os.chdir('d')\nos.chmod('..', 0o500)"
+FLOOD = """
+import os, socket, time
+os.chdir(os.environ["FARM_CC_DRIVER"])
+calls = [socket.socket(socket.AF_UNIX) for _ in range(110)]
+for call in calls:
+    call.connect("socket")
+print("holding", flush=True)
+time.sleep(600)
+"""
 
 
 def with_descriptors(count):
@@ -64,3 +76,67 @@ def test_the_builds_of_a_worker_share_its_slots(farm):
         farm.ctl("cancel", number)
     for child in children:
         finish(child, 130)
+
+
+def count_in_proc(process, folder):
+    return len(os.listdir(f"/proc/{process.pid}/{folder}"))
+
+
+def small_sources(count):
+    return {f"f{i}.c": f"int f{i}(void) {{ return {i}; }}\n" for i in range(count)}
+
+
+def take_the_only_slot(farm, launcher=None):
+    """With build 1, so that no compile of build 2 ends."""
+    farm.start_coordinator()
+    worker = farm.start_worker("--slots", 1, launcher=launcher)
+    write_files(farm.work, {"endless.cpp": ENDLESS})
+    farm.spawn("farmctl", "run", "c++", *ENDLESS_FLAGS.split(), "-c", "endless.cpp")
+
+    def compilers():
+        return [pid for pid, words in farm.processes().items() if "cc1plus" in words]
+
+    wait_until(lambda: farm.info()["builds"] and farm.events(1, "step_started"), "the step")
+    os.kill(wait_until(compilers, "the compiler")[0], signal.SIGSTOP)
+    return worker
+
+
+def planned(farm, condition, what):
+    def sources():
+        events = farm.events(2, "planned") if len(farm.info()["builds"]) == 2 else []
+        found = [event["data"]["source"] for event in events]
+        return condition(found) and found
+
+    return wait_until(sources, what, pause=0.2)
+
+
+@needs_nvcc
+def test_few_scouted_compiles_run_at_once_and_nvcc_does_not_wait_behind_them(farm):
+    worker = take_the_only_slot(farm, with_descriptors(128))  # 16 compiles for each of 4 builds
+    task = "for f in f*.c; do cc -c $f; done; nvcc -arch=sm_80 -c k.cu"
+    files = small_sources(120) | {"k.cu": "__global__ void k() {}\n"}
+    farm.spawn("farmctl", "submit", "--arch=8.0", *LIKE, write_files(project(farm, task), files))
+    sources = planned(farm, lambda found: "k.cu" in found and len(found) > 16, "the last plan")
+    assert len(sources) <= 16 + 2  # and the real pass's first
+    assert count_in_proc(worker, "task") < 60 + os.cpu_count()
+
+
+def test_calls_are_let_in_as_the_farm_grows(farm):
+    take_the_only_slot(farm)
+    write_files(farm.work, small_sources(72))
+    farm.spawn("farmctl", "run", "sh", "-c", "for f in f*.c; do cc -c $f & done; wait")
+    planned(farm, lambda found: len(found) >= 64, "the first plans")
+    time.sleep(1)
+    assert len(farm.events(2, "planned")) == 64
+    farm.start_worker("--slots", 17, "--sandbox", "none")  # it can run none of them
+    planned(farm, lambda found: len(found) == 72, "the other plans")
+
+
+def test_a_flood_of_connections_leaves_descriptors_for_a_neighbour(farm):
+    farm.start_coordinator()
+    worker = farm.start_worker("--slots", 1, launcher=with_descriptors(128))
+    folder = write_files(project(farm, "python3 flood.py"), {"flood.py": FLOOD})
+    read_until(farm.spawn("farmctl", "submit", "-v", *LIKE, folder), "| holding")
+    report = farm.submit(*LIKE, "--no-check", project(farm, "cc -c a.c", "neighbour"))
+    assert report["compiles"]["ran"] == 1
+    assert count_in_proc(worker, "task") < 60 + os.cpu_count()

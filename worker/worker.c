@@ -176,7 +176,7 @@ bool worker_run(const struct options *options, const struct home *home, struct e
     struct worker_resources resources = {scratch_space};
     /* A worker without slots leaves its cores to the builds that it drives. */
     local_slots_init(&resources.local_slots, options->slots ?: machine_cores(),
-                     options->memory_bytes);
+                     options->memory_bytes, options->drivers ?: 1);
     slot_share_init(&resources.steps, &resources.local_slots, true);
     bool ok = run_sessions(options, home, engine, &resources, err);
     slot_share_release(&resources.steps);

@@ -30,6 +30,19 @@ static bool tell(struct farm *farm, const char *method, const ProtobufCMessage *
     return reply != NULL;
 }
 
+static Farm__Info *get_info(struct client *client, struct cancel *cancel, struct error *err)
+{
+    Farm__Nothing nothing = FARM__NOTHING__INIT;
+    return client_call(client, "GetInfo", &nothing.base, cancel, err);
+}
+
+static unsigned ask_width(struct farm *farm, struct cancel *cancel)
+{
+    struct error ignored;
+    AUTO_MESSAGE Farm__Info *info = get_info(remote_of(farm)->client, cancel, &ignored);
+    return info ? info->slots : 0;
+}
+
 static bool upload(struct farm *farm, const struct blob_list *blobs, struct cancel *cancel,
                    struct error *err)
 {
@@ -126,8 +139,7 @@ static void report(struct farm *farm, const char *type, json_t *data)
 
 struct farm *client_farm_new(struct client *client, const Farm__Lease *lease, struct error *err)
 {
-    Farm__Nothing nothing = FARM__NOTHING__INIT;
-    AUTO_MESSAGE Farm__Info *info = client_call(client, "GetInfo", &nothing.base, NULL, err);
+    AUTO_MESSAGE Farm__Info *info = get_info(client, NULL, err);
     if (!info)
         return NULL;
 
@@ -135,6 +147,7 @@ struct farm *client_farm_new(struct client *client, const Farm__Lease *lease, st
     remote->farm = (struct farm){
         .width = info->slots ? info->slots : 1,
         .sandboxed = info->sandboxed_slots > 0,
+        .ask_width = ask_width,
         .upload = upload,
         .fetch = fetch,
         .fetch_tree = fetch_tree,

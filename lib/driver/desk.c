@@ -5,12 +5,16 @@
 #include "lib/base/str.h"
 #include "lib/driver/desk/answer.h"
 #include "lib/driver/desk/backend_trace.h"
+#include "lib/driver/desk/compile_limit.h"
 #include "lib/driver/desk/listener.h"
 #include "shim/protocol.h"
 #include "shim/trace_format.h"
 
 #define SEEN_DRIVER "/wf/driver"
 #define TRACE_NAME "trace"
+
+/* The scout's calls wait for no compile. */
+static const atomic_uint SCOUT_CALLS = 8;
 
 struct pass {
     struct answerer answerer;
@@ -23,6 +27,7 @@ struct pass {
 
 struct desk {
     struct shop shop;
+    struct compile_limit limit;
     struct pruner pruner;
     struct scouting scouting;
     struct tally tally;
@@ -31,11 +36,19 @@ struct desk {
     struct pass real, scout;
 };
 
+static void resume_scouting(void *scouting)
+{
+    scouting_resume(scouting);
+}
+
 struct desk *desk_new(struct farm *farm, struct memo *memo, const char *scratch,
                       struct local_slots *slots, struct cancel *cancel)
 {
     struct desk *desk = NEW(struct desk);
     shop_init(&desk->shop, farm, memo, scratch, slots, cancel);
+    scouting_init(&desk->scouting, &desk->limit.value);
+    desk->limit = (struct compile_limit){farm, slots->builds, resume_scouting, &desk->scouting};
+    compile_limit_start(&desk->limit);
     return desk;
 }
 
@@ -79,6 +92,7 @@ static void pass_release(struct pass *pass)
 void desk_free(struct desk *desk)
 {
     pass_close(&desk->real);
+    compile_limit_stop(&desk->limit);
     scouting_release(&desk->scouting);
     pass_release(&desk->real);
     pass_release(&desk->scout);
@@ -113,8 +127,9 @@ static bool pass_open(struct desk *desk, struct pass *pass, const struct pass_op
         sandbox_add(&pass->sandbox, MOUNT_READ, desk->shop.tracer, SEEN_TRACER);
     }
     env_set(env, SHIM_DRIVER_VARIABLE, pass->seen_dir);
-    pass->listener = listener_new(pass->dir, options->scout ? answer_scout : answer_real_pass,
-                                  &pass->answerer, err);
+    pass->listener =
+        listener_new(pass->dir, options->scout ? &SCOUT_CALLS : &desk->limit.value,
+                     options->scout ? answer_scout : answer_real_pass, &pass->answerer, err);
     return pass->listener != NULL;
 }
 

@@ -33,7 +33,7 @@ struct machine {
 static void machine_init(struct machine *machine, unsigned slots, uint64_t memory)
 {
     *machine = (struct machine){0};
-    local_slots_init(&machine->slots, slots, memory);
+    local_slots_init(&machine->slots, slots, memory, 2);
     machine->slots.slot_patience_ms = machine->slots.memory_patience_ms = INT64_MAX;
     gate_init(&machine->a, &machine->slots);
     gate_init(&machine->b, &machine->slots);

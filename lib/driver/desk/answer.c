@@ -155,6 +155,15 @@ static void send_placeholders(struct call *call, const struct command *command)
     call_send_outcome(call, &(struct outcome){0}, &ignored);
 }
 
+/* A key may need a local process, and farm-cc has gone by now. */
+static bool resolve_scouted_key(const struct answerer *answerer, struct compile *compile)
+{
+    AUTO(cancel_hook) on_stop = {0};
+    cancel_hook_chain(answerer->give_up, &on_stop, &compile->cancel);
+    struct error ignored;
+    return resolve_key(compile, &ignored);
+}
+
 void answer_scout(void *context, struct call *call)
 {
     const struct answerer *answerer = context;
@@ -177,10 +186,10 @@ void answer_scout(void *context, struct call *call)
     gate_note_call(&answerer->shop->gate, true);
     edit_call(answerer, call, &compile);
     const struct command *command = &compile->command;
+    scouting_wait_for_room(answerer->scouting, &call->hang_up);
     send_placeholders(call, command);
     compile->scouted = true;
-    struct error ignored;
-    if (command->route == ROUTE_STEPS && resolve_key(compile, &ignored) &&
+    if (command->route == ROUTE_STEPS && resolve_scouted_key(answerer, compile) &&
         command->route == ROUTE_STEPS)
-        scouting_start(answerer->scouting, MOVE(compile));
+        scouting_add(answerer->scouting, MOVE(compile));
 }

@@ -20,9 +20,12 @@ struct record {
 };
 
 struct farm {
-    unsigned width; /* how many steps it runs at once */
+    unsigned width; /* how many steps it ran at once when the build began */
     bool sandboxed; /* whether any worker takes rooted steps */
     bool has_x86_64_slots;
+
+    /* How many steps it runs at once by now, or 0 if it does not say. */
+    unsigned (*ask_width)(struct farm *farm, struct cancel *cancel);
 
     /* Sends what the farm lacks. A file that no longer matches its digest is ERROR_INVALID. */
     bool (*upload)(struct farm *farm, const struct blob_list *blobs, struct cancel *cancel,

@@ -9,6 +9,17 @@
 /* -j4, -kj4, --jobs=4, or the job server of a make that started us. */
 #define JOBS_OPTION "@(?(-)*([BdeikLnpqrRsStvw])j*([0-9])|--jobs*)"
 
+/* A job that waits for the farm costs little, and the more that ask, the better it schedules. */
+enum {
+    JOBS_PER_SLOT = 4,
+    MIN_JOBS = 16,
+};
+
+unsigned jobs_for_width(unsigned width)
+{
+    return width * JOBS_PER_SLOT < MIN_JOBS ? MIN_JOBS : width * JOBS_PER_SLOT;
+}
+
 static bool names_jobs(const char *options)
 {
     AUTO(strvec) words = {0};

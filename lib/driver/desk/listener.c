@@ -14,7 +14,8 @@
 #include "shim/protocol.h"
 
 enum {
-    RETRY_US = 50000
+    RETRY_US = 50000,
+    LOOK_AT_LIMIT_MS = 1000,
 };
 
 struct line {
@@ -32,6 +33,9 @@ struct listener {
     int socket, epoll, wake;
     pthread_t thread;
     atomic_bool closing;
+    const atomic_uint *limit;
+    unsigned open_count;
+    bool accepting; /* whether the socket is watched */
     LIST_HEAD(, line) open;
     pthread_mutex_t mutex;
     SLIST_HEAD(, line) ended;
@@ -71,11 +75,13 @@ static void accept_call(struct listener *listener)
     }
     struct line *line = NEW(struct line);
     *line = (struct line){listener, {fd}};
-    if (watch(listener, fd, EPOLLRDHUP | EPOLLONESHOT, line) &&
-        pthread_create(&line->thread, NULL, line_main, line) == 0)
-        LIST_INSERT_HEAD(&listener->open, line, open);
-    else
+    if (!watch(listener, fd, EPOLLRDHUP | EPOLLONESHOT, line) ||
+        pthread_create(&line->thread, NULL, line_main, line) != 0) {
         line_free(line);
+        return;
+    }
+    LIST_INSERT_HEAD(&listener->open, line, open);
+    listener->open_count++;
 }
 
 static void reap(struct listener *listener)
@@ -86,15 +92,26 @@ static void reap(struct listener *listener)
         next = SLIST_NEXT(line, ended);
         pthread_join(line->thread, NULL);
         LIST_REMOVE(line, open);
+        listener->open_count--;
         line_free(line);
     }
     SLIST_INIT(&listener->ended);
 }
 
+static void accept_only_with_room(struct listener *listener)
+{
+    bool room = !listener->closing && listener->open_count < *listener->limit;
+    struct epoll_event event = {room ? EPOLLIN : 0, {.ptr = &listener->socket}};
+    if (room != listener->accepting)
+        epoll_ctl(listener->epoll, EPOLL_CTL_MOD, listener->socket, &event);
+    listener->accepting = room;
+}
+
 static void take_event(struct listener *listener)
 {
+    accept_only_with_room(listener);
     struct epoll_event event;
-    if (epoll_wait(listener->epoll, &event, 1, -1) != 1)
+    if (epoll_wait(listener->epoll, &event, 1, listener->accepting ? -1 : LOOK_AT_LIMIT_MS) != 1)
         return;
     if (event.data.ptr == &listener->socket)
         accept_call(listener);
@@ -109,7 +126,6 @@ static void *listener_main(void *context)
     struct listener *listener = context;
     while (!listener->closing)
         take_event(listener);
-    epoll_ctl(listener->epoll, EPOLL_CTL_DEL, listener->socket, NULL);
     struct line *line;
     LIST_FOREACH(line, &listener->open, open)
     shutdown(line->call.fd, SHUT_RDWR);
@@ -136,13 +152,16 @@ static bool listen_in(int socket, const char *dir)
            listen(socket, SOMAXCONN) == 0;
 }
 
-struct listener *listener_new(const char *dir, void (*answer)(void *context, struct call *call),
-                              void *context, struct error *err)
+struct listener *listener_new(const char *dir, const atomic_uint *limit,
+                              void (*answer)(void *context, struct call *call), void *context,
+                              struct error *err)
 {
     struct listener *listener = NEW(struct listener);
     *listener = (struct listener){
         .answer = answer,
         .context = context,
+        .limit = limit,
+        .accepting = true,
         .socket = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
         .epoll = epoll_create1(EPOLL_CLOEXEC),
         .wake = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC),

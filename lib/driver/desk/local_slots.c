@@ -11,9 +11,9 @@ enum {
     LOOK_AGAIN_S = 1,
 };
 
-void local_slots_init(struct local_slots *slots, unsigned count, uint64_t memory)
+void local_slots_init(struct local_slots *slots, unsigned count, uint64_t memory, unsigned builds)
 {
-    *slots = (struct local_slots){count, memory, SLOT_PATIENCE_MS, MEMORY_PATIENCE_MS};
+    *slots = (struct local_slots){count, memory, builds, SLOT_PATIENCE_MS, MEMORY_PATIENCE_MS};
     TAILQ_INIT(&slots->running);
 }
 

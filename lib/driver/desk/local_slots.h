@@ -41,6 +41,7 @@ struct slot_share {
 struct local_slots {
     unsigned count;
     uint64_t memory;
+    unsigned builds; /* that may share it at once */
     int64_t slot_patience_ms, memory_patience_ms;
 
     pthread_mutex_t mutex;
@@ -50,7 +51,7 @@ struct local_slots {
 };
 
 /* It must not move afterwards, and needs no release. */
-void local_slots_init(struct local_slots *slots, unsigned count, uint64_t memory);
+void local_slots_init(struct local_slots *slots, unsigned count, uint64_t memory, unsigned builds);
 
 void slot_share_init(struct slot_share *share, struct local_slots *slots, bool memory_only);
 

@@ -3,16 +3,54 @@
 #include "lib/base/lock.h"
 #include "lib/driver/desk/resolve.h"
 
+enum {
+    MOST_UNCLAIMED = 2048 /* beyond those that may run */
+};
+
+enum lead_state {
+    LEAD_WAITING,
+    LEAD_RUNNING,
+    LEAD_DONE,
+};
+
 struct lead {
     struct scouting *scouting;
     struct compile *compile; /* NULL if the real pass came first, or has taken it */
-    pthread_t thread;
-    bool started, claimed, done, resolved;
+    enum lead_state state;
+    bool claimed, resolved;
+    pthread_cond_t done;
+    TAILQ_ENTRY(lead) link;
 };
 
-static void *lead_main(void *context)
+void scouting_init(struct scouting *scouting, const atomic_uint *limit)
 {
-    struct lead *lead = context;
+    *scouting = (struct scouting){limit, .nvcc = {scouting}, .others = {scouting}};
+    TAILQ_INIT(&scouting->nvcc.waiting);
+    TAILQ_INIT(&scouting->others.waiting);
+}
+
+static struct lead_queue *queue_of(struct scouting *scouting, const struct compile *compile)
+{
+    return compile->command.family == FAMILY_NVCC ? &scouting->nvcc : &scouting->others;
+}
+
+/* NULL at the end. */
+static struct lead *begin_next(struct lead_queue *queue)
+{
+    struct scouting *scouting = queue->scouting;
+    LOCK(&scouting->mutex);
+    while (TAILQ_EMPTY(&queue->waiting) && !scouting->closing)
+        pthread_cond_wait(&queue->changed, &scouting->mutex);
+    if (scouting->closing)
+        return NULL;
+    struct lead *lead = TAILQ_FIRST(&queue->waiting);
+    TAILQ_REMOVE(&queue->waiting, lead, link);
+    lead->state = LEAD_RUNNING;
+    return lead;
+}
+
+static void run_lead(struct lead_queue *queue, struct lead *lead)
+{
     struct compile *compile = lead->compile;
     struct cancel_hook hook = {0};
     struct error ignored;
@@ -21,10 +59,50 @@ static void *lead_main(void *context)
     cancel_hook_release(&hook);
 
     LOCK(&lead->scouting->mutex);
-    lead->done = true;
+    queue->unfinished--;
+    lead->state = LEAD_DONE;
     lead->resolved = resolved;
-    pthread_cond_broadcast(&lead->scouting->changed);
+    pthread_cond_signal(&lead->done);
+}
+
+static void *run_leads(void *queue)
+{
+    for (struct lead *lead; (lead = begin_next(queue));)
+        run_lead(queue, lead);
     return NULL;
+}
+
+/* Without a thread a compile stays in its queue, and the real pass runs it. */
+static void add_threads(struct lead_queue *queue)
+{
+    pthread_t thread;
+    while (queue->thread_count < queue->unfinished &&
+           queue->thread_count < *queue->scouting->limit &&
+           pthread_create(&thread, NULL, run_leads, queue) == 0)
+        *ARRAY_PUSH(queue->threads, queue->thread_count) = thread;
+}
+
+void scouting_resume(struct scouting *scouting)
+{
+    LOCK(&scouting->mutex);
+    add_threads(&scouting->nvcc);
+    add_threads(&scouting->others);
+}
+
+static void wake_scout(void *context)
+{
+    struct scouting *scouting = context;
+    LOCK(&scouting->mutex);
+    pthread_cond_broadcast(&scouting->claimed);
+}
+
+void scouting_wait_for_room(struct scouting *scouting, struct cancel *cancel)
+{
+    AUTO(cancel_hook) hook = {0};
+    cancel_hook_add(cancel, &hook, wake_scout, scouting);
+    LOCK(&scouting->mutex);
+    while (scouting->unclaimed >= *scouting->limit + MOST_UNCLAIMED && !cancel_fired(cancel))
+        pthread_cond_wait(&scouting->claimed, &scouting->mutex);
 }
 
 static struct lead *add_lead(struct scouting *scouting, const struct compile *compile)
@@ -35,43 +113,58 @@ static struct lead *add_lead(struct scouting *scouting, const struct compile *co
     return lead;
 }
 
-void scouting_start(struct scouting *scouting, struct compile *compile)
+void scouting_add(struct scouting *scouting, struct compile *compile)
 {
     LOCK(&scouting->mutex);
     if (map_has(&scouting->leads, compile->key.digest.hex)) {
         compile_free(compile);
         return;
     }
+    struct lead_queue *queue = queue_of(scouting, compile);
     struct lead *lead = add_lead(scouting, compile);
     lead->compile = compile;
-    lead->started = pthread_create(&lead->thread, NULL, lead_main, lead) == 0;
+    scouting->unclaimed++;
+    TAILQ_INSERT_TAIL(&queue->waiting, lead, link);
+    queue->unfinished++;
+    add_threads(queue);
+    pthread_cond_signal(&queue->changed);
 }
 
+/* NULL unless a scouted compile has started, and nobody else has claimed it. */
 static struct lead *claim(struct scouting *scouting, const struct compile *compile)
 {
     LOCK(&scouting->mutex);
     struct lead *lead =
         map_get(&scouting->leads, compile->key.digest.hex) ?: add_lead(scouting, compile);
-    bool available = lead->started && !lead->claimed;
+    if (!lead->compile || lead->claimed)
+        return NULL;
     lead->claimed = true;
-    return available ? lead : NULL;
+    scouting->unclaimed--;
+    pthread_cond_signal(&scouting->claimed);
+    if (lead->state != LEAD_WAITING)
+        return lead;
+    struct lead_queue *queue = queue_of(scouting, lead->compile);
+    TAILQ_REMOVE(&queue->waiting, lead, link);
+    queue->unfinished--;
+    compile_free(MOVE(lead->compile));
+    return NULL;
 }
 
-static void wake(void *context)
+static void wake_claimer(void *context)
 {
-    struct scouting *scouting = context;
-    LOCK(&scouting->mutex);
-    pthread_cond_broadcast(&scouting->changed);
+    struct lead *lead = context;
+    LOCK(&lead->scouting->mutex);
+    pthread_cond_signal(&lead->done);
 }
 
 /* NULL if it came to nothing, or the wait was cancelled. */
 static struct compile *wait_for(struct lead *lead, struct cancel *cancel)
 {
     AUTO(cancel_hook) hook = {0};
-    cancel_hook_add(cancel, &hook, wake, lead->scouting);
+    cancel_hook_add(cancel, &hook, wake_claimer, lead);
     LOCK(&lead->scouting->mutex);
-    while (!lead->done && !cancel_fired(cancel))
-        pthread_cond_wait(&lead->scouting->changed, &lead->scouting->mutex);
+    while (lead->state != LEAD_DONE && !cancel_fired(cancel))
+        pthread_cond_wait(&lead->done, &lead->scouting->mutex);
     return lead->resolved ? MOVE(lead->compile) : NULL;
 }
 
@@ -100,17 +193,33 @@ bool scouting_take(struct scouting *scouting, struct compile *compile)
     return true;
 }
 
+static void close_queues(struct scouting *scouting)
+{
+    LOCK(&scouting->mutex);
+    scouting->closing = true;
+    pthread_cond_broadcast(&scouting->nvcc.changed);
+    pthread_cond_broadcast(&scouting->others.changed);
+}
+
+static void join_threads(struct lead_queue *queue)
+{
+    for (size_t i = 0; i < queue->thread_count; i++)
+        pthread_join(queue->threads[i], NULL);
+    free(queue->threads);
+}
+
 void scouting_release(struct scouting *scouting)
 {
+    close_queues(scouting);
     MAP_EACH (entry, &scouting->leads) {
         struct lead *lead = entry->value;
         if (lead->compile)
             cancel_fire(&lead->compile->cancel);
     }
+    join_threads(&scouting->nvcc);
+    join_threads(&scouting->others);
     MAP_EACH (entry, &scouting->leads) {
         struct lead *lead = entry->value;
-        if (lead->started)
-            pthread_join(lead->thread, NULL);
         compile_auto_free(&lead->compile);
         free(lead);
     }

@@ -1,22 +1,50 @@
-/* The compiles that the scout has started, by key. Thread-safe. {0} is empty. */
+/*
+ * The compiles that the scout has found, by key. Only so many run at once, and the rest wait in the
+ * order of their calls, without a thread. nvcc's compiles have a queue and a limit of their own, so
+ * that the longest chains do not wait behind hundreds of g++ compiles. Thread-safe.
+ */
 #pragma once
+
+#include <sys/queue.h>
 
 #include "lib/driver/desk/compile.h"
 
-struct scouting {
-    pthread_mutex_t mutex;
+struct lead_queue {
+    struct scouting *scouting;
+    TAILQ_HEAD(, lead) waiting;
+    size_t unfinished; /* waiting or running */
+    pthread_t *threads;
+    size_t thread_count;
     pthread_cond_t changed;
-    struct map leads;
 };
+
+struct scouting {
+    const atomic_uint *limit; /* on the threads of each queue */
+    pthread_mutex_t mutex;
+    struct map leads;
+    struct lead_queue nvcc, others;
+    size_t unclaimed;
+    pthread_cond_t claimed;
+    bool closing;
+};
+
+/* It must not move afterwards, and `limit` must outlive it. */
+void scouting_init(struct scouting *scouting, const atomic_uint *limit);
 
 /* Cancels what nobody claimed, and waits for it. */
 void scouting_release(struct scouting *scouting);
 
-/* Takes over a compile that has its key, and starts it unless that key has been seen. */
-void scouting_start(struct scouting *scouting, struct compile *compile);
+/* A compile takes memory until it is claimed, so this waits while the scout is thousands ahead. */
+void scouting_wait_for_room(struct scouting *scouting, struct cancel *cancel);
+
+/* Takes over a compile that has its key, and queues it unless that key has been seen. */
+void scouting_add(struct scouting *scouting, struct compile *compile);
+
+/* Starts more of the waiting compiles, if the limit has grown. */
+void scouting_resume(struct scouting *scouting);
 
 /*
  * Waits for the scouted compile with this one's key. True if there is one whose findings hold for
- * this one too; then this one has its outcome.
+ * this one too; then this one has its outcome. One that has not started yet is dropped.
  */
 bool scouting_take(struct scouting *scouting, struct compile *compile);

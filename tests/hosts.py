@@ -20,12 +20,18 @@ import pytest
 def namespace(kind, what, command, **options):
     """Runs a command that prints "ready" and waits. Gives its pid, and the words to join it."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    words = ["unshare", "-Ur", kind, *map(str, command)]
+    # Root needs no user namespace for a mount, and within one there would be no other user.
+    as_is = (
+        kind == "-m"
+        and subprocess.run(["unshare", "-m", "true"], check=False, **pipes).returncode == 0
+    )
+    user = [] if as_is else ["-U"]
+    words = ["unshare", *["-r"] * len(user), kind, *map(str, command)]
     with subprocess.Popen(words, text=True, **pipes, **options) as holder:
         if (said := holder.stdout.readline()) != "ready\n":
             holder.stdin.close()  # or one that only warned would wait for ever
             pytest.skip(f"no {what} can be made in a user namespace: {said}{holder.stdout.read()}")
-        enter = [shutil.which("nsenter"), "-t", holder.pid, "-U", kind, "--preserve-credentials"]
+        enter = [shutil.which("nsenter"), "-t", holder.pid, *user, kind, "--preserve-credentials"]
         yield holder.pid, enter
 
 

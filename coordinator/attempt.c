@@ -11,6 +11,7 @@ static void attempt_free(struct attempt *attempt)
 {
     if (attempt->revoked_by)
         build_unhold(attempt->revoked_by);
+    pins_close(attempt->co, &attempt->pins);
     free(attempt->worker_name);
     free(attempt->tool);
     free(attempt);
@@ -93,6 +94,7 @@ static void start(struct run *run)
         .job = job,
         .run = run,
         .lease = {LEASE_STEP, on_lease_lost},
+        .co = job->co,
         .worker_id = worker->id,
         .memory = run->memory,
         .worker_name = xstrdup(worker->hello->name),
@@ -100,6 +102,7 @@ static void start(struct run *run)
     };
     lease_grant(job->co, &attempt->lease, worker);
     attempt->lease_id = attempt->lease.id;
+    pins_open(job->co, &attempt->pins, attempt->lease_id, call_caller(worker->call));
     job->shown = attempt;
     job_announce_start(job, attempt);
 

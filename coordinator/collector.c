@@ -1,9 +1,8 @@
 #include "coordinator/collector.h"
 
-#include "coordinator/build.h"
 #include "coordinator/check_verdict.h"
-#include "coordinator/delivery.h"
 #include "coordinator/message.h"
+#include "coordinator/needs.h"
 #include "coordinator/record.h"
 #include "coordinator/survey.h"
 #include "coordinator/work.h"
@@ -17,12 +16,7 @@ enum {
     SLACK_DIVISOR = 10, /* a round of our own goes this far below the limit, so that they are few */
     NEW_USES_LIMIT = 1 << 16,
     PAGE_BYTES = 4096,
-};
-
-struct held_call {
-    struct coordinator *co;
-    struct call *call;
-    struct hold hold;
+    GROWTH_BYTES = 1 << 20, /* of logs and entries alone, that is worth another survey */
 };
 
 /* Saves the times of use; then, if there is cause, surveys, evicts blobs, and deletes rows. */
@@ -35,8 +29,7 @@ struct round {
     struct work work;
 
     bool due;
-    int64_t horizon_ms;
-    struct blob_list sources;
+    struct needs needs;
     struct store_uses uses;
     int64_t limit, bytes;
 
@@ -46,38 +39,6 @@ struct round {
     json_int_t collected, damaged;
     bool logs_left;
 };
-
-void collector_note_failed_read(struct coordinator *co, const struct error *failure)
-{
-    co->collector.lost_blobs += error_is_loss(failure);
-}
-
-void collector_hold(struct coordinator *co, struct hold *hold)
-{
-    list_append(&co->collector.holds, &hold->link);
-}
-
-void collector_unhold(struct coordinator *co, struct hold *hold)
-{
-    list_remove(&co->collector.holds, &hold->link);
-    co->collector.due = true;
-}
-
-static void on_hold_gone(void *data)
-{
-    AUTO_FREE struct held_call *held = data;
-    collector_unhold(held->co, &held->hold);
-    call_finish(held->call);
-}
-
-void handle_hold(void *context, struct call *call, const void *request)
-{
-    struct held_call *held = NEW(struct held_call);
-    *held = (struct held_call){context, call, {clock_wall_ms()}};
-    collector_hold(context, &held->hold);
-    call_set_hooks(call, &(struct call_hooks){.cancelled = on_hold_gone}, held);
-    call_write(call, request);
-}
 
 static bool verifies(const struct round *round)
 {
@@ -109,7 +70,7 @@ static void round_end(struct round *round, const struct error *failure)
     if (round->freed_bytes && !failure)
         log_info("collected %s; the cache holds %s", size_text(round->freed_bytes).text,
                  size_text((uint64_t)round->bytes).text);
-    blob_list_release(&round->sources);
+    needs_release(&round->needs);
     map_release(&round->uses.times);
     survey_release(&round->survey);
     free(round);
@@ -173,7 +134,7 @@ static bool delete_rows(struct change *change, struct sql *sql, struct error *er
         return false;
     MAP_EACH (entry, &survey->blobs) {
         const struct stored_blob *blob = entry->value;
-        if (!blob->stored && blob->used_ms < round->horizon_ms &&
+        if (!blob->stored && blob->used_ms < round->needs.horizon_ms &&
             !sql_run(sql, "DELETE FROM uses WHERE digest = ?", SQL_VALUES(SQL_TEXT(entry->key)),
                      err))
             return false;
@@ -185,7 +146,9 @@ static bool delete_rows(struct change *change, struct sql *sql, struct error *er
 
 static void on_rows_deleted(struct change *change, const struct error *failure)
 {
-    round_end(CONTAINER_OF(change, struct round, change), failure);
+    struct round *round = CONTAINER_OF(change, struct round, change);
+    round->co->collector.surveyed_bytes = round->bytes;
+    round_end(round, failure);
 }
 
 static uint64_t target_of(const struct round *round)
@@ -205,10 +168,12 @@ static bool evict(struct work *work, struct error *err)
     if (verifies(round) &&
         (!database_check(co->database, err) || !store_audit(co->store, &round->audit, err)))
         return false;
-    if (!survey_take(&round->survey, co, &round->sources, err))
+    AUTO(blob_list) pinned = {0};
+    needs_resolve(&round->needs, co->store, (uint64_t)round->limit, &pinned);
+    if (!survey_take(&round->survey, co, &pinned, err))
         return false;
     AUTO(blob_list) evicted = {0};
-    survey_choose(&round->survey, target_of(round), round->horizon_ms, &evicted);
+    survey_choose(&round->survey, target_of(round), round->needs.horizon_ms, &evicted);
     return store_evict(co->store, &evicted, &round->freed_bytes, err);
 }
 
@@ -239,33 +204,26 @@ static bool save_uses(struct change *change, struct sql *sql, struct error *err)
            merge_uses(round, NEW_USES_LIMIT, sql, err) && measure(round, sql, err);
 }
 
+/* A cache that stays above its limit is not surveyed again until something has changed. */
+static bool is_worth_collecting(const struct round *round)
+{
+    const struct collector *collector = &round->co->collector;
+    return round->bytes > round->limit &&
+           (round->due || round->uses.added_bytes || collector->unpinned ||
+            round->bytes - collector->surveyed_bytes > GROWTH_BYTES);
+}
+
 static void on_uses_saved(struct change *change, const struct error *failure)
 {
     struct round *round = CONTAINER_OF(change, struct round, change);
-    bool too_large = round->bytes > round->limit && (round->due || round->uses.added_bytes);
-    if (!failure && !round->co->stopping && (round->call || too_large))
-        work_start(&round->co->loop, &round->work, evict, on_evicted);
-    else
-        round_end(round, failure);
-}
-
-static void note_needs(struct round *round)
-{
     struct coordinator *co = round->co;
-    round->horizon_ms = INT64_MAX;
-    LIST_EACH (hold, &co->collector.holds, struct hold, link)
-        if (hold->since_ms < round->horizon_ms)
-            round->horizon_ms = hold->since_ms;
-    LIST_EACH (build, &co->builds, struct build, link) {
-        const Farm__BuildRequest *request = build->journal.request;
-        struct digest source;
-        struct error ignored;
-        if (build->started_ms && build->started_ms < round->horizon_ms)
-            round->horizon_ms = build->started_ms;
-        if (request && wire_digest_read(request->source, &source, &ignored))
-            ARRAY_PUSH(round->sources.items, round->sources.count)->digest = source;
-        delivery_needs(request, &round->sources);
+    if (failure || co->stopping || !(round->call || is_worth_collecting(round))) {
+        round_end(round, failure);
+        return;
     }
+    co->collector.unpinned = false;
+    needs_take(&round->needs, co);
+    work_start(&co->loop, &round->work, evict, on_evicted);
 }
 
 /* What is asked for after this moment, the store itself spares. */
@@ -277,7 +235,7 @@ static void start_next(struct coordinator *co)
         return;
     list_remove(&collector->rounds, &round->link);
     collector->busy = true;
-    note_needs(round);
+    pins_lapse(co, clock_steady_ms());
     round->uses = store_take_uses(co->store);
     round->change = (struct change){.write = save_uses, .done = on_uses_saved};
     database_change(co->database, &round->change);

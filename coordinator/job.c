@@ -109,8 +109,10 @@ void job_conclude(struct job *job, const struct attempt *attempt, const struct e
         waiter->job = NULL;
         waiter->maker = attempt ? attempt->worker_id : 0;
         message.cached = !waiter->started;
-        if (!failure)
+        if (!failure) {
+            pins_add_result(&waiter->build->pins, message.result);
             announce_result(job, attempt, waiter, &message);
+        }
         waiter->ended(waiter, failure ? NULL : &message, failure);
     }
     job_free(job);
@@ -163,6 +165,7 @@ static struct job *job_new(const struct waiter *waiter, const struct task *task,
 void job_wait(struct waiter *waiter, const struct task *task, const struct digest *key,
               const struct blob_list *blobs)
 {
+    pins_add_list(&waiter->build->pins, blobs);
     struct job *job =
         runs_alone(waiter->foreign) ? NULL : map_get(jobs_like(waiter->build->co, task), key->hex);
     waiter->job = job ? job : job_new(waiter, task, key, blobs);

@@ -25,6 +25,8 @@ struct attempt {
     struct build *revoked_by; /* held until the worker has answered */
     struct run *run;          /* until it has delivered */
     struct lease lease;
+    struct coordinator *co;
+    struct pins pins; /* its outputs, until the builds that wait have pinned them */
     uint64_t lease_id, worker_id, memory;
     char *worker_name;
 

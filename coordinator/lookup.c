@@ -1,6 +1,7 @@
 #include "coordinator/lookup.h"
 
 #include "coordinator/result.h"
+#include "lib/base/clock.h"
 
 /* The store notes each blob's use in memory, until the collector's next round saves them. */
 enum {
@@ -48,6 +49,7 @@ static void on_looked_up(struct link *piece, const struct error *failure)
     free(MOVE(lookup->blobs));
     if (++lookup->co->lookups.count % LOOKUPS_PER_ROUND == 0)
         lookup->co->collector.due = true;
+    grace_end(lookup->co, &lookup->grace);
     lookup->done(lookup, lookup->found ? NULL : failure);
 }
 
@@ -55,6 +57,7 @@ void lookup_start(struct coordinator *co, struct lookup *lookup, const struct bl
 {
     static const struct batch_kind KIND = {look_up_batch, on_looked_up};
     lookup->co = co;
+    grace_begin(co, &lookup->grace, clock_wall_ms());
     lookup->blobs = pack_blobs(blobs);
     batcher_add(&co->lookups.actions, &co->loop, &KIND, &lookup->link);
 }

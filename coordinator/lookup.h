@@ -2,6 +2,7 @@
 #pragma once
 
 #include "coordinator/batch.h"
+#include "coordinator/pins.h"
 #include "lib/store/blob_list.h"
 #include "proto/reapi.pb-c.h"
 
@@ -16,6 +17,7 @@ struct lookup {
     char *blobs;                /* in one block, since a flood of steps waits with them */
     Reapi__ActionResult *found; /* NULL on a miss; the caller's to free */
     uint64_t wall_ms;
+    struct grace grace; /* `done` must pin what was found */
     struct link link;
 };
 

@@ -34,18 +34,23 @@ void pins_add_action(struct pins *pins, const struct digest *action);
 void pins_add_messages(struct pins *pins, Reapi__Digest *const *digests, size_t count);
 void pins_add_result(struct pins *pins, const Reapi__ActionResult *result);
 
-/* Unpins the blobs that were last pinned before that time of clock_steady_ms(). */
-void pins_expire(struct pins *pins, int64_t before_ms);
-
 /*
  * The collector finds a build's pins by itself; any others count between these two calls. `lease`
- * is the id under which callers may add to them, or 0 for a new one. Open pins lapse if they are
- * not renewed for an hour. Closing releases them.
+ * is the id under which callers may add to them, or 0 for a new one. Closing releases them.
  */
 void pins_open(struct coordinator *co, struct pins *pins, uint64_t lease,
                const struct caller *owner);
 void pins_renew(struct pins *pins);
 void pins_close(struct coordinator *co, struct pins *pins);
+
+/*
+ * Lets go of what nobody can still count on at this time of clock_steady_ms(): open pins that were
+ * not renewed for an hour, and what a `farmctl run`, which may stay open for days, last named an
+ * hour before its oldest unfinished plan.
+ */
+void pins_lapse(struct coordinator *co, int64_t now_ms);
+
+void handle_hold(void *context, struct call *call, const void *request);
 
 /* Before a FindMissingBlobs call is answered: pins its blobs, if it names a lease of its caller. */
 void pins_take_request(struct coordinator *co, const struct call *call,

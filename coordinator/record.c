@@ -24,12 +24,14 @@ struct errand {
     struct call *call;
     uint64_t build;
     char *scope;
+    bool confined; /* the caller itself is untrusted, and finds only its own records */
     const char *kind;
     struct digest key;
 
     const Farm__Record *record; /* to remember */
     char *steps;                /* that made it */
     Farm__RecordList *found;
+    struct grace grace; /* while it looks */
     struct tier_fetch fetch;
 };
 
@@ -68,6 +70,7 @@ static struct errand *errand_new(struct coordinator *co, struct call *call,
         .call = call,
         .build = build->journal.id,
         .scope = xstrdup(build->journal.scope),
+        .confined = call_caller(call)->role == ROLE_UNTRUSTED,
         .kind = kind,
         .key = digest,
     };
@@ -120,13 +123,13 @@ static bool look_up(struct work *work, struct error *err)
     struct errand *errand = CONTAINER_OF(work, struct errand, work);
     Farm__RecordList *found = errand->found = message_new(&farm__record_list__descriptor);
     struct digest_text key = digest_text(&errand->key);
-    if (!database_read(
-            errand->co->database,
-            "SELECT " RECORD_COLUMNS " FROM records"
-            " WHERE scope IN (?1, '" SCOPE_TRUSTED
-            "') AND kind = ?2 AND key = ?3 AND " RECORD_IS_INTACT " ORDER BY scope != ?1, id DESC",
-            SQL_VALUES(SQL_TEXT(errand->scope), SQL_TEXT(errand->kind), SQL_TEXT(key.text)),
-            take_record, found, err))
+    if (!database_read(errand->co->database,
+                       "SELECT " RECORD_COLUMNS " FROM records"
+                       " WHERE scope IN (?1, ?4) AND kind = ?2 AND key = ?3 AND " RECORD_IS_INTACT
+                       " ORDER BY scope != ?1, id DESC",
+                       SQL_VALUES(SQL_TEXT(errand->scope), SQL_TEXT(errand->kind), SQL_TEXT(key.text),
+                                  SQL_TEXT(errand->confined ? errand->scope : SCOPE_TRUSTED)),
+                       take_record, found, err))
         return false;
 
     size_t kept = 0, bytes = 0;
@@ -147,6 +150,19 @@ static bool look_up(struct work *work, struct error *err)
 
 static void on_looked_up(struct work *work, const struct error *failure);
 
+static void start_looking(struct errand *errand)
+{
+    grace_begin(errand->co, &errand->grace, clock_wall_ms());
+    work_start(&errand->co->loop, &errand->work, look_up, on_looked_up);
+}
+
+static void pin_record(const struct errand *errand, const Farm__Record *record)
+{
+    struct build *build = build_find(errand->co, errand->build);
+    if (build)
+        pins_add_messages(&build->pins, record->blobs, record->n_blobs);
+}
+
 static void on_fetched(void *context, bool found)
 {
     struct errand *errand = context;
@@ -155,13 +171,17 @@ static void on_fetched(void *context, bool found)
         return;
     }
     message_free(MOVE(errand->found));
-    work_start(&errand->co->loop, &errand->work, look_up, on_looked_up);
+    start_looking(errand);
 }
 
 static void on_looked_up(struct work *work, const struct error *failure)
 {
     struct errand *errand = CONTAINER_OF(work, struct errand, work);
-    if (!failure && !errand->found->n_records && !errand->fetch.done && tier_reads(errand->co)) {
+    grace_end(errand->co, &errand->grace);
+    for (size_t i = 0; i < errand->found->n_records; i++)
+        pin_record(errand, errand->found->records[i]);
+    if (!failure && !errand->found->n_records && !errand->fetch.done && !errand->confined &&
+        tier_reads(errand->co)) {
         errand->fetch = (struct tier_fetch){errand->kind, errand->key, on_fetched, errand};
         tier_fetch(errand->co, &errand->fetch);
         return;
@@ -177,7 +197,7 @@ void handle_look_up(void *context, struct call *call, const void *request)
     const Farm__LookUpRequest *look = request;
     struct errand *errand = errand_new(context, call, look->lease, look->kind, look->key);
     if (errand)
-        work_start(&errand->co->loop, &errand->work, look_up, on_looked_up);
+        start_looking(errand);
 }
 
 bool record_check(struct store *store, const Farm__Record *record, struct error *err)
@@ -302,7 +322,7 @@ void handle_remember(void *context, struct call *call, const void *request)
     if (!errand)
         return;
     struct error err;
-    if (call_caller(call)->role == ROLE_UNTRUSTED && !untrusted_may_claim(errand->kind, &err)) {
+    if (errand->confined && !untrusted_may_claim(errand->kind, &err)) {
         errand_end(errand, &err);
         return;
     }

@@ -9,8 +9,7 @@ struct worker;
 
 /* {0} is ready to use. */
 struct setbacks {
-    struct map unfit;    /* the names of the workers that could not drive it */
-    unsigned lost_blobs; /* the farm's count when its driver began */
+    struct map unfit; /* the names of the workers that could not drive it */
 };
 
 /* Among the workers that could drive the build, only those that rank highest here may. */

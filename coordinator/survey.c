@@ -1,11 +1,10 @@
 #include "coordinator/survey.h"
 
-#include "coordinator/action.h"
 #include "coordinator/message.h"
 #include "coordinator/watch.h"
 #include "lib/base/clock.h"
 #include "lib/base/str.h"
-#include "lib/store/tree.h"
+#include "lib/rpc/wire.h"
 #include "lib/store/upkeep.h"
 
 enum {
@@ -71,7 +70,7 @@ static bool take_record(void *survey, sqlite3_stmt *row)
     const char *kind = sql_text(row, 4);
     bool lock = str_equal(kind, "lock"), build = str_equal(kind, "build");
     struct item *item = add_item(survey, lock ? ITEM_LOCK : build ? ITEM_BUILD : ITEM_COMPILE, row);
-    item->pinned = lock;
+    item->pinned = lock || sqlite3_column_int(row, 6);
     item->damaged = !sqlite3_column_int(row, 3);
     hold_listed(survey, item, sql_text(row, 5));
     return true;
@@ -82,6 +81,7 @@ static bool take_result(void *survey, sqlite3_stmt *row)
     struct item *item = add_item(survey, ITEM_STEP, row);
     AUTO_MESSAGE Reapi__ActionResult *result =
         message_from_column(&reapi__action_result__descriptor, row, 4);
+    item->pinned = sqlite3_column_int(row, 5);
     item->damaged = !result || !sqlite3_column_int(row, 3);
     const Reapi__Digest *message;
     for (size_t i = 0; !item->damaged && (message = wire_result_blob(result, i)); i++) {
@@ -146,16 +146,22 @@ static const char LISTED[] =
     "SELECT wheels.id, listed_ms, length(entry) + length(files), " WHEEL_FILES
     " WHERE listed_ms GROUP BY wheels.id";
 
+/* Pins are lost in a restart, after which these builds start over from their finished work. */
+#define RESUMABLE_BUILDS "(SELECT id FROM builds WHERE finished_ms = 0 AND request NOT NULL)"
+
+static const char RECORDS[] =
+    "SELECT id, used_ms, length(value) + length(blobs) + length(ingredients) + length(steps), "
+    RECORD_IS_INTACT ", kind, blobs, build IN " RESUMABLE_BUILDS " FROM records";
+
+static const char RESULTS[] =
+    "SELECT rowid, used_ms, length(result), " RESULT_IS_INTACT ", result, action IN"
+    "  (SELECT data ->> 'action' FROM events WHERE build IN " RESUMABLE_BUILDS
+    "   AND type = 'step_finished' AND json_valid(data)) FROM results";
+
 static bool read_rows(struct survey *survey, struct database *database, struct error *err)
 {
-    return database_scan(database,
-                         "SELECT id, used_ms, length(value) + length(blobs) + length(ingredients)"
-                         " + length(steps), " RECORD_IS_INTACT ", kind, blobs FROM records",
-                         NULL, take_record, survey, err) &&
-           database_scan(database,
-                         "SELECT rowid, used_ms, length(result), " RESULT_IS_INTACT
-                         ", result FROM results",
-                         NULL, take_result, survey, err) &&
+    return database_scan(database, RECORDS, NULL, take_record, survey, err) &&
+           database_scan(database, RESULTS, NULL, take_result, survey, err) &&
            database_scan(
                database, LOGS,
                SQL_VALUES(SQL_INT(DEFAULT_LIST_LENGTH), SQL_INT(clock_wall_ms() - FRESH_LOG_MS)),
@@ -164,18 +170,6 @@ static bool read_rows(struct survey *survey, struct database *database, struct e
            database_scan(database, "SELECT * FROM uses UNION ALL SELECT * FROM new_uses", NULL,
                          take_use, survey, err) &&
            database_scan(database, "SELECT " DATABASE_BYTES, NULL, take_size, survey, err);
-}
-
-/* A tree that cannot be read is of no use to its build either. */
-static void pin_tree(struct survey *survey, struct store *store, const struct digest *root)
-{
-    AUTO(tree) tree = {0};
-    struct error ignored;
-    tree_decode(root, &(struct blob_reader){action_read_folders, store}, &tree, &ignored);
-    find_blob(survey, root)->used_ms = INT64_MAX;
-    for (size_t i = 0; i < tree.count; i++)
-        if (tree.entries[i].kind != TREE_SYMLINK)
-            find_blob(survey, &tree.entries[i].digest)->used_ms = INT64_MAX;
 }
 
 static void add_blobs(struct survey *survey, const struct blob_list *stored)
@@ -192,23 +186,31 @@ static void add_blobs(struct survey *survey, const struct blob_list *stored)
     }
 }
 
+static void judge_by_blobs(struct item *item)
+{
+    if (item->kind == ITEM_LOG || item->kind == ITEM_LISTED)
+        return;
+    bool all_pinned = item->blob_count > 0;
+    for (size_t i = 0; i < item->blob_count; i++) {
+        item->damaged |= !item->blobs[i]->stored;
+        all_pinned &= item->blobs[i]->used_ms == INT64_MAX;
+    }
+    item->pinned |= all_pinned;
+}
+
 /* Rows come before blobs: a row is written after its blobs, so none seems to lack a new one. */
-bool survey_take(struct survey *survey, struct coordinator *co, const struct blob_list *sources,
+bool survey_take(struct survey *survey, struct coordinator *co, const struct blob_list *pinned,
                  struct error *err)
 {
     AUTO(blob_list) stored = {0};
     survey->blobs.free_value = free;
     if (!read_rows(survey, co->database, err) || !store_list(co->store, &stored, err))
         return false;
-    for (size_t i = 0; i < sources->count; i++)
-        pin_tree(survey, co->store, &sources->items[i].digest);
+    for (size_t i = 0; i < pinned->count; i++)
+        find_blob(survey, &pinned->items[i].digest)->used_ms = INT64_MAX;
     add_blobs(survey, &stored);
-    for (size_t i = 0; i < survey->count; i++) {
-        struct item *item = &survey->items[i];
-        bool needs_all = item->kind != ITEM_LOG && item->kind != ITEM_LISTED;
-        for (size_t j = 0; needs_all && j < item->blob_count; j++)
-            item->damaged |= !item->blobs[j]->stored;
-    }
+    for (size_t i = 0; i < survey->count; i++)
+        judge_by_blobs(&survey->items[i]);
     return true;
 }
 

@@ -42,8 +42,8 @@ struct survey {
 
 void survey_release(struct survey *survey);
 
-/* Blocks. `sources` are the blobs, and the roots of the trees, that must stay. */
-bool survey_take(struct survey *survey, struct coordinator *co, const struct blob_list *sources,
+/* Blocks. The `pinned` blobs count as used at INT64_MAX, and pin each entry that has no others. */
+bool survey_take(struct survey *survey, struct coordinator *co, const struct blob_list *pinned,
                  struct error *err);
 
 /*

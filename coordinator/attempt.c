@@ -27,6 +27,14 @@ void attempt_revoke(struct attempt *attempt, struct build *build)
     lease_revoke(&attempt->lease);
 }
 
+void job_withdraw(struct run *run)
+{
+    struct attempt *attempt = run->owner;
+    if (!attempt->withdrawn)
+        lease_revoke(&attempt->lease);
+    attempt->withdrawn = true;
+}
+
 static void explain_giving_up(const struct attempt *attempt, const struct error *why,
                               struct error *err)
 {
@@ -202,7 +210,8 @@ static void take_failure(struct coordinator *co, const struct attempt *attempt)
     error_set(&why, ERROR_SYSTEM, completion->killed ? "a step was killed" : "it sent no result");
     if (completion->failure)
         wire_failure_read(completion->failure, &why);
-    enum mishap mishap = completion->killed      ? MISHAP_KILLED
+    enum mishap mishap = attempt->withdrawn      ? MISHAP_WITHDRAWN
+                         : completion->killed    ? MISHAP_KILLED
                          : completion->blameless ? MISHAP_LOST
                                                  : MISHAP_FAILED;
     if (worker->hello->engine && mishap == MISHAP_FAILED && attempt->job)
@@ -217,7 +226,7 @@ static void take_failure(struct coordinator *co, const struct attempt *attempt)
         log_warning("worker %s is set aside after %u faults in a row; the last: %s",
                     attempt->worker_name, health->strikes, worker->last_fault);
     error_wrap(&why, "worker %s", attempt->worker_name);
-    follow(attempt, verdict, completion->killed ? NULL : &why);
+    follow(attempt, verdict, mishap == MISHAP_KILLED ? NULL : &why);
 }
 
 void handle_complete_step(void *context, struct call *call, const void *request)

@@ -1,6 +1,6 @@
 /*
- * Keeps the cache within its limit, in rounds, one at a time. Builds go on meanwhile: a round spares
- * what is pinned (see pins.h), and the store spares what is asked for during the round.
+ * Keeps the cache within its limit, in rounds, one at a time. Builds go on meanwhile: a round
+ * spares what is pinned (see pins.h), and the store spares what is asked for during the round.
  */
 #pragma once
 
@@ -14,7 +14,7 @@ struct collector {
     struct list graces, rounds;
     struct map pins_by_lease; /* those that are open */
     bool busy;
-    bool due; /* the size should be looked at, even if no blob was added */
+    bool due;      /* the size should be looked at, even if no blob was added */
     bool unpinned; /* blobs were let go since the last round, so the next may free more */
     uint64_t quiet_ms;
     int64_t surveyed_bytes; /* the cache's size after the last round that collected */

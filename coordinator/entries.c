@@ -5,12 +5,10 @@
 #include "coordinator/record.h"
 #include "coordinator/result.h"
 #include "lib/base/clock.h"
-#include "lib/base/path.h"
 #include "lib/base/str.h"
 
 enum {
-    PAGE_ENTRIES = 128,
-    SHORTEST_KEY = 8,
+    PAGE_ENTRIES = 128
 };
 
 struct page {
@@ -160,85 +158,4 @@ static bool write_entries(struct query *query, struct sql *sql, struct error *er
 void handle_add_entries(void *context, struct call *call, const void *request)
 {
     query_start(context, call, request, check_entries, write_entries);
-}
-
-/* Gives id, kind, key, subject and steps. ?1 is a name, and ?2 the start of a key or NULL. */
-static const char NAMED_ENTRIES[] =
-    "SELECT id, kind, substr(key, 1, 64), subject, steps FROM records WHERE scope = ?4 AND"
-    "  (key BETWEEN ?2 AND ?2 || 'g' OR name = ?3 AND kind != 'lock' AND"
-    "   (subject = ?1 OR substr(subject, -length(?1) - 1) = '/' || ?1))"
-    " UNION ALL SELECT 0, 'step', substr(action, 1, 64), tool, action FROM results"
-    "  WHERE action BETWEEN ?2 AND ?2 || 'g'";
-
-static bool take_named(void *notes, sqlite3_stmt *row)
-{
-    json_array_append_new(
-        notes, json_pack("{sIsosososo}", "id", (json_int_t)sqlite3_column_int64(row, 0), "kind",
-                         json_text(sql_text(row, 1)), "key", json_text(sql_text(row, 2)), "subject",
-                         json_text(sql_text(row, 3)), "steps", json_text(sql_text(row, 4))));
-    return true;
-}
-
-static bool share_one_key(const json_t *found)
-{
-    for (size_t i = 1; i < json_array_size(found); i++)
-        if (!json_equal(json_object_get(json_array_get(found, i), "key"),
-                        json_object_get(json_array_get(found, 0), "key")))
-            return false;
-    return true;
-}
-
-static bool find_named(struct query *query, struct error *err)
-{
-    const char *name = ((const Farm__ForgetRequest *)query->request)->name;
-    bool is_key = strlen(name) >= SHORTEST_KEY && !name[strspn(name, "0123456789abcdef")];
-    query->notes = json_array();
-    if (!database_scan(query->co->database, NAMED_ENTRIES,
-                       SQL_VALUES(SQL_TEXT(name), SQL_TEXT(is_key ? name : NULL),
-                                  SQL_TEXT(path_base(name)), SQL_TEXT(SCOPE_TRUSTED)),
-                       take_named, query->notes, err))
-        return false;
-    if (!json_array_size(query->notes)) {
-        error_set(err, ERROR_INVALID, "the cache has no entry for '%s'", name);
-        return error_hint(err,
-                          "name a source file, a package, or at least %d digits of a key that "
-                          "`farmctl explain BUILD FILE` shows",
-                          SHORTEST_KEY);
-    }
-    return !is_key || share_one_key(query->notes) ||
-           error_set(err, ERROR_INVALID, "several keys start with %s", name);
-}
-
-/* Without its steps, or the next compile would be put together from the same results. */
-static bool forget_entry(struct sql *sql, json_t *entry, json_int_t *steps, struct error *err)
-{
-    AUTO(strvec) actions = {0};
-    strvec_split(&actions, json_get_string(entry, "steps"), " ");
-    for (size_t i = 0; i < actions.count; i++) {
-        if (!sql_run(sql, "DELETE FROM results WHERE action = ?",
-                     SQL_VALUES(SQL_TEXT(actions.items[i])), err))
-            return false;
-        *steps += sqlite3_changes(sql->handle);
-    }
-    int64_t id = json_get_int(entry, "id");
-    json_object_del(entry, "id");
-    json_object_del(entry, "steps");
-    return !id || record_remove(sql, id, INT64_MAX, "forgotten", err);
-}
-
-static bool forget_named(struct query *query, struct sql *sql, struct error *err)
-{
-    json_int_t steps = 0;
-    size_t i;
-    json_t *entry;
-    json_array_foreach (query->notes, i, entry)
-        if (!forget_entry(sql, entry, &steps, err))
-            return false;
-    query->report = json_pack("{sOsI}", "forgotten", query->notes, "steps", steps);
-    return true;
-}
-
-void handle_forget(void *context, struct call *call, const void *request)
-{
-    query_start(context, call, request, find_named, forget_named);
 }

@@ -1,6 +1,7 @@
-/* Trusted records and step results as they travel between caches: listed, added and forgotten. */
+/* Trusted records and step results as they travel between caches: listed and added. */
 #pragma once
 
+#include "coordinator/forget.h"
 #include "lib/rpc/server.h"
 #include "lib/store/sql.h"
 #include "lib/store/store.h"
@@ -19,4 +20,3 @@ bool entry_write(struct sql *sql, const Farm__Entry *entry, struct error *err);
 
 void handle_list_entries(void *context, struct call *call, const void *request);
 void handle_add_entries(void *context, struct call *call, const void *request);
-void handle_forget(void *context, struct call *call, const void *request);

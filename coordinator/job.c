@@ -133,7 +133,8 @@ static void on_looked_up(struct lookup *lookup, const struct error *failure)
     if (!lookup->found && !failure && job->waiters.first && !job->fetch && tier_reads(job->co)) {
         job->fetch = NEW(struct tier_fetch);
         *job->fetch = (struct tier_fetch){NULL, lookup->action, on_fetched, job};
-        tier_fetch(job->co, job->fetch);
+        const struct waiter *waiter = job_first_waiter(job);
+        tier_fetch(job->co, waiter->build, waiter->plan->source, job->fetch);
         return;
     }
     job->busy = false;

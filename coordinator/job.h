@@ -63,6 +63,9 @@ void job_leave(struct waiter *waiter);
 /* For the scheduler: estimates a job anew, by the steps that have ended while it waited. */
 void job_revise(struct scheduler *scheduler, struct task *task);
 
+/* Stops the run, whose job is queued again as if it had never started. */
+void job_withdraw(struct run *run);
+
 /* Starts what the scheduler says. */
 void jobs_dispatch(struct coordinator *co);
 

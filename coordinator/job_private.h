@@ -24,6 +24,7 @@ struct attempt {
     struct job *job;          /* NULL once it is revoked */
     struct build *revoked_by; /* held until the worker has answered */
     struct run *run;          /* until it has delivered */
+    bool withdrawn;           /* see job_withdraw() */
     struct lease lease;
     struct coordinator *co;
     struct pins pins; /* its outputs, until the builds that wait have pinned them */

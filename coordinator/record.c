@@ -32,6 +32,7 @@ struct errand {
     char *steps;                /* that made it */
     Farm__RecordList *found;
     struct grace grace; /* while it looks */
+    struct tier_wait refresh;
     struct tier_fetch fetch;
 };
 
@@ -127,7 +128,8 @@ static bool look_up(struct work *work, struct error *err)
                        "SELECT " RECORD_COLUMNS " FROM records"
                        " WHERE scope IN (?1, ?4) AND kind = ?2 AND key = ?3 AND " RECORD_IS_INTACT
                        " ORDER BY scope != ?1, id DESC",
-                       SQL_VALUES(SQL_TEXT(errand->scope), SQL_TEXT(errand->kind), SQL_TEXT(key.text),
+                       SQL_VALUES(SQL_TEXT(errand->scope), SQL_TEXT(errand->kind),
+                                  SQL_TEXT(key.text),
                                   SQL_TEXT(errand->confined ? errand->scope : SCOPE_TRUSTED)),
                        take_record, found, err))
         return false;
@@ -156,13 +158,6 @@ static void start_looking(struct errand *errand)
     work_start(&errand->co->loop, &errand->work, look_up, on_looked_up);
 }
 
-static void pin_record(const struct errand *errand, const Farm__Record *record)
-{
-    struct build *build = build_find(errand->co, errand->build);
-    if (build)
-        pins_add_messages(&build->pins, record->blobs, record->n_blobs);
-}
-
 static void on_fetched(void *context, bool found)
 {
     struct errand *errand = context;
@@ -178,12 +173,15 @@ static void on_looked_up(struct work *work, const struct error *failure)
 {
     struct errand *errand = CONTAINER_OF(work, struct errand, work);
     grace_end(errand->co, &errand->grace);
-    for (size_t i = 0; i < errand->found->n_records; i++)
-        pin_record(errand, errand->found->records[i]);
-    if (!failure && !errand->found->n_records && !errand->fetch.done && !errand->confined &&
-        tier_reads(errand->co)) {
+    struct build *build = build_find(errand->co, errand->build);
+    for (size_t i = 0; build && i < errand->found->n_records; i++) {
+        const Farm__Record *record = errand->found->records[i];
+        pins_add_messages(&build->pins, record->blobs, record->n_blobs);
+    }
+    bool missed = build && !failure && !errand->found->n_records;
+    if (missed && !errand->fetch.done && !errand->confined && tier_reads(errand->co)) {
         errand->fetch = (struct tier_fetch){errand->kind, errand->key, on_fetched, errand};
-        tier_fetch(errand->co, &errand->fetch);
+        tier_fetch(errand->co, build, NULL, &errand->fetch);
         return;
     }
     if (errand->found->n_records)
@@ -192,11 +190,23 @@ static void on_looked_up(struct work *work, const struct error *failure)
     errand_end(errand, failure);
 }
 
+static void on_refreshed(void *errand, const struct error *failure)
+{
+    (void)failure; /* the build is warned, and goes on with this cache */
+    start_looking(errand);
+}
+
 void handle_look_up(void *context, struct call *call, const void *request)
 {
     const Farm__LookUpRequest *look = request;
     struct errand *errand = errand_new(context, call, look->lease, look->kind, look->key);
-    if (errand)
+    if (!errand)
+        return;
+    const struct build *build = build_find(errand->co, errand->build);
+    errand->refresh = (struct tier_wait){on_refreshed, errand};
+    if (tier_lags(errand->co, build))
+        tier_refresh(errand->co, build, &errand->refresh);
+    else
         start_looking(errand);
 }
 

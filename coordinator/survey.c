@@ -150,8 +150,8 @@ static const char LISTED[] =
 #define RESUMABLE_BUILDS "(SELECT id FROM builds WHERE finished_ms = 0 AND request NOT NULL)"
 
 static const char RECORDS[] =
-    "SELECT id, used_ms, length(value) + length(blobs) + length(ingredients) + length(steps), "
-    RECORD_IS_INTACT ", kind, blobs, build IN " RESUMABLE_BUILDS " FROM records";
+    "SELECT id, used_ms, length(value) + length(blobs) + length(ingredients) + "
+    "length(steps), " RECORD_IS_INTACT ", kind, blobs, build IN " RESUMABLE_BUILDS " FROM records";
 
 static const char RESULTS[] =
     "SELECT rowid, used_ms, length(result), " RESULT_IS_INTACT ", result, action IN"

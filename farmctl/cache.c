@@ -160,6 +160,11 @@ static void print_forgotten(const json_t *report)
                        json_get_string(entry, "key") ?: "",
                        json_get_string(entry, "subject") ?: "");
     printf("%" PRId64 " step results removed\n", json_get_int(report, "steps"));
+    const char *bucket = json_get_string(report, "bucket");
+    if (bucket && !json_array_size(json_object_get(report, "forgotten")))
+        puts("this coordinator had no entry of that name");
+    if (bucket)
+        terminal_print(stdout, "", "any that %s holds will not be used again", bucket);
 }
 
 int command_cache_forget(const struct options *options)

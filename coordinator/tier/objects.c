@@ -19,7 +19,10 @@ enum {
     LIST_LIMIT = (VALUES_KEPT + 1) * RPC_MESSAGE_LIMIT,
     HEX_LENGTH = 64,
     MOST_REMEMBERED = 100000,
+    NAMES_TRIES = 8,
 };
+
+static const char NAMES_OBJECT[] = "v1/forgotten";
 
 struct memory_of_blobs {
     pthread_mutex_t mutex;
@@ -87,15 +90,20 @@ static bool exchange(struct objects *objects, const char *name, const struct dig
     return !objects->refused;
 }
 
-/* Feeds the object, expanded, to the expander's taker. What is no such stream is ERROR_INVALID. */
+/*
+ * Feeds the object, expanded, to the expander's taker. What is no such stream is ERROR_INVALID.
+ * Unless `etag` is NULL, it is set if the object is there, damaged or not.
+ */
 static bool get(struct objects *objects, const char *name, uint64_t size_limit,
-                struct expander *expander, struct error *err)
+                struct expander *expander, char **etag, struct error *err)
 {
     AUTO(http) http = {.save = objects->temp_path,
                        .save_limit = size_limit + size_limit / 64 + PIECE_BYTES};
     struct digest empty = digest_of("", 0);
     if (!exchange(objects, name, &empty, &http, err))
         return false;
+    if (etag)
+        *etag = MOVE(http.etag);
     AUTO_CLOSE int fd = open(objects->temp_path, O_RDONLY | O_CLOEXEC);
     char piece[64 << 10];
     ssize_t got = -1;
@@ -125,29 +133,45 @@ static bool take_bytes(void *bytes, const void *data, size_t length, struct erro
            error_set(err, ERROR_INVALID, "it is too large");
 }
 
-static Farm__EntryList *unpack_list(const struct strbuf *bytes, struct error *err)
-{
-    Farm__EntryList *list = NULL;
-    if (bytes->length >= HEX_LENGTH) {
-        const char *packed = bytes->data + HEX_LENGTH;
-        size_t length = bytes->length - HEX_LENGTH;
-        if (memcmp(digest_of(packed, length).hex, bytes->data, HEX_LENGTH) == 0)
-            list = farm__entry_list__unpack(NULL, length, (const uint8_t *)packed);
-    }
-    if (!list)
-        error_set(err, ERROR_INVALID, "it does not match its checksum");
-    return list;
-}
-
-/* One that is missing or damaged is empty. */
-static Farm__EntryList *get_list(struct objects *objects, const char *name, struct error *err)
+/* Gives what follows the object's checksum, which is nothing if it is missing or damaged. */
+static bool get_checked(struct objects *objects, const char *name, struct strbuf *content,
+                        char **etag, struct error *err)
 {
     AUTO(strbuf) bytes = {0};
     AUTO(expander) expander = {take_bytes, &bytes};
-    Farm__EntryList *list =
-        get(objects, name, LIST_LIMIT, &expander, err) ? unpack_list(&bytes, err) : NULL;
-    return list || !pass_over(objects, name, err) ? list
-                                                  : message_new(&farm__entry_list__descriptor);
+    if (!get(objects, name, LIST_LIMIT, &expander, etag, err))
+        return pass_over(objects, name, err);
+    size_t length = bytes.length - HEX_LENGTH;
+    if (bytes.length < HEX_LENGTH ||
+        memcmp(digest_of(bytes.data + HEX_LENGTH, length).hex, bytes.data, HEX_LENGTH) != 0) {
+        error_set(err, ERROR_INVALID, "it does not match its checksum");
+        return pass_over(objects, name, err);
+    }
+    strbuf_add(content, bytes.data + HEX_LENGTH, length);
+    return true;
+}
+
+static Farm__EntryList *get_list(struct objects *objects, const char *name, struct error *err)
+{
+    AUTO(strbuf) packed = {0};
+    if (!get_checked(objects, name, &packed, NULL, err))
+        return NULL;
+    return farm__entry_list__unpack(NULL, packed.length, (const uint8_t *)strbuf_str(&packed))
+               ?: message_new(&farm__entry_list__descriptor);
+}
+
+static json_t *get_names(struct objects *objects, char **etag, struct error *err)
+{
+    AUTO(strbuf) text = {0};
+    if (!get_checked(objects, NAMES_OBJECT, &text, etag, err))
+        return NULL;
+    AUTO_JSON *names = json_loads(strbuf_str(&text), 0, NULL);
+    return json_is_object(names) ? MOVE(names) : json_object();
+}
+
+json_t *objects_get_names(struct objects *objects, struct error *err)
+{
+    return get_names(objects, NULL, err);
 }
 
 /* True also if it is missing or damaged there; the store then still lacks it. */
@@ -160,8 +184,8 @@ static bool get_blob(struct objects *objects, const Reapi__Digest *message, stru
     AUTO_FREE char *name = blob_name(&digest);
     AUTO_PTR(upload) upload = upload_new(objects->store, &digest, err);
     AUTO(expander) expander = {upload_take, upload};
-    bool present =
-        upload && get(objects, name, digest.size, &expander, err) && upload_commit(upload, err);
+    bool present = upload && get(objects, name, digest.size, &expander, NULL, err) &&
+                   upload_commit(upload, err);
     remember(objects->present, &digest, present);
     return present || pass_over(objects, name, err);
 }
@@ -176,7 +200,7 @@ static bool is_under(const Farm__Entry *entry, const char *kind, const struct di
 }
 
 Farm__EntryList *objects_fetch(struct objects *objects, const char *kind, const struct digest *key,
-                               struct error *err)
+                               const char *source, struct error *err)
 {
     AUTO_FREE char *name = entry_name(kind, key);
     AUTO_MESSAGE Farm__EntryList *list = get_list(objects, name, err);
@@ -185,7 +209,7 @@ Farm__EntryList *objects_fetch(struct objects *objects, const char *kind, const 
     AUTO_MESSAGE Farm__EntryList *usable = message_new(&farm__entry_list__descriptor);
     for (size_t i = 0; i < list->n_entries && i < VALUES_KEPT; i++) {
         const Farm__Entry *entry = list->entries[i];
-        if (!is_under(entry, kind, key))
+        if (!is_under(entry, kind, key) || forgotten_covers(objects->forgotten, entry, source))
             continue;
         const Reapi__Digest *blob;
         for (size_t j = 0; (blob = wire_entry_blob(entry, j)); j++)
@@ -221,14 +245,21 @@ static bool add_piece(struct objects *objects, struct parcel_file *file, const v
     return fd_write_all(file->fd, frame.data, frame.length, err);
 }
 
+/* `condition` is a header, or NULL. If it does not hold, nothing is put, and that is no error. */
 static bool put(struct objects *objects, const char *name, struct parcel_file *file,
-                struct error *err)
+                const char *condition, struct error *err)
 {
     struct digest body = hasher_finish(&file->hasher);
     AUTO(http) http = {.put = objects->temp_path, .length = body.size};
     if (body.size > BUCKET_PUT_LIMIT)
         return error_set(err, ERROR_INVALID, "%s is past S3's limit of 5 GiB for one upload", name);
-    return exchange(objects, name, &body, &http, err);
+    if (condition)
+        strvec_push(&http.headers, condition);
+    if (exchange(objects, name, &body, &http, err))
+        return true;
+    bool overtaken = condition && (http.status == 409 || http.status == 412);
+    objects->refused &= !overtaken;
+    return overtaken;
 }
 
 static bool add_blob(struct objects *objects, const struct digest *digest, struct parcel_file *file,
@@ -261,21 +292,40 @@ static bool put_blob(struct objects *objects, const Reapi__Digest *message, stru
         return true;
     AUTO_FREE char *name = blob_name(&digest);
     AUTO(parcel_file) file = {-1};
-    if (!add_blob(objects, &digest, &file, err) || !put(objects, name, &file, err))
+    if (!add_blob(objects, &digest, &file, err) || !put(objects, name, &file, NULL, err))
         return false;
     remember(objects->present, &digest, true);
     return true;
 }
 
-static bool put_list(struct objects *objects, const char *name, const Farm__EntryList *list,
-                     struct error *err)
+static bool put_checked(struct objects *objects, const char *name, const void *content,
+                        size_t length, const char *condition, struct error *err)
 {
-    AUTO(strbuf) packed = {0};
-    message_pack(list, &packed);
+    if (length > LIST_LIMIT - HEX_LENGTH)
+        return error_set(err, ERROR_INVALID, "%s would be past its limit of %d MiB", name,
+                         LIST_LIMIT >> 20);
     AUTO(parcel_file) file = {-1};
-    return add_piece(objects, &file, digest_of(packed.data, packed.length).hex, HEX_LENGTH, err) &&
-           add_piece(objects, &file, packed.data, packed.length, err) &&
-           put(objects, name, &file, err);
+    return add_piece(objects, &file, digest_of(content, length).hex, HEX_LENGTH, err) &&
+           add_piece(objects, &file, content, length, err) &&
+           put(objects, name, &file, condition, err);
+}
+
+bool objects_put_names(struct objects *objects, struct error *err)
+{
+    AUTO_JSON *own = forgotten_list(objects->forgotten);
+    for (int tries = 0; tries < NAMES_TRIES; tries++) {
+        AUTO_FREE char *etag = NULL;
+        AUTO_JSON *names = get_names(objects, &etag, err);
+        if (!names || !names_merge(names, own))
+            return names != NULL;
+        AUTO_FREE char *text = json_canonical(names);
+        AUTO_FREE char *unchanged = etag ? str_format("If-Match: %s", etag) : NULL;
+        if (!put_checked(objects, NAMES_OBJECT, text, strlen(text), unchanged ?: "If-None-Match: *",
+                         err))
+            return false;
+    }
+    return error_set(err, ERROR_SYSTEM, "the bucket does not give back what was put into %s",
+                     NAMES_OBJECT);
 }
 
 bool objects_share(struct objects *objects, const Farm__Entry *entry, struct error *err)
@@ -299,8 +349,11 @@ bool objects_share(struct objects *objects, const Farm__Entry *entry, struct err
     list.n_entries = 1;
     for (size_t i = 0; earlier && i < earlier->n_entries && list.n_entries < VALUES_KEPT; i++) {
         Farm__Entry *other = earlier->entries[i];
-        if (other->record && !str_equal(other->record->value_json, record->value_json))
+        if (other->record && !str_equal(other->record->value_json, record->value_json) &&
+            !forgotten_covers(objects->forgotten, other, NULL))
             kept[list.n_entries++] = other;
     }
-    return put_list(objects, name, &list, err);
+    AUTO(strbuf) packed = {0};
+    message_pack(&list, &packed);
+    return put_checked(objects, name, packed.data, packed.length, NULL, err);
 }

@@ -5,6 +5,7 @@
 
 #include "coordinator/build.h"
 #include "coordinator/entries.h"
+#include "coordinator/forget.h"
 #include "coordinator/tier/objects.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
@@ -22,19 +23,39 @@ enum {
     REMEMBERED_MS = 3600 * 1000, /* the bucket's own rules may remove an object */
 };
 
-/* A fetch, a share, or with neither a probe: a look-up that no build waits for. */
+struct errand;
+
+/* Its steps, in this order. One that has failed skips to the last. */
+struct errand_kind {
+    bool (*is_wanted)(const struct coordinator *co);              /* when its turn has come */
+    bool (*run)(struct errand *errand, struct error *err);        /* on the pool */
+    bool (*write)(struct change *, struct sql *, struct error *); /* if `run` set `has_news` */
+    void (*end)(struct errand *errand, const struct error *failure);
+};
+
+/* One piece of work with the bucket. */
 struct errand {
+    const struct errand_kind *kind;
     struct coordinator *co;
     struct tier_lane *lane;
-    struct tier_fetch *fetch;
-    Farm__Entry *entry;
-    struct build *build;
     struct link link;
-
     struct work work;
     struct objects objects;
-    Farm__EntryList *found;
+    bool has_news;
     struct change change;
+
+    struct tier_fetch *fetch; /* a fetch's */
+    char *source;
+    struct tier_wait refresh;
+    Farm__EntryList *found;
+
+    Farm__Entry *entry; /* a share's */
+    struct build *build;
+
+    uint64_t last_build; /* a refresh's: the newest when it began */
+    struct forgetting forgetting;
+
+    struct tier_wait *told; /* that of tier_forget() */
 };
 
 bool tier_open(struct coordinator *co, struct error *err)
@@ -46,8 +67,11 @@ bool tier_open(struct coordinator *co, struct error *err)
     if (!bucket_open(&tier->bucket, str_after(url, "s3://") ?: "", err))
         return error_wrap(err, "the shared cache (--s3 or FARM_S3)");
     tier->present = memory_of_blobs_new();
+    tier->forgotten = forgotten_new();
     tier->scratch = path_join(co->options->home, "s3");
-    return dir_remove(tier->scratch, err) && dir_make(tier->scratch, err);
+    AUTO_JSON *names = forgetting_load_names(co->database, err);
+    forgotten_add(tier->forgotten, names);
+    return names && dir_remove(tier->scratch, err) && dir_make(tier->scratch, err);
 }
 
 void tier_stop(struct tier *tier)
@@ -61,11 +85,12 @@ void tier_release(struct tier *tier)
         curl_easy_cleanup(tier->connections[i]);
     free(tier->connections);
     memory_of_blobs_free(tier->present);
+    forgotten_free(tier->forgotten);
     free(tier->scratch);
     bucket_release(&tier->bucket);
 }
 
-/* After a failure, only a probe's success lets builds wait for the bucket again. */
+/* After a failure, only a refresh that succeeds lets builds wait for the bucket again. */
 bool tier_reads(const struct coordinator *co)
 {
     return co->options->s3 && !co->stopping && !co->tier.reads.failures;
@@ -133,52 +158,28 @@ static void note_outcome(struct errand *errand, const struct error *failure)
     }
 }
 
-static void errand_end(struct errand *errand, bool found)
+static void errand_end(struct errand *errand, const struct error *failure)
 {
-    if (errand->fetch)
-        errand->fetch->done(errand->fetch->context, found);
-    if (errand->build) {
-        tell(&errand->co->tier, errand->build);
-        build_unhold(errand->build);
-    }
-    message_free(errand->entry);
+    errand->kind->end(errand, failure);
+    free(errand->source);
     message_free(errand->found);
+    message_free(errand->entry);
+    forgetting_release(&errand->forgetting);
     free(errand);
 }
 
-static bool write_found(struct change *change, struct sql *sql, struct error *err)
+static void on_written(struct change *change, const struct error *failure)
 {
-    const Farm__EntryList *found = CONTAINER_OF(change, struct errand, change)->found;
-    for (size_t i = found->n_entries; i--;) {
-        found->entries[i]->used_ms = clock_wall_ms();
-        if (!entry_write(sql, found->entries[i], err))
-            return false;
-    }
-    return true;
-}
-
-static void on_found_written(struct change *change, const struct error *failure)
-{
-    errand_end(CONTAINER_OF(change, struct errand, change), !failure);
-}
-
-static bool is_wanted(const struct errand *errand)
-{
-    return errand->entry ? tier_writes(errand->co) : !errand->fetch || tier_reads(errand->co);
+    errand_end(CONTAINER_OF(change, struct errand, change), failure);
 }
 
 static bool run(struct work *work, struct error *err)
 {
     struct errand *errand = CONTAINER_OF(work, struct errand, work);
-    struct objects *objects = &errand->objects;
-    if (!objects->temp_path)
-        return error_set(err, ERROR_CANCELLED, "the bucket is resting");
-    const struct tier_fetch *fetch =
-        errand->fetch ?: &(struct tier_fetch){"probe", digest_of("", 0)};
-    bool ok = errand->entry
-                  ? objects_share(objects, errand->entry, err)
-                  : (errand->found = objects_fetch(objects, fetch->kind, &fetch->key, err)) != NULL;
-    unlink(objects->temp_path);
+    if (!errand->objects.temp_path)
+        return error_set(err, ERROR_CANCELLED, "the bucket is not in use now");
+    bool ok = errand->kind->run(errand, err);
+    unlink(errand->objects.temp_path);
     return ok;
 }
 
@@ -193,11 +194,11 @@ static void on_done(struct work *work, const struct error *failure)
     note_outcome(errand, failure);
     errand->lane->running--;
     start_waiting(co, errand->lane);
-    if (errand->fetch && errand->found && errand->found->n_entries) {
-        errand->change = (struct change){.write = write_found, .done = on_found_written};
+    if (!failure && errand->has_news) {
+        errand->change = (struct change){.write = errand->kind->write, .done = on_written};
         database_change(co->database, &errand->change);
     } else {
-        errand_end(errand, false);
+        errand_end(errand, failure);
     }
 }
 
@@ -213,35 +214,183 @@ static void start_waiting(struct coordinator *co, struct tier_lane *lane)
             &tier->bucket,
             co->store,
             tier->present,
+            tier->forgotten,
             tier->connection_count ? tier->connections[--tier->connection_count] : curl_easy_init(),
-            is_wanted(errand) ? str_format("%s/%s", tier->scratch, id_key(++tier->errands).text)
-                              : NULL,
+            errand->kind->is_wanted(co)
+                ? str_format("%s/%s", tier->scratch, id_key(++tier->errands).text)
+                : NULL,
             &tier->stop,
         };
         work_start(&co->loop, &errand->work, run, on_done);
     }
 }
 
-static void add(struct errand errand)
+static struct errand *errand_new(struct errand errand)
 {
-    struct errand *copy = NEW(struct errand);
-    *copy = errand;
-    list_append(&errand.lane->waiting, &copy->link);
-    start_waiting(errand.co, errand.lane);
+    return memcpy(NEW(struct errand), &errand, sizeof(errand));
 }
 
-void tier_fetch(struct coordinator *co, struct tier_fetch *fetch)
+static void errand_start(struct errand *errand)
 {
-    add((struct errand){co, &co->tier.reads, fetch});
+    list_append(&errand->lane->waiting, &errand->link);
+    start_waiting(errand->co, errand->lane);
+}
+
+static bool is_serving(const struct coordinator *co)
+{
+    return !co->stopping;
+}
+
+static bool read_names(struct errand *errand, struct error *err)
+{
+    AUTO_JSON *names = objects_get_names(&errand->objects, err);
+    AUTO_JSON *news = forgotten_news(errand->objects.forgotten, names);
+    errand->has_news = json_object_size(news) > 0;
+    return names && forgetting_find(&errand->forgetting, errand->co->database, news, err);
+}
+
+static bool write_names(struct change *change, struct sql *sql, struct error *err)
+{
+    return forgetting_write(&CONTAINER_OF(change, struct errand, change)->forgetting, sql, err);
+}
+
+static void start_refresh(struct coordinator *co);
+
+/* Those who came meanwhile need another, since this one may have begun before their builds. */
+static void end_refresh(struct errand *errand, const struct error *failure)
+{
+    struct tier *tier = &errand->co->tier;
+    if (!failure) {
+        forgotten_add(tier->forgotten, errand->forgetting.names);
+        tier->refreshed_build = errand->last_build;
+    }
+    tier->refreshing = false;
+    LIST_EACH (wait, &tier->waits, struct tier_wait, link) {
+        if (failure || wait->build <= tier->refreshed_build) {
+            list_remove(&tier->waits, &wait->link);
+            wait->done(wait->context, failure);
+        }
+    }
+    if (tier->waits.first)
+        start_refresh(errand->co);
+}
+
+static void start_refresh(struct coordinator *co)
+{
+    static const struct errand_kind REFRESH = {is_serving, read_names, write_names, end_refresh};
+    if (co->tier.refreshing)
+        return;
+    co->tier.refreshing = true;
+    errand_start(errand_new(
+        (struct errand){&REFRESH, co, &co->tier.reads, .last_build = co->last_build_id}));
+}
+
+bool tier_lags(const struct coordinator *co, const struct build *build)
+{
+    return tier_reads(co) && build->journal.id > co->tier.refreshed_build;
+}
+
+void tier_refresh(struct coordinator *co, const struct build *build, struct tier_wait *wait)
+{
+    wait->build = build->journal.id;
+    list_append(&co->tier.waits, &wait->link);
+    start_refresh(co);
+}
+
+static bool put_names(struct errand *errand, struct error *err)
+{
+    if (errand->co->options->s3_read_only)
+        return error_set(err, ERROR_CANCELLED, "this coordinator only reads the bucket");
+    return objects_put_names(&errand->objects, err);
+}
+
+static void end_forget(struct errand *errand, const struct error *failure)
+{
+    struct error err = failure ? *failure : (struct error){0};
+    remote_withhold(&errand->co->tier.bucket.secrets, &err);
+    errand->told->done(errand->told->context, failure ? &err : NULL);
+}
+
+void tier_forget(struct coordinator *co, const json_t *names, struct tier_wait *wait)
+{
+    static const struct errand_kind FORGET = {is_serving, put_names, NULL, end_forget};
+    forgotten_add(co->tier.forgotten, names);
+    errand_start(errand_new((struct errand){&FORGET, co, &co->tier.writes, .told = wait}));
+}
+
+static bool fetch_entries(struct errand *errand, struct error *err)
+{
+    const struct tier_fetch *fetch = errand->fetch;
+    errand->found = objects_fetch(&errand->objects, fetch->kind, &fetch->key, errand->source, err);
+    errand->has_news = errand->found && errand->found->n_entries;
+    return errand->found != NULL;
+}
+
+/* One may have been forgotten while its blobs were on their way. */
+static bool write_found(struct change *change, struct sql *sql, struct error *err)
+{
+    const struct errand *errand = CONTAINER_OF(change, struct errand, change);
+    for (size_t i = errand->found->n_entries; i--;) {
+        Farm__Entry entry = *errand->found->entries[i];
+        if (forgotten_covers(errand->objects.forgotten, &entry, errand->source))
+            continue;
+        entry.used_ms = clock_wall_ms();
+        if (!entry_write(sql, &entry, err))
+            return false;
+    }
+    return true;
+}
+
+static void end_fetch(struct errand *errand, const struct error *failure)
+{
+    errand->fetch->done(errand->fetch->context, !failure && errand->has_news);
+}
+
+static void on_refreshed(void *errand, const struct error *failure)
+{
+    if (failure)
+        errand_end(errand, failure);
+    else
+        errand_start(errand);
+}
+
+void tier_fetch(struct coordinator *co, const struct build *build, const char *source,
+                struct tier_fetch *fetch)
+{
+    static const struct errand_kind FETCH = {tier_reads, fetch_entries, write_found, end_fetch};
+    struct errand *errand = errand_new((struct errand){&FETCH, co, &co->tier.reads, .fetch = fetch,
+                                                       .source = source ? xstrdup(source) : NULL});
+    errand->refresh = (struct tier_wait){on_refreshed, errand};
+    if (tier_lags(co, build))
+        tier_refresh(co, build, &errand->refresh);
+    else
+        errand_start(errand);
+}
+
+static bool share_entry(struct errand *errand, struct error *err)
+{
+    return objects_share(&errand->objects, errand->entry, err);
+}
+
+static void end_share(struct errand *errand, const struct error *failure)
+{
+    (void)failure;
+    if (!errand->build)
+        return;
+    tell(&errand->co->tier, errand->build);
+    build_unhold(errand->build);
 }
 
 void tier_share(struct coordinator *co, struct build *build, Farm__Entry *entry)
 {
+    static const struct errand_kind SHARE = {tier_writes, share_entry, NULL, end_share};
     if (build && build->journal.finished_ms)
         build = NULL;
     if (build)
         build_hold(build);
-    add((struct errand){co, &co->tier.writes, .entry = entry, .build = build});
+    entry->used_ms = forgotten_clock_ms(co->tier.forgotten);
+    errand_start(
+        errand_new((struct errand){&SHARE, co, &co->tier.writes, .entry = entry, .build = build}));
 }
 
 static void rest(struct tier_lane *lane, uint64_t elapsed_ms)
@@ -259,7 +408,7 @@ void tier_tick(struct coordinator *co, uint64_t elapsed_ms)
     rest(&tier->reads, elapsed_ms);
     rest(&tier->writes, elapsed_ms);
     if (tier->reads.failures && !tier->reads.rest_ms && !tier->reads.running)
-        add((struct errand){co, &tier->reads});
+        start_refresh(co);
     if ((tier->age_ms += elapsed_ms) >= REMEMBERED_MS) {
         tier->age_ms = 0;
         memory_of_blobs_clear(tier->present);

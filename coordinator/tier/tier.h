@@ -6,6 +6,7 @@
 
 #include "coordinator/list.h"
 #include "coordinator/trouble.h"
+#include "lib/base/json.h"
 #include "lib/publish/bucket.h"
 #include "proto/farm.pb-c.h"
 
@@ -35,6 +36,11 @@ struct tier {
     uint64_t errands, age_ms;
     struct cancel stop;
     struct memory_of_blobs *present;
+    struct forgotten *forgotten;
+    uint64_t
+        refreshed_build; /* the newest build when the bucket's forgotten names were last read */
+    bool refreshing;
+    struct list waits; /* for the next such reading */
 };
 
 bool tier_open(struct coordinator *co, struct error *err);
@@ -46,6 +52,25 @@ void tier_release(struct tier *tier);
 bool tier_reads(const struct coordinator *co);
 bool tier_writes(const struct coordinator *co);
 
+/* Lives inside whatever it is for. `done` comes later. */
+struct tier_wait {
+    void (*done)(void *context, const struct error *failure);
+    void *context;
+    uint64_t build;
+    struct link link;
+};
+
+/* Whether names may have been forgotten elsewhere, before the build came, that we do not know of.
+ */
+bool tier_lags(const struct coordinator *co, const struct build *build);
+
+/* Reads the bucket's forgotten names, and removes what the new ones stand for from this cache. */
+void tier_refresh(struct coordinator *co, const struct build *build, struct tier_wait *wait);
+
+/* These names, as forgotten.h has them, were forgotten here. Tells the bucket, even one that rests.
+ */
+void tier_forget(struct coordinator *co, const json_t *names, struct tier_wait *wait);
+
 /* Lives inside whatever it is for. */
 struct tier_fetch {
     const char *kind; /* of a record; NULL for a step's result */
@@ -54,8 +79,9 @@ struct tier_fetch {
     void *context;
 };
 
-/* `done` comes later. */
-void tier_fetch(struct coordinator *co, struct tier_fetch *fetch);
+/* `done` comes later. `source` is the file that a step is wanted for, or NULL. */
+void tier_fetch(struct coordinator *co, const struct build *build, const char *source,
+                struct tier_fetch *fetch);
 
 /* Takes over the entry. The build, which may be NULL, does not finish before it has been sent. */
 void tier_share(struct coordinator *co, struct build *build, Farm__Entry *entry);

@@ -87,12 +87,12 @@ def test_what_is_no_tls_is_hung_up_on_without_a_line_in_the_log(secure):
 def test_one_token_holds_only_so_many_calls_and_bytes(secure):
     with secure.connect(secure.token("untrusted")) as link:
         for _ in range(4096 // 256):
-            assert all(call.reply() == {} for call in [link.call("Hold") for _ in range(256)])
+            assert all(call.reply() for call in [link.call("Hold") for _ in range(256)])
         call = link.call("GetInfo")
         assert call.status() == EXHAUSTED and "4096 calls" in call.text
         assert still_builds(secure, "calls")
     with secure.connect(secure.token("untrusted")) as link:
-        request = {1: bytes((4 << 20) - 5)}  # the reply is as large
+        request = {1: bytes((4 << 20) - 5)}
         assert all(link.call("Hold", request).reply() is not None for _ in range(63))
         call = link.call("Hold", request)
         assert call.status() == EXHAUSTED and "256 MiB" in call.text

@@ -199,3 +199,10 @@ def test_another_coordinator_gets_the_wheel_and_the_steps(jobs, sample):
         file.write("// a comment\n")
     edited = build(sample)
     assert edited["compiles"]["cached"] == 2 and "ptxas" in edited["steps"]["cached"]
+
+
+def test_forgetting_reaches_later_jobs(jobs):
+    jobs.run()
+    for name in ["other.c", "a.c"]:  # the first makes the list of names, and the second replaces it
+        jobs.farm().ctl("cache", "forget", name)
+    assert jobs.run().report["steps"] == {"ran": {"g++": 1}, "cached": {}}

@@ -1,0 +1,107 @@
+"""What stays open keeps its own blobs from collection, and nobody else's."""
+
+import hashlib
+import os
+
+import pytest
+from cache_project import cache, compile_all, write_source
+from raw_grpc import OK
+from ready_project import HOLD, LIKE, holding_run, project, read_until
+from reapi_client import Client, response_of
+from secure_farm import SecureFarm
+
+from harness import wait_until
+
+MIB = 1 << 20
+
+
+@pytest.fixture(scope="module")
+def secure(module_farm):
+    secure = SecureFarm(module_farm)
+    module_farm.start_worker()
+    return secure
+
+
+def is_stored(farm, data):
+    name = hashlib.sha256(data).hexdigest()
+    return (farm.home / "coordinator/store/blobs" / name[:2] / name).exists()
+
+
+def send(link, lease=0):
+    """A new blob, as a client sends it."""
+    data = os.urandom(MIB)
+    digest = {1: hashlib.sha256(data).hexdigest(), 2: MIB}
+    assert link.call("FindMissingBlobs", {2: digest, 7070: lease}).status() == OK
+    assert link.call("BatchUpdateBlobs", {2: {1: digest, 2: data}}).status() == OK
+    return data
+
+
+def assert_later_work_is_collected(farm, name):
+    write_source(farm.work, name, MIB)
+    compile_all(farm, name)
+    made = (farm.work / f"{name}.o").read_bytes()
+    assert is_stored(farm, made)
+    cache(farm, "gc", "--to", 0)
+    assert not is_stored(farm, made)
+
+
+def test_a_build_that_hangs(secure):
+    farm = secure.farm
+    folder = project(farm, HOLD)
+    (folder / "data").write_bytes(own := os.urandom(MIB))
+    child = farm.spawn("farmctl", "submit", "-v", *LIKE, folder)
+    read_until(child, "| holding")
+    assert_later_work_is_collected(farm, "build")
+    assert is_stored(farm, own)
+    child.terminate()
+
+
+def test_a_run_that_stays_open(secure):
+    child = holding_run(secure.farm)
+    assert_later_work_is_collected(secure.farm, "run")
+    child.terminate()
+
+
+def test_a_hold_pins_what_its_own_token_sends_under_it(secure):
+    farm = secure.farm
+    with secure.connect(secure.token("untrusted")) as link:
+        lease = link.call("Hold").reply()[2]
+        with secure.connect(secure.token("untrusted")) as stranger:
+            own, others = send(link, lease), [send(link), send(stranger, lease)]
+        assert_later_work_is_collected(farm, "hold")
+        assert is_stored(farm, own) and not any(is_stored(farm, data) for data in others)
+    wait_until(lambda: cache(farm, "gc", "--to", 0) and not is_stored(farm, own), "its end")
+
+
+@pytest.mark.parametrize(("role", "kept"), [("untrusted", 2), ("submit", 4)])
+def test_an_untrusted_token_pins_no_more_than_the_limit(secure, role, kept):
+    with secure.connect(secure.token(role)) as link:
+        lease = link.call("Hold").reply()[2]
+        blobs = [send(link, lease) for _ in range(4)]
+        cache(secure.farm, "gc", "--limit", "2M", "--to", 0)
+        assert sum(is_stored(secure.farm, data) for data in blobs) == kept
+    cache(secure.farm, "gc", "--limit", "20G")
+
+
+def test_a_backup_that_stalls(secure):
+    with secure.connect(secure.token("admin")) as link:
+        own = send(link)
+        assert link.call("Take").reply()
+        assert_later_work_is_collected(secure.farm, "backup")
+        assert is_stored(secure.farm, own)
+
+
+def test_a_reapi_action_that_waits_for_a_worker(farm):
+    farm.start_coordinator()
+    client = Client(farm.port)
+    operation = client.start(client.action("cat deep/file", {"deep": {"file": "its input"}}))
+    next(operation)
+    client.put(later := os.urandom(MIB))
+    cache(farm, "gc", "--to", 0)
+    assert not is_stored(farm, later)
+    farm.start_worker()
+    output = response_of(operation).result.stdout_digest
+    cache(farm, "gc", "--to", 0)
+    assert client.get(output) == b"its input"
+
+

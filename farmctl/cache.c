@@ -88,7 +88,7 @@ static void print_collection(const json_t *report)
     printf("copies: %s -> %s%s\n", size_in(copies, "bytes_before").text,
            size_in(copies, "bytes").text, json_get_bool(copies, "busy") ? "; some are in use" : "");
     if (json_get_int(report, "bytes") > json_get_int(report, "target"))
-        puts("The rest is what running builds use, the newest builds' wheels and logs, and locks.");
+        puts("The rest is what unfinished builds need, the newest builds' wheels and logs, and locks.");
 }
 
 static bool read_size(const char *flag, const char *text, Farm__Size *size, Farm__Size **member,

@@ -2,12 +2,15 @@
 
 import hashlib
 import os
+import platform
 
 import pytest
 from cache_project import cache, compile_all, write_source
-from raw_grpc import OK
-from ready_project import HOLD, LIKE, holding_run, project, read_until
+from gated_project import open_gates
+from raw_grpc import OK, Connection, unpack
+from ready_project import HOLD, LIKE, holding_run, project, read_until, state_of
 from reapi_client import Client, response_of
+from relay import Relay
 from secure_farm import SecureFarm
 
 from harness import wait_until
@@ -105,3 +108,37 @@ def test_a_reapi_action_that_waits_for_a_worker(farm):
     assert client.get(output) == b"its input"
 
 
+def test_what_was_sent_stays_until_the_call_that_names_it(farm, gated):
+    farm.start_coordinator("--lease-ms", 60000)
+    calls = [b"RunPlan", b"CompleteStep", b"Finish"]
+    with Relay(farm.port) as relay:
+
+        def hold_back(direction, data):
+            if direction == "up" and calls and b"Farm/" + calls[0] in data:
+                relay.flowing.clear()
+
+        relay.watch = hold_back
+        farm.start_worker(env={"FARM_COORDINATOR": relay.address})
+        child = gated.submit(farm)
+        while calls:
+            wait_until(lambda: open_gates(farm) or not relay.flowing.is_set(), calls[0], pause=0.05)
+            cache(farm, "gc", "--to", 0)
+            calls.pop(0)
+            relay.flowing.set()
+        gated.assert_unharmed(farm, child)
+    assert len(farm.events(1, "started")) == 1 and not farm.events(1, "step_stopped")
+
+
+def test_a_lost_blob_reruns_only_the_build_that_lost_it(farm):
+    farm.start_coordinator()
+    for _ in range(2):
+        farm.ctl("submit", "--detach", project(farm))
+    lost = {1: "0" * 64, 2: 1}
+    with Connection(farm.port) as driver:
+        orders = driver.call("Join", {1: "driver", 4: platform.machine(), 5: 1, 6: 1 << 30, 8: 2})
+        assert orders.reply()
+        leases = [unpack(orders.reply()[3])[1] for _ in range(2)]
+        answer = unpack(driver.call("BatchReadBlobs", {2: lost}).reply()[1])
+        for lease, why in zip(leases, [unpack(answer[3])[2], "it broke"], strict=True):
+            assert driver.call("Finish", {1: lease, 2: {1: "farm", 2: why}}).status() == OK
+        assert [state_of(farm, build) for build in (1, 2)] == ["running", "failed"]

@@ -93,7 +93,7 @@ def test_a_forgotten_package_is_built_again(shared):
 @pytest.mark.parametrize("by_key", [False, True])
 def test_an_entry_that_is_only_in_the_bucket(shared, by_key):
     _, one, two = shared
-    name = "by_key" if by_key else "by_name"
+    name = "digits" if by_key else "named"
     key = made_by(one, name)
     assert "had no entry" in two.ctl("cache", "forget", key if by_key else f"{name}.c").stdout
     assert is_made_anew(two, name)

@@ -131,7 +131,7 @@ def test_a_token_expires_but_its_workers_stay(farm):
     secure.join("box", token=join)
     with secure.connect(secure.token("submit", "--expires", "3s")) as link:
         held = link.call("Hold")
-        assert held.reply() == {}
+        assert held.reply()
         assert held.status() and "expired" in held.text
     wait_until(lambda: farm.ctl("token", "list").stdout.count("expired") == 2, "both to expire")
     assert "expired" in refusal(farm, "--join", join)

@@ -53,7 +53,7 @@ struct session {
     size_t lease_count;
 
     struct task *trimmer;
-    atomic_bool trimmed; /* since the last job began */
+    atomic_bool trimmed; /* since a job last began or ended */
 };
 
 static void *task_main(void *context)
@@ -175,7 +175,6 @@ static void on_renew_timer(uv_timer_t *timer)
 
 static void run_job(struct task *task)
 {
-    AUTO_CLOSE int hold = copies_hold(task->job.home->dir);
     if (task->order->order_case == FARM__ORDER__ORDER_DRIVE)
         job_drive(&task->job, task->order->drive);
     else if (task->order->order_case == FARM__ORDER__ORDER_CHECK)
@@ -296,6 +295,7 @@ static void reap_tasks(struct session *session)
         if (task == session->trimmer)
             session->trimmer = NULL;
         if (task->order) {
+            session->trimmed = false;
             session->owner->jobs--;
             session->owner->busy_ms = clock_steady_ms();
         }

@@ -5,6 +5,7 @@
 #include "lib/base/str.h"
 #include "lib/client/checkout.h"
 #include "lib/client/client.h"
+#include "lib/client/fetch.h"
 #include "lib/client/plan_wire.h"
 #include "lib/client/reporter.h"
 #include "lib/rpc/wire.h"
@@ -15,6 +16,7 @@ struct remote_farm {
     Farm__Lease lease;
     struct reporter *reporter;
     struct flights uploads;
+    struct kept_blobs kept;
 };
 
 static struct remote_farm *remote_of(struct farm *farm)
@@ -54,7 +56,14 @@ static bool upload(struct farm *farm, const struct blob_list *blobs, struct canc
 static char *fetch(struct farm *farm, const struct digest *digest, struct cancel *cancel,
                    struct error *err)
 {
-    return client_locate(remote_of(farm)->client, digest, false, cancel, err);
+    struct remote_farm *remote = remote_of(farm);
+    return fetch_and_keep(remote->client, digest, &remote->kept, cancel, err);
+}
+
+static bool read_blob(struct farm *farm, const struct digest *digest, struct strbuf *out,
+                      struct cancel *cancel, struct error *err)
+{
+    return client_read(remote_of(farm)->client, digest, out, cancel, err);
 }
 
 static bool fetch_tree(struct farm *farm, const struct digest *root, const char *dir, int64_t mtime,
@@ -150,6 +159,7 @@ struct farm *client_farm_new(struct client *client, const Farm__Lease *lease, st
         .ask_width = ask_width,
         .upload = upload,
         .fetch = fetch,
+        .read = read_blob,
         .fetch_tree = fetch_tree,
         .look_up = look_up,
         .remember = remember,
@@ -193,5 +203,7 @@ bool client_farm_finish(struct farm *farm, const struct error *failure, const ch
         result.wheels = &wheels;
         result.n_wheels = 1;
     }
-    return tell(farm, "Finish", &result.base, err);
+    bool told = tell(farm, "Finish", &result.base, err);
+    kept_blobs_release(&remote->kept);
+    return told;
 }

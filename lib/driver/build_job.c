@@ -6,7 +6,7 @@
 
 bool build_job_init(struct build_job *job, const struct build_options *options, struct error *err)
 {
-    *job = (struct build_job){.options = options, .spec = options->spec};
+    *job = (struct build_job){.options = options, .spec = options->spec, .holds = holds_new()};
     if (!dir_make(options->home, err))
         return false;
     if (!(job->home = realpath(options->home, NULL)))
@@ -29,6 +29,7 @@ void build_job_release(struct build_job *job)
 {
     if (job->scratch)
         scratch_space_discard(job->options->scratch_space, job->scratch);
+    holds_free(job->holds);
     free(job->home);
     free(job->helpers);
     project_release(&job->project);

@@ -4,6 +4,7 @@
 #include "lib/driver/build.h"
 #include "lib/driver/host.h"
 #include "lib/driver/project.h"
+#include "lib/store/hold.h"
 
 /* SOURCE_DATE_EPOCH, and the time of every source file and wheel member: 2020-01-01. */
 enum {
@@ -22,9 +23,10 @@ void supply_release(struct supply *supply);
 struct build_job {
     const struct build_options *options;
     const struct spec *spec;
-    char *home;    /* the options' home, by a path that passes through no symlink */
-    char *helpers; /* the real folder of our Python files */
-    char *scratch; /* a real folder that is deleted after the build has ended */
+    char *home;          /* the options' home, by a path that passes through no symlink */
+    char *helpers;       /* the real folder of our Python files */
+    char *scratch;       /* a real folder that is deleted after the build has ended */
+    struct holds *holds; /* the cached folders that it uses */
     struct project project;
     struct toolkit toolkit; /* zeroed if there is none */
     struct supply supplied_toolkit, supplied_compilers, supplied_python;

@@ -140,7 +140,8 @@ void answer_real_pass(void *context, struct call *call)
     watchdog_note_work(cancel_watchdog(answerer->shop->cancel), -1);
     if (answered)
         return;
-    if (!cancel_fired(&compile->cancel))
+    /* A damaged product makes us hang up, which cancels the compile as well. */
+    if (err.kind == ERROR_CORRUPT || !cancel_fired(&compile->cancel))
         tally_farm_error(answerer->tally, &err);
     call_send_error(call, &err);
 }

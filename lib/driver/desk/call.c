@@ -104,6 +104,25 @@ void call_send_file(struct call *call, const char *path, const char *content)
     send_frame(call, FRAME_FILE, 0666, content, strlen(content));
 }
 
+/* The last bytes go only if all match the digest, so farm-cc never finishes a damaged file. */
+static bool send_checked(struct call *call, int fd, const struct digest *digest)
+{
+    AUTO(hasher) hasher = {0};
+    AUTO_FREE char *chunk = xmalloc(CHUNK_BYTES);
+    for (uint64_t left = digest->size; left;) {
+        size_t size = left < CHUNK_BYTES ? left : CHUNK_BYTES;
+        if (!receive(fd, chunk, size))
+            return false;
+        hasher_add(&hasher, chunk, size);
+        left -= size;
+        struct digest actual = left ? *digest : hasher_finish(&hasher);
+        if (!digest_equal(&actual, digest))
+            return false;
+        send_bytes(call, chunk, size);
+    }
+    return true;
+}
+
 static bool send_product(struct call *call, const struct product *product, bool in_place,
                          struct error *err)
 {
@@ -117,17 +136,11 @@ static bool send_product(struct call *call, const struct product *product, bool 
     if (fd < 0)
         return error_errno(err, "opening %s", product->copy);
     send_frame(call, FRAME_FILE, mode, NULL, product->digest.size);
-    AUTO_FREE char *chunk = xmalloc(CHUNK_BYTES);
-    for (uint64_t left = product->digest.size; left;) {
-        size_t size = left < CHUNK_BYTES ? left : CHUNK_BYTES;
-        if (!receive(fd, chunk, size)) {
-            shutdown(call->fd, SHUT_RDWR); /* anything more would be taken for the file's bytes */
-            return error_set(err, ERROR_CORRUPT, "%s cannot be read to its end", product->copy);
-        }
-        send_bytes(call, chunk, size);
-        left -= size;
-    }
-    return true;
+    if (send_checked(call, fd, &product->digest))
+        return true;
+    shutdown(call->fd, SHUT_RDWR); /* anything more would be taken for the file's bytes */
+    return error_set(err, ERROR_CORRUPT, "blob %s was damaged on disk",
+                     digest_text(&product->digest).text);
 }
 
 /* The files come first: if one cannot be written, the compiler runs and has its own say. */

@@ -99,9 +99,11 @@ bool compile_read_blob(struct compile *compile, const struct digest *digest, str
 {
     if (!digest->size)
         return true;
+    if (digest->size > COMPILE_BLOB_LIMIT)
+        return error_set(err, ERROR_INVALID, "blob %s is too large to read",
+                         digest_text(digest).text);
     struct farm *farm = compile->shop->farm;
-    AUTO_FREE char *path = farm->fetch(farm, digest, &compile->cancel, err);
-    return path && file_read(path, COMPILE_BLOB_LIMIT, out, err);
+    return farm->read(farm, digest, out, &compile->cancel, err);
 }
 
 bool compile_fetch_products(struct compile *compile, struct error *err)

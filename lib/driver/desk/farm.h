@@ -6,6 +6,7 @@
 
 #include "lib/base/cancel.h"
 #include "lib/base/json.h"
+#include "lib/base/strbuf.h"
 #include "lib/compile/plan.h"
 #include "lib/store/blob_list.h"
 
@@ -31,9 +32,13 @@ struct farm {
     bool (*upload)(struct farm *farm, const struct blob_list *blobs, struct cancel *cancel,
                    struct error *err);
 
-    /* The path of a checked, read-only local copy. */
+    /* The path of a checked, read-only local copy, which lasts as long as the build. */
     char *(*fetch)(struct farm *farm, const struct digest *digest, struct cancel *cancel,
                    struct error *err);
+
+    /* Appends a blob, and checks the very bytes that it appends. */
+    bool (*read)(struct farm *farm, const struct digest *digest, struct strbuf *out,
+                 struct cancel *cancel, struct error *err);
 
     /* Makes the new folder `dir` a writable copy of a tree: modes 0644 or 0755, one mtime. */
     bool (*fetch_tree)(struct farm *farm, const struct digest *root, const char *dir, int64_t mtime,

@@ -8,6 +8,7 @@
 #include "lib/base/file.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/client/fetch.h"
 #include "lib/index/entry.h"
 #include "lib/index/paste.h"
 #include "lib/publish/remote.h"
@@ -74,7 +75,7 @@ static bool add_manifest(struct shipment *shipment, const char *stored, const ch
 }
 
 static bool pack(const struct connection *connection, struct shipment *shipment,
-                 const char *scratch, struct error *err)
+                 struct kept_blobs *kept, const char *scratch, struct error *err)
 {
     size_t i;
     json_t *file;
@@ -84,7 +85,7 @@ static bool pack(const struct connection *connection, struct shipment *shipment,
         if (!path_is_plain(name) || !json_get_digest(file, &digest, err))
             return error_set(err, ERROR_SYSTEM, "the coordinator sent a bad file, '%s'", name);
         AUTO_FREE char *local =
-            client_locate(connection->client, &digest, false, connection->cancel, err);
+            fetch_and_keep(connection->client, &digest, kept, connection->cancel, err);
         if (!local)
             return error_wrap(err, "fetching %s", name);
         if (!str_equal(name, MANIFEST_NAME))
@@ -99,9 +100,10 @@ static bool ship(struct publication *publication, json_t *wheel, struct error *e
 {
     const char *name = json_get_string(wheel, "name");
     AUTO(shipment) shipment = {wheel, json_get_string(wheel, "source")};
+    AUTO(kept_blobs) kept = {0};
     AUTO_FREE char *home = connection_client_path(".");
     AUTO_TEMP_DIR char *scratch = dir_make_temp(home, "publish-", err);
-    if (!scratch || !pack(&publication->connection, &shipment, scratch, err) ||
+    if (!scratch || !pack(&publication->connection, &shipment, &kept, scratch, err) ||
         !shipment_send(&shipment, publication->target, scratch, err))
         return error_wrap(err, "publishing %s", name);
     json_object_set_new(wheel, "sent", json_integer((json_int_t)shipment.sent));

@@ -8,6 +8,7 @@
 #include "lib/base/str.h"
 #include "lib/recipe/git.h"
 #include "lib/recipe/secrets.h"
+#include "lib/store/hold.h"
 
 /* Two lists of ids lie beside the files of a .git on the shelf, and do not travel. */
 #define LOOSE_LIST "loose.list"
@@ -241,6 +242,9 @@ static bool add_loose(const struct history *history, const char *dir, struct tre
 {
     const struct shelf *shelf = history->shelf;
     AUTO_FREE char *pool = str_format("%s/git-objects-%zu", shelf->dir, strlen(history->head));
+    /* A pool that cannot be held is new, or was just trimmed. */
+    if (!hold_folder_until_exit(pool) && dir_make(pool, err))
+        hold_folder_until_exit(pool);
     AUTO(strvec) missing = {0};
     for (size_t i = 0; i < history->loose.count; i++) {
         AUTO_FREE char *real = object_path(pool, history->loose.items[i]);

@@ -1,11 +1,9 @@
 #include "lib/recipe/shelf.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include "lib/base/file.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/store/hold.h"
 
 /* Change it whenever a key could stand for other contents than before. */
 #define SHELF_NAME "shelf-1"
@@ -94,7 +92,7 @@ bool shelf_get(const struct shelf *shelf, const char *key, shelf_fill *fill, voi
     AUTO_FREE char *expected = shelf_recall(shelf, key);
     struct walk walk = {tree, shelf->memo, shelf->cancel};
     struct digest root;
-    utimensat(AT_FDCWD, dir, NULL, 0); /* the folders that were used last are kept longest */
+    hold_folder_until_exit(dir);
     if (expected && read_folder(&walk, dir, &root, err) && str_equal(root.hex, expected))
         return true;
     tree_release(tree);
@@ -109,5 +107,6 @@ bool shelf_get(const struct shelf *shelf, const char *key, shelf_fill *fill, voi
         !read_folder(&walk, dir, &root, err) || !shelf_note(shelf, key, root.hex, err))
         return false;
     free(MOVE(unfinished));
+    hold_folder_until_exit(dir);
     return true;
 }

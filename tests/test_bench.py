@@ -187,6 +187,10 @@ def test_throughput(farm):
     assert all(f"\n| {steps} | " in table for steps in ["100", "10 times 100", "1,000"])
 
 
+def test_files(farm):
+    assert "\n| 3 | " in run_mode(farm, "files", "3", "--slots=1").stdout
+
+
 @slow
 def test_a_real_builds_log_is_replayed(farm):
     write_files(farm.work, {"k.cu": "__global__ void k(int *p) { *p = 7; }\n"})

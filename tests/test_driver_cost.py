@@ -111,14 +111,17 @@ def planned(farm, condition, what):
 
 
 @needs_nvcc
-def test_few_scouted_compiles_run_at_once_and_nvcc_does_not_wait_behind_them(farm):
-    worker = take_the_only_slot(farm, with_descriptors(128))  # 16 compiles for each of 4 builds
-    task = "for f in f*.c; do cc -c $f; done; nvcc -arch=sm_80 -c k.cu"
-    files = small_sources(120) | {"k.cu": "__global__ void k() {}\n"}
+def test_few_scouted_compiles_run_at_once_and_the_long_ones_do_not_start_last(farm):
+    worker = take_the_only_slot(farm, with_descriptors(128))  # a build's limit is then 16
+    task = "for f in f*.c; do cc -c $f; done; cc -c large.c; nvcc -arch=sm_80 -c k.cu"
+    files = small_sources(60) | {"large.c": "int large;" * 99, "k.cu": "__global__ void k() {}\n"}
     farm.spawn("farmctl", "submit", "--arch=8.0", *LIKE, write_files(project(farm, task), files))
-    sources = planned(farm, lambda found: "k.cu" in found and len(found) > 16, "the last plan")
-    assert len(sources) <= 16 + 2  # and the real pass's first
+    sources = planned(farm, lambda found: "k.cu" in found and len(found) > 8, "the last plan")
+    assert len(sources) <= 8 + 2  # and the real pass's first
     assert count_in_proc(worker, "task") < 60 + os.cpu_count()
+    farm.ctl("cancel", 1)
+    sources = planned(farm, lambda found: "large.c" in found, "the large source's plan")
+    assert sources.index("large.c") < 40
 
 
 def test_calls_are_let_in_as_the_farm_grows(farm):

@@ -1,6 +1,7 @@
 #include "lib/driver/desk/scouting.h"
 
 #include "lib/base/lock.h"
+#include "lib/base/path.h"
 #include "lib/driver/desk/resolve.h"
 
 enum {
@@ -19,14 +20,22 @@ struct lead {
     enum lead_state state;
     bool claimed, resolved;
     pthread_cond_t done;
-    TAILQ_ENTRY(lead) link;
+    uint64_t source_bytes;
+    struct heap_item item;
 };
 
+/* A g++ compile is a single step, so fewer of those give the scheduler enough to choose from. */
 void scouting_init(struct scouting *scouting, const atomic_uint *limit)
 {
-    *scouting = (struct scouting){limit, .nvcc = {scouting}, .others = {scouting}};
-    TAILQ_INIT(&scouting->nvcc.waiting);
-    TAILQ_INIT(&scouting->others.waiting);
+    *scouting = (struct scouting){limit, .nvcc = {scouting, 100}, .others = {scouting, 50}};
+}
+
+static bool goes_before(const struct heap_item *a, const struct heap_item *b)
+{
+    const struct lead *one = CONTAINER_OF(a, struct lead, item);
+    const struct lead *other = CONTAINER_OF(b, struct lead, item);
+    return one->source_bytes != other->source_bytes ? one->source_bytes > other->source_bytes
+                                                    : one->compile->turn < other->compile->turn;
 }
 
 static struct lead_queue *queue_of(struct scouting *scouting, const struct compile *compile)
@@ -39,12 +48,12 @@ static struct lead *begin_next(struct lead_queue *queue)
 {
     struct scouting *scouting = queue->scouting;
     LOCK(&scouting->mutex);
-    while (TAILQ_EMPTY(&queue->waiting) && !scouting->closing)
+    while (!queue->waiting.count && !scouting->closing)
         pthread_cond_wait(&queue->changed, &scouting->mutex);
     if (scouting->closing)
         return NULL;
-    struct lead *lead = TAILQ_FIRST(&queue->waiting);
-    TAILQ_REMOVE(&queue->waiting, lead, link);
+    struct lead *lead = CONTAINER_OF(queue->waiting.items[0], struct lead, item);
+    heap_remove(&queue->waiting, &lead->item, goes_before);
     lead->state = LEAD_RUNNING;
     return lead;
 }
@@ -77,7 +86,7 @@ static void add_threads(struct lead_queue *queue)
 {
     pthread_t thread;
     while (queue->thread_count < queue->unfinished &&
-           queue->thread_count < *queue->scouting->limit &&
+           queue->thread_count * 100 < (size_t)*queue->scouting->limit * queue->percent &&
            pthread_create(&thread, NULL, run_leads, queue) == 0)
         *ARRAY_PUSH(queue->threads, queue->thread_count) = thread;
 }
@@ -113,8 +122,19 @@ static struct lead *add_lead(struct scouting *scouting, const struct compile *co
     return lead;
 }
 
+static uint64_t size_of_source(const struct compile *compile)
+{
+    AUTO(observed) observed = {0};
+    struct error ignored;
+    AUTO_FREE char *path = path_join(compile->cwd, compile->command.inputs.items[0]);
+    AUTO_FREE char *found = observed_follow(&observed, &compile->view, path, &ignored);
+    const struct finding *finding = found ? observed_get(&observed, found) : NULL;
+    return finding ? finding->digest.size : 0;
+}
+
 void scouting_add(struct scouting *scouting, struct compile *compile)
 {
+    uint64_t source_bytes = size_of_source(compile);
     LOCK(&scouting->mutex);
     if (map_has(&scouting->leads, compile->key.digest.hex)) {
         compile_free(compile);
@@ -123,8 +143,9 @@ void scouting_add(struct scouting *scouting, struct compile *compile)
     struct lead_queue *queue = queue_of(scouting, compile);
     struct lead *lead = add_lead(scouting, compile);
     lead->compile = compile;
+    lead->source_bytes = source_bytes;
     scouting->unclaimed++;
-    TAILQ_INSERT_TAIL(&queue->waiting, lead, link);
+    heap_add(&queue->waiting, &lead->item, goes_before);
     queue->unfinished++;
     add_threads(queue);
     pthread_cond_signal(&queue->changed);
@@ -144,7 +165,7 @@ static struct lead *claim(struct scouting *scouting, const struct compile *compi
     if (lead->state != LEAD_WAITING)
         return lead;
     struct lead_queue *queue = queue_of(scouting, lead->compile);
-    TAILQ_REMOVE(&queue->waiting, lead, link);
+    heap_remove(&queue->waiting, &lead->item, goes_before);
     queue->unfinished--;
     compile_free(MOVE(lead->compile));
     return NULL;
@@ -201,11 +222,12 @@ static void close_queues(struct scouting *scouting)
     pthread_cond_broadcast(&scouting->others.changed);
 }
 
-static void join_threads(struct lead_queue *queue)
+static void release_queue(struct lead_queue *queue)
 {
     for (size_t i = 0; i < queue->thread_count; i++)
         pthread_join(queue->threads[i], NULL);
     free(queue->threads);
+    heap_release(&queue->waiting);
 }
 
 void scouting_release(struct scouting *scouting)
@@ -216,8 +238,8 @@ void scouting_release(struct scouting *scouting)
         if (lead->compile)
             cancel_fire(&lead->compile->cancel);
     }
-    join_threads(&scouting->nvcc);
-    join_threads(&scouting->others);
+    release_queue(&scouting->nvcc);
+    release_queue(&scouting->others);
     MAP_EACH (entry, &scouting->leads) {
         struct lead *lead = entry->value;
         compile_auto_free(&lead->compile);

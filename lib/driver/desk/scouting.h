@@ -1,17 +1,17 @@
 /*
- * The compiles that the scout has found, by key. Only so many run at once, and the rest wait in the
- * order of their calls, without a thread. nvcc's compiles have a queue and a limit of their own, so
- * that the longest chains do not wait behind hundreds of g++ compiles. Thread-safe.
+ * The compiles that the scout has found, by key. Only so many run at once, and the rest wait
+ * without a thread. So that the longest chains do not start last, the largest source goes next, and
+ * nvcc's compiles have a queue of their own. Thread-safe.
  */
 #pragma once
 
-#include <sys/queue.h>
-
+#include "lib/base/heap.h"
 #include "lib/driver/desk/compile.h"
 
 struct lead_queue {
     struct scouting *scouting;
-    TAILQ_HEAD(, lead) waiting;
+    unsigned percent; /* of the limit, that it may run */
+    struct heap waiting;
     size_t unfinished; /* waiting or running */
     pthread_t *threads;
     size_t thread_count;
@@ -19,7 +19,7 @@ struct lead_queue {
 };
 
 struct scouting {
-    const atomic_uint *limit; /* on the threads of each queue */
+    const atomic_uint *limit; /* see compile_limit.h */
     pthread_mutex_t mutex;
     struct map leads;
     struct lead_queue nvcc, others;

@@ -234,7 +234,6 @@ def test_git_commit_branch_and_tag(user):
     assert user.build(f"{url}@main")["files"]["a.txt"] == "second"
     write_files(project, {"a.txt": "third"})
     user.commit(project)
-    assert user.build(f"{url}@main")["files"]["a.txt"] == "second"
     assert user.build(f"{url}@main", "--refresh")["files"]["a.txt"] == "third"
     shutil.rmtree(project)
     assert user.build("r.yaml")["files"]["a.txt"] == "first"

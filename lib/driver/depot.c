@@ -1,11 +1,12 @@
 #include "lib/driver/depot.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
+#include <errno.h>
+#include <fts.h>
 
 #include "lib/base/file.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/store/sync.h"
 
 enum {
     RETRY_MS = 100
@@ -23,14 +24,31 @@ static int wait_for_lock(const char *path, struct cancel *cancel, struct error *
     }
 }
 
+/* A symlink is synced with its folder. */
+static bool sync_tree(char *dir, struct error *err)
+{
+    FTS *walk = fts_open((char *[]){dir, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+    if (!walk)
+        return error_errno(err, "reading %s", dir);
+    AUTO(strvec) paths = {0};
+    for (const FTSENT *entry; (entry = fts_read(walk));)
+        if (entry->fts_info != FTS_DP && entry->fts_info != FTS_SL &&
+            entry->fts_info != FTS_DEFAULT)
+            strvec_push(&paths, entry->fts_path);
+    bool complete = !errno || error_errno(err, "reading %s", dir);
+    fts_close(walk);
+    return complete && sync_paths(&paths, err);
+}
+
 char *depot_get(const struct build_job *job, const char *place, const char *identity,
                 depot_fill *fill, const void *context, struct error *err)
 {
-    struct digest name = digest_of(identity, strlen(identity));
+    AUTO_FREE char *scoped =
+        str_format("%s%s", job->spec->untrusted ? "untrusted\n" : "", identity);
+    struct digest name = digest_of(scoped, strlen(scoped));
     AUTO_FREE char *parent = path_join(job->home, place);
     AUTO_FREE char *dir = str_format("%s/%.32s", parent, name.hex);
-    utimensat(AT_FDCWD, dir, NULL, 0); /* those that were used last are kept longest */
-    if (dir_exists(dir))
+    if (holds_add(job->holds, dir))
         return MOVE(dir);
 
     AUTO_FREE char *lock_path = str_format("%s.lock", dir);
@@ -38,13 +56,14 @@ char *depot_get(const struct build_job *job, const char *place, const char *iden
         dir_make(parent, err) ? wait_for_lock(lock_path, job->options->cancel, err) : -1;
     if (lock < 0)
         return NULL;
-    if (dir_exists(dir))
+    if (holds_add(job->holds, dir))
         return MOVE(dir);
     AUTO_TEMP_DIR char *aside = str_format("%s.new", dir);
-    if (!dir_remove(aside, err) || !fill(job, context, aside, err))
+    if (!dir_remove(aside, err) || !fill(job, context, aside, err) || !sync_tree(aside, err) ||
+        !file_publish(aside, dir, err))
         return NULL;
-    if (rename(aside, dir) == 0)
+    if (holds_add(job->holds, dir))
         return MOVE(dir);
-    error_errno(err, "renaming %s", aside);
+    error_set(err, ERROR_SYSTEM, "cannot open %s, which has just been installed", dir);
     return NULL;
 }

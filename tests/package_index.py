@@ -25,11 +25,13 @@ def zip_wheel(stem, files):
     return buffer.getvalue()
 
 
-def make_wheel(name, version, files):
+def make_wheel(name, version, files, requires=()):
     """The file name and bytes of a pure wheel of {path: text}."""
     stem = f"{name}-{version}"
+    fields = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+    fields += [f"Requires-Dist: {requirement}" for requirement in requires]
     files = files | {
-        f"{stem}.dist-info/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
+        f"{stem}.dist-info/METADATA": "\n".join(fields) + "\n",
         f"{stem}.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }
     data = zip_wheel(stem, {path: text.encode() for path, text in files.items()})
@@ -42,11 +44,11 @@ def normalize(name):
 
 class Handler(http.server.BaseHTTPRequestHandler):
     def page(self, name):
-        """The type and bytes of a project's page; no bytes if it has no files."""
+        """The type and bytes of a project's page; no bytes if it has no files. `links` has all."""
         hashes = {
             file: hashlib.sha256(data).hexdigest()
             for file, data in self.server.files.items()
-            if normalize(file.partition("-")[0]) == name
+            if name in ("links", normalize(file.partition("-")[0]))
         }
         if hashes and self.server.speaks_json:
             files = [
@@ -67,7 +69,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         index.requests.append(name)
         file = index.files.get(name)
         kind, body = ("application/octet-stream", file) if file else self.page(name)
-        status = 401 if not self.is_allowed() else 200 if body else 404
+        status = 401 if not self.is_allowed() else 200 if body else index.absent
         body = body if status == 200 else b""
         self.send_response(status)
         self.send_header("Content-Type", kind)
@@ -80,6 +82,11 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.wfile.write(self.answer())
+
+    def do_CONNECT(self):
+        """As an https_proxy it notes the host, and leads nowhere."""
+        self.server.requests.append(self.path)
+        self.send_error(403)
 
     def log_message(self, *arguments):
         pass
@@ -94,6 +101,7 @@ class PackageIndex(http.server.ThreadingHTTPServer):
         self.files = {}
         self.requests = []
         self.login = None  # "user:password", if one is needed
+        self.absent = 404  # the status for what it does not have
         self.speaks_json = False
         self.gives_hashes = True  # on its HTML pages
 
@@ -105,10 +113,11 @@ class PackageIndex(http.server.ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
-    def add(self, name, version, files=None):
+    def add(self, name, version, files=None, requires=()):
         files = files or {f"{name}/__init__.py": f"__version__ = {version!r}\n"}
-        file, data = make_wheel(name, version, files)
+        file, data = make_wheel(name, version, files, requires)
         self.files[file] = data
+        return f"http://127.0.0.1:{self.server_port}/files/{file}"
 
     def add_torch(self, version, cuda=None):
         files = {

@@ -16,11 +16,11 @@ from harness import Farm, wait_until, write_files
 @pytest.fixture(scope="module")
 def secure(tmp_path_factory):
     farm = Farm(tmp_path_factory.mktemp("farm"))
-    with PackageIndex() as index:
+    with PackageIndex() as index, PackageIndex() as allowed:
         farm.env = farm.environment(only_index(farm, index.url))
         secure = SecureFarm(farm)
-        secure.index = index
-        secure.join("box")
+        secure.index, secure.allowed = index, allowed
+        secure.join("box", "--allow-url", allowed.url)
         yield secure
         farm.stop()
 
@@ -52,7 +52,7 @@ def test_compiles_flow_only_from_trusted_to_untrusted(secure, tmp_path):
 
     assert compile_as("main", "old.c")["compiles"]["ran"] == 1
     report = compile_as("pull", "old.c")
-    assert report["compiles"]["cached"] == 1 and report["untrusted"]
+    assert report["steps"]["cached"] and not report["steps"]["ran"] and report["untrusted"]
     assert [compile_as("pull", "new.c")["compiles"]["ran"] for _ in range(2)] == [1, 0]
     for user in ["other", "main"]:
         report = compile_as(user, "new.c")
@@ -93,7 +93,7 @@ def test_a_forged_record_is_found_only_by_its_author(secure):
         remember(main, "true")
         for number in range(10):  # more than a key keeps
             remember(pull, number)
-        assert [first(main), first(other), first(pull)] == ["true", "true", 9]
+        assert [first(main), first(other), first(pull)] == ["true", None, 9]
         exported = main.call("ListEntries")
         assert exported.status() == OK and pack({5: "9"}) not in exported.data
 
@@ -215,11 +215,10 @@ def test_no_build_or_step_reaches_the_workers_key(secure):
 
 
 def test_an_untrusted_index_supplies_no_toolkit(secure):
-    with PackageIndex() as theirs:
-        pull = secure.user(secure.token("untrusted")) | {"UV_DEFAULT_INDEX": theirs.url}
-        args = ["submit", "--cuda", "13.9", recipe(secure.farm, "supplied")]
-        assert "cannot be had" in failure(secure.farm, 2, *args, env=pull)
-    assert "cuda-toolkit" in secure.index.requests and "cuda-toolkit" not in theirs.requests
+    pull = secure.user(secure.token("untrusted")) | {"UV_DEFAULT_INDEX": secure.allowed.url}
+    args = ["submit", "--cuda", "13.9", recipe(secure.farm, "supplied")]
+    assert "cannot be had" in failure(secure.farm, 2, *args, env=pull)
+    assert "cuda-toolkit" in secure.index.requests and "cuda-toolkit" not in secure.allowed.requests
 
 
 def test_an_untrusted_index_shapes_nobody_elses_environment(secure):
@@ -235,8 +234,7 @@ def test_an_untrusted_index_shapes_nobody_elses_environment(secure):
         user = secure.user(secure.token(role)) | {"UV_DEFAULT_INDEX": index.url}
         farm.submit("--no-check", folder, env=user)
 
-    with PackageIndex() as theirs:
-        theirs.files = dict(zip(names, reversed(wheels), strict=True))
-        expect("wrong", "untrusted", theirs)
+    secure.allowed.files = dict(zip(names, reversed(wheels), strict=True))
+    expect("wrong", "untrusted", secure.allowed)
     expect("right", "untrusted", secure.index)
     expect("right", "submit", secure.index)

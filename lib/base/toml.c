@@ -188,8 +188,12 @@ static json_t *read_value(struct reader *reader, int depth)
         return json_false();
     if (!strspn(reader->at, "+-0123456789") && !take(reader, "inf") && !take(reader, "nan"))
         return NULL;
-    reader->at += strcspn(reader->at, ",]}#\r\n");
-    return json_null();
+    size_t length = strcspn(reader->at, ",]}#\r\n");
+    AUTO_FREE char *text = str_trim(xstrndup(reader->at, length));
+    reader->at += length;
+    uint64_t number;
+    return str_to_u64(text, &number) && number <= INT64_MAX ? json_integer((json_int_t)number)
+                                                            : json_null();
 }
 
 /* What follows the first bracket of [table] or [[table]]. */

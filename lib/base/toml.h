@@ -10,5 +10,6 @@ enum {
     TOML_MAX_DEPTH = 64
 };
 
-/* Numbers and dates come back as null. Bad syntax is ERROR_INVALID, with its line. */
+/* Dates, and numbers that are more than digits, come back as null. Bad syntax is ERROR_INVALID,
+ * with its line. */
 json_t *toml_parse(const char *text, struct error *err);

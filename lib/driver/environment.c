@@ -1,5 +1,6 @@
 #include "lib/driver/environment.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
@@ -14,9 +15,11 @@
 #include "lib/driver/helpers.h"
 #include "lib/driver/installer.h"
 #include "lib/driver/requirement.h"
+#include "lib/driver/url_requirements.h"
 
 enum {
-    LAYOUT_VERSION = 2
+    LAYOUT_VERSION = 2,
+    MOST_OUTPUT_BYTES = 4 << 20,
 };
 
 /* Its name sorts first, so it runs before any package is imported. */
@@ -52,54 +55,84 @@ static bool move_packages(const char *dir, struct error *err)
     return error_set(err, ERROR_SYSTEM, "%s has no site-packages", dir);
 }
 
-/* It runs the packages' code, so it gets a sandbox, and may write nothing. */
-static bool list_imports(const struct build_job *job, const char *dir, struct strbuf *files,
-                         struct error *err)
+/*
+ * Runs a command of bytecode.py in a sandbox. What the packages have installed, bin/python
+ * included, runs only while `site` is read-only: its files are hard links into uv's cache.
+ */
+static bool run_bytecode(const struct build_job *job, const char *dir, const char *command,
+                         enum mount_kind site_kind, struct process *python, struct error *err)
 {
     bool sandboxed = job->options->sandboxed;
+    AUTO_FREE char *site = path_join(dir, "site");
     AUTO(sandbox) sandbox = {0};
     sandbox_extend(&sandbox, &job->host.mounts);
-    environment_mount(dir, &sandbox);
+    sandbox_add(&sandbox, MOUNT_READ, dir, SEEN_ENV);
+    sandbox_add(&sandbox, site_kind, site, SEEN_SITE);
     sandbox_add(&sandbox, MOUNT_READ, job->helpers, SEEN_HELPERS);
 
     AUTO(strvec) env = {0};
     STRVEC_PUSH(&env, "PATH=/usr/bin:/bin", "LC_ALL=C.UTF-8");
-    AUTO(process) python = {.env = &env, .cwd = "/", .cancel = job->options->cancel};
-    strvec_pushf(&python.argv, "%s/bin/python", sandboxed ? SEEN_ENV : dir);
-    strvec_push(&python.argv, "-IB");
-    strvec_pushf(&python.argv, "%s/bytecode.py", sandboxed ? SEEN_HELPERS : job->helpers);
-    strvec_push(&python.argv, "list");
-    strvec_take(&python.argv, sandboxed ? xstrdup(SEEN_SITE) : path_join(dir, "site"));
-    if (!sandbox_run(sandboxed ? &sandbox : NULL, &python, err))
-        return false;
-    strbuf_add(files, strbuf_str(&python.out), python.out.length);
-    return true;
+    strvec_pushf(&python->argv, "%s/bytecode.py", sandboxed ? SEEN_HELPERS : job->helpers);
+    STRVEC_PUSH(&python->argv, command, sandboxed ? SEEN_SITE : site);
+    python->env = &env;
+    python->cwd = "/";
+    python->cancel = job->options->cancel;
+    bool ran = sandbox_run(sandboxed ? &sandbox : NULL, python, err);
+    python->env = NULL;
+    return ran;
 }
 
 /* Builds cannot write bytecode, and without it each of them would compile torch's sources anew. */
 static bool compile_bytecode(const struct build_job *job, const char *dir, struct error *err)
 {
-    AUTO(strbuf) files = {0};
-    if (!list_imports(job, dir, &files, err))
+    AUTO(process) lister = {.output_limit = MOST_OUTPUT_BYTES};
+    strvec_pushf(&lister.argv, "%s/bin/python", job->options->sandboxed ? SEEN_ENV : dir);
+    strvec_push(&lister.argv, "-IB");
+    AUTO(process) compiler = {.input = &lister.out};
+    STRVEC_PUSH(&compiler.argv,
+                is_cross(job) ? SEEN_PYTHON "/bin/python3" : job->interpreter.executable, "-ISB");
+    if (!run_bytecode(job, dir, "list", MOUNT_READ, &lister, err) ||
+        !run_bytecode(job, dir, "compile", MOUNT_WRITE, &compiler, err))
         return false;
-    AUTO(process) python = {.input = &files, .cwd = "/", .cancel = job->options->cancel};
-    AUTO_FREE char *script = path_join(job->helpers, "bytecode.py");
-    AUTO_FREE char *site = path_join(dir, "site");
-    STRVEC_PUSH(&python.argv, job->interpreter.executable, "-ISB", script, "compile", site);
-    if (!process_run(&python, err))
-        return false;
-    if (python.status != 0)
-        log_warning("no bytecode for %s: %s", dir, strbuf_str(&python.err));
+    if (compiler.status != 0)
+        log_warning("no bytecode for %s: %s", dir, strbuf_str(&compiler.err));
     return true;
 }
 
-/* A Python under qemu could not start them if they were of its own type. */
-static bool keep_tools_native(const struct build_job *job, const char *resolved, const char *dir,
+static bool is_real_folder(const char *path)
+{
+    struct stat st;
+    return lstat(path, &st) == 0 && S_ISDIR(st.st_mode);
+}
+
+/* Moves what `from` holds into `to`, over the files that are there. */
+static bool move_over(const char *from, const char *to, struct error *err)
+{
+    if (!is_real_folder(from) || !is_real_folder(to))
+        return rename(from, to) == 0 || error_errno(err, "moving %s", from);
+    AUTO(strvec) names = {0};
+    bool ok = dir_list(from, &names, err);
+    for (size_t i = 0; ok && i < names.count; i++) {
+        AUTO_FREE char *source = path_join(from, names.items[i]);
+        AUTO_FREE char *target = path_join(to, names.items[i]);
+        ok = move_over(source, target, err);
+    }
+    return ok;
+}
+
+/*
+ * A Python under qemu could not start them if they were of its own type. They are installed apart:
+ * uv starts an environment's Python outside the sandbox, so that must have no packages yet.
+ */
+static bool keep_tools_native(const struct job_indexes *from, const char *resolved, const char *dir,
                               struct error *err)
 {
     static const char *const tools[] = {"cmake", "ninja", "patchelf", NULL};
     AUTO_FREE char *pins = requirements_select(resolved, tools);
-    return installer_force(job->spec, dir, pins, machine_cpu(), NULL, job->options->cancel, err);
+    AUTO_TEMP_DIR char *apart = str_format("%s.tools", dir);
+    return !pins[0] ||
+           (dir_remove(apart, err) && installer_install(from, pins, machine_cpu(), apart, err) &&
+            move_over(apart, dir, err));
 }
 
 static bool install(const struct build_job *job, const void *resolved, const char *dir,
@@ -107,10 +140,11 @@ static bool install(const struct build_job *job, const void *resolved, const cha
 {
     struct farm *farm = job->options->farm;
     farm->report(farm, "notice", json_pack("{ss}", "text", "installing Python packages"));
-    return installer_install(job->spec, job->interpreter.executable, resolved, dir,
-                             job->options->cancel, err) &&
+    AUTO(job_indexes) from = {0};
+    return job_indexes_for_packages(&from, job, err) &&
+           installer_install(&from, resolved, NULL, dir, err) &&
            (!is_cross(job) ||
-            (keep_tools_native(job, resolved, dir, err) && cross_python_move_in(dir, err))) &&
+            (keep_tools_native(&from, resolved, dir, err) && cross_python_move_in(dir, err))) &&
            move_packages(dir, err) && compile_bytecode(job, dir, err);
 }
 
@@ -122,18 +156,22 @@ static char *describe_origin(const struct spec *spec)
 {
     if (!spec->untrusted)
         return xstrdup("");
-    AUTO_JSON *indexes =
-        json_pack("[s?s?o]", spec->index, spec->torch_index, json_strings(&spec->extra_indexes));
-    return json_canonical(indexes);
+    AUTO(key) key = {0};
+    key_init(&key, "origin");
+    job_indexes_add_to_key(spec, &key);
+    key_add(&key, "torch_index", spec->torch_index);
+    key_finish(&key);
+    return xstrdup(key.digest.hex);
 }
 
 char *environment_resolve(const struct build_job *job, const char *torch,
                           const struct strvec *requirements, struct error *err)
 {
-    struct spec spec = *job->spec;
-    spec.torch = (char *)torch;
-    return installer_resolve(&spec, job->interpreter.executable, requirements, job->scratch,
-                             job->options->cancel, err);
+    AUTO(job_indexes) from = {0};
+    if (!job_indexes_for_packages(&from, job, err))
+        return NULL;
+    return job->spec->untrusted ? url_requirements_resolve(&from, torch, requirements, err)
+                                : installer_resolve(&from, torch, requirements, "", err);
 }
 
 char *environment_get(const struct build_job *job, const char *resolved, struct error *err)

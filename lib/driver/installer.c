@@ -5,40 +5,16 @@
 #include "lib/base/file.h"
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
-#include "lib/base/process.h"
 #include "lib/base/str.h"
+#include "lib/base/toml.h"
+#include "lib/driver/depot.h"
 #include "lib/driver/requirement.h"
+#include "lib/driver/uv_call.h"
+#include "lib/driver/uv_config.h"
 #include "lib/recipe/combination.h"
-#include "lib/recipe/indexes.h"
-#include "lib/recipe/url.h"
+#include "lib/recipe/names.h"
 
-/* Of uv's own variables, those that say where and how to fetch, and not what. */
-static const char *const kept_variables[] = {
-    "UV_CACHE_DIR=",        "UV_CONCURRENT_",        "UV_HTTP_",
-    "UV_INSECURE_HOST=",    "UV_OFFLINE=",           "UV_PYTHON_INSTALL_",
-    "UV_PYTHON_DOWNLOADS=", "UV_PYTHON_PREFERENCE=",
-};
-
-struct installer {
-    struct process process;
-    struct strvec env;
-    struct strbuf input;
-};
-
-static void installer_release(struct installer *uv)
-{
-    process_release(&uv->process);
-    strvec_release(&uv->env);
-    strbuf_release(&uv->input);
-}
-
-static bool is_kept(const char *variable)
-{
-    for (size_t i = 0; i < COUNT_OF(kept_variables); i++)
-        if (str_starts(variable, kept_variables[i]))
-            return true;
-    return !str_starts(variable, "UV_") && !str_starts(variable, "PYTHON");
-}
+#define UNRESOLVED "the build requirements cannot be resolved"
 
 char *installer_find_program(const char *name)
 {
@@ -46,107 +22,13 @@ char *installer_find_program(const char *name)
     return access(beside, X_OK) == 0 ? MOVE(beside) : path_search(name, getenv("PATH"));
 }
 
-static bool installer_init(struct installer *uv, struct cancel *cancel, struct error *err)
-{
-    char *program = installer_find_program("uv");
-    if (!program) {
-        error_set(err, ERROR_SYSTEM, "uv is not installed on the worker");
-        return error_hint(err, "put uv on its PATH, or build in your own environment with --like");
-    }
-    strvec_take(&uv->process.argv, program);
-    STRVEC_PUSH(&uv->process.argv, "--no-config", "--no-progress", "--color=never");
-
-    for (char **variable = environ; *variable; variable++)
-        if (is_kept(*variable))
-            strvec_push(&uv->env, *variable);
-    env_set(&uv->env, "UV_SYSTEM_CERTS", "1");
-    env_set(&uv->env, "UV_NO_WRAP", "1");
-    uv->process.env = &uv->env;
-    uv->process.input = &uv->input;
-    uv->process.cwd = "/";
-    uv->process.cancel = cancel;
-    return true;
-}
-
-/* A spec holds no credentials, so they come from the worker's own settings. */
-static char *authorized(const char *url)
-{
-    AUTO(indexes) own = {0};
-    struct error ignored;
-    return indexes_load(&own, &ignored) ? indexes_authorize(&own, url) : xstrdup(url);
-}
-
-static void use_indexes(struct installer *uv, const struct spec *spec)
-{
-    AUTO(strvec) first = {0};
-    if (spec->torch_index) {
-        strvec_take(&first, authorized(spec->torch_index));
-        /* A torch index also holds old copies of other packages, which must not hide the rest. */
-        env_set(&uv->env, "UV_INDEX_STRATEGY", "unsafe-first-match");
-    }
-    for (size_t i = 0; i < spec->extra_indexes.count; i++)
-        strvec_take(&first, authorized(spec->extra_indexes.items[i]));
-    AUTO_FREE char *list = strvec_join(&first, " ");
-    env_set(&uv->env, "UV_INDEX", first.count ? list : NULL);
-    AUTO_FREE char *index = authorized(spec->index);
-    env_set(&uv->env, "UV_DEFAULT_INDEX", index);
-}
-
-/* uv's lines as one, without their labels, and without hints about options that only we set. */
-static void restate_cause(struct error *err)
-{
-    AUTO(strvec) lines = {0};
-    AUTO(strvec) parts = {0};
-    strvec_split(&lines, err->cause, "\n");
-    for (size_t i = 0; i < lines.count; i++) {
-        const char *line = str_trim(lines.items[i]);
-        if (str_starts(line, "error: "))
-            strvec_release(&parts); /* those were warnings */
-        if (str_starts(line, "error: ") || str_starts(line, "cause: "))
-            strvec_push(&parts, strchr(line, ' ') + 1);
-        else if (!str_starts(line, "hint: "))
-            strvec_push(&parts, line);
-    }
-    AUTO_FREE char *cause = strvec_join(&parts, ": ");
-    error_cause(err, "%s", cause);
-}
-
-/* uv's message becomes the cause, and says whose fault it is. */
-static bool installer_run(struct installer *uv, const char *title, struct error *err)
-{
-    if (process_check(&uv->process, err))
-        return true;
-    if (err->kind == ERROR_CANCELLED || !uv->process.status)
-        return false;
-    const char *said = strbuf_str(&uv->process.err);
-    snprintf(err->message, sizeof(err->message), "%s", title);
-    restate_cause(err);
-    url_scrub(err->cause);
-    if (strstr(said, "401 Unauthorized") || strstr(said, "lack of valid authentication")) {
-        err->kind = ERROR_INVALID;
-        error_cause(err, "an index has refused the worker: %s", err->cause);
-        return error_hint(err, "your own credentials never reach a worker: give it some for that "
-                               "index, in its ~/.netrc or uv settings");
-    }
-    if (strstr(said, "no usable wheels") || strstr(said, "building from source is disabled")) {
-        err->kind = ERROR_INVALID;
-        return error_hint(err, "a build requirement has no wheel, and its own build would run "
-                               "outside the sandbox: put a wheel on an index, or use --like");
-    }
-    if (strstr(said, "No solution found") || strstr(said, "Couldn't parse requirement")) {
-        err->kind = ERROR_INVALID;
-        return error_hint(err, "check --python, --torch, the build requirements and the index");
-    }
-    return error_hint(err, "check that the worker can reach the index; --like needs no network");
-}
-
 static char *find_installed(const char *request, struct cancel *cancel, struct error *err)
 {
-    AUTO(installer) uv = {0};
-    if (!installer_init(&uv, cancel, err))
+    AUTO(uv_call) uv = {0};
+    if (!uv_call_init(&uv, cancel, err))
         return NULL;
     STRVEC_PUSH(&uv.process.argv, "python", "find", "--system", "--no-project", "--", request);
-    if (!installer_run(&uv, "no such Python", err))
+    if (!uv_call_run(&uv, "no such Python", err))
         return NULL;
     AUTO_FREE char *answer = strbuf_detach(&uv.process.out);
     return xstrdup(str_trim(answer));
@@ -159,12 +41,12 @@ char *installer_find_python(const char *version, struct cancel *cancel, struct e
     if (found || (found = find_installed(request, cancel, err)))
         return found;
 
-    AUTO(installer) uv = {0};
-    if (!installer_init(&uv, cancel, err))
+    AUTO(uv_call) uv = {0};
+    if (!uv_call_init(&uv, cancel, err))
         return NULL;
     STRVEC_PUSH(&uv.process.argv, "python", "install", "--no-bin", "--", request);
     AUTO_FREE char *title = str_format("Python %s is not installed, and uv cannot get it", request);
-    if (installer_run(&uv, title, err))
+    if (uv_call_run(&uv, title, err))
         return find_installed(request, cancel, err);
     if (err->kind != ERROR_CANCELLED) {
         err->kind = ERROR_INVALID;
@@ -173,33 +55,110 @@ char *installer_find_python(const char *version, struct cancel *cancel, struct e
     return NULL;
 }
 
-static bool start_compile(struct installer *uv, const struct spec *spec, const char *python,
-                          struct cancel *cancel, struct error *err)
+static bool make_cache(const struct build_job *job, const void *context, const char *dir,
+                       struct error *err)
 {
-    if (!installer_init(uv, cancel, err))
+    (void)job, (void)context;
+    return dir_make(dir, err);
+}
+
+/*
+ * Environments are hard links into uv's cache, so untrusted jobs have one of their own. It lies
+ * among the toolchains, to be held and trimmed like them.
+ */
+static bool start(struct uv_call *uv, const struct build_job *job, struct error *err)
+{
+    if (!uv_call_init(uv, job->options->cancel, err))
         return false;
-    STRVEC_PUSH(&uv->process.argv, "pip", "compile", "-", "--python", python, "--no-build",
-                "--no-header", "--no-annotate");
-    if (spec->refresh)
+    if (!job->spec->untrusted)
+        return true;
+    AUTO_FREE char *cache = depot_get(job, "toolchains", "uv's cache", make_cache, NULL, err);
+    env_set(&uv->env, "UV_CACHE_DIR", cache);
+    return cache != NULL;
+}
+
+static void list_places(const struct job_indexes *from, struct uv_places *places)
+{
+    /* A torch index also holds old copies of other packages, which must not hide the rest. */
+    places->strategy = from->used.strategy ?: from->torch_index ? STRATEGY_FIRST_MATCH : NULL;
+    if (from->torch_index)
+        strvec_push(&places->indexes, from->torch_index);
+    indexes_in_order(&from->used, &places->indexes);
+    strvec_extend(&places->find_links, &from->used.find_links);
+}
+
+/* Adds the pins of the packages that these requirements name. */
+static void select_pins(const struct job_indexes *from, const struct strvec *requirements,
+                        struct strvec *pins)
+{
+    for (size_t i = 0; i < from->used.pins.count; i++) {
+        AUTO(index_pin) pin = index_pin_parse(from->used.pins.items[i]);
+        if (package_name_valid(pin.name) && requirements_name(requirements, pin.name))
+            strvec_push(pins, from->used.pins.items[i]);
+    }
+}
+
+static bool start_compile(struct uv_call *uv, const struct job_indexes *from,
+                          const struct uv_places *places, struct error *err)
+{
+    const struct build_job *job = from->job;
+    if (!start(uv, job, err) || !uv_config_write(from, places, &uv->config, err))
+        return false;
+    STRVEC_PUSH(&uv->process.argv, "pip", "compile", "-", "--python", job->interpreter.executable,
+                "--no-build", "--no-header", "--no-annotate");
+    if (job->spec->refresh)
         strvec_push(&uv->process.argv, "--refresh");
     return true;
 }
 
-/* The requirement for exactly the torch that the torch index has, so that no other can serve. */
-static char *pin_torch(const struct spec *spec, const char *python, const char *wanted,
-                       struct cancel *cancel, struct error *err)
+/* Starts to resolve one requirement, without its dependencies, against one index. */
+static bool start_look_up(struct uv_call *uv, const struct job_indexes *from, const char *index,
+                          const char *requirement, struct error *err)
 {
-    AUTO(installer) uv = {0};
-    if (!start_compile(&uv, spec, python, cancel, err))
+    AUTO(uv_places) places = {0};
+    strvec_push(&places.indexes, index);
+    if (!start_compile(uv, from, &places, err))
+        return false;
+    strvec_push(&uv->process.argv, "--no-deps");
+    strbuf_add_str(&uv->input, requirement);
+    return true;
+}
+
+/*
+ * With a strategy, uv passes over an index that asks for credentials. A worker that lacks the
+ * submitter's would then take a private name from the public index. So each index is asked alone
+ * first, for a release that none has.
+ */
+static bool check_credentials(const struct job_indexes *from, const struct uv_places *places,
+                              struct error *err)
+{
+    for (size_t i = 0; places->strategy && i < places->indexes.count; i++) {
+        const char *index = places->indexes.items[i];
+        if (str_equal(index, PUBLIC_INDEX) || indexes_has_option(&from->used, index, "401"))
+            continue;
+        AUTO(uv_call) uv = {0};
+        if (!start_look_up(&uv, from, index, "pip==0", err))
+            return false;
+        env_set(&uv.env, "UV_HTTP_RETRIES", "0");
+        if (!uv_call_run(&uv, UNRESOLVED, err) &&
+            (err->kind == ERROR_CANCELLED || uv_call_was_unauthorized(&uv))) {
+            error_cause(err, "an index has refused the worker: %s", index);
+            return false;
+        }
+    }
+    return true;
+}
+
+/* The requirement for exactly the torch that the torch index has, so that no other can serve. */
+static char *pin_torch(const struct job_indexes *from, const char *wanted, struct error *err)
+{
+    AUTO(uv_call) uv = {0};
+    if (!start_look_up(&uv, from, from->torch_index, wanted, err))
         return NULL;
-    strvec_push(&uv.process.argv, "--no-deps");
-    if (str_equal(spec->torch, TORCH_NIGHTLY))
+    if (str_equal(from->job->spec->torch, TORCH_NIGHTLY))
         strvec_push(&uv.process.argv, "--prerelease=allow");
-    strbuf_add_str(&uv.input, wanted);
-    AUTO_FREE char *index = authorized(spec->torch_index);
-    env_set(&uv.env, "UV_DEFAULT_INDEX", index);
     AUTO_FREE char *title = str_format("cannot get %s from the torch index", wanted);
-    return installer_run(&uv, title, err) ? strbuf_detach(&uv.process.out) : NULL;
+    return uv_call_run(&uv, title, err) ? strbuf_detach(&uv.process.out) : NULL;
 }
 
 char *installer_torch_variant(const struct spec *spec)
@@ -212,109 +171,163 @@ char *installer_torch_variant(const struct spec *spec)
 }
 
 /* One index may hold a release for several CUDAs, and uv would take the one that sorts last. */
-static char *choose_torch(const struct spec *spec, const char *python, struct cancel *cancel,
-                          struct error *err)
+static char *choose_torch(const struct job_indexes *from, const char *torch, struct error *err)
 {
-    AUTO_FREE char *wanted = str_equal(spec->torch, TORCH_NIGHTLY)
-                                 ? xstrdup("torch")
-                                 : str_format("torch==%s", spec->torch);
-    AUTO_FREE char *variant = installer_torch_variant(spec);
+    AUTO_FREE char *wanted =
+        str_equal(torch, TORCH_NIGHTLY) ? xstrdup("torch") : str_format("torch==%s", torch);
+    AUTO_FREE char *variant = installer_torch_variant(from->job->spec);
     AUTO_FREE char *exact = variant ? str_format("%s+%s", wanted, variant) : NULL;
-    if (!requirement_check(exact ?: wanted, err))
+    if (!job_indexes_check_requirement(from, exact ?: wanted, err) ||
+        !requirement_check(exact ?: wanted, err))
         return NULL;
-    if (!spec->torch_index)
+    if (!from->torch_index)
         return MOVE(wanted);
-    char *pin = exact ? pin_torch(spec, python, exact, cancel, err) : NULL;
+    char *pin = exact ? pin_torch(from, exact, err) : NULL;
     if (pin || (exact && err->kind != ERROR_INVALID))
         return pin;
-    return pin_torch(spec, python, wanted, cancel, err);
+    return pin_torch(from, wanted, err);
 }
 
-static bool override_torch(struct installer *uv, const struct spec *spec, const char *python,
-                           const char *scratch, struct error *err)
+/* In uv's working folder, since uv splits an option's value at spaces, which a path may hold. */
+static bool write_input(const struct uv_call *uv, const char *name, const char *text,
+                        struct error *err)
 {
-    AUTO_FREE char *pin = choose_torch(spec, python, uv->process.cancel, err);
-    AUTO_FREE char *path = path_join(scratch, "overrides.txt");
-    if (!pin || !file_write(path, pin, strlen(pin), 0644, err))
+    AUTO_FREE char *path = path_join(uv->process.cwd, name);
+    return file_write(path, text, strlen(text), 0644, err);
+}
+
+static bool override_torch(struct uv_call *uv, const struct job_indexes *from, const char *torch,
+                           struct error *err)
+{
+    AUTO_FREE char *pin = choose_torch(from, torch, err);
+    if (!pin)
         return false;
-    /* uv splits this option's value at spaces, which the folder's name may hold. */
-    uv->process.cwd = scratch;
-    STRVEC_PUSH(&uv->process.argv, "--overrides", path_base(path));
+    STRVEC_PUSH(&uv->process.argv, "--overrides", "overrides.txt");
     strbuf_addf(&uv->input, "%s\n", pin);
-    return true;
+    return write_input(uv, "overrides.txt", pin, err);
 }
 
-char *installer_resolve(const struct spec *spec, const char *python,
-                        const struct strvec *requirements, const char *scratch,
-                        struct cancel *cancel, struct error *err)
+static bool add_requirements(struct uv_call *uv, const struct job_indexes *from,
+                             const struct uv_places *places, const struct strvec *requirements,
+                             struct error *err)
 {
-    AUTO(installer) uv = {0};
-    if (!start_compile(&uv, spec, python, cancel, err))
-        return NULL;
-    strvec_push(&uv.process.argv, "--generate-hashes");
-    use_indexes(&uv, spec);
     for (size_t i = 0; i < requirements->count; i++) {
         if (!requirement_check(requirements->items[i], err))
-            return NULL;
-        strbuf_addf(&uv.input, "%s\n", requirements->items[i]);
+            return false;
+        strbuf_addf(&uv->input, "%s\n", requirements->items[i]);
     }
-    if (spec->torch && !override_torch(&uv, spec, python, scratch, err))
+    if (!places->pins.count)
+        return true;
+    AUTO(strbuf) project = {0};
+    uv_config_write_project(from, places, requirements, &project);
+    strvec_push(&uv->process.argv, "pyproject.toml");
+    return write_input(uv, "pyproject.toml", strbuf_str(&project), err);
+}
+
+/* uv lists no hashes for the files of a flat page that states them, but its pylock.toml has them.
+ */
+static char *take_hashed_list(struct uv_call *uv, struct error *err)
+{
+    AUTO_FREE char *resolved = strbuf_detach(&uv->process.out);
+    if (!requirements_lack_hashes(resolved))
+        return MOVE(resolved);
+    strvec_push(&uv->process.argv, "--format=pylock.toml");
+    AUTO_JSON *pylock =
+        uv_call_run(uv, UNRESOLVED, err) ? toml_parse(strbuf_str(&uv->process.out), err) : NULL;
+    return pylock ? requirements_add_hashes(resolved, pylock) : NULL;
+}
+
+char *installer_resolve(const struct job_indexes *from, const char *torch,
+                        const struct strvec *requirements, const char *more_config,
+                        struct error *err)
+{
+    AUTO(uv_places) places = {0};
+    list_places(from, &places);
+    select_pins(from, requirements, &places.pins);
+    AUTO(uv_call) uv = {0};
+    AUTO_TEMP_DIR char *dir = dir_make_temp(from->job->scratch, "uv-", err);
+    if (!dir || !start_compile(&uv, from, &places, err))
         return NULL;
-    if (installer_run(&uv, "the build requirements cannot be resolved", err))
-        return strbuf_detach(&uv.process.out);
-    bool special = spec->torch && (strchr(spec->torch, '+') || strstr(spec->torch, "dev"));
-    if (special && !spec->torch_index && err->kind == ERROR_INVALID &&
+    uv.process.cwd = dir;
+    strvec_push(&uv.process.argv, "--generate-hashes");
+    strbuf_add_str(&uv.config, more_config);
+    if (!add_requirements(&uv, from, &places, requirements, err) ||
+        (torch && !override_torch(&uv, from, torch, err)) ||
+        (uv.input.length && !check_credentials(from, &places, err)))
+        return NULL;
+    if (uv_call_run(&uv, UNRESOLVED, err))
+        return take_hashed_list(&uv, err);
+    bool special = torch && (strchr(torch, '+') || strstr(torch, "dev"));
+    if (special && !from->torch_index && err->kind == ERROR_INVALID &&
         strstr(err->cause, "torch=="))
         error_hint(err, "such a torch has an index of its own: name it with --torch-index");
     return NULL;
 }
 
-static bool start_install(struct installer *uv, const struct spec *spec, const char *python,
-                          const char *resolved, struct cancel *cancel, struct error *err)
+/* A list does not say which index a file is from. Those of its pins go first; the hashes decide. */
+static void list_places_of(const struct job_indexes *from, const struct strvec *lines,
+                           struct uv_places *places)
 {
-    if (!installer_init(uv, cancel, err))
+    AUTO(strvec) pins = {0};
+    select_pins(from, lines, &pins);
+    for (size_t i = 0; i < pins.count; i++) {
+        AUTO(index_pin) pin = index_pin_parse(pins.items[i]);
+        strvec_push(&places->indexes, pin.url);
+    }
+    list_places(from, places);
+    if (pins.count && !places->strategy)
+        places->strategy = STRATEGY_FIRST_MATCH;
+}
+
+static bool start_install(struct uv_call *uv, const struct job_indexes *from, const char *python,
+                          const char *resolved, struct error *err)
+{
+    /* An untrusted job may have found a trusted one's lock. */
+    AUTO(strvec) lines = {0};
+    strvec_split(&lines, resolved, "\\\n");
+    for (size_t i = 0; i < lines.count; i++)
+        if (!job_indexes_check_requirement(from, lines.items[i], err))
+            return false;
+    AUTO(uv_places) places = {0};
+    list_places_of(from, &lines, &places);
+    if (!start(uv, from->job, err) || !uv_config_write(from, &places, &uv->config, err))
         return false;
     STRVEC_PUSH(&uv->process.argv, "pip", "install", "--requirements", "-", "--python", python,
                 "--no-build", "--no-deps", "--require-hashes");
-    use_indexes(uv, spec);
     strbuf_add_str(&uv->input, resolved);
     return true;
 }
 
-bool installer_install(const struct spec *spec, const char *python, const char *resolved,
-                       const char *dir, struct cancel *cancel, struct error *err)
+/* uv would keep the same release for another CPU type, if that is there already. */
+static void choose_cpu(struct uv_call *uv, const char *cpu)
 {
-    AUTO(installer) venv = {0};
-    AUTO(installer) pip = {0};
-    if (!installer_init(&venv, cancel, err) ||
-        !start_install(&pip, spec, dir, resolved, cancel, err))
-        return false;
-    STRVEC_PUSH(&venv.process.argv, "venv", "--relocatable", "--no-project", "--python", python,
-                dir);
-    return installer_run(&venv, "cannot make a Python environment", err) &&
-           installer_run(&pip, "the build requirements cannot be installed", err);
+    if (!cpu)
+        return;
+    strvec_push(&uv->process.argv, "--reinstall");
+    strvec_pushf(&uv->process.argv, "--python-platform=%s-manylinux_2_28", cpu);
 }
 
-bool installer_unpack(const struct spec *spec, const char *python, const char *resolved,
-                      const char *dir, struct cancel *cancel, struct error *err)
+bool installer_install(const struct job_indexes *from, const char *resolved, const char *cpu,
+                       const char *dir, struct error *err)
 {
-    AUTO(installer) pip = {0};
-    if (!start_install(&pip, spec, python, resolved, cancel, err))
+    AUTO(uv_call) venv = {0};
+    AUTO(uv_call) pip = {0};
+    if (!start(&venv, from->job, err) || !start_install(&pip, from, dir, resolved, err))
         return false;
+    choose_cpu(&pip, cpu);
+    STRVEC_PUSH(&venv.process.argv, "venv", "--relocatable", "--no-project", "--python",
+                from->job->interpreter.executable, dir);
+    return uv_call_run(&venv, "cannot make a Python environment", err) &&
+           uv_call_run(&pip, "the build requirements cannot be installed", err);
+}
+
+bool installer_unpack(const struct job_indexes *from, const char *resolved, const char *cpu,
+                      const char *dir, struct error *err)
+{
+    AUTO(uv_call) pip = {0};
+    if (!start_install(&pip, from, from->job->interpreter.executable, resolved, err))
+        return false;
+    choose_cpu(&pip, cpu);
     STRVEC_PUSH(&pip.process.argv, "--target", dir);
-    return installer_run(&pip, "the wheels cannot be installed", err);
-}
-
-bool installer_force(const struct spec *spec, const char *python, const char *resolved,
-                     const char *cpu, const char *dir, struct cancel *cancel, struct error *err)
-{
-    AUTO(installer) pip = {0};
-    if (!start_install(&pip, spec, python, resolved, cancel, err))
-        return false;
-    strvec_push(&pip.process.argv, "--reinstall");
-    strvec_pushf(&pip.process.argv, "--python-platform=%s-manylinux_2_28", cpu);
-    if (dir)
-        STRVEC_PUSH(&pip.process.argv, "--target", dir);
-    AUTO_FREE char *title = str_format("the tools cannot be installed for %s", cpu);
-    return !resolved[0] || installer_run(&pip, title, err);
+    return uv_call_run(&pip, "the wheels cannot be installed", err);
 }

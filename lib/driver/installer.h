@@ -1,12 +1,12 @@
 /*
  * uv, which finds interpreters, resolves requirements and installs them. It runs outside the
- * sandbox, so it is never allowed to build anything. It reads no configuration of the worker's:
- * the indexes are the spec's.
+ * sandbox, so it is never allowed to build anything. It is given the job's indexes, and reads no
+ * configuration of the worker's.
  */
 #pragma once
 
 #include "lib/base/cancel.h"
-#include "lib/recipe/spec.h"
+#include "lib/driver/job_indexes.h"
 
 /* A program beside our own, or else on PATH; NULL if there is none. */
 char *installer_find_program(const char *name);
@@ -15,27 +15,25 @@ char *installer_find_program(const char *name);
 char *installer_find_python(const char *version, struct cancel *cancel, struct error *err);
 
 /*
- * The pinned, hashed list that meets the requirements, with the spec's torch whatever they say.
- * It writes a file into the folder `scratch`.
+ * The pinned, hashed list that meets the requirements, with this torch (if any) whatever they say.
+ * `more_config` is tables for uv's settings, or "". Requirements that name a URL are not held
+ * against the policy here; see url_requirements.h.
  */
-char *installer_resolve(const struct spec *spec, const char *python,
-                        const struct strvec *requirements, const char *scratch,
-                        struct cancel *cancel, struct error *err);
-
-/* Makes the new folder `dir` a virtual environment of a resolved list. It may be moved. */
-bool installer_install(const struct spec *spec, const char *python, const char *resolved,
-                       const char *dir, struct cancel *cancel, struct error *err);
-
-/* Makes the new folder `dir` hold the files of a resolved list, and no environment. */
-bool installer_unpack(const struct spec *spec, const char *python, const char *resolved,
-                      const char *dir, struct cancel *cancel, struct error *err);
+char *installer_resolve(const struct job_indexes *from, const char *torch,
+                        const struct strvec *requirements, const char *more_config,
+                        struct error *err);
 
 /*
- * Installs a resolved list as it is for this CPU type, over what is there: into the folder `dir`,
- * or if that is NULL, into the environment `python`.
+ * Makes the new folder `dir` a virtual environment of a resolved list. It may be moved. The wheels
+ * are those for `cpu`; if that is NULL, those for the job's interpreter.
  */
-bool installer_force(const struct spec *spec, const char *python, const char *resolved,
-                     const char *cpu, const char *dir, struct cancel *cancel, struct error *err);
+bool installer_install(const struct job_indexes *from, const char *resolved, const char *cpu,
+                       const char *dir, struct error *err);
+
+/* The same, but `dir` gets only the packages' files. With a `cpu` they replace those that it has.
+ */
+bool installer_unpack(const struct job_indexes *from, const char *resolved, const char *cpu,
+                      const char *dir, struct error *err);
 
 /* The local version, such as "cu130", that is preferred on the spec's torch index; or NULL. */
 char *installer_torch_variant(const struct spec *spec);

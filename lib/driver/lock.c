@@ -73,8 +73,7 @@ static void make_key(const struct build_job *job, struct key *key)
     key_add(key, "torch", job->spec->torch);
     key_add(key, "like", job->spec->like);
     key_add(key, "cpu", job->options->cpu);
-    key_add(key, "index", job->spec->index);
-    key_add_list(key, "extra_indexes", &job->spec->extra_indexes);
+    job_indexes_add_to_key(job->spec, key);
     key_add(key, "torch_index", job->spec->torch_index);
     AUTO_FREE char *variant = installer_torch_variant(job->spec);
     if (variant)

@@ -14,6 +14,21 @@ static size_t name_length(const char *text)
     return length;
 }
 
+char *requirement_name(const char *text)
+{
+    text += strspn(text, " \t");
+    return xstrndup(text, name_length(text));
+}
+
+char *requirement_url(const char *text)
+{
+    const char *at = text + strcspn(text, "@;");
+    if (*at != '@')
+        return NULL;
+    const char *end = strstr(at, " ;") ?: strchr(at, '\0');
+    return str_trim(xstrndup(at + 1, (size_t)(end - at - 1)));
+}
+
 bool requirements_name(const struct strvec *requirements, const char *name)
 {
     for (size_t i = 0; i < requirements->count; i++)
@@ -81,4 +96,49 @@ char *requirements_select(const char *resolved, const char *const *names)
             strbuf_addf(&part, "%s\n", line);
     }
     return xstrdup(strbuf_str(&part));
+}
+
+/* A pin's hashes follow it on indented lines, each after a backslash. */
+static bool is_bare_pin(const char *line)
+{
+    return isalnum((unsigned char)line[0]) && !str_ends(line, "\\");
+}
+
+bool requirements_lack_hashes(const char *resolved)
+{
+    AUTO(strvec) lines = {0};
+    strvec_split(&lines, resolved, "\n");
+    for (size_t i = 0; i < lines.count; i++)
+        if (is_bare_pin(lines.items[i]))
+            return true;
+    return false;
+}
+
+static void add_hashes(struct strbuf *text, const char *pin, const json_t *packages)
+{
+    for (size_t i = 0; i < json_array_size(packages); i++) {
+        const json_t *package = json_array_get(packages, i);
+        const json_t *wheels = json_object_get(package, "wheels");
+        if (!requirement_is_for(pin, json_get_string(package, "name") ?: ""))
+            continue;
+        for (size_t j = 0; j < json_array_size(wheels); j++) {
+            const json_t *hashes = json_object_get(json_array_get(wheels, j), "hashes");
+            if (json_get_string(hashes, "sha256"))
+                strbuf_addf(text, " \\\n    --hash=sha256:%s", json_get_string(hashes, "sha256"));
+        }
+    }
+}
+
+char *requirements_add_hashes(const char *resolved, const json_t *pylock)
+{
+    AUTO(strvec) lines = {0};
+    AUTO(strbuf) text = {0};
+    strvec_split(&lines, resolved, "\n");
+    for (size_t i = 0; i < lines.count; i++) {
+        strbuf_add_str(&text, lines.items[i]);
+        if (is_bare_pin(lines.items[i]))
+            add_hashes(&text, lines.items[i], json_object_get(pylock, "packages"));
+        strbuf_add_char(&text, '\n');
+    }
+    return strbuf_detach(&text);
 }

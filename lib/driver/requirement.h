@@ -1,7 +1,7 @@
 /* Python requirements, as text: "torch>=2.4; python_version > '3.9'". */
 #pragma once
 
-#include "lib/base/strvec.h"
+#include "lib/base/json.h"
 
 /* Whether one of them is for this distribution, whose name is in lower case, with dashes. */
 bool requirements_name(const struct strvec *requirements, const char *name);
@@ -12,8 +12,20 @@ bool requirements_name(const struct strvec *requirements, const char *name);
  */
 bool requirement_check(const char *text, struct error *err);
 
+/* The distribution's name, as it is written. */
+char *requirement_name(const char *text);
+
+/* Of "NAME @ URL ; MARKER", all that uv might take for the URL. NULL if it has none. */
+char *requirement_url(const char *text);
+
 /* The version that a resolved list pins this distribution to, or NULL. */
 char *requirement_pinned(const char *resolved, const char *name);
+
+/* Whether a resolved list has a pin without a hash. */
+bool requirements_lack_hashes(const char *resolved);
+
+/* The list, in which each such pin has the hashes of its wheels in a parsed pylock.toml. */
+char *requirements_add_hashes(const char *resolved, const json_t *pylock);
 
 /* The part of a resolved list that is about these distributions. `names` ends with NULL. */
 char *requirements_select(const char *resolved, const char *const *names);

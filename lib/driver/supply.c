@@ -8,6 +8,7 @@
 #include "lib/compile/key.h"
 #include "lib/driver/cross.h"
 #include "lib/driver/depot.h"
+#include "lib/driver/job_indexes.h"
 
 /* Raise it whenever a supplier lays its folder out in another way. */
 enum {
@@ -26,10 +27,8 @@ static void make_key(const struct build_job *job, const struct supplier *supplie
     key_add(key, "supplier", supplier->name);
     key_add_list(key, "requirements", wanted);
     key_add(key, "cpu", job->options->cpu);
-    if (supplier->uses_index) {
-        key_add(key, "index", job->spec->index);
-        key_add_list(key, "extra_indexes", &job->spec->extra_indexes);
-    }
+    if (supplier->uses_index)
+        job_indexes_add_to_key(job->spec, key);
     key_finish(key);
 }
 

@@ -10,7 +10,6 @@
 #include "lib/driver/lock.h"
 #include "lib/driver/requirement.h"
 #include "lib/driver/supply.h"
-#include "lib/recipe/indexes.h"
 
 #define WHEEL_HOME "nvidia/cu13"
 
@@ -36,31 +35,20 @@ static const char *const conda_libraries[] = {"libcublas-dev",
 /* Not conda's own C++ runtime: a link that is given the toolkit's lib/ would take it. */
 #define CONDA_KEPT "@(cuda-*|libcu*|libnv*)"
 
-/*
- * The toolkit has nothing to do with the build's torch, or with its index. Its nvcc also runs
- * outside the sandbox, so an untrusted build gets it from the worker's own indexes, which go into
- * `own`.
- */
-static bool choose_indexes(const struct spec *spec, struct indexes *own, struct spec *chosen,
-                           struct error *err)
-{
-    if (spec->untrusted && !indexes_load(own, err))
-        return false;
-    *chosen = (struct spec){.index = spec->untrusted ? own->main : spec->index,
-                            .extra_indexes = spec->untrusted ? own->extras : spec->extra_indexes,
-                            .refresh = spec->refresh};
-    return true;
-}
-
 static char *resolve_wheels(const struct build_job *job, const struct strvec *wanted,
                             struct error *err)
 {
-    AUTO(indexes) own = {0};
-    struct spec spec;
-    if (!choose_indexes(job->spec, &own, &spec, err))
-        return NULL;
-    return installer_resolve(&spec, job->interpreter.executable, wanted, job->scratch,
-                             job->options->cancel, err);
+    AUTO(job_indexes) from = {0};
+    return job_indexes_for_toolkit(&from, job, err)
+               ? installer_resolve(&from, NULL, wanted, "", err)
+               : NULL;
+}
+
+static bool unpack_wheels(const struct build_job *job, const char *pins, const char *cpu,
+                          const char *dir, struct error *err)
+{
+    AUTO(job_indexes) from = {0};
+    return job_indexes_for_toolkit(&from, job, err) && installer_unpack(&from, pins, cpu, dir, err);
 }
 
 /* Wheels cannot hold symlinks, and a linker looks for libcudart.so, not for libcudart.so.13. */
@@ -86,24 +74,15 @@ static const char *const tool_wheels[] = {"nvidia-cuda-nvcc", "nvidia-nvvm", NUL
 static bool install_tools(const struct build_job *job, const char *pins, const char *dir,
                           struct error *err)
 {
-    AUTO(indexes) own = {0};
-    struct spec spec;
     AUTO_FREE char *tools = requirements_select(pins, tool_wheels);
-    return choose_indexes(job->spec, &own, &spec, err) &&
-           installer_force(&spec, job->interpreter.executable, tools, "x86_64", dir,
-                           job->options->cancel, err);
+    return unpack_wheels(job, tools, "x86_64", dir, err);
 }
 
 static bool install_wheels(const struct build_job *job, const char *pins, const char *dir,
                            struct error *err)
 {
-    AUTO(indexes) own = {0};
-    struct spec spec;
-    if (!choose_indexes(job->spec, &own, &spec, err))
-        return false;
     AUTO_FREE char *home = path_join(dir, WHEEL_HOME);
-    return installer_unpack(&spec, job->interpreter.executable, pins, dir, job->options->cancel,
-                            err) &&
+    return unpack_wheels(job, pins, NULL, dir, err) &&
            (!is_cross(job) || install_tools(job, pins, dir, err)) && link_libraries(home, err) &&
            libcuda_stub_write(home, job->options->cpu, err);
 }

@@ -76,6 +76,8 @@ static void configure(struct transfer *transfer)
     }
     if (download->ca_file)
         curl_easy_setopt(curl, CURLOPT_CAINFO, download->ca_file);
+    curl_easy_setopt(curl, CURLOPT_PROXY, download->proxy);
+    curl_easy_setopt(curl, CURLOPT_NETRC_FILE, str_variable("NETRC"));
     if (getenv("SSL_CERT_DIR") && dir_exists(getenv("SSL_CERT_DIR")))
         curl_easy_setopt(curl, CURLOPT_CAPATH, getenv("SSL_CERT_DIR"));
     /* Pages only: some servers call a .tar.gz gzip-encoded, and decoding would change its hash. */

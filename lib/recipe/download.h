@@ -10,6 +10,7 @@ struct download {
     const char *accept;  /* or NULL */
     const char *path;    /* the file to make; NULL: into `body` */
     const char *ca_file; /* or NULL */
+    const char *proxy;   /* NULL: as the environment says */
     uint64_t limit;
     bool optional; /* a host that is out of reach or silent gets one short try */
     struct cancel *cancel;

@@ -62,6 +62,7 @@ static bool download_from(struct job *job, const char *url, struct error *err)
         .url = url,
         .path = unchecked,
         .ca_file = fetcher->indexes->ca_file,
+        .proxy = fetcher->indexes->proxy,
         .limit = MOST_DOWNLOAD_BYTES,
         .optional = fetcher->indexes->optional,
         .cancel = fetcher->shelf->cancel,
@@ -126,7 +127,9 @@ static bool get_unpinned(struct job *job, struct tree *tree, struct error *err)
     const struct fetcher *fetcher = job->fetcher;
     AUTO(strvec) parts = {0};
     STRVEC_PUSH(&parts, "sdist", job->place->release.name, job->place->release.version);
-    indexes_in_order(fetcher->indexes, &parts);
+    indexes_list_all(fetcher->indexes, &parts);
+    if (fetcher->indexes->strategy)
+        strvec_push(&parts, fetcher->indexes->strategy);
     AUTO_FREE char *key = strvec_join(&parts, "\n");
     url_scrub(key);
     job->sha256 = fetcher->refresh ? NULL : shelf_recall(fetcher->shelf, key);

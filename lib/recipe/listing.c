@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <strings.h>
 
+#include "lib/base/file.h"
 #include "lib/base/json.h"
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
@@ -13,6 +14,7 @@
 #include "lib/recipe/url.h"
 
 #define SPACES " \t\r\n"
+#define TORCH_HOST "https://download.pytorch.org"
 
 enum {
     MOST_PAGE_BYTES = 64 << 20
@@ -155,26 +157,65 @@ static char *page_url(const char *index, const char *name)
                       str_starts(index, "file:") ? "index.html" : "", query);
 }
 
-bool listing_add(const struct indexes *indexes, const char *index, const char *name,
+static bool read_folder(struct page *page, const char *dir, struct error *err)
+{
+    AUTO(strvec) names = {0};
+    if (!dir_list(dir, &names, err))
+        return false;
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *path = path_join(dir, names.items[i]);
+        AUTO_FREE char *url = url_or_path(path);
+        add_file(page, url, NULL, NULL);
+    }
+    return true;
+}
+
+/* Indexes in buckets answer 403 for a name that they do not have. uv knows that of torch's. */
+static bool means_absent(const struct indexes *indexes, const char *index, long status)
+{
+    AUTO_FREE char *code = str_format("%ld", status);
+    return indexes_has_option(indexes, index, code) ||
+           (status == 403 && (indexes->strategy || url_is_below(index, TORCH_HOST)));
+}
+
+static bool check_online(const struct indexes *indexes, const char *index, struct error *err)
+{
+    if (!indexes->offline || str_starts(index, "file:"))
+        return true;
+    AUTO_FREE char *shown = url_public(index);
+    error_set(err, ERROR_INVALID, "cannot ask %s, since uv is set to work offline", shown);
+    return error_hint(err, "set UV_OFFLINE=0, or give a folder or an archive with --source");
+}
+
+bool listing_add(const struct indexes *indexes, const char *index, bool flat, const char *name,
                  struct cancel *cancel, struct listing *listing, struct error *err)
 {
     AUTO_FREE char *normal = package_name_normal(name);
-    AUTO_FREE char *url = page_url(index, normal);
+    AUTO_FREE char *dir = flat ? url_local_path(index) : NULL;
+    struct page page = {listing, normal, index, index};
+    if (dir && dir_exists(dir))
+        return read_folder(&page, dir, err);
+    if (!check_online(indexes, index, err))
+        return false;
+
+    AUTO_FREE char *url = flat ? xstrdup(index) : page_url(index, normal);
     AUTO(download) download = {
         .url = url,
         .accept = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, "
                   "text/html;q=0.1",
         .ca_file = indexes->ca_file,
+        .proxy = indexes->proxy,
         .limit = MOST_PAGE_BYTES,
         .optional = indexes->optional,
         .cancel = cancel,
     };
-    /* Indexes in buckets, torch's among them, answer 403 for a name that they do not have. */
-    if (!download_run(&download, err))
-        return err->kind == ERROR_NOT_FOUND ||
-               (download.status == 403 && strvec_contains(&indexes->extras, index) &&
-                !str_equal(index, indexes->main));
-    struct page page = {listing, normal, index, download.final_url};
+    if (!download_run(&download, err)) {
+        /* A flat index that is missing would otherwise hand its names to the next one. */
+        if (flat && err->kind == ERROR_NOT_FOUND)
+            err->kind = ERROR_INVALID;
+        return err->kind == ERROR_NOT_FOUND || means_absent(indexes, index, download.status);
+    }
+    page.url = download.final_url;
     const char *text = strbuf_str(&download.body);
     if (text[strspn(text, SPACES)] != '{') {
         read_html(&page, text);

@@ -16,7 +16,10 @@ struct listing {
     size_t count;
 };
 
-/* Adds the sdists and wheels that `index`, one of `indexes`, has. It may have none. */
-bool listing_add(const struct indexes *indexes, const char *index, const char *name,
+/*
+ * Adds the sdists and wheels that `index`, one of `indexes`, has. It may have none. A `flat` one is
+ * a single page or folder for all packages.
+ */
+bool listing_add(const struct indexes *indexes, const char *index, bool flat, const char *name,
                  struct cancel *cancel, struct listing *listing, struct error *err);
 void listing_release(struct listing *listing);

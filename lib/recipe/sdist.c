@@ -20,6 +20,7 @@ struct search {
     struct listing listing;
     const struct listed_file *best;
     char *places; /* the indexes that were asked, for people */
+    bool hidden;  /* the last of them kept the others from being asked */
 };
 
 static void search_release(struct search *search)
@@ -48,20 +49,52 @@ static const struct listed_file *choose(const struct search *search)
     return first_sdist;
 }
 
+/* The indexes that the package is pinned to, if any; otherwise all of them. */
+static void list_indexes(const struct indexes *indexes, const char *name, struct strvec *urls)
+{
+    for (size_t i = 0; i < indexes->pins.count; i++) {
+        AUTO(index_pin) pin = index_pin_parse(indexes->pins.items[i]);
+        if (package_name_equal(pin.name, name))
+            strvec_push(urls, pin.url);
+    }
+    if (!urls->count)
+        indexes_in_order(indexes, urls);
+}
+
+/*
+ * By uv's default, an index that has the name hides the later ones; its files start at `first`.
+ * One with only wheels, such as the farm's own, does not hide a file whose hash is known.
+ */
+static bool hides_the_rest(const struct search *search, size_t first)
+{
+    for (size_t i = first; i < search->listing.count; i++)
+        if (!search->release->sha256 || !search->listing.files[i].wheel)
+            return true;
+    return false;
+}
+
 static bool ask(struct search *search, const struct indexes *indexes, struct cancel *cancel,
                 struct error *err)
 {
-    AUTO(strvec) urls = {0};
-    AUTO(strvec) asked = {0};
-    indexes_in_order(indexes, &urls);
-    for (size_t i = 0; i < urls.count && !search->best; i++) {
-        if (!listing_add(indexes, urls.items[i], search->release->name, cancel, &search->listing,
-                         err))
+    const char *name = search->release->name;
+    AUTO(strvec) named = {0}, urls = {0}, asked = {0};
+    list_indexes(indexes, name, &named);
+    strvec_extend(&urls, &indexes->find_links);
+    strvec_extend(&urls, &named);
+    for (size_t i = 0; i < urls.count && !search->best && !search->hidden; i++) {
+        const char *url = urls.items[i];
+        bool is_link = i < indexes->find_links.count;
+        bool flat = is_link || indexes_has_option(indexes, url, INDEX_FLAT);
+        size_t first = search->listing.count;
+        if (!listing_add(indexes, url, flat, name, cancel, &search->listing, err))
             return false;
         search->best = choose(search);
-        strvec_take(&asked, url_public(urls.items[i]));
+        search->hidden =
+            !is_link && !indexes->strategy && i + 1 < urls.count && hides_the_rest(search, first);
+        strvec_take(&asked, url_public(url));
     }
-    search->places = strvec_join(&asked, ", ");
+    search->places = asked.count ? strvec_join(&asked, ", ")
+                                 : xstrdup("any place: the settings turn off every index");
     return true;
 }
 
@@ -114,6 +147,9 @@ static bool no_sdist(const struct search *search, struct error *err)
     error_cause(err, "%s at %s",
                 has_wheels(search) ? "that release has only wheels" : "there is no such release",
                 search->places);
+    if (search->hidden)
+        return error_hint(err, "as in uv, the first index that has a name hides the others; "
+                               "UV_INDEX_STRATEGY=" STRATEGY_FIRST_MATCH " asks them too");
     AUTO_FREE char *nearest = nearest_sdists(search);
     if (!nearest)
         return error_hint(err, "no release of it has one; " OTHER_SOURCES);

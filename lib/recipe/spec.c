@@ -6,7 +6,7 @@
 #include "lib/recipe/placeholder.h"
 
 enum {
-    SPEC_FORMAT = 2
+    SPEC_FORMAT = 3
 };
 
 /* What is done with the members of one C type. */
@@ -105,6 +105,9 @@ void spec_release(struct spec *spec)
 /* The oldest that says it all: a worker refuses a newer one, whose keys it would pass over. */
 static int format_of(const struct spec *spec)
 {
+    if (spec->no_index || spec->find_links.count || spec->index_strategy ||
+        spec->index_options.count || spec->index_pins.count || spec->offline)
+        return 3;
     return spec->prune || spec->cargo.count || spec->omits.count || placeholders_used(spec) ? 2 : 1;
 }
 

@@ -49,7 +49,8 @@
     X(struct strvec, drop) \
     \
     /* For the wheel's check; see check.h. */ \
-    X(bool, check) X(bool, require_gpu) \
+    X(bool, check) \
+    X(bool, require_gpu) \
     X(char *, check_script)    /* its text */ \
     X(struct strvec, check_requires) \
     X(unsigned, check_timeout) /* in seconds; 0: the default */ \
@@ -57,9 +58,17 @@
     /* Where things are found; the build key has only what is found there. */ \
     X(char *, like)            /* an interpreter's absolute path; its packages serve in place */ \
     X(char *, cuda_home)       /* the submitter's toolkit, tried first */ \
-    X(char *, index)           /* NULL: uv's default */ \
+    X(char *, torch_index) \
+    \
+    /* The submitter's index settings, without credentials; see indexes.h. */ \
+    X(char *, index) \
     X(struct strvec, extra_indexes) \
-    X(char *, torch_index)
+    X(bool, no_index) \
+    X(struct strvec, find_links) \
+    X(char *, index_strategy) \
+    X(struct strvec, index_options) \
+    X(struct strvec, index_pins) \
+    X(bool, offline)
 /* clang-format on */
 
 struct spec {

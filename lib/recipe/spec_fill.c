@@ -1,7 +1,6 @@
 #include "lib/recipe/spec_fill.h"
 
 #include "lib/base/str.h"
-#include "lib/recipe/url.h"
 
 void spec_fill(struct spec *spec, const struct recipe *recipe, const char *title,
                const struct request_options *options, const struct indexes *indexes)
@@ -23,7 +22,5 @@ void spec_fill(struct spec *spec, const struct recipe *recipe, const char *title
     strvec_extend(&spec->external, &recipe->external);
     strvec_extend(&spec->replace, &recipe->replace);
     strvec_extend(&spec->drop, &recipe->drop);
-    spec->index = url_public(indexes->main);
-    for (size_t i = 0; i < indexes->extras.count; i++)
-        strvec_take(&spec->extra_indexes, url_public(indexes->extras.items[i]));
+    indexes_to_spec(indexes, spec);
 }

@@ -1,5 +1,6 @@
 #include "lib/recipe/url.h"
 
+#include <ctype.h>
 #include <curl/curl.h>
 #include <unistd.h>
 
@@ -55,9 +56,14 @@ char *url_public(const char *url)
     return copy;
 }
 
+bool url_has_scheme(const char *text)
+{
+    return strstr(text, "://") || str_starts(text, "file:/");
+}
+
 char *url_or_path(const char *text)
 {
-    if (strstr(text, "://"))
+    if (url_has_scheme(text))
         return xstrdup(text);
     AUTO_FREE char *cwd = getcwd(NULL, 0);
     AUTO_FREE char *path = path_join(cwd ? cwd : "/", text);
@@ -107,4 +113,34 @@ char *url_path(const char *url)
 {
     AUTO_URL parsed = parse(url);
     return part_of(parsed, CURLUPART_PATH, CURLU_URLDECODE);
+}
+
+char *url_local_path(const char *url)
+{
+    return str_starts(url, "file:") ? url_path(url) : NULL;
+}
+
+/* Clients drop blanks and control characters, take a backslash for a slash, and expand ${NAME}. */
+static bool has_only_plain_characters(const char *text)
+{
+    for (; *text; text++)
+        if (!isgraph((unsigned char)*text) || strchr("\\${}", *text))
+            return false;
+    return true;
+}
+
+bool url_is_below(const char *url, const char *base)
+{
+    size_t length = strlen(base) - str_ends(base, "/");
+    if (!length || strncmp(url, base, length) != 0)
+        return false;
+    const char *rest = url + length;
+    if (!strchr("/#", *rest) || !has_only_plain_characters(rest))
+        return false;
+    /* A server may decode twice, split at a decoded backslash, or drop what follows a ";". */
+    char *decoded = curl_easy_unescape(NULL, rest, 0, NULL);
+    bool plain =
+        decoded && !strstr(rest, "%00") && !strstr(decoded, "/..") && !strpbrk(decoded, "%\\");
+    curl_free(decoded);
+    return plain;
 }

@@ -72,11 +72,31 @@ static void credentials_stay_with_their_server(void **state)
     }
 }
 
+static void no_spelling_leads_out_of_a_base(void **state)
+{
+    (void)state;
+    static const char *const inside[] = {"", "/", "/a/b-1%2Bc.whl#sha256=0", "/a..b"};
+    static const char *const outside[] = {
+        "s/a",       "@b/a",    ":1@b/a",       ".b/a",          "?a",     "/../a",      "/a/..",
+        "/%2e%2E/a", "/.%2e/a", "/a%2f..%2f..", "/%252e%252e/a", "/..;/a", "/a\\..\\..", "/a%5c..",
+        "/.\t./a",   "/a b",    "/${A}",        "/a%00/../.."};
+    for (size_t i = 0; i < COUNT_OF(inside) + COUNT_OF(outside); i++) {
+        bool is_inside = i < COUNT_OF(inside);
+        AUTO_FREE char *url = str_format("https://host/wheel%s",
+                                         is_inside ? inside[i] : outside[i - COUNT_OF(inside)]);
+        assert_int_equal(url_is_below(url, "https://host/wheel"), is_inside);
+        assert_int_equal(url_is_below(url, "https://host/wheel/"), is_inside);
+    }
+    assert_false(url_is_below("https://host@other/a", "https://host"));
+    assert_false(url_is_below("git+https://host/a", "https://host"));
+    assert_false(url_is_below("/a", ""));
+}
+
 static void bad_specs_are_refused(void **state)
 {
     (void)state;
     static const char *const bad[] = {"[]",
-                                      "{\"format\":3}",
+                                      "{\"format\":4}",
                                       "{\"python\":3.10}",
                                       "{\"arch\":[8]}",
                                       "{\"untrusted\":1}",
@@ -107,6 +127,7 @@ int main(void)
         cmocka_unit_test(only_zeros_at_the_end_do_not_count),
         cmocka_unit_test(public_urls_hold_no_secret),
         cmocka_unit_test(credentials_stay_with_their_server),
+        cmocka_unit_test(no_spelling_leads_out_of_a_base),
         cmocka_unit_test(bad_specs_are_refused),
         cmocka_unit_test(a_spec_stays_untrusted),
     };

@@ -1,7 +1,9 @@
 """Compiles the part of a new environment that builds import, which is a fraction of all of it.
 
-bytecode.py list SITE     imports what builds do, and prints the files; runs in the sandbox
+bytecode.py list SITE     imports what builds do, and prints the files
 bytecode.py compile SITE  compiles the files named on standard input; runs none of their code
+
+Both run in the sandbox.
 """
 
 from __future__ import annotations

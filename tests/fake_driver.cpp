@@ -1,6 +1,7 @@
 // A libcuda.so.1 with no GPU behind it. It takes its declarations from the toolkit's own cuda.h,
 // and does the self-test's work on the CPU. GPUS lists {name, capability}; NEWEST_CUDA is a number.
 #include <cuda.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -30,10 +31,22 @@ static bool is_broken()
            access("/wf/driver/libnvidia-fault.so", F_OK) == 0;
 }
 
+// If a test has made this driver's nodes, a GPU needs its own. They are in the reverse order.
+static bool has_node()
+{
+    char node[32];
+    snprintf(node, sizeof(node), "/dev/nvidia%d", int(gpus.size()) - 1 - real_number(0));
+    struct stat control;
+    return stat("/dev/nvidiactl", &control) != 0 || S_ISCHR(control.st_mode) ||
+           access(node, F_OK) == 0;
+}
+
 extern "C" {
 
 CUresult cuInit(unsigned)
 {
+    if (!has_node())
+        return CUDA_ERROR_NO_DEVICE;
     return gpus.empty() ? CUDA_ERROR_SYSTEM_DRIVER_MISMATCH : CUDA_SUCCESS;
 }
 

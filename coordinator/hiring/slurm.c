@@ -33,11 +33,15 @@ static struct slurm *slurm_of(struct agency *agency)
     return CONTAINER_OF(agency, struct slurm, agency);
 }
 
-/* A job gets sbatch's variables, and needs none of our settings or keys. The rest would hide jobs.
+/*
+ * A job gets sbatch's variables, and needs none of our settings or keys. Those that name GPUs would
+ * pass for the job's own, and the rest would hide jobs.
  */
 static bool is_withheld(const char *variable)
 {
-    static const char *const PREFIXES[] = {"FARM_", "AWS_", "SQUEUE_", "SCANCEL_"};
+    static const char *const PREFIXES[] = {
+        "FARM_",   "AWS_",    "CUDA_VISIBLE_DEVICES=", "SLURM_JOB_GPUS=", "SLURM_STEP_GPUS=",
+        "SQUEUE_", "SCANCEL_"};
     for (size_t i = 0; i < COUNT_OF(PREFIXES); i++)
         if (str_starts(variable, PREFIXES[i]))
             return true;

@@ -20,14 +20,23 @@
 enum {
     STATUS_NO_DRIVER = 3,
     STATUS_NO_GPU = 4,
+    RECORD_VERSION = 2,
     RECORD_LIMIT = 1 << 20,
     LIMIT_SECONDS = 25, /* both of a worker's first questions fit into farmctl's wait for it */
+};
+
+/* What the driver and torch read of /sys: the processors, the memory, and the driver's state. */
+static const char *const SYS_PATHS[] = {
+    "/sys/devices/system/cpu",  "/sys/devices/system/memory",
+    "/sys/devices/system/node", "/sys/kernel/mm/transparent_hugepage",
+    "/sys/module/nvidia",       "/sys/module/nvidia_uvm",
 };
 
 static void device_release(struct gpu_device *device)
 {
     free(device->uuid);
     free(device->name);
+    free(device->node);
 }
 
 void gpus_release(struct gpus *gpus)
@@ -41,21 +50,39 @@ void gpus_release(struct gpus *gpus)
     strvec_release(&gpus->faults);
 }
 
+static void list_matches(const char *dir, const char *pattern, struct strvec *matches)
+{
+    AUTO(strvec) names = {0};
+    struct error ignored;
+    dir_list(dir, &names, &ignored);
+    for (size_t i = 0; i < names.count; i++)
+        if (fnmatch(pattern, names.items[i], FNM_EXTMATCH) == 0)
+            strvec_push(matches, names.items[i]);
+}
+
 /* Shows the files of `dir` that match, by their own names, in the folder `seen`. */
 static void show_matches(struct sandbox *sandbox, enum mount_kind kind, const char *dir,
                          const char *pattern, const char *seen)
 {
     AUTO(strvec) names = {0};
-    struct error ignored;
-    dir_list(dir, &names, &ignored);
+    list_matches(dir, pattern, &names);
     for (size_t i = 0; i < names.count; i++) {
-        if (fnmatch(pattern, names.items[i], FNM_EXTMATCH) != 0)
-            continue;
         AUTO_FREE char *path = path_join(dir, names.items[i]);
         AUTO_FREE char *real = realpath(path, NULL);
         AUTO_FREE char *place = path_join(seen, names.items[i]);
         if (real)
             sandbox_add(sandbox, kind, real, place);
+    }
+}
+
+/* Only where each GPU sits. Its folder also holds files that map its memory. */
+static void show_bus(struct sandbox *sandbox)
+{
+    AUTO(strvec) addresses = {0};
+    list_matches("/sys/bus/pci/drivers/nvidia", "*:*", &addresses);
+    for (size_t i = 0; i < addresses.count; i++) {
+        AUTO_FREE char *dir = path_join("/sys/bus/pci/devices", addresses.items[i]);
+        show_matches(sandbox, MOUNT_READ, dir, "@(numa_node|local_cpulist|local_cpus)", dir);
     }
 }
 
@@ -68,8 +95,12 @@ void gpus_expose(const struct gpus *gpus, const struct gpu_device *device, struc
         return;
     /* Not the whole folder: it may be the system's, whose libraries must not hide torch's own. */
     show_matches(sandbox, MOUNT_READ, gpus->library_dir, "lib@(cuda|nvidia-*).so*", SEEN_DRIVER);
-    show_matches(sandbox, MOUNT_DEVICE, "/dev", "nvidia*", "/dev");
-    sandbox_show(sandbox, "/sys");
+    show_matches(sandbox, MOUNT_DEVICE, "/dev", "nvidia@(ctl|-uvm|-uvm-tools)", "/dev");
+    if (device->node)
+        show_matches(sandbox, MOUNT_DEVICE, "/dev", device->node, "/dev");
+    for (size_t i = 0; i < COUNT_OF(SYS_PATHS); i++)
+        sandbox_show(sandbox, SYS_PATHS[i]);
+    show_bus(sandbox);
 }
 
 static char *fault_of(const struct process *process, bool late)
@@ -77,8 +108,9 @@ static char *fault_of(const struct process *process, bool late)
     return late ? str_format("no answer within %d s", LIMIT_SECONDS) : limited_last_words(process);
 }
 
-bool gpus_test(const struct gpus *gpus, const struct gpu_device *device, bool sandboxed,
-               struct cancel *cancel, struct error *err)
+/* Sets `elsewhere` if the driver found no GPU, as when `device` has another GPU's node. */
+static bool self_test(const struct gpus *gpus, const struct gpu_device *device, bool sandboxed,
+                      struct cancel *cancel, bool *elsewhere, struct error *err)
 {
     AUTO_FREE char *program = path_beside_program("farm-gpu");
     AUTO(sandbox) sandbox = {0};
@@ -96,8 +128,16 @@ bool gpus_test(const struct gpus *gpus, const struct gpu_device *device, bool sa
         return true;
     if (gpus->record)
         unlink(gpus->record);
+    const char *said = strbuf_str(&test.out);
+    *elsewhere = !late && (strstr(said, "cuInit: ") || strstr(said, "cuDeviceGet: "));
     AUTO_FREE char *fault = fault_of(&test, late);
     return error_set(err, ERROR_SYSTEM, "%s failed its self-test: %s", device->name, fault);
+}
+
+bool gpus_test(const struct gpus *gpus, const struct gpu_device *device, bool sandboxed,
+               struct cancel *cancel, struct error *err)
+{
+    return self_test(gpus, device, sandboxed, cancel, &(bool){false}, err);
 }
 
 static void take_driver(struct gpus *gpus, const char *library, unsigned cuda)
@@ -109,11 +149,14 @@ static void take_driver(struct gpus *gpus, const char *library, unsigned cuda)
     gpus->cuda = cuda;
 }
 
-/* Other lines are the driver's own remarks. */
+/* A record also has a line for each GPU's node. Other lines are the driver's own remarks. */
 static void take_line(struct gpus *gpus, const char *line)
 {
     AUTO(strvec) fields = {0};
     strvec_split(&fields, line, "\t");
+    for (size_t i = 0; fields.count == 2 && i < gpus->count; i++)
+        if (str_equal(gpus->devices[i].uuid, fields.items[0]))
+            str_assign_copy(&gpus->devices[i].node, fields.items[1]);
     uint64_t number, bytes;
     if (fields.count < 2 || !str_to_u64(fields.items[1], &number))
         return;
@@ -140,19 +183,17 @@ static char *circumstances(const struct gpus *gpus, bool sandboxed)
     stat(library, &st);
     AUTO_FREE char *boot = machine_id();
     AUTO(strbuf) text = {0};
-    strbuf_addf(&text, "%s %d %ju %jd.%ld", boot, sandboxed, (uintmax_t)st.st_ino,
-                (intmax_t)st.st_ctim.tv_sec, st.st_ctim.tv_nsec);
+    strbuf_addf(&text, "%d %s %d %ju %jd.%ld", RECORD_VERSION, boot, sandboxed,
+                (uintmax_t)st.st_ino, (intmax_t)st.st_ctim.tv_sec, st.st_ctim.tv_nsec);
     static const char *const VARIABLES[] = {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER",
-                                            "LD_LIBRARY_PATH"};
+                                            "LD_LIBRARY_PATH", "SLURM_JOB_ID"};
     for (size_t i = 0; i < COUNT_OF(VARIABLES); i++)
         if (getenv(VARIABLES[i]))
             strbuf_addf(&text, " %s=%s", VARIABLES[i], getenv(VARIABLES[i]));
     AUTO(strvec) names = {0};
-    struct error ignored;
-    dir_list("/dev", &names, &ignored);
+    list_matches("/dev", "nvidia*", &names);
     for (size_t i = 0; i < names.count; i++)
-        if (str_starts(names.items[i], "nvidia"))
-            strbuf_addf(&text, " %s", names.items[i]);
+        strbuf_addf(&text, " %s", names.items[i]);
     return str_format("%s\n", digest_of(text.data, text.length).hex);
 }
 
@@ -161,9 +202,13 @@ static void remember(const struct gpus *gpus, bool sandboxed, const char *list)
     if (!gpus->record || !gpus->count || gpus->faults.count)
         return;
     AUTO_FREE char *head = circumstances(gpus, sandboxed);
-    AUTO_FREE char *text = str_format("%s%s", head, list);
+    AUTO(strbuf) text = {0};
+    strbuf_addf(&text, "%s%s", head, list);
+    for (size_t i = 0; i < gpus->count; i++)
+        if (gpus->devices[i].node)
+            strbuf_addf(&text, "%s\t%s\n", gpus->devices[i].uuid, gpus->devices[i].node);
     struct error ignored; /* the next start asks again */
-    file_write(gpus->record, text, strlen(text), 0600, &ignored);
+    file_write(gpus->record, text.data, text.length, 0600, &ignored);
 }
 
 static bool recall(struct gpus *gpus, bool sandboxed)
@@ -187,11 +232,27 @@ struct trial {
     struct error *faults; /* one for each device */
 };
 
+/*
+ * CUDA's order of the GPUs is not that of their nodes, and it does not tell a GPU's node. So that
+ * is the one with which the self-test finds the GPU's UUID, in a sandbox that holds no other.
+ */
 static bool try_device(void *context, size_t index, struct error *err)
 {
     const struct trial *trial = context;
-    if (!gpus_test(trial->gpus, &trial->gpus->devices[index], trial->sandboxed, NULL, err))
-        trial->faults[index] = *err;
+    struct gpu_device *device = &trial->gpus->devices[index];
+    AUTO(strvec) nodes = {0};
+    if (trial->sandboxed)
+        list_matches("/dev", "nvidia+([0-9])", &nodes);
+    for (size_t tried = 0;;) {
+        if (nodes.count)
+            str_assign_copy(&device->node, nodes.items[(index + tried) % nodes.count]);
+        bool elsewhere = false;
+        if (self_test(trial->gpus, device, trial->sandboxed, NULL, &elsewhere, err))
+            return true;
+        if (!elsewhere || ++tried >= nodes.count)
+            break;
+    }
+    trial->faults[index] = *err;
     return true;
 }
 
@@ -212,10 +273,28 @@ static void keep_sound_devices(struct gpus *gpus, bool sandboxed)
     gpus->count = kept;
 }
 
+/*
+ * Without cgroups, a Slurm job can open all of its node's GPUs, and one that was given none has no
+ * variable that says so. False for such a job. Slurm numbers GPUs in the order of the bus.
+ */
+static bool keep_to_slurm_job(struct strvec *env)
+{
+    if (!str_variable("SLURM_JOB_ID"))
+        return true;
+    const char *given = getenv("CUDA_VISIBLE_DEVICES") ?: getenv("SLURM_STEP_GPUS") ?: getenv("SLURM_JOB_GPUS");
+    env_set(env, "CUDA_VISIBLE_DEVICES", given);
+    env_set(env, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+    return given && given[0];
+}
+
 /* Outside the sandbox, since the driver makes its device files when it is first used. */
 bool gpus_survey(struct gpus *gpus, bool sandboxed, struct error *err)
 {
-    AUTO(process) list = {0};
+    AUTO(strvec) env = {0};
+    env_inherit(&env);
+    if (!keep_to_slurm_job(&env))
+        return true;
+    AUTO(process) list = {.env = &env};
     strvec_take(&list.argv, path_beside_program("farm-gpu"));
     strvec_push(&list.argv, "list");
     bool late;

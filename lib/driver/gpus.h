@@ -7,6 +7,7 @@ struct gpu_device {
     char *uuid, *name;
     unsigned capability; /* 90 is 9.0 */
     uint64_t memory_bytes;
+    char *node; /* its own file in /dev, such as "nvidia3"; NULL if none was needed */
 };
 
 /* {0} is none. */

@@ -7,6 +7,7 @@
 #include "lib/base/machine.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/sandbox/show.h"
 
 static bool name_holder(const char *dir, const char *lock, struct error *err)
 {
@@ -55,6 +56,7 @@ bool home_init(struct home *home, const char *dir, struct error *err)
     *home = (struct home){0};
     if (!(dir ? take(home, dir, err) : take_first_free(home, err)))
         return false;
+    show_set_worker_home(home->dir);
     home->store = path_join(home->dir, "store");
     home->scratch = path_join(home->dir, "steps");
     home->shelf = NEW(struct shelf);
@@ -75,6 +77,7 @@ void home_release(struct home *home)
     free(home->shelf);
     if (home->dir)
         close(home->lock_fd);
+    show_set_worker_home(NULL);
     free(home->dir);
     free(home->store);
     free(home->scratch);

@@ -1,7 +1,6 @@
 #include "lib/driver/check_setup.h"
 
 #include "lib/base/mem.h"
-#include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/driver/cross.h"
 #include "lib/driver/environment.h"
@@ -16,12 +15,11 @@ void check_setup_release(struct check_setup *setup)
 
 static bool use_like(struct build_job *job, struct check_setup *setup, struct error *err)
 {
-    AUTO_JSON *packages = interpreter_probe_packages(job->helpers, job->spec->like, NULL,
-                                                     job->options->cancel, &job->interpreter, err);
+    AUTO_JSON *packages = interpreter_probe_like(job, NULL, err);
     if (!packages)
         return false;
     setup->torch = xstrdup(json_get_string(json_object_get(packages, "torch"), "version"));
-    host_survey(&job->host, &job->interpreter, true, &job->toolkit, job->home);
+    host_survey(&job->host, &job->interpreter, true, &job->toolkit);
     return true;
 }
 
@@ -65,9 +63,9 @@ static bool use_own(struct build_job *job, const struct inspection *wheel,
     const char *version = job->spec->python;
     AUTO_FREE char *newer =
         wheel->oldest_python ? str_format(">=3.%u", wheel->oldest_python) : NULL;
-    if (!pythons_try_noted(job, version) && !pythons_find(job, version ?: newer, err))
+    if (!pythons_try_noted(job, version, NULL) && !pythons_find(job, version ?: newer, err))
         return false;
-    host_survey(&job->host, &job->interpreter, false, &job->toolkit, job->home);
+    host_survey(&job->host, &job->interpreter, false, &job->toolkit);
 
     AUTO(strvec) torch = {0}, all = {0};
     list_requirements(job->spec, wheel, &torch, &all);
@@ -83,9 +81,7 @@ static bool use_own(struct build_job *job, const struct inspection *wheel,
     }
     if (!job->environment)
         return true;
-    AUTO_FREE char *site = path_join(job->environment, "site");
-    AUTO_JSON *found =
-        interpreter_probe_torch(job->helpers, &job->interpreter, site, job->options->cancel, err);
+    AUTO_JSON *found = interpreter_probe_torch(job, err);
     setup->torch = xstrdup(json_get_string(found, "version"));
     if (setup->torch && wheel->uses_torch && !job->spec->torch &&
         !requirements_name(&wheel->requirements, "torch") && !wheel->torch)

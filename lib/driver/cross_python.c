@@ -73,7 +73,7 @@ bool cross_python_supply(struct build_job *job, const char *version, struct erro
 
     str_assign_copy(&job->host.cross.python, job->supplied_python.dir);
     AUTO_FREE char *path = path_join(job->supplied_python.dir, "bin/python3");
-    return interpreter_probe(job->helpers, path, job->options->cancel, &job->interpreter, err);
+    return interpreter_probe(job, path, &job->interpreter, err);
 }
 
 bool cross_python_move_in(const char *dir, struct error *err)

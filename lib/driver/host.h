@@ -9,7 +9,6 @@
 #include "lib/driver/toolkit.h"
 #include "lib/sandbox/sandbox.h"
 
-#define SEEN_CUDA "/wf/cuda"
 #define SEEN_COMPILERS "/wf/compilers"
 #define SEEN_RUST "/wf/rust"
 #define SEEN_PYTHON "/wf/python"
@@ -42,12 +41,12 @@ struct host {
 
 void host_release(struct host *host);
 
-/*
- * `own_bin` puts the interpreter's folder first on the path. No compiler's prefix is shown whole if
- * that would show the folder `private`.
- */
+/* `own_bin` puts the interpreter's folder first on the path. */
 void host_survey(struct host *host, const struct interpreter *interpreter, bool own_bin,
-                 const struct toolkit *toolkit, const char *private);
+                 const struct toolkit *toolkit);
+
+/* Shows what the Python of a cross job needs to run; nothing for any other job. */
+void host_show_emulator(const struct cross *cross, struct sandbox *mounts);
 
 /* Puts the gcc and g++ of the real folder `dir`, seen at `seen`, before the machine's own. */
 void host_use_compilers(struct host *host, const char *dir, const char *seen);

@@ -1,9 +1,23 @@
 #include "lib/driver/interpreter.h"
 
+#include "lib/base/alarm.h"
+#include "lib/base/file.h"
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
-#include "lib/base/process.h"
 #include "lib/base/str.h"
+#include "lib/driver/environment.h"
+#include "lib/driver/helpers.h"
+#include "lib/sandbox/program.h"
+#include "lib/sandbox/show.h"
+
+enum {
+    LIMIT_SECONDS = 60,
+    OUTPUT_BYTES = 4 << 20,
+    MAX_ROUNDS = 6,
+};
+
+/* What a launcher needs to choose its Python, and Python to find the user's own packages. */
+static const char *const KEPT_VARIABLES[] = {"PATH", "HOME", "PYENV_VERSION", "PYTHONUSERBASE"};
 
 void interpreter_release(struct interpreter *interpreter)
 {
@@ -12,7 +26,30 @@ void interpreter_release(struct interpreter *interpreter)
     free(interpreter->release);
     strvec_release(&interpreter->folders);
     free(interpreter->user_base);
+    sandbox_release(&interpreter->mounts);
     *interpreter = (struct interpreter){0};
+}
+
+/* One run of probe.py. */
+struct question {
+    const char *python, *flags, *mode;
+    const struct strvec *arguments; /* may be NULL */
+    const struct sandbox *mounts;   /* NULL: it runs outside a sandbox */
+    struct strbuf *messages;        /* if set, gets its standard error */
+};
+
+static bool run_limited(const struct sandbox *sandbox, struct process *python,
+                        struct cancel *cancel, struct error *err)
+{
+    struct alarm alarm = {0};
+    alarm_start(&alarm, cancel, (int64_t)LIMIT_SECONDS * 1000);
+    python->cancel = &alarm.cancel;
+    bool ran = sandbox_run(sandbox, python, err);
+    python->cancel = NULL;
+    if (alarm_stop(&alarm) && !ran)
+        return error_set(err, ERROR_INVALID, "it did not describe itself within %d s",
+                         LIMIT_SECONDS);
+    return ran;
 }
 
 static json_t *parse_answer(struct process *python, struct error *err)
@@ -20,65 +57,203 @@ static json_t *parse_answer(struct process *python, struct error *err)
     AUTO_FREE char *text = strbuf_detach(&python->out);
     const char *line = strrchr(str_trim(text), '\n');
     AUTO_JSON *answer = json_parse(line ? line : str_trim(text), err);
-    if (json_get_string(answer, "executable") && json_get_string(answer, "version") &&
-        json_get_string(answer, "release"))
+    const char *executable = json_get_string(answer, "executable");
+    if (python->status == 0 && executable && executable[0] == '/' &&
+        json_get_string(answer, "version") && json_get_string(answer, "release"))
         return MOVE(answer);
-    error_set(err, ERROR_INVALID, "it did not describe itself");
+    strbuf_keep_tail(&python->err, sizeof(err->message) / 2);
+    AUTO_FREE char *words = str_trim(xstrdup(strbuf_str(&python->err)));
+    error_set(err, ERROR_INVALID, "%s", words[0] ? words : "it did not describe itself");
     return NULL;
 }
 
-/* `flags` are the interpreter's; `arguments`, which may be NULL, follow the mode. */
-static json_t *ask(const char *helpers, const char *path, const char *flags, const char *mode,
-                   const struct strvec *arguments, struct cancel *cancel, struct error *err)
+static json_t *ask(const struct build_job *job, const struct question *question, struct error *err)
 {
-    AUTO(process) python = {.cwd = "/", .cancel = cancel};
-    AUTO_FREE char *script = path_join(helpers, "probe.py");
-    STRVEC_PUSH(&python.argv, path, flags, script, mode);
-    if (arguments)
-        strvec_extend(&python.argv, arguments);
-    json_t *answer = process_check(&python, err) ? parse_answer(&python, err) : NULL;
+    bool sandboxed = question->mounts && job->options->sandboxed;
+    AUTO(sandbox) sandbox = {0};
+    AUTO(strvec) env = {0};
+    if (sandboxed)
+        sandbox_extend(&sandbox, question->mounts);
+    sandbox_add(&sandbox, MOUNT_READ, job->helpers, SEEN_HELPERS);
+    STRVEC_PUSH(&env, "LC_ALL=C.UTF-8", "TMPDIR=/dev/shm");
+    for (size_t i = 0; i < COUNT_OF(KEPT_VARIABLES); i++)
+        env_set(&env, KEPT_VARIABLES[i], getenv(KEPT_VARIABLES[i]));
+
+    AUTO(process) python = {
+        .env = sandboxed ? &env : NULL, .cwd = "/", .output_limit = OUTPUT_BYTES};
+    AUTO_FREE char *script = path_join(sandboxed ? SEEN_HELPERS : job->helpers, "probe.py");
+    STRVEC_PUSH(&python.argv, question->python, question->flags, script, question->mode);
+    if (question->arguments)
+        strvec_extend(&python.argv, question->arguments);
+    bool ran = run_limited(sandboxed ? &sandbox : NULL, &python, job->options->cancel, err);
+    if (ran && question->messages)
+        strbuf_add_str(question->messages, strbuf_str(&python.err));
+    json_t *answer = ran ? parse_answer(&python, err) : NULL;
     if (!answer && err->kind != ERROR_CANCELLED) {
-        error_retitle(err, ERROR_INVALID, "%s is not a working Python interpreter", path);
-        error_hint(err, "builds need Python 3.9 or later");
+        error_retitle(err, ERROR_INVALID, "%s is not a working Python interpreter",
+                      question->python);
+        error_hint(err, "builds need Python 3.9 or later, and one that starts in a sandbox: in "
+                        "place of a launcher, name its sys.executable");
     }
     return answer;
 }
 
-static void take_description(const json_t *answer, struct interpreter *interpreter)
+/* Decides which of the paths that an interpreter leads to, or asks for, are shown. */
+struct judge {
+    struct program_filter filter;
+    const struct build_job *job;
+    bool submitted;         /* a submitter chose the interpreter, so the worker's policy applies */
+    struct interpreter own; /* the worker's python3, which every build may see */
+    bool own_is_known;
+    char *refused; /* the first path */
+};
+
+static void judge_release(struct judge *judge)
+{
+    interpreter_release(&judge->own);
+    free(judge->refused);
+}
+
+/* Of a prefix, only the parts may be shown. */
+static bool is_shown(const struct sandbox *mounts, const char *real)
+{
+    AUTO_FREE char *lib = path_join(real, "lib");
+    return sandbox_shows(mounts, real, real) || sandbox_shows(mounts, lib, lib);
+}
+
+static bool is_common(struct judge *judge, const char *real)
+{
+    if (!judge->own.mounts.count)
+        sandbox_show_system(&judge->own.mounts);
+    if (!is_shown(&judge->own.mounts, real) && !judge->own_is_known) {
+        AUTO_FREE char *python = path_search("python3", getenv("PATH"));
+        struct error ignored;
+        judge->own_is_known = true;
+        if (python)
+            interpreter_probe(judge->job, python, &judge->own, &ignored);
+    }
+    return is_shown(&judge->own.mounts, real);
+}
+
+static bool judge_allows(struct program_filter *filter, const char *real)
+{
+    struct judge *judge = CONTAINER_OF(filter, struct judge, filter);
+    if (!judge->submitted || policy_allows_path(judge->job->options->policy, real) ||
+        is_common(judge, real))
+        return true;
+    judge->refused = judge->refused ?: xstrdup(real);
+    return false;
+}
+
+/* The folders of an answer are requests: each is shown only as far as the rule and the policy let
+ * it. */
+static void show_folders(struct judge *judge, const json_t *answer, struct sandbox *mounts,
+                         struct strvec *shown)
+{
+    AUTO(strvec) wanted = {0};
+    json_get_strings(answer, "folders", &wanted);
+    for (size_t i = 0; i < wanted.count; i++) {
+        const char *folder = wanted.items[i];
+        AUTO_FREE char *real =
+            folder[0] == '/' && dir_exists(folder) ? realpath(folder, NULL) : NULL;
+        if (!real || (!is_shown(mounts, real) &&
+                      !(judge_allows(&judge->filter, real) && show_modules(mounts, real))))
+            continue;
+        free(sandbox_add_links(mounts, folder));
+        strvec_push(shown, folder);
+    }
+}
+
+static void show_python(struct judge *judge, const char *path, struct sandbox *mounts)
+{
+    sandbox_show_system(mounts);
+    host_show_emulator(&judge->job->host.cross, mounts);
+    program_show(mounts, path, &judge->filter);
+}
+
+/*
+ * A sandbox hides what a launcher starts and what a .pth file adds until it is known. So this asks
+ * again for as long as an answer, or a complaint about a missing program, has more to show.
+ */
+static json_t *ask_until_settled(struct judge *judge, struct question question, struct error *err)
+{
+    const struct build_options *options = judge->job->options;
+    AUTO(sandbox) mounts = {0};
+    show_python(judge, question.python, &mounts);
+    question.mounts = &mounts;
+    for (int round = 1; !judge->refused; round++) {
+        AUTO(strbuf) messages = {0};
+        AUTO(strvec) folders = {0};
+        question.messages = &messages;
+        AUTO_JSON *answer = ask(judge->job, &question, err);
+        size_t known = mounts.count;
+        program_show_named(&mounts, strbuf_str(&messages), &judge->filter);
+        show_folders(judge, answer, &mounts, &folders);
+        if (!judge->refused &&
+            (mounts.count == known || !options->sandboxed || round == MAX_ROUNDS))
+            return MOVE(answer);
+    }
+    policy_refuse_path(judge->refused, err);
+    return NULL;
+}
+
+/* The mounts are made anew, since a build needs nothing of a launcher's. */
+static bool take_description(struct judge *judge, const json_t *answer,
+                             struct interpreter *interpreter, struct error *err)
 {
     interpreter_release(interpreter);
     interpreter->executable = xstrdup(json_get_string(answer, "executable"));
     interpreter->version = xstrdup(json_get_string(answer, "version"));
     interpreter->release = xstrdup(json_get_string(answer, "release"));
     interpreter->user_base = xstrdup(json_get_string(answer, "user_base"));
-    json_get_strings(answer, "folders", &interpreter->folders);
+    show_python(judge, interpreter->executable, &interpreter->mounts);
+    show_folders(judge, answer, &interpreter->mounts, &interpreter->folders);
+    return !judge->refused || policy_refuse_path(judge->refused, err);
 }
 
-bool interpreter_probe(const char *helpers, const char *path, struct cancel *cancel,
+/* A version manager needs the worker's home and variables to choose. No .pth file runs with -S. */
+static char *find_behind_launcher(const struct build_job *job, const char *path, struct error *err)
+{
+    char *real = realpath(path, NULL);
+    if (real && str_starts(path_base(real), "python") && !program_is_script(real))
+        return real;
+    free(real);
+    AUTO_JSON *answer = ask(job, &(struct question){path, "-ISB", "interpreter"}, err);
+    const char *executable = json_get_string(answer, "executable");
+    return executable ? realpath(executable, NULL) ?: xstrdup(executable) : NULL;
+}
+
+bool interpreter_probe(const struct build_job *job, const char *path,
                        struct interpreter *interpreter, struct error *err)
 {
-    AUTO_JSON *answer = ask(helpers, path, "-ISB", "interpreter", NULL, cancel, err);
-    if (!answer)
-        return false;
-    /* The path was a launcher, or led through a virtual environment: ask what is behind it. */
-    AUTO_FREE char *real = realpath(json_get_string(answer, "executable"), NULL);
-    if (real && !str_equal(real, json_get_string(answer, "executable"))) {
-        json_decref(answer);
-        if (!(answer = ask(helpers, real, "-ISB", "interpreter", NULL, cancel, err)))
-            return false;
-    }
-    take_description(answer, interpreter);
-    return true;
+    AUTO_FREE char *python = find_behind_launcher(job, path, err);
+    AUTO(judge) judge = {{judge_allows}, job};
+    struct question question = {python, "-ISB", "interpreter"};
+    AUTO_JSON *answer = python ? ask_until_settled(&judge, question, err) : NULL;
+    return answer && take_description(&judge, answer, interpreter, err);
 }
 
-json_t *interpreter_probe_packages(const char *helpers, const char *path,
-                                   const struct strvec *requirements, struct cancel *cancel,
-                                   struct interpreter *interpreter, struct error *err)
+/* The program itself may be a symlink to its base, as in every virtual environment. */
+static bool check_like(const struct build_job *job, struct error *err)
 {
-    AUTO_JSON *answer = ask(helpers, path, "-EB", "packages", requirements, cancel, err);
-    if (!answer)
+    const char *like = job->spec->like;
+    AUTO_FREE char *dir = path_dir(like);
+    AUTO_FREE char *real = like[0] == '/' ? realpath(dir, NULL) : NULL;
+    return (real && policy_allows_path(job->options->policy, real)) ||
+           (!real && !job->options->policy->joined
+                ? error_set(err, ERROR_INVALID, "the worker has no interpreter %s", like)
+                : policy_refuse_path(like, err));
+}
+
+json_t *interpreter_probe_like(struct build_job *job, const struct strvec *requirements,
+                               struct error *err)
+{
+    const char *like = job->spec->like;
+    AUTO(judge) judge = {{judge_allows}, job, .submitted = true};
+    struct question question = {like, "-EB", "packages", requirements};
+    AUTO_JSON *answer = check_like(job, err) ? ask_until_settled(&judge, question, err) : NULL;
+    if (!answer || !take_description(&judge, answer, &job->interpreter, err))
         return NULL;
-    take_description(answer, interpreter);
 
     AUTO(strvec) missing = {0};
     json_get_strings(answer, "missing", &missing);
@@ -86,18 +261,21 @@ json_t *interpreter_probe_packages(const char *helpers, const char *path,
         return json_pack("{sO?sO?}", "torch", json_object_get(answer, "torch"), "distributions",
                          json_object_get(answer, "distributions"));
     AUTO_FREE char *list = strvec_join(&missing, ", ");
-    error_set(err, ERROR_INVALID, "%s lacks build requirements: %s", path, list);
+    error_set(err, ERROR_INVALID, "%s lacks build requirements: %s", like, list);
     error_cause(err, "--like builds with that interpreter's own packages, and installs nothing");
     error_hint(err, "install them there, or leave out --like");
     return NULL;
 }
 
-json_t *interpreter_probe_torch(const char *helpers, const struct interpreter *interpreter,
-                                const char *site, struct cancel *cancel, struct error *err)
+json_t *interpreter_probe_torch(const struct build_job *job, struct error *err)
 {
-    AUTO(strvec) folders = {0};
-    strvec_push(&folders, site);
-    AUTO_JSON *answer =
-        ask(helpers, interpreter->executable, "-ISB", "torch", &folders, cancel, err);
+    AUTO(sandbox) mounts = {0};
+    sandbox_extend(&mounts, &job->interpreter.mounts);
+    environment_mount(job->environment, &mounts);
+    AUTO(strvec) site = {0};
+    strvec_take(&site,
+                job->options->sandboxed ? xstrdup(SEEN_SITE) : path_join(job->environment, "site"));
+    struct question question = {job->interpreter.executable, "-ISB", "torch", &site, &mounts};
+    AUTO_JSON *answer = ask(job, &question, err);
     return answer ? json_pack("O?", json_object_get(answer, "torch")) : NULL;
 }

@@ -1,31 +1,40 @@
-/* A Python interpreter of this machine, as it describes itself. It imports no package for that. */
+/*
+ * A Python interpreter of this machine, as it describes itself. It imports no package for that, but
+ * it runs its .pth files, so it is asked in a sandbox and within a time limit.
+ */
 #pragma once
 
-#include "lib/base/cancel.h"
 #include "lib/base/json.h"
+#include "lib/sandbox/sandbox.h"
+
+struct build_job;
 
 struct interpreter {
     char *executable;
     char *version;         /* "3.11", or "3.13t" for a free-threaded one */
     char *release;         /* all that tells its builds apart: version, date, compiler, ABI flags */
-    struct strvec folders; /* its prefixes, and what else it imports from */
+    struct strvec folders; /* its prefixes, and what else it imports from, as far as it is shown */
     char *user_base;       /* if it imports from the user's own packages; else NULL */
+    struct sandbox mounts; /* the system, and what it needs to run */
 };
 
 void interpreter_release(struct interpreter *interpreter);
 
-/* Describes the interpreter at `path` by itself, without any environment around it. */
-bool interpreter_probe(const char *helpers, const char *path, struct cancel *cancel,
+/*
+ * Describes the interpreter at `path` by itself, without any environment around it. The path must
+ * be the worker's own choice: if it is a launcher, such as pyenv's shim, that runs outside the
+ * sandbox.
+ */
+bool interpreter_probe(const struct build_job *job, const char *path,
                        struct interpreter *interpreter, struct error *err);
 
 /*
- * Describes it with its packages: {"torch", "distributions"}. A requirement whose distribution it
- * lacks is ERROR_INVALID; versions are the user's own choice.
+ * Makes the interpreter of --like the job's, and gives its packages: {"torch", "distributions"}. A
+ * path that the worker's policy refuses is ERROR_INVALID, and so is a requirement whose
+ * distribution it lacks; versions are the user's own choice.
  */
-json_t *interpreter_probe_packages(const char *helpers, const char *path,
-                                   const struct strvec *requirements, struct cancel *cancel,
-                                   struct interpreter *interpreter, struct error *err);
+json_t *interpreter_probe_like(struct build_job *job, const struct strvec *requirements,
+                               struct error *err);
 
-/* The torch in the folder `site`: {"version", "cuda", "cxx11_abi"}, or JSON's null. */
-json_t *interpreter_probe_torch(const char *helpers, const struct interpreter *interpreter,
-                                const char *site, struct cancel *cancel, struct error *err);
+/* The torch of the job's environment: {"version", "cuda", "cxx11_abi"}, or JSON's null. */
+json_t *interpreter_probe_torch(const struct build_job *job, struct error *err);

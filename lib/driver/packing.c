@@ -8,6 +8,7 @@
 #include "lib/base/str.h"
 #include "lib/driver/lock.h"
 #include "lib/driver/presets.h"
+#include "lib/sandbox/program.h"
 #include "lib/wheel/pack.h"
 
 static const char *const side_folders[] = {
@@ -50,7 +51,7 @@ static bool run_tool(const void *context, const char *dir, struct process *tool,
     strvec_replace(&tool->argv, 0, program);
     AUTO(sandbox) sandbox = {0};
     sandbox_show_system(&sandbox);
-    sandbox_show(&sandbox, program);
+    program_show(&sandbox, program, NULL);
     sandbox_add(&sandbox, MOUNT_WRITE, dir, dir);
     static const struct strvec no_variables;
     tool->env = &no_variables;

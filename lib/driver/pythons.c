@@ -1,6 +1,6 @@
 #include "lib/driver/pythons.h"
 
-#include <limits.h>
+#include <fnmatch.h>
 
 #include "lib/base/file.h"
 #include "lib/base/mem.h"
@@ -9,24 +9,21 @@
 #include "lib/driver/cross_python.h"
 #include "lib/driver/installer.h"
 
-bool pythons_try(struct build_job *job, const char *path, const char *version)
-{
-    struct error ignored;
-    return path && !is_cross(job) && file_exists(path) &&
-           interpreter_probe(job->helpers, path, job->options->cancel, &job->interpreter,
-                             &ignored) &&
-           str_equal(job->interpreter.version, version);
-}
+enum {
+    NOTE_BYTES = 1 << 16
+};
 
 static bool find_own(struct build_job *job, const char *version, struct error *err)
 {
-    struct cancel *cancel = job->options->cancel;
-    AUTO_FREE char *path = installer_find_python(version, cancel, err);
-    return path && interpreter_probe(job->helpers, path, cancel, &job->interpreter, err);
+    AUTO_FREE char *path = installer_find_python(version, job->options->cancel, err);
+    return path && interpreter_probe(job, path, &job->interpreter, err);
 }
 
 bool pythons_find(struct build_job *job, const char *version, struct error *err)
 {
+    /* uv would take anything else for a path, and run that program. */
+    if (version && fnmatch("?(>=)[0-9]*([0-9.])?(t)", version, FNM_EXTMATCH) != 0)
+        return error_set(err, ERROR_INVALID, "'%.80s' is no version of Python", version);
     if (!is_cross(job))
         return find_own(job, version, err);
     /* Where there is a choice, both CPU types get the same. */
@@ -42,21 +39,41 @@ static char *note_path(const struct build_job *job, const char *version)
     return str_format("%s/python-%.*s", job->home, (int)strspn(version, "0123456789.t"), version);
 }
 
+/* A note has a line for each interpreter of its version. The last was noted last. */
+static void read_note(const struct build_job *job, const char *version, struct strvec *paths)
+{
+    AUTO_FREE char *path = version && !is_cross(job) ? note_path(job, version) : NULL;
+    AUTO(strbuf) text = {0};
+    struct error ignored;
+    if (path && file_read(path, NOTE_BYTES, &text, &ignored))
+        strvec_split(paths, strbuf_str(&text), "\n");
+}
+
 void pythons_note(const struct build_job *job)
 {
     if (is_cross(job))
         return;
-    AUTO_FREE char *path = note_path(job, job->interpreter.version);
-    const char *executable = job->interpreter.executable;
+    const struct interpreter *interpreter = &job->interpreter;
+    AUTO(strvec) noted = {0};
+    AUTO(strbuf) text = {0};
+    read_note(job, interpreter->version, &noted);
+    for (size_t i = 0; i < noted.count; i++)
+        if (!str_equal(noted.items[i], interpreter->executable))
+            strbuf_addf(&text, "%s\n", noted.items[i]);
+    strbuf_add_str(&text, interpreter->executable);
+    AUTO_FREE char *path = note_path(job, interpreter->version);
     struct error ignored;
-    file_write(path, executable, strlen(executable), 0644, &ignored);
+    file_write(path, text.data, text.length, 0644, &ignored);
 }
 
-bool pythons_try_noted(struct build_job *job, const char *version)
+bool pythons_try_noted(struct build_job *job, const char *version, const char *path)
 {
-    AUTO_FREE char *path = version ? note_path(job, version) : NULL;
-    AUTO(strbuf) noted = {0};
+    AUTO(strvec) noted = {0};
+    read_note(job, version, &noted);
+    if (!noted.count || (path && !strvec_contains(&noted, path)))
+        return false;
+    path = path ?: noted.items[noted.count - 1];
     struct error ignored;
-    return path && file_read(path, PATH_MAX, &noted, &ignored) &&
-           pythons_try(job, strbuf_str(&noted), version);
+    return file_exists(path) && interpreter_probe(job, path, &job->interpreter, &ignored) &&
+           str_equal(job->interpreter.version, version);
 }

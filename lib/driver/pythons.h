@@ -6,10 +6,14 @@
 
 #include "lib/driver/build_job.h"
 
-/* These set the job's interpreter. `path` may be NULL, and so may the `version` to find. */
-bool pythons_try(struct build_job *job, const char *path, const char *version);
+/* Sets the job's interpreter. `version` may be NULL. */
 bool pythons_find(struct build_job *job, const char *version, struct error *err);
 
-/* Notes the job's interpreter in its home, and tries the one that was noted last. */
+/* Notes the job's interpreter in its home. */
 void pythons_note(const struct build_job *job);
-bool pythons_try_noted(struct build_job *job, const char *version);
+
+/*
+ * Sets it to a noted one of this version: that at `path`, or the last if that is NULL. A path that
+ * was never noted is not run, since it comes from a lock, which another machine may have written.
+ */
+bool pythons_try_noted(struct build_job *job, const char *version, const char *path);

@@ -18,13 +18,37 @@ static bool needs_toolkit(const struct build_job *job)
     return job->spec->cuda || job->project.compiles_cuda;
 }
 
+/* The submitter's toolkit, if this worker has that folder and may use it; or NULL. */
+static char *submitted_toolkit(const struct build_job *job)
+{
+    AUTO_FREE char *real = job->spec->cuda_home ? realpath(job->spec->cuda_home, NULL) : NULL;
+    return real && policy_allows_path(job->options->policy, real) ? MOVE(real) : NULL;
+}
+
+/* farmctl sends its toolkit's path unasked, so a refusal must not fail the build. */
+static void note_refused_toolkit(const struct build_job *job)
+{
+    const char *wanted = job->spec->cuda_home;
+    AUTO_FREE char *real = wanted ? realpath(wanted, NULL) : NULL;
+    if (!needs_toolkit(job) || !real || str_equal(real, job->toolkit.home) ||
+        policy_allows_path(job->options->policy, real))
+        return;
+    struct error why;
+    policy_refuse_path(wanted, &why);
+    AUTO_FREE char *text = str_format("your toolkit is not used: %s", error_line(&why).text);
+    job->options->farm->report(job->options->farm, "notice",
+                               json_pack("{so}", "text", json_text(text)));
+}
+
 /* One that must be fetched comes later, when it is known what torch needs. */
 static bool find_toolkit(struct build_job *job, struct error *err)
 {
     const struct spec *spec = job->spec;
+    job->toolkit.sandboxed = job->options->sandboxed;
     if (is_cross(job)) /* an installed one has the wrong libraries */
         return true;
-    if (toolkit_find(spec->cuda, spec->cuda_home, &job->toolkit, err) || !spec->cuda ||
+    AUTO_FREE char *submitted = submitted_toolkit(job);
+    if (toolkit_find(spec->cuda, submitted, &job->toolkit, err) || !spec->cuda ||
         toolkit_can_be_supplied(spec->cuda))
         return true;
     error_hint(err, "install it and point CUDA_HOME at it; only CUDA 12 and 13 can be fetched");
@@ -49,8 +73,9 @@ static const char *version_to_supply(const struct build_job *job, const char *to
 static bool choose_toolkit(struct build_job *job, const char *torch_cuda, struct error *err)
 {
     const struct spec *spec = job->spec;
+    AUTO_FREE char *submitted = submitted_toolkit(job);
     if (torch_cuda && !spec->cuda && !job->supplied_toolkit.dir && !is_cross(job))
-        toolkit_prefer(torch_cuda, spec->cuda_home, &job->toolkit);
+        toolkit_prefer(torch_cuda, submitted, &job->toolkit);
     if (!needs_toolkit(job))
         return true;
     const char *version = version_to_supply(job, torch_cuda) ?: job->toolkit.version;
@@ -72,7 +97,7 @@ static bool choose_toolkit(struct build_job *job, const char *torch_cuda, struct
 
 static void survey_host(struct build_job *job)
 {
-    host_survey(&job->host, &job->interpreter, job->spec->like != NULL, &job->toolkit, job->home);
+    host_survey(&job->host, &job->interpreter, job->spec->like != NULL, &job->toolkit);
     const char *compilers = job->supplied_compilers.dir;
     if (compilers)
         host_use_compilers(&job->host, compilers,
@@ -123,8 +148,7 @@ static bool lock_like(struct build_job *job, struct error *err)
 {
     AUTO(strvec) requirements = {0};
     lock_list_requirements(job, &requirements);
-    json_t *packages = interpreter_probe_packages(job->helpers, job->spec->like, &requirements,
-                                                  job->options->cancel, &job->interpreter, err);
+    json_t *packages = interpreter_probe_like(job, &requirements, err);
     job->lock = packages ? lock_new(&job->interpreter, packages) : NULL;
     return job->lock != NULL;
 }
@@ -133,7 +157,8 @@ static bool find_locked_interpreter(struct build_job *job, struct error *err)
 {
     const char *path = json_get_string(job->lock, "executable");
     const char *version = json_get_string(job->lock, "python");
-    return pythons_try(job, path, version) || pythons_find(job, job->spec->python ?: version, err);
+    return pythons_try_noted(job, version, path) ||
+           pythons_find(job, job->spec->python ?: version, err);
 }
 
 /* torch builds extensions one file at a time unless it finds ninja. */
@@ -164,9 +189,7 @@ static bool lock_requirements(struct build_job *job, struct strvec *requirements
         !(job->environment = environment_get(job, resolved, err)))
         return false;
 
-    AUTO_FREE char *site = path_join(job->environment, "site");
-    json_t *torch =
-        interpreter_probe_torch(job->helpers, &job->interpreter, site, job->options->cancel, err);
+    json_t *torch = interpreter_probe_torch(job, err);
     if (!torch)
         return false;
     json_decref(job->lock);
@@ -220,6 +243,7 @@ bool setup_choose(struct build_job *job, struct error *err)
         return false;
     lock_pin_supplies(job);
     warn_of_cpu_torch(job);
+    note_refused_toolkit(job);
     if (!job->spec->like)
         pythons_note(job);
     return true;

@@ -7,7 +7,13 @@
 #include "lib/base/path.h"
 #include "lib/base/process.h"
 #include "lib/base/str.h"
+#include "lib/driver/limited.h"
+#include "lib/sandbox/show.h"
 #include "shim/forwarder.h"
+
+enum {
+    LIMIT_SECONDS = 60
+};
 
 static const char *const usual_places[] = {"/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda",
                                            "/opt/cuda-*"};
@@ -17,7 +23,7 @@ void toolkit_release(struct toolkit *toolkit)
     free(toolkit->home);
     free(toolkit->version);
     free(toolkit->release);
-    *toolkit = (struct toolkit){0};
+    *toolkit = (struct toolkit){.sandboxed = toolkit->sandboxed};
 }
 
 /* The real folder of the toolkit at `dir`, or NULL if there is none. */
@@ -73,13 +79,37 @@ static void list_homes(const char *hint, struct strvec *homes)
     }
 }
 
-static bool ask_nvcc(const char *home, const char *option, struct process *nvcc, struct error *err)
+/* One that the driver has fetched lies in the worker's home, and holds nothing else. */
+void toolkit_show(const char *home, struct sandbox *sandbox)
 {
-    static const struct strvec no_variables = {0};
-    strvec_take(&nvcc->argv, path_join(home, "bin/nvcc"));
+    (show_is_farm_state(home) ? show_tree : show_prefix)(sandbox, home, SEEN_CUDA);
+}
+
+/* A submitter may have chosen it, by its folder or by the index that it came from. */
+static bool ask_nvcc(const char *home, bool sandboxed, const char *option, struct process *nvcc,
+                     struct error *err)
+{
+    AUTO(strvec) env = {0};
+    env_set(&env, "TMPDIR",
+            sandboxed ? "/dev/shm" : NULL); /* the one folder that it can write to */
+    AUTO(sandbox) sandbox = {0};
+    sandbox_show_system(&sandbox);
+    toolkit_show(home, &sandbox);
+    strvec_take(&nvcc->argv, path_join(sandboxed ? SEEN_CUDA : home, "bin/nvcc"));
     strvec_push(&nvcc->argv, option);
-    nvcc->env = &no_variables;
-    return process_check(nvcc, err);
+    nvcc->env = &env;
+    bool late;
+    bool ran =
+        limited_run(sandboxed ? &sandbox : NULL, nvcc, (int64_t)LIMIT_SECONDS * 1000, &late, err);
+    nvcc->env = NULL;
+    if (!ran)
+        return false;
+    if (!late && nvcc->status == 0)
+        return true;
+    AUTO_FREE char *fault =
+        late ? str_format("no answer within %d s", LIMIT_SECONDS) : limited_last_words(nvcc);
+    error_set(err, ERROR_SYSTEM, "%s/bin/nvcc %s failed", home, option);
+    return error_cause(err, "%s", fault);
 }
 
 /* nvcc says "Cuda compilation tools, release 13.0, V13.0.88". */
@@ -88,12 +118,13 @@ bool toolkit_identify(const char *home, struct toolkit *toolkit)
     AUTO(process) nvcc = {0};
     struct error ignored;
     char version[16], release[32];
-    const char *line = ask_nvcc(home, "--version", &nvcc, &ignored)
+    const char *line = ask_nvcc(home, toolkit->sandboxed, "--version", &nvcc, &ignored)
                            ? strstr(strbuf_str(&nvcc.out), "release ")
                            : NULL;
     if (!line || sscanf(line, "release %15[0-9.], V%31[0-9.]", version, release) != 2)
         return false;
-    *toolkit = (struct toolkit){xstrdup(home), xstrdup(version), xstrdup(release)};
+    *toolkit =
+        (struct toolkit){xstrdup(home), xstrdup(version), xstrdup(release), toolkit->sandboxed};
     return true;
 }
 
@@ -139,7 +170,7 @@ void toolkit_prefer(const char *version, const char *hint, struct toolkit *toolk
     if (toolkit->home && has_version(toolkit, version))
         return;
     AUTO_FREE char *major = xstrndup(version, strcspn(version, "."));
-    struct toolkit better = {0};
+    struct toolkit better = {.sandboxed = toolkit->sandboxed};
     struct error ignored;
     if (toolkit_find(version, hint, &better, &ignored) ||
         (!toolkit_suits(toolkit, version) && toolkit_find(major, hint, &better, &ignored))) {
@@ -162,7 +193,7 @@ bool toolkit_check_arch(const struct toolkit *toolkit, const struct strvec *arch
 {
     AUTO(process) nvcc = {0};
     AUTO(strvec) known = {0};
-    if (!ask_nvcc(toolkit->home, "--list-gpu-code", &nvcc, err))
+    if (!ask_nvcc(toolkit->home, toolkit->sandboxed, "--list-gpu-code", &nvcc, err))
         return false;
     strvec_split(&known, strbuf_str(&nvcc.out), "\n");
     for (size_t i = 0; i < arch->count; i++) {

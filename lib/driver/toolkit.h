@@ -1,12 +1,16 @@
 /* A CUDA toolkit that is installed on this machine. */
 #pragma once
 
-#include "lib/base/strvec.h"
+#include "lib/sandbox/sandbox.h"
+
+#define SEEN_CUDA "/wf/cuda"
 
 struct toolkit {
     char *home;    /* its real folder, which holds bin/nvcc */
     char *version; /* "13.0" */
     char *release; /* "13.0.88" */
+
+    bool sandboxed; /* may be set first, and outlasts a release: nvcc is asked in a sandbox */
 };
 
 void toolkit_release(struct toolkit *toolkit);
@@ -23,6 +27,9 @@ char *toolkit_home(const struct strvec *env);
  */
 bool toolkit_find(const char *version, const char *hint, struct toolkit *toolkit,
                   struct error *err);
+
+/* Shows the toolkit of a real folder at SEEN_CUDA. */
+void toolkit_show(const char *home, struct sandbox *sandbox);
 
 /* Describes the toolkit in a real folder. False if its nvcc does not run. */
 bool toolkit_identify(const char *home, struct toolkit *toolkit);

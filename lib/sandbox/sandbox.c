@@ -1,8 +1,7 @@
-/* The list of mounts. Running a process among them is in run.c. */
+/* The list of mounts. show.c chooses those of the machine, and run.c runs a process among them. */
 #include "lib/sandbox/sandbox.h"
 
-#include <glob.h>
-#include <sys/stat.h>
+#include <string.h>
 
 #include "lib/base/file.h"
 #include "lib/base/mem.h"
@@ -11,24 +10,6 @@
 
 enum {
     MAX_SYMLINKS = 40
-};
-
-/* Patterns. Nothing that may hold a credential belongs here: pip.conf, gitconfig, ssl, shadow. */
-static const char *const SYSTEM_PATHS[] = {
-    "/usr",
-    "/bin",
-    "/sbin",
-    "/lib*",
-    "/etc/alternatives",
-    "/etc/debian_version",
-    "/etc/group",
-    "/etc/ld.so.cache",
-    "/etc/ld.so.conf",
-    "/etc/ld.so.conf.d",
-    "/etc/nsswitch.conf",
-    "/etc/os-release",
-    "/etc/passwd",
-    "/etc/python3*",
 };
 
 void sandbox_release(struct sandbox *sandbox)
@@ -54,8 +35,46 @@ void sandbox_extend(struct sandbox *sandbox, const struct sandbox *more)
         sandbox_add(sandbox, more->mounts[i].kind, more->mounts[i].source, more->mounts[i].path);
 }
 
-/* Walks `path` from the real folder `from`, showing each symlink. Gives the real path. */
-static char *show_the_way(struct sandbox *sandbox, const char *from, const char *path, int *budget)
+void sandbox_insert(struct sandbox *sandbox, enum mount_kind kind, const char *source,
+                    const char *path)
+{
+    size_t place = sandbox->count;
+    for (size_t i = sandbox->count; i-- > 0;) {
+        const struct mount *other = &sandbox->mounts[i];
+        const char *rest = path_within(other->path, path);
+        if (rest && !rest[0] && other->kind == kind && str_equal(other->source, source))
+            return;
+        if (rest && rest[0])
+            place = i;
+    }
+    sandbox_add(sandbox, kind, source, path);
+    struct mount *mounts = sandbox->mounts, mount = mounts[sandbox->count - 1];
+    memmove(mounts + place + 1, mounts + place, (sandbox->count - 1 - place) * sizeof(mount));
+    mounts[place] = mount;
+}
+
+bool sandbox_shows(const struct sandbox *sandbox, const char *real, const char *path)
+{
+    for (size_t i = sandbox->count; i-- > 0;) {
+        const struct mount *mount = &sandbox->mounts[i];
+        const char *rest = path_within(path, mount->path);
+        if (!rest)
+            continue;
+        AUTO_FREE char *source = path_join(mount->source, rest);
+        return mount->kind == MOUNT_READ && str_equal(source, real);
+    }
+    return false;
+}
+
+static void add_link(struct sandbox *sandbox, const char *target, const char *path)
+{
+    if (!sandbox_shows(sandbox, path, path))
+        sandbox_insert(sandbox, MOUNT_SYMLINK, target, path);
+}
+
+/* Walks `path` from the real folder `from`. */
+static char *add_links_from(struct sandbox *sandbox, const char *from, const char *path,
+                            int *budget)
 {
     char *at = xstrdup(path[0] == '/' ? "/" : from);
     AUTO(strvec) parts = {0};
@@ -67,38 +86,15 @@ static char *show_the_way(struct sandbox *sandbox, const char *from, const char 
         at = str_equal(parts.items[i], "..") ? path_dir(folder) : path_join(folder, parts.items[i]);
         AUTO_FREE char *target = file_read_link(at);
         if (target && (*budget)-- > 0) {
-            sandbox_add(sandbox, MOUNT_SYMLINK, target, at);
+            add_link(sandbox, target, at);
             free(at);
-            at = show_the_way(sandbox, folder, target, budget);
+            at = add_links_from(sandbox, folder, target, budget);
         }
     }
     return at;
 }
 
-void sandbox_show(struct sandbox *sandbox, const char *path)
+char *sandbox_add_links(struct sandbox *sandbox, const char *path)
 {
-    struct stat st;
-    if (lstat(path, &st) != 0)
-        return;
-    int budget = MAX_SYMLINKS;
-    AUTO_FREE char *target = file_read_link(path);
-    AUTO_FREE char *way = target ? path_dir(path) : xstrdup(path);
-    AUTO_FREE char *real = show_the_way(sandbox, "/", way, &budget);
-    if (target) {
-        AUTO_FREE char *link = path_join(real, path_base(path));
-        sandbox_add(sandbox, MOUNT_SYMLINK, target, link);
-    } else {
-        sandbox_add(sandbox, MOUNT_READ, real, real);
-    }
-}
-
-void sandbox_show_system(struct sandbox *sandbox)
-{
-    for (size_t i = 0; i < COUNT_OF(SYSTEM_PATHS); i++) {
-        glob_t found = {0};
-        if (glob(SYSTEM_PATHS[i], 0, NULL, &found) == 0)
-            for (size_t j = 0; j < found.gl_pathc; j++)
-                sandbox_show(sandbox, found.gl_pathv[j]);
-        globfree(&found);
-    }
+    return add_links_from(sandbox, "/", path, &(int){MAX_SYMLINKS});
 }

@@ -37,9 +37,19 @@ void sandbox_add(struct sandbox *sandbox, enum mount_kind kind, const char *sour
                  const char *path);
 void sandbox_extend(struct sandbox *sandbox, const struct sandbox *more);
 
+/* Adds a mount before those that lie below it, so that it covers none of them; and only once. */
+void sandbox_insert(struct sandbox *sandbox, enum mount_kind kind, const char *source,
+                    const char *path);
+
+/* Adds the symlinks that an absolute path of this machine passes, and gives its real path. */
+char *sandbox_add_links(struct sandbox *sandbox, const char *path);
+
+/* Whether the process finds the machine's `real` at `path`, read-only. */
+bool sandbox_shows(const struct sandbox *sandbox, const char *real, const char *path);
+
 /*
  * Shows a path of this machine where it is, read-only, with any symlinks on the way to it. A
- * symlink stays one, and its target is not shown. Skipped if missing.
+ * symlink stays one, and its target is not shown. Skipped if missing. For software, see show.h.
  */
 void sandbox_show(struct sandbox *sandbox, const char *path);
 

@@ -32,13 +32,25 @@ def normalize(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
+def list_folders() -> list[str]:
+    """Also those that a sandbox does not show yet, which `site` has therefore passed over."""
+    folders = {sys.prefix, sys.exec_prefix, sys.base_prefix, sys.base_exec_prefix, *sys.path}
+    if site.ENABLE_USER_SITE and site.USER_SITE:
+        folders.add(site.USER_SITE)
+    for folder in [] if sys.flags.no_site else filter(os.path.isdir, sys.path):
+        for name in [name for name in os.listdir(folder) if name.endswith(".pth")]:
+            for line in os.fsdecode(read(folder, name)).splitlines():
+                if line.strip() and not line.startswith(("#", "import ", "import\t")):
+                    folders.add(os.path.abspath(os.path.join(folder, line.rstrip())))
+    return sorted(folders)
+
+
 def describe_interpreter() -> dict[str, object]:
-    prefixes = [sys.prefix, sys.exec_prefix, sys.base_prefix, sys.base_exec_prefix]
     return {
         "executable": sys.executable,
         "version": ".".join(map(str, sys.version_info[:2])) + "t" * ("t" in sys.abiflags),
         "release": " ".join([*sys.version.split(), sys.abiflags]).strip(),
-        "folders": sorted({path for path in prefixes + sys.path if os.path.isdir(path)}),
+        "folders": list_folders(),
         "user_base": site.USER_BASE if site.USER_SITE in sys.path else None,
     }
 

@@ -42,9 +42,9 @@ class SecureFarm:
         home = self.farm.root / "user"
         return {"FARM_TOKEN": token, "FARM_COORDINATOR": None, "FARM_HOME": home}
 
-    def join(self, name, *args, token=None, env=None):
+    def join(self, name, *args, token=None, env=None, like="/"):
         return self.farm.start_worker(
-            "--join", token or self.token("worker"), *args, name=name, env=env
+            "--join", token or self.token("worker"), "--allow-like", like, *args, name=name, env=env
         )
 
     def connect(self, token=None, worker=None):

@@ -38,7 +38,9 @@ def spread(farm, line, *flags):
         return farm.ctl("token", "create", "--role", role).stdout.strip()
 
     remote = {"FARM_COORDINATOR": None}
-    farm.start_worker("--join", token("worker"), name="far", env=remote, launcher=line.far)
+    farm.start_worker(
+        "--join", token("worker"), "--allow-like=/", name="far", env=remote, launcher=line.far
+    )
     return {"env": remote | {"FARM_TOKEN": token("submit")}, "launcher": line.far}
 
 

@@ -162,7 +162,7 @@ def joined(tmp_path_factory):
     empty_python(farm.root / "allowed/env")
     empty_python(farm.root / "other/env")
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    secure.join("box", "--allow-like", farm.root / "allowed", env={"PATH": path})
+    secure.join("box", like=farm.root / "allowed", env={"PATH": path})
     yield secure
     farm.stop()
 

@@ -103,7 +103,7 @@ def test_workers_come_up_to_the_limit_and_leave_when_idle(slurm, farm):
 
 
 def test_a_check_hires_a_worker(slurm, farm):
-    start(farm, "--worker-arg=--gpus=none")
+    start(farm, "--worker-arg=--gpus=none", "--worker-arg=--allow-like=/")
     assert check(farm, wheel_of(farm, {}), *LIKE)["worker"].startswith("slurm-")
     assert_all_gone(farm)
 

@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "coordinator/peer.h"
 #include "lib/access/token.h"
 #include "lib/base/clock.h"
 #include "lib/base/lock.h"
@@ -14,6 +15,7 @@ struct visit {
     struct link link;
     int fd;
     struct caller caller; /* zeroed for a stranger */
+    bool own_user;        /* once that has been found */
     int64_t waiting_ms;   /* since when; 0 during an answer */
 };
 
@@ -58,6 +60,13 @@ bool visit_identify(struct MHD_Connection *connection, struct keyring *keyring,
 static struct visit *visit_of(struct MHD_Connection *connection)
 {
     return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+bool visit_is_from_own_user(struct MHD_Connection *connection)
+{
+    struct visit *visit = visit_of(connection);
+    visit->own_user = visit->own_user || peer_is_own_user(visit->fd);
+    return visit->own_user;
 }
 
 void visit_begin_answer(struct visits *visits, struct MHD_Connection *connection,

@@ -19,6 +19,9 @@ void visits_notice(void *visits, struct MHD_Connection *connection, void **visit
 bool visit_identify(struct MHD_Connection *connection, struct keyring *keyring,
                     struct caller *caller, struct error *err);
 
+/* Blocks. For a connection over loopback: whether it is our own user's, or root's. */
+bool visit_is_from_own_user(struct MHD_Connection *connection);
+
 /* Between these two, the connection is being answered. */
 void visit_begin_answer(struct visits *visits, struct MHD_Connection *connection,
                         const struct caller *caller);

@@ -73,8 +73,8 @@ static struct MHD_Response *response_of(struct answer *answer)
     return response;
 }
 
-static bool admit(struct coordinator *co, struct MHD_Connection *connection, struct caller *caller,
-                  struct answer *answer)
+static bool admit(struct coordinator *co, struct MHD_Connection *connection, const char *path,
+                  struct caller *caller, struct answer *answer)
 {
     struct error err;
     if (co->web.secure && !visit_identify(connection, &co->access.keyring, caller, &err)) {
@@ -86,6 +86,14 @@ static bool admit(struct coordinator *co, struct MHD_Connection *connection, str
     const char *host = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Host");
     if (!co->web.secure && host && !after_loopback(host)) {
         answer_refuse(answer, 403, "address this index as 127.0.0.1, [::1] or localhost");
+        return false;
+    }
+    /* The page has a key of its own, and an address in the options is meant for every user. */
+    if (!co->web.secure && !co->options->index && !str_starts(path, PAGE_ROOT) &&
+        !visit_is_from_own_user(connection)) {
+        answer_refuse(answer, 403,
+                      "this index is private to the user who runs its coordinator, who can share "
+                      "it with --index or FARM_INDEX");
         return false;
     }
     visit_begin_answer(&co->web.visits, connection, caller);
@@ -110,7 +118,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 
     AUTO(answer) answer = {0};
     struct caller caller = LOCAL_CALLER;
-    bool admitted = admit(co, connection, &caller, &answer);
+    bool admitted = admit(co, connection, path, &caller, &answer);
     if (admitted && !reads)
         answer_refuse(&answer, 405, "this index can only be read");
     else if (admitted)
@@ -302,7 +310,7 @@ bool web_take_use(struct web *web)
     return atomic_exchange(&web->was_used, false) || web->requests;
 }
 
-/* On loopback, it would be open to every user of this machine. */
+/* It would be on loopback, where a token counts for nothing. */
 static bool may_open(const struct call *call, struct error *err)
 {
     if (call_caller(call)->role == ROLE_LOCAL)

@@ -115,7 +115,6 @@ static void dequeue(struct build *build)
 static void start(struct build *build, struct worker *worker)
 {
     lease_grant(build->co, &build->lease, worker);
-    build->started_ms = build->started_ms ?: clock_wall_ms();
     journal_add(&build->journal, "started",
                 json_pack("{so}", "worker", json_text(worker ? worker->hello->name : NULL)));
 }
@@ -313,7 +312,6 @@ static void restore(void *co, struct journal *journal)
     struct caller submitter = {0};
     snprintf(submitter.scope, sizeof(submitter.scope), "%s", journal->scope);
     struct build *build = adopt(co, journal, &submitter);
-    build->started_ms = journal->started_ms;
     build->restored_ms = uv_now(&build->co->loop);
     if (journal->cancelled) {
         build_cancel(build);

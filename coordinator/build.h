@@ -19,7 +19,6 @@ struct build {
     bool queued;
     uint64_t queued_ms;   /* when it last began to wait for a driver, or for its check's place */
     uint64_t restored_ms; /* when this coordinator took it over from the last; else 0 */
-    int64_t started_ms;   /* by the wall clock, when it first had a driver; or 0 */
     uint64_t running_ms, log_bytes; /* see build_limits.h */
     unsigned lost_drivers;
     struct setbacks setbacks;

@@ -7,7 +7,6 @@
 #include "coordinator/message.h"
 #include "coordinator/untrusted.h"
 #include "coordinator/work.h"
-#include "lib/base/clock.h"
 #include "lib/base/str.h"
 #include "lib/recipe/check.h"
 
@@ -253,7 +252,6 @@ static void start_turn(struct check *check, const struct check_place *place, con
     str_assign_copy(&check->place, check_place_name(place));
     str_assign_copy(&check->worker, worker);
     lease_grant(build->co, &build->lease, place->worker);
-    build->started_ms = build->started_ms ?: clock_wall_ms();
     journal_add(&build->journal, "check_started",
                 json_pack("{soso}", "worker", json_text(worker), "gpu",
                           json_text(place->gpu ? place->gpu->name : NULL)));

@@ -6,6 +6,7 @@
 
 #include "coordinator/build.h"
 #include "coordinator/check.h"
+#include "coordinator/job.h"
 
 enum {
     MOST_DOUBLINGS = 20
@@ -235,6 +236,19 @@ static void reclaim_place(struct round *round, struct build *waiter)
     lease_revoke(&chosen->lease);
 }
 
+/* Only after a wait: a place is often free within moments, and then no work is lost. */
+static void reclaim(struct round *round)
+{
+    struct coordinator *co = round->co;
+    LIST_EACH (build, &co->builds, struct build, link)
+        if (is_waiting(build) && !build->submitter->reclaiming &&
+            uv_now(&co->loop) - build->queued_ms >= PATIENCE_MS)
+            reclaim_place(round, build);
+    struct run *run = scheduler_reclaim(&co->scheduler, co->options->lease_ms);
+    if (run)
+        job_withdraw(run);
+}
+
 void builds_dispatch(struct coordinator *co)
 {
     if (!co->builds_changed)
@@ -249,11 +263,6 @@ void builds_dispatch(struct coordinator *co)
     }
     share_free_places(&round, PLACE_GPU);
     share_free_places(&round, PLACE_DRIVER);
-    if (round.paused || co->access.submitters.by_key.count < 2)
-        return;
-    /* A place is often free within moments, and then no work is lost. */
-    LIST_EACH (build, &co->builds, struct build, link)
-        if (is_waiting(build) && !build->submitter->reclaiming &&
-            uv_now(&co->loop) - build->queued_ms >= PATIENCE_MS)
-            reclaim_place(&round, build);
+    if (!round.paused && co->access.submitters.by_key.count > 1)
+        reclaim(&round);
 }

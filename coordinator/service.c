@@ -7,6 +7,7 @@
 #include "coordinator/delivery.h"
 #include "coordinator/earlier.h"
 #include "coordinator/entries.h"
+#include "coordinator/forget.h"
 #include "coordinator/info.h"
 #include "coordinator/job.h"
 #include "coordinator/listing.h"

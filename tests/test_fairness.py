@@ -1,4 +1,4 @@
-"""No token keeps the drivers, GPUs or slots from another. A stand-in worker takes the orders."""
+"""No token keeps the drivers, GPUs or slots from another."""
 
 import contextlib
 import json
@@ -6,12 +6,13 @@ import json
 import pytest
 from raw_grpc import INVALID, OK, Connection, unpack
 from ready_project import project, state_of
+from reapi_client import Client
 from releases import sha256
 from secure_farm import SecureFarm
 
 from harness import wait_until
 
-STEP, DRIVE, REVOKE, CHECK = 2, 3, 4, 5
+DRIVE, REVOKE, CHECK = 3, 4, 5
 EMPTY = {1: sha256(b"")}
 CANCELLED = {1: "cancelled", 2: "cancelled"}
 
@@ -129,3 +130,14 @@ def test_a_real_build_gives_way_and_keeps_its_compiles(farm):
     assert [event["data"]["result"] for event in farm.events(1, "compile")] == ["ran", "cached"]
     assert "gave its driver to another token" in farm.ctl("logs", 1).stdout
     farm.ctl("cancel", 1)
+
+
+def test_an_untrusted_action_that_never_ends_gives_up_its_slot(farm):
+    secure = SecureFarm(farm, "--lease-ms", "4000")
+    secure.join("box", "--slots", "1")
+    pull, main = Client(secure.port, secure.authority, secure.token("untrusted")), Client(farm.port)
+    endless = pull.start(pull.action("sleep 655"))
+    wait_until(lambda: farm.info()["builds"] and farm.events(1, "step_started"), "the sleep")
+    assert main.get(main.run(main.action("echo done")).result.stdout_digest) == b"done\n"
+    wait_until(lambda: len(farm.events(1, "step_started")) == 2, "it to run again")
+    endless.cancel()

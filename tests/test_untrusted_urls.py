@@ -73,6 +73,8 @@ def test_no_requirement_names_another_place(site):
     wheel = "foreign-1.0-py3-none-any.whl"
     for url in [site.foreign, f"{site.base}/../{wheel}", f"{site.farm.work.as_uri()}/{wheel}"]:
         assert_refused(submit(site, needing(site, f"foreign @ {url}")))
+    path = f"a+;/../../../../../../../..{site.farm.work}/{wheel}"
+    assert "cannot use" in submit(site, needing(site, path))["error"]["message"]
     hook = f"def get_requires_for_build_wheel(settings): return ['foreign @ git+{site.other.url}']"
     assert_refused(submit(site, write_files(needing(site), {"backend.py": BACKEND + hook})))
 

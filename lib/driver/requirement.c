@@ -62,7 +62,8 @@ bool requirement_check(const char *text, struct error *err)
     bool plain = isalnum((unsigned char)head[0]) && !is_archive(name) &&
                  !strpbrk(text, "\n\r\\$") && !strstr(text, " -") && !strstr(text, "\t-") &&
                  head[strcspn(head, "/:@")] == (url ? '@' : '\0');
-    if (plain && (!url || is_wheel_url(url + 1)))
+    /* uv takes a line that is no requirement for a path, whatever looks like a marker in it. */
+    if (plain && (url ? is_wheel_url(url + 1) : !strchr(text, '/')))
         return true;
     error_set(err, ERROR_INVALID, "cannot use the build requirement \"%s\"", text);
     error_cause(err, "it must be a name with versions, or NAME @ the web address of a wheel");

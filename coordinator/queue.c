@@ -167,6 +167,12 @@ void queue_refund(struct queue *queue, struct share *share, unsigned slots)
     free_if_unused(queue, share);
 }
 
+void queue_favour(struct queue *queue, struct share *share)
+{
+    share->turn = 0;
+    reorder(queue, share);
+}
+
 static const struct heap *heap_of_best(const struct heap *strands)
 {
     return &CONTAINER_OF(strands->items[0], struct strand, item)->heap;

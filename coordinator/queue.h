@@ -55,6 +55,9 @@ void queue_pull(struct queue *queue, struct task *task);
 void queue_charge(struct queue *queue, struct share *share, unsigned slots, bool start);
 void queue_refund(struct queue *queue, struct share *share, unsigned slots);
 
+/* Puts the share ahead of its equals, until its next start. */
+void queue_favour(struct queue *queue, struct share *share);
+
 /* NULL if the lane is empty. */
 struct task *queue_head(const struct queue *queue, size_t lane);
 

@@ -406,6 +406,7 @@ struct run *scheduler_reclaim(struct scheduler *scheduler, uint64_t patience_ms)
         struct run *run = run_to_withdraw(scheduler, head);
         if (run) {
             head->share->parent->served_ms = scheduler->now_ms;
+            queue_favour(&scheduler->queue, head->share->parent);
             return run;
         }
     }

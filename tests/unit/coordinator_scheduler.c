@@ -201,7 +201,7 @@ static void only_an_untrusted_run_is_stopped_for_one_who_starves(void **state)
     (void)state;
     for (int untrusted = 0; untrusted < 2; untrusted++) {
         AUTO(world) w = {0};
-        NODE(&w, .slots = 2, .sandboxed = true);
+        NODE(&w, .slots = 1, .sandboxed = true);
         for (int i = 0; i < 3; i++)
             TASK(&w, .untrusted = untrusted, .rank = {.build = 1, .submitter = 1});
         while (next(&w))

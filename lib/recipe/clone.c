@@ -20,6 +20,7 @@ void clone_release(struct clone *clone)
 {
     free(MOVE(clone->id));
     free(MOVE(clone->commit));
+    free(MOVE(clone->tags));
 }
 
 char *clone_ref(const char *commit, const char *tag)
@@ -37,7 +38,7 @@ static char *folder_key(const struct clone *clone, const char *id)
 {
     AUTO_FREE char *shown = url_public(clone->url);
     return clone->files_only ? str_format("git files\n%s\n%s\n%s", shown, id, clone->only ?: "")
-                             : str_format("git clone\n%s\n%s", shown, id);
+                             : str_format("git clone\n%s\n%s%s", shown, id, clone->tags ?: "");
 }
 
 /* The files stay with the host until they are checked out, where it allows that. */
@@ -153,10 +154,19 @@ static bool take_commit(struct clone *clone, struct tree *tree, struct error *er
     return true;
 }
 
+/* A new tag on an old commit changes what `git describe` says, so the tags join the key. */
+static bool find_latest(struct clone *clone, struct error *err)
+{
+    clone->id = remote_resolve(clone->url, clone->ref, &clone->tags, clone->shelf->cancel, err);
+    return clone->id || remote_blame(clone->url, clone->ref, err);
+}
+
 bool clone_find(struct clone *clone, struct error *err)
 {
     if (clone->id)
         return true;
+    if (!ref_is_id(clone->ref) && !str_starts(clone->ref, "refs/tags/"))
+        return find_latest(clone, err);
     AUTO_FREE char *note = ref_key(clone);
     AUTO_FREE char *known = ref_is_full_id(clone->ref) ? xstrdup(clone->ref)
                             : clone->refresh           ? NULL
@@ -165,7 +175,8 @@ bool clone_find(struct clone *clone, struct error *err)
     if (key && shelf_has(clone->shelf, key))
         clone->id = MOVE(known);
     else
-        clone->id = remote_resolve(clone->url, known ?: clone->ref, clone->shelf->cancel, err);
+        clone->id =
+            remote_resolve(clone->url, known ?: clone->ref, NULL, clone->shelf->cancel, err);
     return clone->id || remote_blame(clone->url, clone->ref, err);
 }
 

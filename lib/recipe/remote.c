@@ -1,6 +1,7 @@
 #include "lib/recipe/remote.h"
 
 #include "lib/base/alarm.h"
+#include "lib/base/digest.h"
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
 #include "lib/recipe/git.h"
@@ -54,14 +55,19 @@ static size_t id_length(const char *ref)
     return ref[length] ? 0 : length;
 }
 
+bool ref_is_id(const char *ref)
+{
+    return id_length(ref) >= SHORTEST_ID;
+}
+
 bool ref_is_full_id(const char *ref)
 {
     return id_length(ref) >= FULL_ID;
 }
 
 /* Branches and tags only: a large project has a hundred thousand refs of pull requests. */
-static bool list_in_time(const char *url, const char *ref, struct cancel *cancel,
-                         struct strbuf *out, struct error *err)
+static bool list_in_time(const char *url, struct cancel *cancel, struct strbuf *out,
+                         struct error *err)
 {
     unsigned seconds = DEFAULT_TIMEOUT_SECONDS;
     const char *setting = getenv(TIMEOUT_VARIABLE);
@@ -70,7 +76,7 @@ static bool list_in_time(const char *url, const char *ref, struct cancel *cancel
     struct alarm alarm = {0};
     alarm_start(&alarm, cancel, (int64_t)seconds * 1000);
     struct git git = {GIT_FETCH, "/", &alarm.cancel};
-    bool ok = GIT(&git, out, err, "ls-remote", "--heads", "--tags", "--", url, ref);
+    bool ok = GIT(&git, out, err, "ls-remote", "--heads", "--tags", "--", url);
     if (alarm_stop(&alarm) && !ok)
         return error_set(err, ERROR_INVALID,
                          "it timed out after %u s; " TIMEOUT_VARIABLE " sets that limit", seconds);
@@ -92,13 +98,25 @@ static char *listed_id(const struct strbuf *listed, const char *ref)
     return NULL;
 }
 
-char *remote_resolve(const char *url, const char *ref, struct cancel *cancel, struct error *err)
+/* git lists the tags last. */
+static char *digest_of_tags(const struct strbuf *listed)
+{
+    const char *text = strbuf_str(listed), *first = strstr(text, "\trefs/tags/") ?: "";
+    while (first[0] && first > text && first[-1] != '\n')
+        first--;
+    return xstrdup(digest_of(first, strlen(first)).hex);
+}
+
+char *remote_resolve(const char *url, const char *ref, char **tags, struct cancel *cancel,
+                     struct error *err)
 {
     AUTO(strbuf) listed = {0};
-    if (!list_in_time(url, ref, cancel, &listed, err))
+    if (!list_in_time(url, cancel, &listed, err))
         return NULL;
+    if (tags)
+        *tags = digest_of_tags(&listed);
     char *id = ref_is_full_id(ref) ? xstrdup(ref) : listed_id(&listed, ref);
-    if (id || id_length(ref) >= SHORTEST_ID)
+    if (id || ref_is_id(ref))
         return id ?: xstrdup(ref);
 
     struct git git = {GIT_FETCH, "/", cancel};

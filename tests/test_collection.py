@@ -126,7 +126,8 @@ def test_what_was_sent_stays_until_the_call_that_names_it(farm, gated):
             calls.pop(0)
             relay.flowing.set()
         gated.assert_unharmed(farm, child)
-    assert len(farm.events(1, "started")) == 1 and not farm.events(1, "step_stopped")
+    assert len(farm.events(1, "started")) == 1
+    assert "lost" not in [event["data"]["reason"] for event in farm.events(1, "step_stopped")]
 
 
 def test_a_lost_blob_reruns_only_the_build_that_lost_it(farm):

@@ -51,6 +51,12 @@ void forgotten_free(struct forgotten *forgotten)
     free(forgotten);
 }
 
+static void note_time(struct forgotten *forgotten, int64_t time_ms)
+{
+    if (time_ms > forgotten->latest_ms && time_ms < INT64_MAX)
+        forgotten->latest_ms = time_ms;
+}
+
 void forgotten_add(struct forgotten *forgotten, const json_t *names)
 {
     LOCK(&forgotten->mutex);
@@ -58,8 +64,7 @@ void forgotten_add(struct forgotten *forgotten, const json_t *names)
     const char *name;
     json_t *time;
     json_object_foreach ((json_t *)names, name, time)
-        if (json_integer_value(time) > forgotten->latest_ms && json_integer_value(time) < INT64_MAX)
-            forgotten->latest_ms = json_integer_value(time);
+        note_time(forgotten, json_integer_value(time));
 }
 
 json_t *forgotten_list(struct forgotten *forgotten)
@@ -101,6 +106,7 @@ bool forgotten_covers(struct forgotten *forgotten, const Farm__Entry *entry, con
                           : str_equal(record->kind, "lock") ? NULL
                                                             : record->subject;
     LOCK(&forgotten->mutex);
+    note_time(forgotten, entry->used_ms);
     int64_t time_ms = 0;
     for (size_t length = key ? strlen(key->hash) : 0; length >= SHORTEST_KEY; length--)
         take_later(forgotten->names, key->hash, length, &time_ms);

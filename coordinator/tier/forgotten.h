@@ -24,7 +24,7 @@ void forgotten_add(struct forgotten *forgotten, const json_t *names);
 json_t *forgotten_list(struct forgotten *forgotten);
 json_t *forgotten_news(struct forgotten *forgotten, const json_t *names);
 
-/* The wall clock, but after every time that it holds, which another clock may have given. */
+/* The wall clock, but after that of every name and entry seen, as other clocks may be ahead. */
 int64_t forgotten_clock_ms(struct forgotten *forgotten);
 
 /*

@@ -1,7 +1,6 @@
 /* Trusted records and step results as they travel between caches: listed and added. */
 #pragma once
 
-#include "coordinator/forget.h"
 #include "lib/rpc/server.h"
 #include "lib/store/sql.h"
 #include "lib/store/store.h"

@@ -32,6 +32,7 @@ def test_one_line_joins_a_worker_and_another_builds_on_it(farm):
     box = {"FARM_COORDINATOR": None, "FARM_HOME": farm.root / "box"}
 
     def start(*args):
+        args = [*args, "--allow-like=/"]
         return farm.start_daemon("farm-worker", "box", args, lambda: farm.info()["workers"], box)
 
     worker = start("--join", f"\ufeff{join} \r\n")

@@ -88,10 +88,13 @@ def test_import_folders_show_modules_and_no_settings(module_farm, home, tmp_path
     editable = write_files(tmp_path / "editable", {"tool/__init__.py": "", "data.txt": ""})
     write_files(home, {"mine.py": ""})
     lie = f"import sys; sys.path += ['{home}/.ssh', '{tmp_path}/vault', '/', '/etc', '{tmp_path}']"
+    script = program(tmp_path / "vault/deploy", f"#!/bin/sh\n# {SECRET}\n")
+    lie += f"; sys.executable = '{script}'; print('{script}: not found', file=sys.stderr)"
     write_files(site_of(python), {"a.pth": f"{home}\n{editable}\n{lie}\n"})
     task = secrets(tmp_path, "env/pip.conf", "editable/.env", "editable/.git/config", "vault/key")
     task += secrets(home, ".netrc", ".ssh/id_rsa", "notes.txt")
-    task += f"test ! -e /etc/hostname; cat {editable}/data.txt; python -c 'import mine, tool'\n"
+    task += f"test ! -e {script}; test ! -e /etc/hostname\n"
+    task += f"cat {editable}/data.txt; python -c 'import mine, tool'\n"
     task += "python -c 'import later' || true"
     cached = [build(module_farm, "imports", task, python)["cached"] for _ in range(2)]
     write_files(home, {"later.py": ""})
@@ -219,3 +222,10 @@ def test_homes_are_closed_whatever_the_umask(farm, tmp_path):
     modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in farm.home.iterdir()}
     assert {name for name, mode in modes.items() if mode & 0o044} <= {"standins", "start.lock"}
     assert stat.S_IMODE(farm.home.stat().st_mode) == 0o711
+
+
+def test_a_shared_folder_is_no_home(farm, tmp_path):
+    tmp_path.chmod(0o1777)
+    worker = farm.spawn("farm-worker", "--home", tmp_path)
+    assert "shared by all users" in worker.communicate()[1]
+    assert stat.S_IMODE(tmp_path.stat().st_mode) == 0o1777

@@ -13,9 +13,13 @@
 static bool restrict_dir(const char *path, mode_t mask, struct error *err)
 {
     struct stat st;
-    if (stat(path, &st) == 0 && (!(st.st_mode & mask) || chmod(path, st.st_mode & ~mask) == 0))
+    bool found = stat(path, &st) == 0;
+    if (found && st.st_mode & S_ISVTX)
+        error_set(err, ERROR_INVALID, "%s is shared by all users, and cannot be a home", path);
+    else if (found && (!(st.st_mode & mask) || chmod(path, st.st_mode & ~mask) == 0))
         return true;
-    error_errno(err, "making %s private", path);
+    else
+        error_errno(err, "making %s private", path);
     return error_hint(err, "choose a home that this user owns, with FARM_HOME or --home");
 }
 

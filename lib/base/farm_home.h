@@ -6,7 +6,10 @@
 /* As for fnmatch() with FNM_EXTMATCH: the folders of FARM_HOME that hold such things. */
 #define FARM_HOME_PRIVATE "@(client|coordinator|joined|worker|worker-+([0-9]))"
 
-/* Makes the folder if it is missing, and closes it to other users whatever its mode was. */
+/*
+ * Makes the folder if it is missing, and closes it to other users whatever its mode was. A
+ * sticky folder, such as /tmp, is refused.
+ */
 bool dir_make_private(const char *path, struct error *err);
 
 /*

@@ -35,6 +35,7 @@ struct question {
     const char *python, *flags, *mode;
     const struct strvec *arguments; /* may be NULL */
     const struct sandbox *mounts;   /* NULL: it runs outside a sandbox */
+    bool launcher;                  /* it only starts the interpreter, as pyenv's shim does */
     struct strbuf *messages;        /* if set, gets its standard error */
 };
 
@@ -164,85 +165,94 @@ static void show_folders(struct judge *judge, const json_t *answer, struct sandb
     }
 }
 
-static void show_python(struct judge *judge, const char *path, struct sandbox *mounts)
-{
-    sandbox_show_system(mounts);
-    host_show_emulator(&judge->job->host.cross, mounts);
-    program_show(mounts, path, &judge->filter);
-}
-
 /*
  * A sandbox hides what a launcher starts and what a .pth file adds until it is known. So this asks
- * again for as long as an answer, or a complaint about a missing program, has more to show.
+ * again for as long as an answer, or a launcher's complaint about a missing program, adds to it.
  */
-static json_t *ask_until_settled(struct judge *judge, struct question question, struct error *err)
+static json_t *ask_until_settled(struct judge *judge, struct question question,
+                                 struct sandbox *mounts, struct error *err)
 {
     const struct build_options *options = judge->job->options;
-    AUTO(sandbox) mounts = {0};
-    show_python(judge, question.python, &mounts);
-    question.mounts = &mounts;
+    sandbox_show_system(mounts);
+    host_show_emulator(&judge->job->host.cross, mounts);
+    program_show(mounts, question.python, &judge->filter);
+    question.mounts = mounts;
     for (int round = 1; !judge->refused; round++) {
         AUTO(strbuf) messages = {0};
         AUTO(strvec) folders = {0};
-        question.messages = &messages;
+        question.messages = question.launcher ? &messages : NULL;
         AUTO_JSON *answer = ask(judge->job, &question, err);
-        size_t known = mounts.count;
-        program_show_named(&mounts, strbuf_str(&messages), &judge->filter);
-        show_folders(judge, answer, &mounts, &folders);
+        size_t known = mounts->count;
+        program_show_named(mounts, strbuf_str(&messages), &judge->filter);
+        show_folders(judge, answer, mounts, &folders);
         if (!judge->refused &&
-            (mounts.count == known || !options->sandboxed || round == MAX_ROUNDS))
+            (mounts->count == known || !options->sandboxed || round == MAX_ROUNDS))
             return MOVE(answer);
     }
     policy_refuse_path(judge->refused, err);
     return NULL;
 }
 
-/* The mounts are made anew, since a build needs nothing of a launcher's. */
-static bool take_description(struct judge *judge, const json_t *answer,
-                             struct interpreter *interpreter, struct error *err)
+/* `question.python` is the interpreter itself, whatever its answer claims. */
+static json_t *describe(struct judge *judge, struct question question,
+                        struct interpreter *interpreter, struct error *err)
 {
+    AUTO(sandbox) mounts = {0};
+    AUTO_JSON *answer = ask_until_settled(judge, question, &mounts, err);
+    if (!answer)
+        return NULL;
     interpreter_release(interpreter);
-    interpreter->executable = xstrdup(json_get_string(answer, "executable"));
+    interpreter->executable = xstrdup(question.python);
     interpreter->version = xstrdup(json_get_string(answer, "version"));
     interpreter->release = xstrdup(json_get_string(answer, "release"));
     interpreter->user_base = xstrdup(json_get_string(answer, "user_base"));
-    show_python(judge, interpreter->executable, &interpreter->mounts);
+    sandbox_extend(&interpreter->mounts, &mounts);
     show_folders(judge, answer, &interpreter->mounts, &interpreter->folders);
-    return !judge->refused || policy_refuse_path(judge->refused, err);
+    return MOVE(answer);
 }
 
-/* A version manager needs the worker's home and variables to choose. No .pth file runs with -S. */
-static char *find_behind_launcher(const struct build_job *job, const char *path, struct error *err)
+static bool is_launcher(const char *path)
 {
-    char *real = realpath(path, NULL);
-    if (real && str_starts(path_base(real), "python") && !program_is_script(real))
-        return real;
-    free(real);
-    AUTO_JSON *answer = ask(job, &(struct question){path, "-ISB", "interpreter"}, err);
-    const char *executable = json_get_string(answer, "executable");
-    return executable ? realpath(executable, NULL) ?: xstrdup(executable) : NULL;
+    AUTO_FREE char *real = realpath(path, NULL);
+    return !real || !str_starts(path_base(real), "python") || program_is_script(real);
+}
+
+/*
+ * The interpreter that `path` starts. No .pth file runs with -S. The worker's own launcher needs no
+ * sandbox, and a version manager may need the worker's home and variables to choose.
+ */
+static char *find_interpreter(struct judge *judge, const char *path, struct error *err)
+{
+    if (!is_launcher(path))
+        return xstrdup(path);
+    struct question question = {path, "-ISB", "interpreter", .launcher = true};
+    AUTO(sandbox) mounts = {0};
+    AUTO_JSON *answer = judge->submitted ? ask_until_settled(judge, question, &mounts, err)
+                                         : ask(judge->job, &question, err);
+    return xstrdup(json_get_string(answer, "executable"));
 }
 
 bool interpreter_probe(const struct build_job *job, const char *path,
                        struct interpreter *interpreter, struct error *err)
 {
-    AUTO_FREE char *python = find_behind_launcher(job, path, err);
     AUTO(judge) judge = {{judge_allows}, job};
-    struct question question = {python, "-ISB", "interpreter"};
-    AUTO_JSON *answer = python ? ask_until_settled(&judge, question, err) : NULL;
-    return answer && take_description(&judge, answer, interpreter, err);
+    AUTO_FREE char *found = find_interpreter(&judge, path, err);
+    if (!found)
+        return false;
+    AUTO_FREE char *real = realpath(found, NULL); /* it may lead through a virtual environment */
+    struct question question = {real ?: found, "-ISB", "interpreter"};
+    AUTO_JSON *answer = describe(&judge, question, interpreter, err);
+    return answer != NULL;
 }
 
 /* The program itself may be a symlink to its base, as in every virtual environment. */
-static bool check_like(const struct build_job *job, struct error *err)
+static bool check_like(const struct driver_policy *policy, const char *like, struct error *err)
 {
-    const char *like = job->spec->like;
     AUTO_FREE char *dir = path_dir(like);
     AUTO_FREE char *real = like[0] == '/' ? realpath(dir, NULL) : NULL;
-    return (real && policy_allows_path(job->options->policy, real)) ||
-           (!real && !job->options->policy->joined
-                ? error_set(err, ERROR_INVALID, "the worker has no interpreter %s", like)
-                : policy_refuse_path(like, err));
+    if (!real && !policy->joined)
+        return error_set(err, ERROR_INVALID, "the worker has no interpreter %s", like);
+    return (real && policy_allows_path(policy, real)) || policy_refuse_path(real ?: like, err);
 }
 
 json_t *interpreter_probe_like(struct build_job *job, const struct strvec *requirements,
@@ -250,9 +260,11 @@ json_t *interpreter_probe_like(struct build_job *job, const struct strvec *requi
 {
     const char *like = job->spec->like;
     AUTO(judge) judge = {{judge_allows}, job, .submitted = true};
-    struct question question = {like, "-EB", "packages", requirements};
-    AUTO_JSON *answer = check_like(job, err) ? ask_until_settled(&judge, question, err) : NULL;
-    if (!answer || !take_description(&judge, answer, &job->interpreter, err))
+    AUTO_FREE char *python =
+        check_like(job->options->policy, like, err) ? find_interpreter(&judge, like, err) : NULL;
+    struct question question = {python, "-EB", "packages", requirements};
+    AUTO_JSON *answer = python ? describe(&judge, question, &job->interpreter, err) : NULL;
+    if (!answer)
         return NULL;
 
     AUTO(strvec) missing = {0};

@@ -45,6 +45,7 @@ static bool find_toolkit(struct build_job *job, struct error *err)
 {
     const struct spec *spec = job->spec;
     job->toolkit.sandboxed = job->options->sandboxed;
+    job->toolkit.cancel = job->options->cancel;
     if (is_cross(job)) /* an installed one has the wrong libraries */
         return true;
     AUTO_FREE char *submitted = submitted_toolkit(job);

@@ -23,7 +23,7 @@ void toolkit_release(struct toolkit *toolkit)
     free(toolkit->home);
     free(toolkit->version);
     free(toolkit->release);
-    *toolkit = (struct toolkit){.sandboxed = toolkit->sandboxed};
+    *toolkit = (struct toolkit){.sandboxed = toolkit->sandboxed, .cancel = toolkit->cancel};
 }
 
 /* The real folder of the toolkit at `dir`, or NULL if there is none. */
@@ -86,9 +86,10 @@ void toolkit_show(const char *home, struct sandbox *sandbox)
 }
 
 /* A submitter may have chosen it, by its folder or by the index that it came from. */
-static bool ask_nvcc(const char *home, bool sandboxed, const char *option, struct process *nvcc,
-                     struct error *err)
+static bool ask_nvcc(const char *home, const struct toolkit *how, const char *option,
+                     struct process *nvcc, struct error *err)
 {
+    bool sandboxed = how->sandboxed;
     AUTO(strvec) env = {0};
     env_set(&env, "TMPDIR",
             sandboxed ? "/dev/shm" : NULL); /* the one folder that it can write to */
@@ -98,6 +99,7 @@ static bool ask_nvcc(const char *home, bool sandboxed, const char *option, struc
     strvec_take(&nvcc->argv, path_join(sandboxed ? SEEN_CUDA : home, "bin/nvcc"));
     strvec_push(&nvcc->argv, option);
     nvcc->env = &env;
+    nvcc->cancel = how->cancel;
     bool late;
     bool ran =
         limited_run(sandboxed ? &sandbox : NULL, nvcc, (int64_t)LIMIT_SECONDS * 1000, &late, err);
@@ -118,13 +120,14 @@ bool toolkit_identify(const char *home, struct toolkit *toolkit)
     AUTO(process) nvcc = {0};
     struct error ignored;
     char version[16], release[32];
-    const char *line = ask_nvcc(home, toolkit->sandboxed, "--version", &nvcc, &ignored)
+    const char *line = ask_nvcc(home, toolkit, "--version", &nvcc, &ignored)
                            ? strstr(strbuf_str(&nvcc.out), "release ")
                            : NULL;
     if (!line || sscanf(line, "release %15[0-9.], V%31[0-9.]", version, release) != 2)
         return false;
-    *toolkit =
-        (struct toolkit){xstrdup(home), xstrdup(version), xstrdup(release), toolkit->sandboxed};
+    toolkit->home = xstrdup(home);
+    toolkit->version = xstrdup(version);
+    toolkit->release = xstrdup(release);
     return true;
 }
 
@@ -170,7 +173,7 @@ void toolkit_prefer(const char *version, const char *hint, struct toolkit *toolk
     if (toolkit->home && has_version(toolkit, version))
         return;
     AUTO_FREE char *major = xstrndup(version, strcspn(version, "."));
-    struct toolkit better = {.sandboxed = toolkit->sandboxed};
+    struct toolkit better = {.sandboxed = toolkit->sandboxed, .cancel = toolkit->cancel};
     struct error ignored;
     if (toolkit_find(version, hint, &better, &ignored) ||
         (!toolkit_suits(toolkit, version) && toolkit_find(major, hint, &better, &ignored))) {
@@ -193,7 +196,7 @@ bool toolkit_check_arch(const struct toolkit *toolkit, const struct strvec *arch
 {
     AUTO(process) nvcc = {0};
     AUTO(strvec) known = {0};
-    if (!ask_nvcc(toolkit->home, toolkit->sandboxed, "--list-gpu-code", &nvcc, err))
+    if (!ask_nvcc(toolkit->home, toolkit, "--list-gpu-code", &nvcc, err))
         return false;
     strvec_split(&known, strbuf_str(&nvcc.out), "\n");
     for (size_t i = 0; i < arch->count; i++) {

@@ -10,7 +10,9 @@ struct toolkit {
     char *version; /* "13.0" */
     char *release; /* "13.0.88" */
 
-    bool sandboxed; /* may be set first, and outlasts a release: nvcc is asked in a sandbox */
+    /* How nvcc is asked. These may be set first, and outlast a release. */
+    bool sandboxed;
+    struct cancel *cancel;
 };
 
 void toolkit_release(struct toolkit *toolkit);

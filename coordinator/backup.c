@@ -5,7 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "coordinator/disk.h"
 #include "coordinator/message.h"
+#include "coordinator/mirror.h"
 #include "coordinator/survey.h"
 #include "coordinator/work.h"
 #include "lib/base/file.h"
@@ -39,34 +41,58 @@ struct backup {
     size_t file_count, files_sent;
     struct blob_list blobs;
     size_t blobs_sent;
+    struct map listed; /* the digests of the index's files */
     Farm__BackupPiece *piece;
 };
 
 static bool is_left_out(const char *path)
 {
     /* The store goes by its blobs; the engine's worker and S3 keep only copies. */
-    static const char *const NAMES[] = {"store", "engine", "s3", "lock", "backup.json"};
+    static const char *const NAMES[] = {"store", "engine",      "s3",
+                                        "lock",  "backup.json", RESERVE_NAME};
     for (size_t i = 0; i < COUNT_OF(NAMES); i++)
         if (str_equal(path, NAMES[i]))
             return true;
-    return str_ends(path, "-wal") || str_ends(path, "-shm") || str_ends(path, ".damaged");
+    return str_ends(path, "-wal") || str_ends(path, "-shm") || strstr(path, ".damaged") ||
+           str_ends(path, MIRROR_NAME);
+}
+
+static bool add_file(struct backup *backup, const char *path, const char *real, struct error *err)
+{
+    int fd = open(real, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_errno(err, "%s", real);
+    *ARRAY_PUSH(backup->files, backup->file_count) = (struct saved_file){xstrdup(path), fd};
+    return true;
+}
+
+/* The home's own mirror would be of a later moment. */
+static bool add_mirror(struct backup *backup, const char *dir, const char *state, struct error *err)
+{
+    AUTO(sql) sql = {0};
+    AUTO(strbuf) text = {0};
+    AUTO_FREE char *path = path_join(dir, MIRROR_NAME);
+    return sql_open(&sql, state, NULL, err) && mirror_export(&sql, &text, err) &&
+           file_write(path, text.data, text.length, 0600, err) &&
+           add_file(backup, MIRROR_NAME, path, err);
 }
 
 /* A reader's transaction sees one moment, and holds up no writer. The copy has no name. */
-static int open_snapshot(struct store *store, const char *path, uint64_t size, struct error *err)
+static bool add_snapshot(struct backup *backup, const char *path, const char *real, uint64_t size,
+                         struct error *err)
 {
-    AUTO_TEMP_DIR char *dir = store_make_scratch(store, size, err);
+    AUTO_TEMP_DIR char *dir = store_make_scratch(backup->co->store, size, err);
     if (!dir)
-        return -1;
+        return false;
     AUTO_FREE char *copy = path_join(dir, "copy.db");
     AUTO(sql) sql = {0};
-    if (!sql_open(&sql, path, NULL, err) ||
-        !sql_run(&sql, "VACUUM INTO ?", SQL_VALUES(SQL_TEXT(copy)), err))
-        return -1;
-    int fd = open(copy, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        error_errno(err, "%s", copy);
-    return fd;
+    if (sql_open(&sql, real, NULL, err) &&
+        sql_run(&sql, "VACUUM INTO ?", SQL_VALUES(SQL_TEXT(copy)), err))
+        return add_file(backup, path, copy, err) &&
+               (!str_equal(path, DATABASE_NAME) || add_mirror(backup, dir, copy, err));
+    if (sql.damaged)
+        database_check(backup->co->database, err); /* so that the coordinator knows of it too */
+    return false;
 }
 
 /* Links are followed only at the top, so that none can make a circle. */
@@ -93,12 +119,9 @@ static bool open_files(struct backup *backup, const char *folder, struct error *
             return false;
         if (stat(real, &st) != 0 || !S_ISREG(st.st_mode))
             continue;
-        bool database = str_ends(path, ".db");
-        int fd = database ? open_snapshot(backup->co->store, real, (uint64_t)st.st_size, err)
-                          : open(real, O_RDONLY | O_CLOEXEC);
-        if (fd < 0)
-            return !database && error_errno(err, "%s", real);
-        *ARRAY_PUSH(backup->files, backup->file_count) = (struct saved_file){MOVE(path), fd};
+        if (str_ends(path, ".db") ? !add_snapshot(backup, path, real, (uint64_t)st.st_size, err)
+                                  : !add_file(backup, path, real, err))
+            return false;
     }
     return true;
 }
@@ -120,6 +143,9 @@ static bool list_blobs(struct backup *backup, struct error *err)
         if (blob->stored || blob->holders)
             ARRAY_PUSH(backup->blobs.items, backup->blobs.count)->digest = blob->digest;
     }
+    for (const struct item *item = survey.items; item != survey.items + survey.count; item++)
+        for (size_t i = 0; item->kind == ITEM_LISTED && i < item->blob_count; i++)
+            map_put(&backup->listed, digest_text(&item->blobs[i]->digest).text, NULL);
     return true;
 }
 
@@ -151,9 +177,12 @@ static bool fill_piece(struct work *work, struct error *err)
         backup->files_sent += got == 0;
         return true;
     }
-    while (backup->blobs_sent < backup->blobs.count && piece->n_blobs < PIECE_BLOBS)
-        *ARRAY_PUSH(piece->blobs, piece->n_blobs) =
-            message_of_digest(&backup->blobs.items[backup->blobs_sent++].digest);
+    while (backup->blobs_sent < backup->blobs.count && piece->n_blobs < PIECE_BLOBS) {
+        const struct digest *digest = &backup->blobs.items[backup->blobs_sent++].digest;
+        *ARRAY_PUSH(piece->blobs, piece->n_blobs) = message_of_digest(digest);
+        if (map_has(&backup->listed, digest_text(digest).text))
+            *ARRAY_PUSH(piece->listed, piece->n_listed) = message_of_digest(digest);
+    }
     piece->last = backup->blobs_sent == backup->blobs.count;
     return true;
 }
@@ -171,6 +200,7 @@ static void backup_end(struct backup *backup, const struct error *failure)
     }
     free(backup->files);
     blob_list_release(&backup->blobs);
+    map_release(&backup->listed);
     free(backup->farm);
     free(backup);
 }

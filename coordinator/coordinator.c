@@ -1,20 +1,25 @@
 #include "coordinator/coordinator.h"
 
-#include <sys/stat.h>
+#include <errno.h>
 #include <unistd.h>
 
 #include "coordinator/backup.h"
 #include "coordinator/blobs.h"
 #include "coordinator/build.h"
 #include "coordinator/build_limits.h"
+#include "coordinator/damage.h"
+#include "coordinator/disk.h"
 #include "coordinator/job.h"
 #include "coordinator/plan.h"
 #include "coordinator/reapi/services.h"
+#include "coordinator/repair.h"
 #include "coordinator/service.h"
+#include "lib/base/farm_home.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/store/reserve.h"
 #include "lib/store/upkeep.h"
 
 static void stop(struct coordinator *co, const char *reason)
@@ -23,6 +28,7 @@ static void stop(struct coordinator *co, const char *reason)
         return;
     log_info("stopping: %s", reason);
     co->stopping = true;
+    database_stop_waiting(co->database);
     uv_timer_stop(&co->tick);
     uv_prepare_stop(&co->dispatch);
     operations_tick(co, 0);
@@ -56,6 +62,7 @@ static void on_tick(uv_timer_t *tick)
 {
     struct coordinator *co = tick->data;
     uint64_t elapsed_ms = uv_timer_get_repeat(tick);
+    disk_tick(co);
     web_review(co);
     access_tick(co, elapsed_ms);
     history_tick(&co->history, elapsed_ms);
@@ -84,18 +91,16 @@ static void on_tick(uv_timer_t *tick)
 /* Once a turn, before the loop sleeps, so that decisions see all that happened in that turn. */
 static void on_dispatch(uv_prepare_t *dispatch)
 {
-    builds_dispatch(dispatch->data);
-    jobs_dispatch(dispatch->data);
+    struct coordinator *co = dispatch->data;
+    if (!co->disk_is_full)
+        builds_dispatch(co);
+    jobs_dispatch(co);
 }
 
 static int lock_home(const char *home, struct error *err)
 {
-    if (!dir_make(home, err))
+    if (!dir_make_private(home, err))
         return -1;
-    if (chmod(home, 0700) != 0) {
-        error_errno(err, "making %s private", home);
-        return -1;
-    }
     AUTO_FREE char *path = path_join(home, "lock");
     AUTO_CLOSE int fd = file_lock(path, false, err);
     if (fd < 0 && err->kind == ERROR_UNAVAILABLE) {
@@ -106,25 +111,24 @@ static int lock_home(const char *home, struct error *err)
             error_cause(err, "process %s holds its lock", str_trim(pid.data));
         error_hint(err, "use that one, stop it, or give this one another --home");
     }
-    if (fd < 0)
+    AUTO_FREE char *reserve = path_join(home, RESERVE_NAME);
+    if (fd < 0 || !reserve_open(reserve, err))
         return -1;
-    if (ftruncate(fd, 0) != 0 || dprintf(fd, "%d\n", (int)getpid()) < 0) {
-        error_errno(err, "writing %s", path);
-        return -1;
-    }
+    /* The number is for people, so a full disk may go without. */
+    if (ftruncate(fd, 0) != 0 || dprintf(fd, "%d\n", (int)getpid()) < 0)
+        log_warning("cannot write %s: %s", path, strerror(errno));
     return MOVE_FD(fd);
 }
 
 static bool open_state(struct coordinator *co, struct error *err)
 {
-    AUTO_FREE char *database_path = path_join(co->options->home, "state.db");
-    co->database = database_open(&co->loop, database_path, on_database_broken, co, err);
+    const char *home = co->options->home;
+    co->database = database_open(&co->loop, home, on_database_broken, co, err);
     if (!co->database)
         return false;
     co->last_id = database_epoch(co->database) << 32;
 
-    AUTO_FREE char *store_dir = path_join(co->options->home, "store");
-    co->store = store_open(store_dir, STORE_DURABLE, err);
+    co->store = repair_store(home, co->database, err);
     return co->store && history_load(&co->history, co->database, err) &&
            roster_load(&co->roster, co->database, err) && builds_restore(co, err);
 }
@@ -137,6 +141,7 @@ static bool serve(struct coordinator *co, struct error *err)
     service_add(co);
     blobs_add_services(co);
     backup_add_service(co);
+    damage_add_service(co);
     reapi_add_services(co);
 
     AUTO(strvec) wanted = {0};
@@ -156,6 +161,7 @@ static bool serve(struct coordinator *co, struct error *err)
         server_close(MOVE(co->server));
         return false;
     }
+    disk_tick(co);
     server_start(co->server);
     for (size_t i = 0; i < bound.count; i++)
         log_info("listening on %s", bound.items[i]);
@@ -221,6 +227,8 @@ static bool run_once(const struct coordinator_options *options, bool *damaged, s
         co.failure = problem;
         co.damaged = problem.kind == ERROR_CORRUPT;
         co.stopping = true;
+        if (co.database)
+            database_stop_waiting(co.database);
     }
     uv_run(&co.loop, UV_RUN_DEFAULT);
     release(&co);
@@ -229,7 +237,7 @@ static bool run_once(const struct coordinator_options *options, bool *damaged, s
     return err->kind == ERROR_NONE;
 }
 
-/* A damaged database is set aside when it is closed, so the next try starts with an empty one. */
+/* A damaged database is set aside when it is closed, and the next try salvages it. */
 bool coordinator_run(const struct coordinator_options *options, struct error *err)
 {
     enum {

@@ -49,6 +49,7 @@ struct coordinator {
     struct tier tier;
     struct hiring hiring;
 
+    bool disk_is_full; /* at the last tick */
     bool stopping;
     bool damaged; /* it stops because one of its databases is */
     uint64_t idle_ms;

@@ -1,170 +1,150 @@
 #include "coordinator/database.h"
 
 #include "coordinator/message.h"
+#include "coordinator/mirror.h"
+#include "coordinator/repair.h"
+#include "coordinator/schema.h"
 #include "coordinator/work.h"
 #include "lib/base/clock.h"
 #include "lib/base/lock.h"
-#include "lib/base/str.h"
+#include "lib/base/log.h"
+#include "lib/base/path.h"
+#include "lib/store/salvage.h"
 
-/* Entry N takes a database from version N, kept in user_version, to the next. Only add to it. */
-static const char *const MIGRATIONS[] = {
-    "CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL);"
-    "INSERT INTO counters VALUES ('epoch', 0);"
-
-    /* `request` is a packed BuildRequest, or NULL for a build that its client drives. */
-    "CREATE TABLE builds (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL,"
-    "  scope TEXT NOT NULL, request BLOB, state TEXT NOT NULL, cancelled INTEGER NOT NULL,"
-    "  created_ms INTEGER NOT NULL, finished_ms INTEGER NOT NULL, report TEXT NOT NULL);"
-    "CREATE INDEX unfinished_builds ON builds (id) WHERE finished_ms = 0;"
-
-    "CREATE TABLE events (build INTEGER NOT NULL, sequence INTEGER NOT NULL,"
-    "  time_ms INTEGER NOT NULL, type TEXT NOT NULL, data TEXT NOT NULL,"
-    "  PRIMARY KEY (build, sequence));"
-
-    /* `result` is a packed ActionResult. */
-    "CREATE TABLE results (action TEXT PRIMARY KEY, result BLOB NOT NULL, tool TEXT NOT NULL,"
-    "  wall_ms INTEGER NOT NULL, cpu_ms INTEGER NOT NULL, peak_bytes INTEGER NOT NULL,"
-    "  used_ms INTEGER NOT NULL);"
-
-    /* A newer record has a higher id. `blobs` holds digests, with a space after each. */
-    "CREATE TABLE records (id INTEGER PRIMARY KEY, scope TEXT NOT NULL, kind TEXT NOT NULL,"
-    "  key TEXT NOT NULL, subject TEXT NOT NULL, build INTEGER NOT NULL,"
-    "  created_ms INTEGER NOT NULL, value TEXT NOT NULL, blobs TEXT NOT NULL,"
-    "  ingredients TEXT NOT NULL);"
-    "CREATE INDEX records_by_key ON records (scope, kind, key);",
-
-    /* `name` is the base name of the source that a row is about. `steps` holds actions. */
-    "ALTER TABLE events ADD COLUMN name TEXT;"
-    "CREATE INDEX events_by_name ON events (name, build) WHERE name IS NOT NULL;"
-    "ALTER TABLE records ADD COLUMN name TEXT GENERATED ALWAYS AS"
-    "  (substr(subject, length(rtrim(subject, replace(subject, '/', ''))) + 1)) VIRTUAL;"
-    "CREATE INDEX records_by_name ON records (name);"
-    "DROP INDEX records_by_key; CREATE INDEX records_by_key ON records (key);"
-    "ALTER TABLE records ADD COLUMN steps TEXT NOT NULL DEFAULT '';"
-    "ALTER TABLE records ADD COLUMN used_ms INTEGER NOT NULL DEFAULT 0;"
-    "ALTER TABLE records ADD COLUMN checksum TEXT NOT NULL DEFAULT '';"
-    "UPDATE records SET used_ms = created_ms, checksum = checksum(scope, kind, key, value, blobs);"
-    "ALTER TABLE results ADD COLUMN checksum TEXT NOT NULL DEFAULT '';"
-    "UPDATE results SET checksum = checksum(action, result);"
-
-    /* When each blob was last asked for, and why the records that left last did so. */
-    "CREATE TABLE uses (digest TEXT PRIMARY KEY, used_ms INTEGER NOT NULL) WITHOUT ROWID;"
-    "CREATE TABLE removals (key TEXT NOT NULL, time_ms INTEGER NOT NULL, reason TEXT NOT NULL);"
-
-    /* The blobs' size starts above any limit, so that the first look measures it. */
-    "INSERT INTO counters VALUES ('blob_bytes', 1 << 62);",
-
-    /* See listing.h. `listed_ms` is 0 until it is listed; `turn` rises each time that it is. */
-    "CREATE TABLE wheels (id INTEGER PRIMARY KEY AUTOINCREMENT, build INTEGER NOT NULL,"
-    "  tag TEXT NOT NULL, name TEXT NOT NULL, project TEXT NOT NULL, source TEXT NOT NULL,"
-    "  entry TEXT NOT NULL, files TEXT NOT NULL, failed INTEGER NOT NULL,"
-    "  listed_ms INTEGER NOT NULL DEFAULT 0, turn INTEGER NOT NULL DEFAULT 0, yanked TEXT,"
-    "  UNIQUE (tag, name));"
-    "CREATE INDEX wheels_by_project ON wheels (project);"
-    "CREATE INDEX wheels_by_build ON wheels (build);",
-
-    /* See history.h and roster.h. */
-    "CREATE TABLE step_costs (key TEXT PRIMARY KEY, guess_ms INTEGER NOT NULL,"
-    "  guess_bytes INTEGER NOT NULL, wall_ms INTEGER NOT NULL, peak_bytes INTEGER NOT NULL,"
-    "  learned_ms INTEGER NOT NULL) WITHOUT ROWID;"
-    "CREATE TABLE barred_workers (name TEXT PRIMARY KEY, removed INTEGER NOT NULL) WITHOUT ROWID;",
-
-    /* See check_verdict.h. */
-    "CREATE TABLE checks (sha256 TEXT NOT NULL, scope TEXT NOT NULL, gpu TEXT NOT NULL,"
-    "  key TEXT NOT NULL, failed INTEGER NOT NULL, result TEXT NOT NULL,"
-    "  PRIMARY KEY (sha256, scope, gpu));",
-
-    /* Tells this farm's backups from another's. */
-    "INSERT INTO counters VALUES ('identity', random());",
-
-    /* Times of use that have yet to be moved into `uses`, in the order of their rounds. */
-    "CREATE TABLE new_uses (digest TEXT NOT NULL, used_ms INTEGER NOT NULL);",
-
-    /* The names that `cache forget` was given while a bucket was set, and when. */
-    "CREATE TABLE forgotten (name TEXT PRIMARY KEY, time_ms INTEGER NOT NULL) WITHOUT ROWID;",
+enum {
+    RETRY_MS = 250,
+    SHRUNK_PAGES = 64, /* worth a checkpoint of their own */
 };
 
 struct database {
     char *path;
     struct sql writer, reader, scanner;
-    pthread_mutex_t reader_mutex, scanner_mutex;
+    pthread_mutex_t writer_mutex, reader_mutex, scanner_mutex;
+    struct mirror mirror; /* these two go with the writer */
+    int64_t most_pages;   /* since the last checkpoint of our own */
     int64_t epoch;
+    struct change opening;
 
     uv_idle_t kick; /* so that one turn of the loop makes one group */
+    uv_timer_t retry;
     struct list waiting, group;
     struct work work;
+    bool committing;
+    bool stalled; /* the group's last commit found the disk full */
+    bool closing;
 
     struct error failure;
     void (*broken)(void *context, const struct error *err);
     void *context;
 };
 
-static void compute_checksum(sqlite3_context *context, int count, sqlite3_value **values)
+static void return_room(struct database *database, bool disk_is_full)
 {
-    AUTO(hasher) hasher = {0};
-    for (int i = 0; i < count; i++) {
-        const void *bytes = sqlite3_value_blob(values[i]);
-        int length = sqlite3_value_bytes(values[i]);
-        char prefix[16];
-        hasher_add(&hasher, prefix, (size_t)snprintf(prefix, sizeof(prefix), "%d:", length));
-        hasher_add(&hasher, bytes ? bytes : "", (size_t)length);
-    }
-    sqlite3_result_text(context, hasher_finish(&hasher).hex, 32, SQLITE_TRANSIENT);
+    int64_t pages = 0;
+    struct error ignored;
+    sql_number(&database->writer, "PRAGMA page_count", NULL, &pages, &ignored);
+    bool due = disk_is_full || pages + SHRUNK_PAGES <= database->most_pages;
+    if (due)
+        sql_checkpoint(&database->writer);
+    if (due || pages > database->most_pages)
+        database->most_pages = pages;
 }
 
-static bool open_connection(struct sql *sql, const char *path, struct error *err)
+static bool commit(struct database *database, const struct list *changes, struct error *err)
 {
-    if (!sql_open(sql, path, NULL, err))
+    LOCK(&database->writer_mutex);
+    struct sql *sql = &database->writer;
+    bool ok = sql_run(sql, "BEGIN IMMEDIATE", NULL, err);
+    LIST_EACH (change, changes, struct change, link)
+        ok = ok && (!change->write || change->write(change, sql, err));
+    ok = sql_end(sql, ok && mirror_seal(&database->mirror, sql, err), err);
+    if (ok)
+        mirror_save(&database->mirror, sql);
+    return_room(database, !ok && error_is_full_disk(err));
+    /* A damaged index may show only as a constraint that fails. */
+    struct error ignored;
+    if (!ok && !error_is_full_disk(err) && !sql->damaged)
+        sql_check(sql, NULL, &ignored);
+    return ok || error_retitle(err, ERROR_SYSTEM, "the coordinator cannot save its state");
+}
+
+bool database_commit(struct database *database, struct change *change, struct error *err)
+{
+    struct list changes = {0};
+    list_append(&changes, &change->link);
+    return commit(database, &changes, err);
+}
+
+/* Damage may have taken any counter. */
+static bool write_opening(struct change *change, struct sql *sql, struct error *err)
+{
+    return sql_run(sql, "INSERT OR REPLACE INTO counters VALUES ('epoch', ?)",
+                   SQL_VALUES(SQL_INT(CONTAINER_OF(change, struct database, opening)->epoch)),
+                   err) &&
+           sql_script(sql,
+                      "INSERT OR IGNORE INTO counters"
+                      " VALUES ('identity', random()), ('blob_bytes', 1 << 62);" RAISE_BUILD_BOUND,
+                      err);
+}
+
+static void on_opened(struct change *change, const struct error *failure)
+{
+    (void)change, (void)failure;
+}
+
+/* On a full disk it waits, ahead of all other changes, and the coordinator starts all the same. */
+static bool begin_epoch(struct database *database, struct error *err)
+{
+    if (!sql_number(&database->writer, "SELECT total(value) + 1 FROM counters WHERE name = 'epoch'",
+                    NULL, &database->epoch, err))
         return false;
-    if (sqlite3_create_function(sql->handle, "checksum", -1, SQLITE_UTF8 | SQLITE_DETERMINISTIC,
-                                NULL, compute_checksum, NULL, NULL) != SQLITE_OK)
-        abort();
+    database->opening = (struct change){.write = write_opening, .done = on_opened};
+    if (database_commit(database, &database->opening, err))
+        return true;
+    if (!error_is_full_disk(err))
+        return sql_suspect_damage(&database->writer, err);
+    database_change(database, &database->opening);
     return true;
 }
 
-static bool migrate(struct sql *sql, const char *path, struct error *err)
+/*
+ * Connections share a small file, for which a full disk may have no room. Then they share memory
+ * instead, which locks other processes out.
+ */
+static bool connect_all(struct database *database, struct error *err)
 {
-    int64_t version = 0, newest = COUNT_OF(MIGRATIONS);
-    if (!sql_number(sql, "PRAGMA user_version", NULL, &version, err))
+    const char *path = database->path, *vfs = NULL;
+    if (!schema_connect(&database->writer, path, vfs, err))
         return false;
-    if (version < 0 || version > newest) {
-        error_set(err, ERROR_SYSTEM, "%s was written by a newer Wheelfarm", path);
-        error_cause(err, "its format is %lld, and this release knows up to %lld",
-                    (long long)version, (long long)newest);
-        return error_hint(err, "upgrade Wheelfarm, or use another home");
-    }
-    if (!sql_set_up(sql, err))
-        return false;
-    for (; version < newest; version++) {
-        AUTO_FREE char *script = str_format("BEGIN; %s PRAGMA user_version = %d; COMMIT",
-                                            MIGRATIONS[version], (int)version + 1);
-        if (!sql_script(sql, script, err))
+    if (!sql_script(&database->writer, "PRAGMA user_version", err) && error_is_full_disk(err)) {
+        sql_release(&database->writer);
+        if (!schema_connect(&database->writer, path, vfs = "unix-excl", err))
             return false;
     }
-    /* So that no commit depends on room in another folder. */
-    return sql_script(sql, "PRAGMA temp_store = MEMORY", err);
+    return schema_connect(&database->reader, path, vfs, err) &&
+           schema_connect(&database->scanner, path, vfs, err);
 }
 
-struct database *database_open(uv_loop_t *loop, const char *path,
+struct database *database_open(uv_loop_t *loop, const char *home,
                                void (*broken)(void *context, const struct error *err),
                                void *context, struct error *err)
 {
     struct database *database = NEW(struct database);
     database->broken = broken;
     database->context = context;
-    database->path = xstrdup(path);
+    database->path = path_join(home, DATABASE_NAME);
+    pthread_mutex_init(&database->writer_mutex, NULL);
     pthread_mutex_init(&database->reader_mutex, NULL);
     pthread_mutex_init(&database->scanner_mutex, NULL);
     uv_idle_init(loop, &database->kick);
-    database->kick.data = database;
+    uv_timer_init(loop, &database->retry);
+    database->kick.data = database->retry.data = database;
 
-    if (open_connection(&database->writer, path, err) && migrate(&database->writer, path, err) &&
-        sql_number(&database->writer,
-                   "UPDATE counters SET value = value + 1 WHERE name = 'epoch' RETURNING value",
-                   NULL, &database->epoch, err) &&
-        open_connection(&database->reader, path, err) &&
-        open_connection(&database->scanner, path, err))
+    if (connect_all(database, err) &&
+        repair_state(home, &database->writer, &database->mirror, err) && begin_epoch(database, err))
         return database;
+    if (database_is_damaged(database))
+        err->kind = ERROR_CORRUPT;
     database_close(database);
     return NULL;
 }
@@ -172,6 +152,11 @@ struct database *database_open(uv_loop_t *loop, const char *path,
 static void on_closed(uv_handle_t *handle)
 {
     free(handle->data);
+}
+
+static void on_kick_closed(uv_handle_t *kick)
+{
+    uv_close((uv_handle_t *)&((struct database *)kick->data)->retry, on_closed);
 }
 
 bool database_is_damaged(const struct database *database)
@@ -186,11 +171,13 @@ void database_close(struct database *database)
     sql_release(&database->reader);
     sql_release(&database->writer);
     if (damaged)
-        sql_set_aside(database->path);
+        salvage_set_aside(database->path);
     free(database->path);
+    mirror_release(&database->mirror);
+    pthread_mutex_destroy(&database->writer_mutex);
     pthread_mutex_destroy(&database->reader_mutex);
     pthread_mutex_destroy(&database->scanner_mutex);
-    uv_close((uv_handle_t *)&database->kick, on_closed);
+    uv_close((uv_handle_t *)&database->kick, on_kick_closed);
 }
 
 uint64_t database_epoch(const struct database *database)
@@ -201,51 +188,89 @@ uint64_t database_epoch(const struct database *database)
 static bool commit_group(struct work *work, struct error *err)
 {
     struct database *database = CONTAINER_OF(work, struct database, work);
-    if (database->failure.kind != ERROR_NONE) {
-        *err = database->failure;
-        return false;
-    }
-    bool ok = sql_run(&database->writer, "BEGIN IMMEDIATE", NULL, err);
-    LIST_EACH (change, &database->group, struct change, link)
-        ok = ok && (!change->write || change->write(change, &database->writer, err));
-    return (ok && sql_run(&database->writer, "COMMIT", NULL, err)) ||
-           error_retitle(err, ERROR_SYSTEM, "the coordinator cannot save its state");
+    if (database->failure.kind == ERROR_NONE)
+        return commit(database, &database->group, err);
+    *err = database->failure;
+    return false;
 }
 
 static void on_kick(uv_idle_t *kick);
+static void on_retry(uv_timer_t *retry);
 
-static void on_committed(struct work *work, const struct error *failure)
+/* Memory is ahead of the disk, so the group must still be written, with all that joins it. */
+static void stall(struct database *database, const struct error *failure)
 {
-    struct database *database = CONTAINER_OF(work, struct database, work);
+    if (!database->stalled)
+        log_warning("%s; it waits for room", error_line(failure).text);
+    LIST_EACH (change, &database->group, struct change, link) {
+        if (!change->refusable)
+            continue;
+        list_remove(&database->group, &change->link);
+        change->done(change, failure);
+    }
+    database->stalled = database->group.first != NULL;
+}
+
+static void conclude_group(struct database *database, const struct error *failure)
+{
     bool newly_broken = failure && database->failure.kind == ERROR_NONE;
     LIST_EACH (change, &database->group, struct change, link)
         change->done(change, failure);
     database->group = (struct list){0};
+    database->stalled = false;
     if (newly_broken) {
         database->failure = *failure;
         database->broken(database->context, failure);
     }
-    if (database->waiting.first)
+}
+
+static void on_committed(struct work *work, const struct error *failure)
+{
+    struct database *database = CONTAINER_OF(work, struct database, work);
+    if (failure && error_is_full_disk(failure) && !database->closing)
+        stall(database, failure);
+    else
+        conclude_group(database, failure);
+    database->committing = false;
+    if (database->stalled)
+        uv_timer_start(&database->retry, on_retry, RETRY_MS, 0);
+    else if (database->waiting.first)
         uv_idle_start(&database->kick, on_kick);
+}
+
+static void start_group(struct database *database)
+{
+    database->committing = true;
+    for (struct change *change; (change = LIST_HEAD_OF(&database->waiting, struct change, link));) {
+        list_remove(&database->waiting, &change->link);
+        list_append(&database->group, &change->link);
+        if (change->seal)
+            change->seal(change);
+    }
+    work_start(database->kick.loop, &database->work, commit_group, on_committed);
 }
 
 static void on_kick(uv_idle_t *kick)
 {
-    struct database *database = kick->data;
     uv_idle_stop(kick);
-    database->group = database->waiting;
-    database->waiting = (struct list){0};
-    LIST_EACH (change, &database->group, struct change, link)
-        if (change->seal)
-            change->seal(change);
-    work_start(kick->loop, &database->work, commit_group, on_committed);
+    start_group(kick->data);
+}
+
+static void on_retry(uv_timer_t *retry)
+{
+    start_group(retry->data);
 }
 
 void database_change(struct database *database, struct change *change)
 {
     list_append(&database->waiting, &change->link);
-    if (!database->group.first)
+    if (!database->committing && !database->stalled)
         uv_idle_start(&database->kick, on_kick);
+}
+
+void database_stop_waiting(struct database *database)
+{
+    database->closing = true;
 }
 
 struct acknowledgement {
@@ -264,7 +289,8 @@ static void on_acknowledged(struct change *change, const struct error *failure)
 void database_acknowledge(struct database *database, struct call *call, const void *reply)
 {
     struct acknowledgement *ack = NEW(struct acknowledgement);
-    *ack = (struct acknowledgement){{.done = on_acknowledged}, call, message_copy(reply)};
+    *ack = (struct acknowledgement){
+        {.done = on_acknowledged, .refusable = true}, call, message_copy(reply)};
     database_change(database, &ack->change);
 }
 
@@ -285,7 +311,7 @@ bool database_scan(struct database *database, const char *text, const struct sql
 bool database_check(struct database *database, struct error *err)
 {
     LOCK(&database->scanner_mutex);
-    return sql_check(&database->scanner, err);
+    return sql_check(&database->scanner, NULL, err);
 }
 
 struct touch {
@@ -310,7 +336,7 @@ static void on_touched(struct change *change, const struct error *failure)
 void database_touch(struct database *database, const char *statement, const struct digest *key)
 {
     struct touch *touch = NEW(struct touch);
-    *touch =
-        (struct touch){{.write = write_touch, .done = on_touched}, statement, digest_text(key)};
+    *touch = (struct touch){
+        {.write = write_touch, .done = on_touched, .refusable = true}, statement, digest_text(key)};
     database_change(database, &touch->change);
 }

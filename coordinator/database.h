@@ -1,6 +1,7 @@
 /*
  * The coordinator's durable state. Changes are committed in the order given, on the pool, in
- * groups: all that arrive during one sync share the next. Readers see only what is durable.
+ * groups: all that arrive during one sync share the next. Readers see only what is durable. A group
+ * that finds the disk full is rolled back, and tried again until there is room.
  */
 #pragma once
 
@@ -10,6 +11,8 @@
 #include "lib/base/digest.h"
 #include "lib/rpc/server.h"
 #include "lib/store/sql.h"
+
+#define DATABASE_NAME "state.db"
 
 /* Conditions on a row of `records` and of `results`: it is as it was written. */
 #define RECORD_IS_INTACT "checksum = checksum(scope, kind, key, value, blobs)"
@@ -24,22 +27,27 @@
 struct change {
     /* May be NULL. On the loop, when its group begins: the last moment to add to it. */
     void (*seal)(struct change *change);
-    /* May be NULL. On the pool. */
+    /* May be NULL. On the pool; again after a full disk, unless it is refusable. */
     bool (*write)(struct change *change, struct sql *sql, struct error *err);
     /* On the loop. `failure` is NULL if it is durable, and so is every earlier change. */
     void (*done)(struct change *change, const struct error *failure);
+    /* Nothing in memory counts on it, so on a full disk it fails rather than waits. */
+    bool refusable;
     struct link link;
 };
 
 struct database;
 
 /*
- * After a failed commit, memory is ahead of the disk for good: `broken` is called once, and every
- * later change fails too.
+ * Opens the file in that home, and repairs it if need be. After a commit has failed for good,
+ * memory is ahead of the disk: `broken` is called once, and every later change fails too.
  */
-struct database *database_open(uv_loop_t *loop, const char *path,
+struct database *database_open(uv_loop_t *loop, const char *home,
                                void (*broken)(void *context, const struct error *err),
                                void *context, struct error *err);
+
+/* For a coordinator that stops: from now on, a full disk fails a commit for good. */
+void database_stop_waiting(struct database *database);
 
 /* With no change or read under way. The loop frees it. A damaged file is set aside. */
 void database_close(struct database *database);
@@ -48,6 +56,9 @@ void database_close(struct database *database);
 uint64_t database_epoch(const struct database *database);
 
 void database_change(struct database *database, struct change *change);
+
+/* Blocks. Commits one change's `write` at once, out of turn. Its failure breaks nothing. */
+bool database_commit(struct database *database, struct change *change, struct error *err);
 
 /* Ends the call with a copy of `reply` (NULL: an empty one) once all changes so far are durable. */
 void database_acknowledge(struct database *database, struct call *call, const void *reply);

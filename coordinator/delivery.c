@@ -134,9 +134,11 @@ static json_t *describe(const struct delivery *delivery, const char *name,
         return NULL;
     const json_t *provenance = json_object_get(spec, "provenance");
     const char *tree = request ? request->source->hash : digest->hex;
+    bool working = !provenance || json_get_bool(provenance, "working");
+    if (!working)
+        listing_keep_files(delivery->build->co->store, files);
     return json_pack("{sO so ss sb sb sb}", "entry", entry, "files", files, "source",
-                     json_get_string(provenance, "content") ?: tree, "working",
-                     !provenance || json_get_bool(provenance, "working"), "failed",
+                     json_get_string(provenance, "content") ?: tree, "working", working, "failed",
                      report_has_failed_check(delivery->report), "unproven",
                      delivery->shortfall.kind != ERROR_NONE);
 }

@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "coordinator/message.h"
+#include "coordinator/repair.h"
 #include "coordinator/report.h"
 #include "coordinator/watch.h"
 #include "lib/base/clock.h"
@@ -59,7 +60,8 @@ static bool insert_build(const struct journal *journal, struct sql *sql, struct 
                    SQL_VALUES(SQL_INT(journal->id), SQL_TEXT(journal->name),
                               SQL_TEXT(journal->scope), SQL_BLOB(request.data, request.length),
                               SQL_INT(journal->created_ms)),
-                   err);
+                   err) &&
+           sql_run(sql, RAISE_BUILD_BOUND, NULL, err);
 }
 
 static bool write_page(struct change *change, struct sql *sql, struct error *err)
@@ -159,7 +161,6 @@ static bool load_row(void *context, sqlite3_stmt *row)
         .created_ms = sqlite3_column_int64(row, 5),
         .report = json_loads(sql_text(row, 6), 0, NULL),
         .sequence = (uint64_t)sqlite3_column_int64(row, 7),
-        .started_ms = sqlite3_column_int64(row, 8),
         .stored = true,
     };
     if (!json_is_object(journal.report)) {
@@ -180,13 +181,10 @@ bool journals_load(struct database *database, void (*found)(void *context, struc
                    void *context, uint64_t *last_id, struct error *err)
 {
     struct loader loader = {database, found, context};
-    bool ok = database_read(database, "SELECT seq FROM sqlite_sequence WHERE name = 'builds'", NULL,
-                            load_last_id, &loader, err) &&
+    bool ok = database_read(database, "SELECT " LAST_BUILD_ID, NULL, load_last_id, &loader, err) &&
               database_read(database,
                             "SELECT id, name, scope, request, cancelled, created_ms, report,"
-                            "  (SELECT max(sequence) FROM events WHERE build = builds.id),"
-                            "  (SELECT time_ms FROM events WHERE build = builds.id"
-                            "    AND type = 'started' ORDER BY sequence LIMIT 1)"
+                            "  (SELECT max(sequence) FROM events WHERE build = builds.id)"
                             " FROM builds WHERE finished_ms = 0 ORDER BY id",
                             NULL, load_row, &loader, err);
     *last_id = loader.last_id;

@@ -12,7 +12,6 @@ struct journal {
     char *name, *scope;
     Farm__BuildRequest *request; /* NULL if its client drives it */
     int64_t created_ms;
-    int64_t started_ms;  /* of the first `started` event that was loaded, or 0 */
     int64_t finished_ms; /* 0 until the `finished` event */
     bool cancelled;
     json_t *report;

@@ -6,6 +6,7 @@
 #include "lib/base/str.h"
 #include "lib/index/entry.h"
 #include "lib/recipe/names.h"
+#include "lib/store/small_blobs.h"
 #include "proto/farm.pb-c.h"
 
 enum {
@@ -117,6 +118,77 @@ bool listing_file(struct database *database, const char *tag, const char *path,
     return json_get_digest(file, digest, err);
 }
 
+static bool keep_file(struct store *store, const json_t *file)
+{
+    struct blob blob = {0};
+    struct error err;
+    if (!json_get_digest(file, &blob.digest, &err) || blob.digest.size > SMALL_BLOB_BYTES)
+        return true;
+    /* The first look removes a copy that is damaged. */
+    AUTO_FREE char *copy = store_locate(store, &blob.digest, false, &err)
+                               ?: store_locate(store, &blob.digest, false, &err);
+    if ((blob.path = copy))
+        store_put(store, &(struct blob_list){&blob, 1}, &err);
+    return copy || !error_is_loss(&err);
+}
+
+void listing_keep_files(struct store *store, const json_t *files)
+{
+    size_t i;
+    const json_t *file;
+    json_array_foreach (files, i, file)
+        keep_file(store, file);
+}
+
+/* The wheel is the first file of its folder. */
+static void extract_metadata(struct store *store, const json_t *files)
+{
+    const json_t *wheel = json_array_get(files, 0);
+    AUTO(strbuf) metadata = {0};
+    AUTO(blob_list) blobs = {0};
+    struct digest digest;
+    struct error err;
+    AUTO_FREE char *path =
+        json_get_digest(wheel, &digest, &err) ? store_locate(store, &digest, false, &err) : NULL;
+    AUTO_JSON *entry =
+        path ? entry_read(json_get_string(wheel, "path"), &digest, path, NULL, &metadata, &err)
+             : NULL;
+    if (entry) {
+        blob_list_add_data(&blobs, metadata.data, metadata.length);
+        store_put(store, &blobs, &err);
+    }
+}
+
+struct keeping {
+    struct store *store;
+    struct strvec *lost;
+};
+
+static bool keep_folder(void *context, sqlite3_stmt *row)
+{
+    struct keeping *keeping = context;
+    AUTO_JSON *files = json_loads(sql_text(row, 1), 0, NULL);
+    size_t i;
+    const json_t *file;
+    json_array_foreach (files, i, file) {
+        const char *path = json_get_string(file, "path") ?: "";
+        if (keep_file(keeping->store, file))
+            continue;
+        if (str_ends(path, ".metadata"))
+            extract_metadata(keeping->store, files);
+        if (!keep_file(keeping->store, file))
+            strvec_pushf(keeping->lost, "%s/%s", sql_text(row, 0), path);
+    }
+    return true;
+}
+
+bool listing_keep_all_files(struct database *database, struct store *store, struct strvec *lost,
+                            struct error *err)
+{
+    return database_scan(database, "SELECT tag, files FROM wheels WHERE listed_ms", NULL,
+                         keep_folder, &(struct keeping){store, lost}, err);
+}
+
 /* A later build that made the same bytes takes the row over, so the report is asked too. */
 static const char SELECTED[] =
     "SELECT json_set(" ENTRY ", '$.id', id, '$.source', source, '$.files', json(files),"
@@ -168,6 +240,7 @@ static bool check_files(struct query *query, struct error *err)
             return error_set(err, ERROR_INVALID, "%s has left the cache; submit the build again",
                              json_get_string(file, "path"));
     }
+    listing_keep_files(query->co->store, files);
     return true;
 }
 

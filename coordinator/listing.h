@@ -22,5 +22,15 @@ json_t *listing_entries(struct database *database, const char *project, struct e
 bool listing_file(struct database *database, const char *tag, const char *path,
                   struct digest *digest, struct error *err);
 
+/*
+ * Blocks. A small blob is a row of small.db. Each of these files that is one also gets a copy among
+ * the store's files, and whichever of the two is lost is made again from the other.
+ */
+void listing_keep_files(struct store *store, const json_t *files);
+
+/* The same for all listed wheels. Adds TAG/PATH of each small file that could not be had. */
+bool listing_keep_all_files(struct database *database, struct store *store, struct strvec *lost,
+                            struct error *err);
+
 void handle_list_wheels(void *context, struct call *call, const void *request);
 void handle_change_wheel(void *context, struct call *call, const void *request);

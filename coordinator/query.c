@@ -41,7 +41,7 @@ static void on_read(struct work *work, const struct error *failure)
         query_end(query, failure);
         return;
     }
-    query->change = (struct change){.write = run_write, .done = on_written};
+    query->change = (struct change){.write = run_write, .done = on_written, .refusable = true};
     database_change(query->co->database, &query->change);
 }
 

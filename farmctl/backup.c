@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "farmctl/connection.h"
+#include "farmctl/damage.h"
 #include "farmctl/terminal.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
@@ -21,6 +22,7 @@
 #include "lib/client/transfer.h"
 #include "lib/rpc/wire.h"
 #include "lib/store/size.h"
+#include "lib/store/small_blobs.h"
 #include "lib/store/upkeep.h"
 #include "proto/backup.pb-c.h"
 
@@ -124,6 +126,14 @@ static bool write_note(const struct backup *backup, int64_t time_ms, struct erro
     return file_write(temp, text, strlen(text), 0600, err) && file_publish(temp, path, err);
 }
 
+static bool is_damaged_since(struct backup *backup, int64_t time_ms)
+{
+    AUTO_JSON *report = damage_fetch(backup->connection.client);
+    const json_t *notices = json_object_get(report, "damage");
+    const json_t *newest = json_array_get(notices, json_array_size(notices) - 1);
+    return time_ms && json_get_int(newest, "time_ms") > time_ms;
+}
+
 /* A coordinator that has lost its state must not overwrite the backup that could bring it back. */
 static bool open_store(struct backup *backup, struct error *err)
 {
@@ -133,9 +143,18 @@ static bool open_store(struct backup *backup, struct error *err)
         return refuse_folder(
             backup, "it holds the backup of another farm, or of this one before it lost its state",
             err);
+    if (is_damaged_since(backup, json_get_int(backup->old_note, "time_ms"))) {
+        refuse_folder(backup,
+                      "it is older than the damage that `farmctl status` shows, and may "
+                      "hold the last copy of what was lost",
+                      err);
+        return error_hint(err, "name a new or empty folder, or run `farmctl doctor --clear` first");
+    }
     AUTO_FREE char *dir = path_join(backup->dir, "store");
+    AUTO_FREE char *small = path_join(dir, "small.db");
+    AUTO_JSON *salvaged = NULL;
     backup->route.channel = client_channel(backup->connection.client);
-    return (earlier || write_note(backup, 0, err)) &&
+    return (earlier || write_note(backup, 0, err)) && small_blobs_salvage(small, &salvaged, err) &&
            (backup->route.store = store_open(dir, STORE_DURABLE, err)) &&
            (backup->scratch = store_make_scratch(backup->route.store, 0, err));
 }
@@ -179,6 +198,28 @@ static bool fetch(struct backup *backup, const struct blob *blobs, size_t count,
     return true;
 }
 
+static json_int_t take_added_bytes(struct backup *backup)
+{
+    struct store_uses uses = store_take_uses(backup->route.store);
+    map_release(&uses.times);
+    return (json_int_t)uses.added_bytes;
+}
+
+/* So that the index does not depend on the backup's small.db either. */
+static bool copy_listed(struct backup *backup, struct error *err)
+{
+    for (size_t i = 0; i < backup->piece->n_listed; i++) {
+        struct digest digest;
+        if (!wire_digest_read(backup->piece->listed[i], &digest, err))
+            return false;
+        AUTO_FREE char *path = store_locate(backup->route.store, &digest, false, err);
+        if (!path && !error_is_loss(err))
+            return false;
+    }
+    take_added_bytes(backup);
+    return true;
+}
+
 static bool take_blobs(struct backup *backup, struct error *err)
 {
     const Farm__BackupPiece *piece = backup->piece;
@@ -194,10 +235,8 @@ static bool take_blobs(struct backup *backup, struct error *err)
         if (!fetch(backup, blobs + done, left < SHARE_BLOBS ? left : SHARE_BLOBS, err))
             return false;
     }
-    struct store_uses uses = store_take_uses(backup->route.store);
-    backup->new_bytes += (json_int_t)uses.added_bytes;
-    map_release(&uses.times);
-    return true;
+    backup->new_bytes += take_added_bytes(backup);
+    return copy_listed(backup, err);
 }
 
 static bool publish_files(struct backup *backup, struct error *err)

@@ -5,6 +5,7 @@
 #include "farmctl/board.h"
 #include "farmctl/commands.h"
 #include "farmctl/connection.h"
+#include "farmctl/damage.h"
 #include "farmctl/keeper.h"
 #include "farmctl/log_file.h"
 #include "farmctl/progress.h"
@@ -67,7 +68,7 @@ static void print_table(const Farm__Info *info, const Farm__BuildList *list)
     }
 }
 
-static bool print_overview_json(const Farm__Info *info, const Farm__BuildList *list,
+static bool print_overview_json(const Farm__Info *info, const Farm__BuildList *list, json_t *damage,
                                 struct error *err)
 {
     AUTO_JSON *reports = json_array();
@@ -77,6 +78,7 @@ static bool print_overview_json(const Farm__Info *info, const Farm__BuildList *l
     AUTO_JSON *overview =
         json_pack("{so sI sI sO}", "version", json_text(info->version), "workers",
                   (json_int_t)info->workers, "slots", (json_int_t)info->slots, "builds", reports);
+    json_object_update(overview, damage);
     terminal_json(overview);
     return true;
 }
@@ -88,9 +90,11 @@ static int show_overview(const struct options *options)
     AUTO_MESSAGE Farm__BuildList *list = NULL;
     if (!connection_begin(&connection, list_builds, &list, &err))
         return terminal_fail(&err);
+    AUTO_JSON *damage = damage_fetch(connection.client);
     if (options->json)
-        return print_overview_json(connection.info, list, &err) ? 0 : terminal_fail(&err);
+        return print_overview_json(connection.info, list, damage, &err) ? 0 : terminal_fail(&err);
     print_table(connection.info, list);
+    damage_print(damage);
     return 0;
 }
 

@@ -26,4 +26,5 @@ int command_cache_import(const struct options *options);
 int command_token_create(const struct options *options);
 int command_token_list(const struct options *options);
 int command_token_revoke(const struct options *options);
+int command_token_confirm(const struct options *options);
 int command_token_authority(const struct options *options);

@@ -3,6 +3,7 @@
 #include <sys/statvfs.h>
 
 #include "farmctl/connection.h"
+#include "farmctl/damage.h"
 #include "farmctl/terminal.h"
 #include "lib/access/token.h"
 #include "lib/base/file.h"
@@ -86,6 +87,11 @@ static enum health_state examine_coordinator(struct checkup *checkup)
     strbuf_addf(&checkup->found, "%s, release %s", where, info->version);
     if (info->workers || !connection.embedded)
         strbuf_addf(&checkup->found, "; workers: %u, slots: %u", info->workers, info->slots);
+    AUTO_JSON *damage = damage_fetch(connection.client);
+    if (!damage_check_disk(damage, err))
+        return HEALTH_FAILED;
+    if (!damage_check_notices(damage, err))
+        return HEALTH_WARNING;
     if (!str_equal(info->version, WHEELFARM_VERSION)) {
         error_set(err, ERROR_SYSTEM, "it is release %s, and farmctl is " WHEELFARM_VERSION,
                   info->version);
@@ -142,6 +148,8 @@ static void print_finding(const json_t *finding)
 
 int command_doctor(const struct options *options)
 {
+    if (options->clear)
+        return damage_clear(options);
     struct error err = {0};
     AUTO_TEMP_DIR char *scratch = dir_make_temp(str_variable("TMPDIR") ?: "/tmp", "doctor-", &err);
     if (!scratch) {

@@ -12,7 +12,7 @@ struct options {
     const char *role, *name, *expires, *trace;
     const char *max[LIMIT_COUNT];
     struct limits limits; /* what those say */
-    bool detach, fixed_path, require_farm, verify, serve, undo, json, verbose, quiet, help;
+    bool detach, fixed_path, require_farm, verify, serve, undo, clear, json, verbose, quiet, help;
     struct strvec operands;
 };
 

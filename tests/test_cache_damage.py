@@ -152,7 +152,7 @@ def test_verify_finds_and_removes_damage(farm):
 
 
 @pytest.mark.parametrize("name", ["state.db", slow_case("store/small.db")])
-def test_a_database_that_proves_damaged_later_is_replaced(farm, name):
+def test_a_database_that_proves_damaged_later_is_salvaged(farm, name):
     fill_and_stop(farm)
     path = farm.home / "coordinator" / name
     table = "results" if name == "state.db" else "blobs"
@@ -163,9 +163,10 @@ def test_a_database_that_proves_damaged_later_is_replaced(farm, name):
     with path.open("r+b") as file:
         file.seek((page - 1) * size)
         file.write(b"\xa5" * size)
-    assert "replaces that file with an empty one" in failure(farm, 3, "cache", "verify")
+    assert "saves what it can from that file" in failure(farm, 3, "cache", "verify")
     wait_until(Path(f"{path}.damaged").exists, "the file to be set aside")
-    assert compile_all(farm, "big", "small") == ["big", "small"]
+    # The compiles' own records are in another table than their steps' results.
+    assert compile_all(farm, "big", "small") == []
 
 
 def test_a_damaged_source_is_sent_again(farm):

@@ -241,18 +241,12 @@ def test_the_coordinators_disk_fills_up(farm, gated, spare):
         farm.start_worker()
         child = gated.hold(farm)
         fill_disk(disk, spare)
-        if spare:
-            error = gated.report(farm, child, 3)["error"]
-            assert "is full" in error["message"] + error["cause"]
-        else:
-            wait_until(lambda: open_gates(farm) or coordinator.poll(), "the coordinator to stop")
-            assert "the disk is full" in (farm.root / "coordinator.log").read_text()
+        error = gated.report(farm, child, 3)["error"]
+        assert "is full" in error["message"] + error["cause"]
+        assert coordinator.poll() is None
 
         (disk / "filler").unlink()
-        if spare:
-            child = gated.submit(farm)
-        else:
-            farm.start_coordinator(port=farm.port, launcher=launcher)
+        child = gated.submit(farm)
         report = gated.report(farm, child)
         assert Path(report["wheels"][0]["path"]).read_bytes() == gated.wheel
         assert_ran_once(farm, *{1, report["id"]})

@@ -1,6 +1,7 @@
 #include "lib/store/layout.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -8,6 +9,7 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
+#include "lib/base/lock.h"
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
@@ -41,7 +43,21 @@ static int lock_folder(const char *path)
     return fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 ? MOVE_FD(fd) : -1;
 }
 
-/* Clears away what dead processes left, and takes a folder of our own. */
+static bool make_incoming(struct layout *layout, struct error *err)
+{
+    LOCK(&layout->mutex);
+    if (layout->incoming_lock >= 0)
+        return true;
+    if (mkdir(layout->incoming, 0700) != 0)
+        return error_errno(err, "making %s", layout->incoming);
+    layout->incoming_lock = lock_folder(layout->incoming);
+    return layout->incoming_lock >= 0 || error_errno(err, "locking %s", layout->incoming);
+}
+
+/*
+ * Clears away what dead processes left, and takes a folder of our own. On a full disk that waits
+ * until there is something to store, so that the commands which make room still run.
+ */
 static bool open_incoming(struct layout *layout, const char *dir, struct error *err)
 {
     AUTO_FREE char *parent = path_join(dir, "incoming");
@@ -54,10 +70,11 @@ static bool open_incoming(struct layout *layout, const char *dir, struct error *
         if (abandoned >= 0 && !dir_remove(path, err))
             return false;
     }
-    if (!(layout->incoming = dir_make_temp(parent, "", err)))
-        return false;
-    layout->incoming_lock = lock_folder(layout->incoming);
-    return layout->incoming_lock >= 0 || error_errno(err, "locking %s", layout->incoming);
+    uint64_t name;
+    if (getentropy(&name, sizeof(name)) != 0)
+        abort();
+    layout->incoming = str_format("%s/%016" PRIx64, parent, name);
+    return make_incoming(layout, err) || error_is_full_disk(err);
 }
 
 struct partial {
@@ -99,7 +116,8 @@ bool layout_init(struct layout *layout, const char *dir, struct error *err)
 {
     *layout = (struct layout){.blobs = path_join(dir, "blobs"),
                               .partial = path_join(dir, "partial"),
-                              .incoming_lock = -1};
+                              .incoming_lock = -1,
+                              .mutex = PTHREAD_MUTEX_INITIALIZER};
     layout_prune(layout);
     AUTO_FREE char *path = path_join(dir, "layout");
     AUTO_CLOSE int lock = dir_make(dir, err) ? file_lock(path, true, err) : -1;
@@ -118,20 +136,20 @@ void layout_release(struct layout *layout)
 bool layout_has_room(const struct layout *layout, uint64_t bytes, uint64_t *room)
 {
     struct statvfs disk;
-    if (fstatvfs(layout->incoming_lock, &disk) != 0 || !disk.f_blocks)
+    if (statvfs(layout->blobs, &disk) != 0 || !disk.f_blocks)
         return true;
     *room = (uint64_t)disk.f_bavail * disk.f_frsize;
     return *room >= RESERVE_BYTES && *room - RESERVE_BYTES >= bytes;
 }
 
-bool layout_check_room(const struct layout *layout, uint64_t bytes, struct error *err)
+bool layout_check_room(struct layout *layout, uint64_t bytes, struct error *err)
 {
     uint64_t room = 0;
     if (layout_has_room(layout, bytes, &room))
-        return true;
+        return make_incoming(layout, err);
     keep_newest(layout, 0);
     if (layout_has_room(layout, bytes, &room))
-        return true;
+        return make_incoming(layout, err);
     error_set(err, ERROR_SYSTEM, "the disk that holds %s is full", layout->blobs);
     error_cause(err, "%s more must be stored, %s is free, and %s is kept in reserve",
                 size_text(bytes).text, size_text(room).text, size_text(RESERVE_BYTES).text);

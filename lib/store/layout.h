@@ -8,13 +8,15 @@
  */
 #pragma once
 
+#include <pthread.h>
 #include <stdint.h>
 
 #include "lib/base/error.h"
 
 struct layout {
     char *blobs, *incoming, *partial;
-    int incoming_lock;
+    int incoming_lock; /* -1 until that folder is made */
+    pthread_mutex_t mutex;
 };
 
 /* Makes what is missing, and refuses another version. Release it after an error too. */
@@ -26,9 +28,9 @@ void layout_prune(const struct layout *layout);
 
 /*
  * Refuses to take a disk's last few megabytes, in which the coordinator must still be able to end
- * builds and collect. Partial blobs give way first.
+ * builds and collect. Partial blobs give way first. It comes before each use of `incoming`.
  */
-bool layout_check_room(const struct layout *layout, uint64_t bytes, struct error *err);
+bool layout_check_room(struct layout *layout, uint64_t bytes, struct error *err);
 
 /* The same question, which frees nothing. Sets `room` to what is free, if that is known. */
 bool layout_has_room(const struct layout *layout, uint64_t bytes, uint64_t *room);

@@ -5,7 +5,7 @@
 #include "lib/base/lock.h"
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
-#include "lib/store/sql.h"
+#include "lib/store/salvage.h"
 
 /* Its version is the store's layout. `digest` is HEX/SIZE. */
 static const char SCHEMA[] =
@@ -32,14 +32,33 @@ struct small_blobs {
     char *path;
 };
 
+static bool open_writer(struct sql *sql, const char *path, struct error *err)
+{
+    return sql_open(sql, path, VFS, err) && sql_script(sql, PAGE_SIZE, err) &&
+           sql_set_up(sql, err) && sql_script(sql, SCHEMA, err);
+}
+
+bool small_blobs_salvage(const char *path, json_t **report, struct error *err)
+{
+    AUTO(sql) sql = {0};
+    return !salvage_is_due(path) ||
+           (open_writer(&sql, path, err) && (*report = salvage_run(path, &sql, "", err)));
+}
+
+/* SQLite does not notice a changed letter in a column's name. */
+static bool check_schema(struct sql *sql, struct error *err)
+{
+    return sql_script(sql, "SELECT digest, bytes FROM blobs LIMIT 0", err);
+}
+
 struct small_blobs *small_blobs_open(const char *path, struct error *err)
 {
     struct small_blobs *small = NEW(struct small_blobs);
     small->path = xstrdup(path);
-    if (sql_open(&small->writer, path, VFS, err) && sql_script(&small->writer, PAGE_SIZE, err) &&
-        sql_set_up(&small->writer, err) && sql_script(&small->writer, SCHEMA, err) &&
+    if (open_writer(&small->writer, path, err) && check_schema(&small->writer, err) &&
         sql_open(&small->reader, path, VFS, err))
         return small;
+    sql_suspect_damage(&small->writer, err);
     small_blobs_free(small);
     return NULL;
 }
@@ -57,7 +76,7 @@ void small_blobs_free(struct small_blobs *small)
     sql_release(&small->reader);
     sql_release(&small->writer);
     if (damaged)
-        sql_set_aside(small->path);
+        salvage_set_aside(small->path);
     free(small->path);
     free(small);
 }
@@ -99,15 +118,6 @@ bool small_blobs_read(struct small_blobs *small, const struct digest *digest, st
     return ok;
 }
 
-static bool end_transaction(struct small_blobs *small, bool ok, struct error *err)
-{
-    if (ok && sql_run(&small->writer, "COMMIT", NULL, err))
-        return true;
-    struct error ignored; /* some faults have rolled it back already */
-    sql_run(&small->writer, "ROLLBACK", NULL, &ignored);
-    return false;
-}
-
 static bool insert_rows(struct small_blobs *small, const struct blob_list *blobs, struct error *err)
 {
     for (const struct blob *blob = blobs->items; blob < blobs->items + blobs->count; blob++) {
@@ -126,7 +136,7 @@ static void commit_waiting(struct small_blobs *small)
     bool ok = sql_run(&small->writer, "BEGIN IMMEDIATE", NULL, &err);
     for (struct put *put = group; ok && put; put = put->next)
         ok = insert_rows(small, put->blobs, &err);
-    ok = end_transaction(small, ok, &err);
+    ok = sql_end(&small->writer, ok, &err);
     for (struct put *put = group; put; put = put->next) {
         put->done = true;
         put->ok = ok;
@@ -147,17 +157,25 @@ bool small_blobs_put(struct small_blobs *small, const struct blob_list *blobs, s
     return put.ok;
 }
 
+/* Rows that stay move into the gaps, through the log. On a full disk, fewer at once may fit. */
+static bool remove_rows(struct sql *sql, const struct blob *blobs, size_t count, struct error *err)
+{
+    bool ok = sql_run(sql, "BEGIN IMMEDIATE", NULL, err);
+    for (size_t i = 0; ok && i < count; i++) {
+        struct digest_text name = digest_text(&blobs[i].digest);
+        ok = sql_run(sql, "DELETE FROM blobs WHERE digest = ?", SQL_VALUES(SQL_TEXT(name.text)),
+                     err);
+    }
+    ok = sql_end(sql, ok, err);
+    sql_checkpoint(sql);
+    return ok || (count > 1 && error_is_full_disk(err) && remove_rows(sql, blobs, count / 2, err) &&
+                  remove_rows(sql, blobs + count / 2, count - count / 2, err));
+}
+
 bool small_blobs_remove(struct small_blobs *small, const struct blob_list *blobs, struct error *err)
 {
     LOCK(&small->writing);
-    bool ok = sql_run(&small->writer, "BEGIN IMMEDIATE", NULL, err);
-    for (size_t i = 0; ok && i < blobs->count; i++) {
-        struct digest_text name = digest_text(&blobs->items[i].digest);
-        ok = sql_run(&small->writer, "DELETE FROM blobs WHERE digest = ?",
-                     SQL_VALUES(SQL_TEXT(name.text)), err);
-    }
-    return end_transaction(small, ok, err) &&
-           sql_run(&small->writer, "PRAGMA wal_checkpoint(TRUNCATE)", NULL, err);
+    return remove_rows(&small->writer, blobs->items, blobs->count, err);
 }
 
 static bool take_name(void *list, sqlite3_stmt *row)
@@ -180,5 +198,5 @@ bool small_blobs_list(struct small_blobs *small, struct blob_list *blobs, struct
 bool small_blobs_check(struct small_blobs *small, struct error *err)
 {
     LOCK(&small->writing);
-    return sql_check(&small->writer, err);
+    return sql_check(&small->writer, NULL, err);
 }

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "lib/base/json.h"
 #include "lib/base/strbuf.h"
 #include "lib/store/blob_list.h"
 
@@ -13,6 +14,9 @@ enum {
 };
 
 struct small_blobs;
+
+/* Before it is opened. If a damaged file was set aside, saves its rows and sets `report`. */
+bool small_blobs_salvage(const char *path, json_t **report, struct error *err);
 
 struct small_blobs *small_blobs_open(const char *path, struct error *err);
 void small_blobs_free(struct small_blobs *small);

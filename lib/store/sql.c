@@ -1,29 +1,43 @@
 #include "lib/store/sql.h"
 
 #include <errno.h>
+#include <unistd.h>
 
-#include "lib/base/log.h"
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
 #include "lib/store/size.h"
 
-static bool note_damage(struct sql *sql, struct error *err)
+enum {
+    BUSY_MS = 10000
+};
+
+bool sql_note_damage(struct sql *sql, struct error *err)
 {
     sql->damaged = true;
     error_set(err, ERROR_CORRUPT, "%s is damaged", sqlite3_db_filename(sql->handle, "main"));
-    return error_hint(err, "the coordinator replaces that file with an empty one; try again");
+    return error_hint(err, "the coordinator saves what it can from that file; try again");
 }
 
 static bool fail(struct sql *sql, struct error *err)
 {
     const char *path = sqlite3_db_filename(sql->handle, "main");
     int code = sqlite3_errcode(sql->handle), number = sqlite3_system_errno(sql->handle);
+    sql->failure = code;
     if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
-        return note_damage(sql, err);
-    bool full = code == SQLITE_FULL || (code == SQLITE_IOERR && number == ENOSPC);
+        return sql_note_damage(sql, err);
+    bool full =
+        code == SQLITE_FULL || (code == SQLITE_IOERR && (number == ENOSPC || number == EDQUOT));
     error_set(err, ERROR_SYSTEM, "%s: %s", path ? path : "SQLite",
               full ? "the disk is full" : sqlite3_errmsg(sql->handle));
     return full && error_hint(err, FULL_DISK_HINT);
+}
+
+bool sql_suspect_damage(struct sql *sql, struct error *err)
+{
+    bool suspect = sql->failure == SQLITE_ERROR ||
+                   (sql->failure == SQLITE_READONLY &&
+                    access(sqlite3_db_filename(sql->handle, "main"), W_OK) == 0);
+    return suspect && sql_note_damage(sql, err);
 }
 
 static void finalize(void *statement)
@@ -38,7 +52,7 @@ bool sql_open(struct sql *sql, const char *path, const char *vfs, struct error *
     int status = sqlite3_open_v2(path, &sql->handle, flags, vfs);
     if (status != SQLITE_OK)
         return error_set(err, ERROR_SYSTEM, "%s: %s", path, sqlite3_errstr(status));
-    sqlite3_busy_timeout(sql->handle, 10000);
+    sqlite3_busy_timeout(sql->handle, BUSY_MS);
     return true;
 }
 
@@ -58,8 +72,10 @@ static int bind(sqlite3_stmt *statement, int index, const struct sql_value *valu
 {
     if (value->type == SQLITE_INTEGER)
         return sqlite3_bind_int64(statement, index, value->number);
+    if (value->type == SQLITE_NULL)
+        return sqlite3_bind_null(statement, index);
     if (value->type == SQLITE_TEXT)
-        return sqlite3_bind_text(statement, index, value->bytes, -1, SQLITE_STATIC);
+        return sqlite3_bind_text(statement, index, value->bytes, (int)value->length, SQLITE_STATIC);
     return sqlite3_bind_blob64(statement, index, value->bytes ? value->bytes : "", value->length,
                                SQLITE_STATIC);
 }
@@ -118,9 +134,10 @@ bool sql_set_up(struct sql *sql, struct error *err)
     /* An older file is rewritten once. If there is no room for that, a later start does it. */
     if (!shrinks && !sql_script(sql, "PRAGMA auto_vacuum = FULL; VACUUM", err) && sql->damaged)
         return false;
+    /* Debian's SQLite overwrites what is deleted, which takes as much room in the log. */
     return sql_script(sql,
                       "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-                      "PRAGMA journal_size_limit = 4194304",
+                      "PRAGMA journal_size_limit = 4194304; PRAGMA secure_delete = FAST",
                       err);
 }
 
@@ -130,21 +147,26 @@ static bool take_verdict(void *intact, sqlite3_stmt *row)
     return false;
 }
 
-bool sql_check(struct sql *sql, struct error *err)
+bool sql_check(struct sql *sql, const char *table, struct error *err)
 {
+    AUTO_FREE char *text = str_format("PRAGMA integrity_check(%s)", table ?: "1");
     bool intact = false;
-    return sql_each(sql, "PRAGMA integrity_check(1)", NULL, take_verdict, &intact, err) &&
-           (intact || note_damage(sql, err));
+    return sql_each(sql, text, NULL, take_verdict, &intact, err) &&
+           (intact || sql_note_damage(sql, err));
 }
 
-void sql_set_aside(const char *path)
+bool sql_end(struct sql *sql, bool ok, struct error *err)
 {
-    static const char *const suffixes[] = {"-shm", "-wal", ""};
-    log_warning("%s is damaged, and becomes %s.damaged", path, path);
-    for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
-        AUTO_FREE char *from = str_format("%s%s", path, suffixes[i]);
-        AUTO_FREE char *to = str_format("%s.damaged%s", path, suffixes[i]);
-        if (rename(from, to) != 0 && errno != ENOENT)
-            log_warning("cannot rename %s: %s", from, strerror(errno));
-    }
+    if (ok && sql_run(sql, "COMMIT", NULL, err))
+        return true;
+    struct error ignored; /* some faults have rolled it back already */
+    sql_run(sql, "ROLLBACK", NULL, &ignored);
+    return false;
+}
+
+void sql_checkpoint(struct sql *sql)
+{
+    sqlite3_busy_timeout(sql->handle, 0);
+    sqlite3_wal_checkpoint_v2(sql->handle, "main", SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+    sqlite3_busy_timeout(sql->handle, BUSY_MS);
 }

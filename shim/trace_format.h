@@ -6,7 +6,7 @@
 
 #define TRACE_FILE_VARIABLE "FARM_TRACE"
 
-/* If set, variables and all that is mapped at exit are logged too: plugins, locales, messages. */
+/* If set, variables and all that is mapped at exit are logged too: locales, messages. */
 #define TRACE_COMPILER_VARIABLE "FARM_TRACE_COMPILER"
 
 /* If set, stat() gives every file this mtime, as a step's files have one. ptxas records it. */
@@ -38,4 +38,5 @@ enum trace_kind {
     TRACE_VARIABLE = 'v', /* asked for, and not set */
     TRACE_CLOCK = 'c',
     TRACE_NATIVE = 'n', /* a program was told to make code for this machine's own CPU or GPU */
+    TRACE_UNSEEN = 'u', /* a program whose reads the log lacks */
 };

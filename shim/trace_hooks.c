@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -17,6 +18,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "shim/trace_exec.h"
 #include "shim/trace_log.h"
 
 /* Defines a function under libc's name for it, free of the declaration in libc's headers. */
@@ -162,6 +164,19 @@ HOOK(int, access, (const char *path, int mode))
     return looked(AT_FDCWD, path, 0, syscall(SYS_faccessat, AT_FDCWD, path, mode));
 }
 
+HOOK(int, euidaccess, (const char *path, int mode))
+{
+    return hook_faccessat(AT_FDCWD, path, mode, AT_EACCESS);
+}
+ALIAS(eaccess, euidaccess);
+
+HOOK(int, chdir, (const char *path))
+{
+    if (trace_is_thorough())
+        trace_path(TRACE_LOOKED, AT_FDCWD, path);
+    return (int)syscall(SYS_chdir, path);
+}
+
 HOOK(ssize_t, readlinkat, (int dir, const char *path, char *target, size_t size))
 {
     trace_path(TRACE_LOOKED, dir, path);
@@ -185,15 +200,48 @@ HOOK(char *, __realpath_chk, (const char *path, char *resolved, size_t size))
     return NEXT(__realpath_chk)(path, resolved, size);
 }
 
-HOOK(DIR *, opendir, (const char *path))
+static void listed(const char *path, bool found)
 {
-    DIR *dir = NEXT(opendir)(path);
-    if (dir)
+    if (found)
         trace_path(TRACE_LISTED, AT_FDCWD, path);
     else
         trace_look(AT_FDCWD, path, false);
+}
+
+/*
+ * No hook sees what dlopen() loads. Python lists a folder soon afterwards, so the driver can hash
+ * large libraries while the build goes on.
+ */
+HOOK(DIR *, opendir, (const char *path))
+{
+    trace_libraries();
+    DIR *dir = NEXT(opendir)(path);
+    listed(path, dir != NULL);
     return dir;
 }
+
+HOOK(int, scandir, (const char *path, void *names, void *filter, void *compare))
+{
+    int count = NEXT(scandir)(path, names, filter, compare);
+    listed(path, count >= 0);
+    return count;
+}
+ALIAS(scandir64, scandir);
+
+/* libc would reach the files without passing our hooks, unless it is handed them. */
+HOOK(int, glob, (const char *pattern, int flags, void *on_error, glob_t *found))
+{
+    if (!(flags & GLOB_ALTDIRFUNC) && trace_is_thorough()) {
+        *(void **)&found->gl_opendir = hook_opendir;
+        *(void **)&found->gl_readdir = readdir;
+        *(void **)&found->gl_closedir = closedir;
+        found->gl_stat = hook_stat;
+        found->gl_lstat = hook_lstat;
+        flags |= GLOB_ALTDIRFUNC;
+    }
+    return NEXT(glob)(pattern, flags, on_error, found);
+}
+ALIAS(glob64, glob);
 
 HOOK(int, rename, (const char *from, const char *to))
 {
@@ -230,7 +278,7 @@ EFFECT(symlinkat, (const char *target, int dir, const char *path), (target, dir,
 /* What is read by a new name was read by the old one. */
 HOOK(int, linkat, (int from_dir, const char *from, int dir, const char *path, int flags))
 {
-    if (trace_variable(TRACE_EFFECTS_VARIABLE))
+    if (trace_is_thorough())
         trace_path(TRACE_LOOKED, from_dir, from);
     return changed(dir, path, syscall(SYS_linkat, from_dir, from, dir, path, flags));
 }
@@ -254,7 +302,7 @@ HOOK(int, renameat, (int from_dir, const char *from, int dir, const char *path))
 /* As find and cp -r list a folder. */
 HOOK(DIR *, fdopendir, (int fd))
 {
-    if (trace_variable(TRACE_EFFECTS_VARIABLE))
+    if (trace_is_thorough())
         trace_path(TRACE_LISTED, fd, ".");
     return NEXT(fdopendir)(fd);
 }
@@ -287,10 +335,23 @@ HOOK(int, mkstemp, (char *pattern))
 }
 ALIAS(mkstemp64, mkstemp);
 
+/* `context` is libc's execvpe(), if the command is searched for. */
+static int execute(const struct command *command, void *context)
+{
+    int (*search)(const char *, char *const *, char *const *) = context;
+    return command->search
+               ? search(command->program, command->argv, command->env)
+               : (int)syscall(SYS_execve, command->program, command->argv, command->env);
+}
+
 HOOK(int, execve, (const char *program, char *const argv[], char *const env[]))
 {
-    trace_exec(program, false);
-    return (int)syscall(SYS_execve, program, argv, env);
+    return trace_start((struct command){program, false, argv, env}, execute, NULL);
+}
+
+HOOK(int, execvpe, (const char *program, char *const argv[], char *const env[]))
+{
+    return trace_start((struct command){program, true, argv, env}, execute, NEXT(execvpe));
 }
 
 HOOK(int, execv, (const char *program, char *const argv[]))
@@ -300,24 +361,80 @@ HOOK(int, execv, (const char *program, char *const argv[]))
 
 HOOK(int, execvp, (const char *program, char *const argv[]))
 {
-    trace_exec(program, true);
-    return NEXT(execvp)(program, argv);
+    return hook_execvpe(program, argv, environ);
+}
+
+/* A hook that takes its words as arguments. `env` may read the one that follows them from `args`.
+ */
+#define EXEC_LIST(name, hook, env)                           \
+    HOOK(int, name, (const char *program, char *first, ...)) \
+    {                                                        \
+        va_list args;                                        \
+        size_t count = 1;                                    \
+        va_start(args, first);                               \
+        while (va_arg(args, char *))                         \
+            count++;                                         \
+        va_end(args);                                        \
+        char *argv[count + 1];                               \
+        argv[0] = first;                                     \
+        va_start(args, first);                               \
+        for (size_t i = 1; i <= count; i++)                  \
+            argv[i] = va_arg(args, char *);                  \
+        char *const *variables = env;                        \
+        va_end(args);                                        \
+        return hook(program, argv, variables);               \
+    }
+
+EXEC_LIST(execl, hook_execve, environ)
+EXEC_LIST(execlp, hook_execvpe, environ)
+EXEC_LIST(execle, hook_execve, va_arg(args, char **))
+
+HOOK(int, fexecve, (int fd, char *const argv[], char *const env[]))
+{
+    trace_name(TRACE_UNSEEN, argv[0] ?: "");
+    return NEXT(fexecve)(fd, argv, env);
 }
 
 #define SPAWN_PARAMETERS                                                          \
     (pid_t * pid, const char *program, const posix_spawn_file_actions_t *actions, \
      const posix_spawnattr_t *attributes, char *const argv[], char *const env[])
 
+struct spawning {
+    int(*function) SPAWN_PARAMETERS;
+    pid_t *pid;
+    const posix_spawn_file_actions_t *actions;
+    const posix_spawnattr_t *attributes;
+};
+
+static int spawn(const struct command *command, void *context)
+{
+    const struct spawning *how = context;
+    return how->function(how->pid, command->program, how->actions, how->attributes, command->argv,
+                         command->env);
+}
+
 HOOK(int, posix_spawn, SPAWN_PARAMETERS)
 {
-    trace_exec(program, false);
-    return NEXT(posix_spawn)(pid, program, actions, attributes, argv, env);
+    return trace_start((struct command){program, false, argv, env}, spawn,
+                       &(struct spawning){NEXT(posix_spawn), pid, actions, attributes});
 }
 
 HOOK(int, posix_spawnp, SPAWN_PARAMETERS)
 {
-    trace_exec(program, true);
-    return NEXT(posix_spawnp)(pid, program, actions, attributes, argv, env);
+    return trace_start((struct command){program, true, argv, env}, spawn,
+                       &(struct spawning){NEXT(posix_spawnp), pid, actions, attributes});
+}
+
+HOOK(int, system, (const char *line))
+{
+    trace_restore_variables();
+    return NEXT(system)(line);
+}
+
+HOOK(FILE *, popen, (const char *line, const char *mode))
+{
+    trace_restore_variables();
+    return NEXT(popen)(line, mode);
 }
 
 HOOK(char *, getenv, (const char *name))

@@ -11,6 +11,28 @@
 /* getenv(), unlogged. */
 char *trace_variable(const char *name);
 
+enum {
+    TRACE_SETTINGS = 3
+};
+
+/* The tracer's own variables as the process got them, NAME=VALUE; the log's is first. */
+char *const *trace_settings(void);
+
+/* The value of one of those, also after the process has cleared its environment. */
+const char *trace_setting(const char *name);
+
+/* The tracer's path, as LD_PRELOAD gave it. */
+const char *trace_library(void);
+
+/* Whether this is a backend or cargo, which may do anything, rather than a compiler. */
+bool trace_is_thorough(void);
+
+/* Whether an argument asks for code for this machine's own CPU or GPU. */
+bool trace_means_native(const char *word);
+
+/* Logs the loaded libraries, if there are new ones. Not between vfork() and exec(). */
+void trace_libraries(void);
+
 /* Logs a name as it is. */
 void trace_name(enum trace_kind kind, const char *name);
 
@@ -25,6 +47,3 @@ void trace_look(int dir, const char *path, bool found);
 
 /* An open() that has just returned `fd`. */
 void trace_open(int dir, const char *path, int flags, int fd);
-
-/* An exec() that is about to be tried, on PATH if `search`. */
-void trace_exec(const char *program, bool search);

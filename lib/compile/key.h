@@ -12,6 +12,12 @@ enum {
     KEY_FORMAT = 1
 };
 
+/*
+ * Raise it whenever the tracer learns to see more of a backend or of cargo: what was stored before
+ * may lack reads. Only those two keys hold it, so locks and compiles stay.
+ */
+#define KEY_TRACER "2"
+
 struct key {
     struct hasher hasher;
     json_t *ingredients;

@@ -1,6 +1,7 @@
 #include "lib/compile/observed.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,8 +10,9 @@
 #include "lib/base/str.h"
 
 enum {
-    SYMLINK_LIMIT = 40
-}; /* the kernel's */
+    SYMLINK_LIMIT = 40, /* the kernel's */
+    CPU_INFO_LIMIT = 16 << 20,
+};
 
 bool finding_exists(const struct finding *finding)
 {
@@ -49,9 +51,37 @@ static bool digest_names(const struct view *view, const char *path, struct diges
     return true;
 }
 
+static struct digest cpu_features;
+
+/* The rest of the file holds clock rates and the number of cores. */
+static void read_cpu_features(void)
+{
+    AUTO(strbuf) text = {0};
+    file_read(CPU_INFO_PATH, CPU_INFO_LIMIT, &text, &(struct error){0});
+    const char *all = strbuf_str(&text);
+    const char *line = strstr(all, "\nflags") ?: strstr(all, "\nFeatures") ?: "\n";
+    cpu_features = digest_of(line + 1, strcspn(line + 1, "\n"));
+}
+
+static struct finding find_cpu(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_cpu_features);
+    return (struct finding){FOUND_FILE, cpu_features};
+}
+
+void observed_note_cpu(struct observed *observed)
+{
+    observed_put(observed, CPU_INFO_PATH, find_cpu());
+}
+
 bool finding_make(const struct view *view, const char *path, bool list, struct finding *finding,
                   struct error *err)
 {
+    if (str_equal(path, CPU_INFO_PATH)) {
+        *finding = find_cpu();
+        return true;
+    }
     *finding = (struct finding){.kind = FOUND_NOTHING};
     if (!view_stat(view, path, &finding->st, &finding->target))
         return errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG || errno == EACCES ||

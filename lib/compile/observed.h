@@ -47,6 +47,10 @@ char *observed_follow(struct observed *observed, const struct view *view, const 
 bool observed_list(struct observed *observed, const struct view *view, const char *path,
                    struct error *err);
 
+/* Notes the features of this machine's CPU, as the content of CPU_INFO_PATH. */
+#define CPU_INFO_PATH "/proc/cpuinfo"
+void observed_note_cpu(struct observed *observed);
+
 const struct finding *observed_get(const struct observed *observed, const char *path);
 
 /* Takes over `finding.target`. */

@@ -178,6 +178,12 @@ static void absorb(struct reading *reading, const struct record *record)
     bool strict = reading->origin != TRACE_OF_BACKEND;
     if (record->kind == TRACE_CLOCK && strict)
         refuse(reading, REASON_CLOCK);
+    else if (record->kind == TRACE_UNSEEN)
+        refuse(reading, strict ? REASON_UNTRACEABLE : REASON_UNSEEN);
+    else if (record->kind == TRACE_NATIVE)
+        refuse(reading, REASON_OWN_CPU);
+    else if (!strict && str_equal(record->path, CPU_INFO_PATH))
+        observed_note_cpu(reading->observed);
     else if (record->kind == TRACE_VARIABLE)
         add_once(&reading->trace->variables, record->path);
     else if (strict && record->kind != TRACE_LOOKED && is_stream(record->path))

@@ -8,6 +8,8 @@
 #define REASON_CHANGED "an input changed while it was read"
 #define REASON_UNREADABLE "an input is not a readable file"
 #define REASON_UNTRACEABLE "the compiler cannot be traced"
+#define REASON_UNSEEN "it runs a program that cannot be traced"
+#define REASON_OWN_CPU "it builds for this machine's own CPU"
 
 enum {
     TRACE_LOG_LIMIT = 1 << 30

@@ -2,6 +2,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/log.h"
+#include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/compile/observed.h"
 #include "lib/driver/cross.h"
@@ -16,6 +17,31 @@ enum {
     WORKSPACE_VERSION = 1,
     MAX_OUTSIDE_BYTES = 256 << 20,
 };
+
+static struct view host_view(const struct build_job *job)
+{
+    return (struct view){job->options->sandboxed ? &job->host.mounts : NULL, job->options->memo};
+}
+
+/*
+ * $CUDA_HOME and its bin are stand-ins, with a link for each of these names. A look in vain there
+ * never reaches the toolkit, and so is not observed.
+ */
+static void add_toolkit_names(const struct build_job *job, const char *folder, struct key *key)
+{
+    struct view view = host_view(job);
+    AUTO(observed) ways = {0};
+    AUTO(strvec) names = {0};
+    struct error ignored;
+    const char *home = job->toolkit.home && view.sandbox ? SEEN_CUDA : job->toolkit.home;
+    AUTO_FREE char *path = home ? path_join(home, folder) : NULL;
+    AUTO_FREE char *found = path ? observed_follow(&ways, &view, path, &ignored) : NULL;
+    if (found)
+        view_list(&view, found, &names, &ignored);
+    AUTO_FREE char *name = str_format("cuda_names/%s", folder);
+    AUTO_FREE char *text = strvec_join(&names, "/");
+    key_add(key, name, digest_of(text, strlen(text)).hex);
+}
 
 bool build_key_make(const struct build_job *job, struct key *key, struct error *err)
 {
@@ -56,11 +82,14 @@ bool build_key_make(const struct build_job *job, struct key *key, struct error *
     }
     key_add(key, "cuda", job->toolkit.release);
     key_add(key, "cuda_home", job->options->sandboxed ? NULL : job->toolkit.home);
+    add_toolkit_names(job, "", key);
+    add_toolkit_names(job, "bin", key);
     key_add_list(key, "compilers", &job->host.compilers);
     key_add_list(key, "path", &job->host.path);
     key_add(key, "cpu", job->options->cpu);
     key_add(key, "sandbox", job->options->sandboxed ? "bubblewrap" : "none");
     key_add(key, "versions", versions);
+    key_add(key, "tracer", KEY_TRACER);
     key_add_digest(key, "helpers", &helpers);
     key_finish(key);
     return true;
@@ -94,7 +123,7 @@ static bool still_holds(const struct build_job *job, const json_t *value, struct
     if (!json_get_string(value, "wheel_name") || !json_is_object(json_object_get(value, "audit")) ||
         !get_digest(value, "wheel", wheel, &err) || !read_outside(job, value, &outside, &err))
         return false;
-    struct view view = {job->options->sandboxed ? &job->host.mounts : NULL, job->options->memo};
+    struct view view = host_view(job);
     const char *changed = observed_first_change(&outside, &view);
     if (changed)
         log_info("%s has changed since an earlier build of %s", changed, job->spec->name);

@@ -20,7 +20,9 @@ static bool absorb(const struct backend_trace *trace, struct observed *observed)
     if (!path || !file_read(path, TRACE_LOG_LIMIT, &log, &ignored))
         return false;
     trace_absorb(&found, &log, TRACE_OF_BACKEND, &trace->view, trace->ignored, observed);
-    return !found.reason;
+    /* An interpreter that does not load the tracer has left no record of reading its script. */
+    static const char SCRIPT[] = "/backend.py";
+    return !found.reason && memmem(strbuf_str(&log), log.length, SCRIPT, sizeof(SCRIPT));
 }
 
 static void *warm_memo(void *context)

@@ -71,6 +71,7 @@ static void describe(struct compile *compile, const struct call *call)
 
     key_init(&compile->key, "cargo");
     key_add_list(&compile->key, "command", &command->words);
+    key_add(&compile->key, "tracer", KEY_TRACER);
     key_add(&compile->key, "folder", compile->cwd);
     key_add_list(&compile->key, "variables", &compile->env);
     key_finish(&compile->key);
@@ -109,7 +110,7 @@ bool cargo_answer(const struct answerer *answerer, struct compile *compile, stru
         call_send_run(call);
         return true;
     }
-    bool known = !command->native_cpu && !str_equal(compile->unstorable, REASON_CHANGED);
+    bool known = !compile->unstorable || str_equal(compile->unstorable, REASON_WRITES);
     tally_findings(answerer->tally, known ? &compile->observed : NULL, &compile->view,
                    answerer->inside_dirs);
     return call_send_outcome(call, &compile->outcome, err);

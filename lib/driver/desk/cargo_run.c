@@ -10,7 +10,6 @@
 #include "lib/driver/desk/local.h"
 #include "shim/trace_format.h"
 
-#define REASON_WRITES "cargo writes outside its target folder"
 #define REASON_NATIVE "cargo builds for this machine's own CPU"
 #define REASON_STATIC "cargo runs a program that cannot be traced"
 
@@ -159,6 +158,8 @@ static const char *judge(const struct run *run, const struct strbuf *log,
         const char *path = space ? space + 1 : "";
         if (record[0] == TRACE_NATIVE)
             return REASON_NATIVE;
+        if (record[0] == TRACE_UNSEEN)
+            return blame(run, REASON_STATIC, path);
         if (record[0] == TRACE_EXEC || record[0] == TRACE_STARTED)
             count_start(&untraced, &ways, &view, path, record[0] == TRACE_EXEC ? 1 : -1);
         if (record[0] == TRACE_WROTE && !view_is_kernel_path(&view, path) &&
@@ -188,7 +189,9 @@ static bool observe(struct run *run, struct error *err)
     const char *const *except = (const char *const *)ignored.items;
     AUTO(trace) trace = {0};
     trace_absorb(&trace, &log, TRACE_OF_BACKEND, &compile->view, except, &compile->observed);
-    compile->unstorable = judge(run, &log, except) ?: trace.reason;
+    observed_note_cpu(&compile->observed); /* a build script can ask the CPU itself, unseen */
+    const char *reason = judge(run, &log, except);
+    compile->unstorable = reason && !str_equal(reason, REASON_WRITES) ? reason : trace.reason ?: reason;
     compile->command.native_cpu = str_equal(compile->unstorable, REASON_NATIVE);
     return true;
 }

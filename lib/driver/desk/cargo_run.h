@@ -3,6 +3,9 @@
 
 #include "lib/driver/desk/compile.h"
 
+/* The one reason for not storing a result that leaves its findings complete. */
+#define REASON_WRITES "cargo writes outside its target folder"
+
 /* Adds the values of `--option VALUE` and `--option=VALUE`, up to a "--". */
 void cargo_option_values(const struct strvec *words, const char *option, struct strvec *values);
 

@@ -34,7 +34,8 @@ int main(int count, char **words)
     if (strcmp(words[1], "list") == 0)
         return !readdir(opendir(words[2]));
     if (strcmp(words[1], "read") == 0)
-        return pthread_create(&thread, 0, read_file, words[2]) || pthread_join(thread, &file) || !file;
+        return pthread_create(&thread, 0, read_file, words[2]) || pthread_join(thread, &file) ||
+               !file;
     return execve(words[2], words + 2, strcmp(words[1], "run") ? NULL : __environ);
 }
 """

@@ -117,7 +117,12 @@ def test_calls_that_share_a_target_folder_hit_each_for_itself(rust_farm, tmp_pat
         ("", 'std::fs::write("../out/made", "").unwrap();', "writes outside"),
         ("", 'std::fs::hard_link("../task.sh", "../out/made").unwrap();', "writes outside"),
         ("export RUSTFLAGS=-Ctarget-cpu=native", "", "own CPU"),
-        ("", 'std::process::Command::new("/bin/true").env_clear().status().unwrap();', "traced"),
+        (
+            "echo 'int main(int n, char **w) { return creat(w[1], 0644) < 0; }' >static.c\n"
+            "cc -include fcntl.h -c static.c; cc -static static.o -o static",
+            'std::process::Command::new("../static").arg("../out/made").status().unwrap();',
+            "writes outside",
+        ),
     ],
 )
 def test_what_cannot_be_replayed_is_not_stored(rust_farm, tmp_path, before, body, reason):
@@ -129,6 +134,28 @@ def test_what_cannot_be_replayed_is_not_stored(rust_farm, tmp_path, before, body
         again = submit(rust_farm, write_files(tmp_path, {"elsewhere": ""}))
         assert calls(rust_farm, again) == [PASSED]
         assert said(again, "made") == said(report, "made")
+
+
+@needs_cargo
+def test_what_a_static_program_reads_is_an_input(rust_farm, tmp_path):
+    """It is started with a cleared environment, too."""
+    source = '#include <stdio.h>\nint main(int n, char **w) { putchar(getc(fopen(w[1], "r"))); }'
+    body = """
+        let mut command = std::process::Command::new("../static");
+        let out = command.arg("../read").env_clear().output().unwrap().stdout;
+        println!("cargo:rustc-env=READ={}", String::from_utf8(out).unwrap());"""
+    files = {"rust/build.rs": build_script(body), "rust/src/main.rs": says('env!("READ")')}
+    folder = project(tmp_path, files)
+    subprocess.run(
+        ["cc", "-static", "-xc", "-", "-o", folder / "static"], input=source, text=True, check=True
+    )
+    for edit, result, text in [
+        ({"read": "a"}, RAN, "a"),
+        ({"elsewhere": ""}, CACHED, "a"),
+        ({"read": "b"}, RAN, "b"),
+    ]:
+        report = submit(rust_farm, write_files(folder, edit))
+        assert (calls(rust_farm, report), said(report)) == ([result], text)
 
 
 @needs_cargo

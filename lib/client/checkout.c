@@ -43,7 +43,7 @@ static bool copy_file(const struct checkout *checkout, const struct tree_entry *
         fstat(fd, &st) != 0)
         return cannot_make(checkout, entry->path, err);
     if (links)
-        links_add_copy(links, &entry->digest, path, &st);
+        links_add_copy(links, path, &st);
     return true;
 }
 
@@ -95,6 +95,8 @@ static bool set_mtimes(const struct checkout *checkout, int dir_fd, const struct
 {
     const struct timespec times[] = {{*checkout->mtime}, {*checkout->mtime}};
     for (size_t i = 0; i <= tree->count; i++) {
+        if (i < tree->count && tree->entries[i].mtime)
+            continue;
         const char *path = i < tree->count ? tree->entries[i].path : ".";
         if (utimensat(dir_fd, path, times, AT_SYMLINK_NOFOLLOW) != 0)
             return cannot_make(checkout, path, err);

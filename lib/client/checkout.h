@@ -13,7 +13,7 @@ struct checkout {
     const struct strvec *folders;
     /* Files within these are writable copies; the rest are hard links into the local store. */
     const struct strvec *writable;
-    const int64_t *mtime; /* if set, everything has it, and every file is a copy */
+    const int64_t *mtime; /* if set, all else has it, and every file is a copy */
     struct links *links;  /* gets every file; without it, every file is a copy */
     bool skips_writable;  /* the writable copies do not go into `links` */
 };

@@ -15,26 +15,41 @@
 #include "lib/base/machine.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/store/hold.h"
 #include "lib/store/size.h"
 
 #define LOCK_NAME "copies.lock" /* its mtime is that of the last trim */
-#define ENVIRONMENTS "driver/environments/"
 
 enum {
     TRIM_PERIOD_S = 600
 };
 
+enum copy_kind {
+    COPY_BLOB,
+    COPY_FOLDER,
+    COPY_ENVIRONMENT,
+    COPY_SCRATCH, /* a running command's, or left by one that was killed */
+};
+
 /* Whoever uses a copy moves its ctime. Locks and notes, which are no folders, stay. */
-static const char *const PLACES[] = {
-    "store/blobs/*/*", "sources/shelf-*/*/", "sources/git-objects-*/", "sources/scratch/*/",
-    "scratch/*/",      ENVIRONMENTS "*/",    "driver/toolchains/*/",
+static const struct place {
+    const char *pattern;
+    enum copy_kind kind;
+} PLACES[] = {
+    {"store/blobs/*/*", COPY_BLOB},
+    {"sources/shelf-*/*/", COPY_FOLDER},
+    {"sources/git-objects-*/", COPY_FOLDER},
+    {"driver/toolchains/*/", COPY_FOLDER},
+    {"driver/environments/*/", COPY_ENVIRONMENT},
+    {"sources/scratch/*/", COPY_SCRATCH},
+    {"scratch/*/", COPY_SCRATCH},
 };
 
 struct copy {
     char *path;
-    int64_t used_ns;
+    int64_t used_ns, made_ns;
     uint64_t bytes;
-    bool is_folder, is_environment;
+    enum copy_kind kind;
 };
 
 struct copies {
@@ -50,10 +65,15 @@ static void copies_release(struct copies *copies)
     free(copies->items);
 }
 
-static int lock_folder(const char *dir, int operation)
+static int open_lock(const char *dir)
 {
     AUTO_FREE char *path = path_join(dir, LOCK_NAME);
-    AUTO_CLOSE int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    return open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+}
+
+static int lock_folder(const char *dir, int operation)
+{
+    AUTO_CLOSE int fd = open_lock(dir);
     return fd >= 0 && TEMP_FAILURE_RETRY(flock(fd, operation)) == 0 ? MOVE_FD(fd) : -1;
 }
 
@@ -110,65 +130,102 @@ static uint64_t measure_folder(char *path, struct map *seen)
     return bytes;
 }
 
-/* Takes over `path`. */
-static void add_copy(struct copies *copies, char *path, bool is_environment)
+static int64_t nanoseconds(struct statx_timestamp time)
 {
-    struct stat st;
-    if (lstat(path, &st) != 0 || !(S_ISDIR(st.st_mode) || S_ISREG(st.st_mode))) {
+    return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
+}
+
+/* Takes over `path`. */
+static void add_copy(struct copies *copies, char *path, enum copy_kind kind)
+{
+    struct statx st;
+    if (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS | STATX_BTIME, &st) != 0 ||
+        !(kind == COPY_BLOB ? S_ISREG(st.stx_mode) : S_ISDIR(st.stx_mode))) {
         free(path);
         return;
     }
-    bool is_folder = S_ISDIR(st.st_mode);
-    struct copy copy = {path, st.st_ctim.tv_sec * INT64_C(1000000000) + st.st_ctim.tv_nsec,
-                        (uint64_t)st.st_size, is_folder, is_environment};
-    *ARRAY_PUSH(copies->items, copies->count) = copy;
+    *ARRAY_PUSH(copies->items, copies->count) = (struct copy){
+        path, nanoseconds(st.stx_ctime), nanoseconds(st.stx_btime), st.stx_size, kind};
 }
 
-static void find_copies(const char *dir, const char *place, struct copies *copies)
+static void find_copies(const char *dir, const struct place *place, struct copies *copies)
 {
     AUTO(strbuf) pattern = {0};
     for (const char *at = dir; *at; at++)
         strbuf_addf(&pattern, "%s%c", strchr("\\*?[", *at) ? "\\" : "", *at);
-    strbuf_addf(&pattern, "/%s", place);
+    strbuf_addf(&pattern, "/%s", place->pattern);
     glob_t found = {0};
     if (glob(pattern.data, GLOB_NOSORT, NULL, &found) == 0)
         for (char **path = found.gl_pathv; *path; path++)
-            add_copy(copies, xstrndup(*path, strlen(*path) - str_ends(*path, "/")),
-                     str_starts(place, ENVIRONMENTS));
+            add_copy(copies, xstrndup(*path, strlen(*path) - str_ends(*path, "/")), place->kind);
     globfree(&found);
 }
 
+/* The blobs of one job are let go within one tick of the clock. */
 static int by_last_use(const void *a, const void *b)
 {
-    int64_t first = ((const struct copy *)a)->used_ns, second = ((const struct copy *)b)->used_ns;
-    return (first > second) - (first < second);
+    const struct copy *first = a, *second = b;
+    int64_t later = first->used_ns - second->used_ns ?: first->made_ns - second->made_ns;
+    return (later > 0) - (later < 0);
 }
 
 /* Oldest first. A shared file counts for the last of its folders to go, which alone frees it. */
 static void survey_copies(const char *dir, struct copies *copies)
 {
     for (size_t i = 0; i < COUNT_OF(PLACES); i++)
-        find_copies(dir, PLACES[i], copies);
+        find_copies(dir, &PLACES[i], copies);
     if (copies->count)
         qsort(copies->items, copies->count, sizeof(*copies->items), by_last_use);
     AUTO(map) seen = {0};
     for (size_t i = copies->count; i--;) {
         struct copy *copy = &copies->items[i];
-        if (copy->is_folder)
+        if (copy->kind != COPY_BLOB)
             copy->bytes = measure_folder(copy->path, &seen);
         copies->bytes += copy->bytes;
     }
 }
 
-/* A folder that is there counts as complete, so it loses its name first. */
-static bool remove_copy(const struct copy *copy, struct error *err)
+/* Removing a blob that a job has linked to would free nothing. */
+static bool remove_blob(const char *path, bool *in_use, struct error *err)
 {
-    if (!copy->is_folder)
-        return unlink(copy->path) == 0 || errno == ENOENT ||
-               error_errno(err, "removing %s", copy->path);
-    AUTO_FREE char *aside = str_format("%s.old", copy->path);
-    return dir_remove(aside, err) &&
-           dir_remove(rename(copy->path, aside) == 0 ? aside : copy->path, err);
+    struct stat st;
+    *in_use = lstat(path, &st) == 0 && st.st_nlink > 1;
+    return *in_use || unlink(path) == 0 || errno == ENOENT || error_errno(err, "removing %s", path);
+}
+
+/* A folder that is there counts as complete, so it loses its name first. */
+static bool remove_folder(const char *path, bool *in_use, struct error *err)
+{
+    const char *name = path_base(path);
+    AUTO_FREE char *lock_path =
+        str_format("%.*s.lock", (int)(name - path + strcspn(name, ".")), path);
+    AUTO_CLOSE int filling = open(lock_path, O_RDWR | O_CLOEXEC);
+    *in_use = filling >= 0 && flock(filling, LOCK_EX | LOCK_NB) != 0;
+    AUTO_CLOSE int excluded = *in_use ? -1 : hold_exclude(path);
+    if (excluded < 0) {
+        *in_use = dir_exists(path);
+        return true;
+    }
+    AUTO_FREE char *aside = str_format("%s.old", path);
+    if (!dir_remove(aside, err))
+        return false;
+    if (rename(path, aside) != 0)
+        return dir_remove(path, err);
+    /* Whoever waits for it can start to fill a new one. */
+    auto_close(&excluded);
+    auto_close(&filling);
+    return dir_remove(aside, err);
+}
+
+static bool remove_copy(const char *dir, const struct copy *copy, bool *in_use, struct error *err)
+{
+    if (copy->kind == COPY_BLOB)
+        return remove_blob(copy->path, in_use, err);
+    if (copy->kind != COPY_SCRATCH)
+        return remove_folder(copy->path, in_use, err);
+    AUTO_CLOSE int idle = lock_folder(dir, LOCK_EX | LOCK_NB);
+    *in_use = idle < 0;
+    return *in_use || dir_remove(copy->path, err);
 }
 
 /* On a disk that others have filled, copies leave a quarter of what remains for the work itself. */
@@ -190,28 +247,23 @@ static bool trim(const char *dir, uint64_t limit, bool unasked, struct copies_ta
     tally->bytes += copies.bytes;
     if (unasked)
         limit = fit_to_disk(dir, limit, copies.bytes);
-    if (copies.bytes <= limit)
-        return true;
-    AUTO_CLOSE int lock = lock_folder(dir, LOCK_EX | LOCK_NB);
-    if (lock < 0) {
-        tally->busy |= errno == EWOULDBLOCK;
-        return errno == EWOULDBLOCK || error_errno(err, "locking %s", dir);
-    }
 
     size_t spared = SIZE_MAX;
     for (size_t i = 0; unasked && i < copies.count; i++)
-        if (copies.items[i].is_environment)
+        if (copies.items[i].kind == COPY_ENVIRONMENT)
             spared = i;
     if (spared != SIZE_MAX)
         copies.bytes -= copies.items[spared].bytes;
     for (size_t i = 0; i < copies.count && copies.bytes > limit; i++) {
-        if (i == spared)
-            continue;
-        if (!remove_copy(&copies.items[i], err))
+        bool stays = i == spared;
+        if (!stays && !remove_copy(dir, &copies.items[i], &stays, err))
             return false;
+        if (stays)
+            continue;
         copies.bytes -= copies.items[i].bytes;
         tally->bytes -= copies.items[i].bytes;
     }
+    tally->busy |= copies.bytes > limit;
     return true;
 }
 
@@ -222,17 +274,16 @@ bool copies_trim(const char *dir, uint64_t limit, struct copies_tally *tally, st
 
 bool copies_keep_within(const char *dir, uint64_t limit)
 {
-    AUTO_CLOSE int idle = lock_folder(dir, LOCK_EX | LOCK_NB);
+    AUTO_CLOSE int stamp = open_lock(dir);
     struct stat st;
-    /* Others may start while we measure. */
-    if (idle < 0 || fstat(idle, &st) != 0 || flock(idle, LOCK_UN) != 0 ||
+    if (stamp < 0 || fstat(stamp, &st) != 0 ||
         llabs(clock_wall_ms() / 1000 - st.st_mtime) < TRIM_PERIOD_S)
         return false;
     struct copies_tally tally = {0};
     struct error err;
     if (!trim(dir, limit, true, &tally, &err))
         log_warning("%s", err.message);
-    return !tally.busy && futimens(idle, NULL) == 0;
+    return futimens(stamp, NULL) == 0 && !tally.busy;
 }
 
 bool copies_audit(const char *dir, struct store_audit *audit, struct error *err)

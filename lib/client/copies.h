@@ -1,13 +1,14 @@
 /*
  * The copies in farmctl's or a worker's folder: blobs, fetched sources, toolchains and Python
  * environments. Any of them can be had again, so they are kept within a limit, least recently used
- * first, whenever no process is using the folder.
+ * first. What is in use stays: a blob that has another hard link, and a folder that is held as
+ * lib/store/hold.h says.
  */
 #pragma once
 
 #include "lib/store/upkeep.h"
 
-/* Nothing is trimmed until the descriptor is closed. -1 if the folder cannot be had. */
+/* No scratch folder is removed until the descriptor is closed. -1 if the folder cannot be had. */
 int copies_hold(const char *dir);
 
 /* For each such folder under FARM_HOME: half of the limit that was last set from this home. */
@@ -17,7 +18,7 @@ bool copies_note_cache_limit(uint64_t limit, struct error *err);
 /* The functions below add to it. */
 struct copies_tally {
     uint64_t bytes_before, bytes;
-    bool busy; /* a folder stayed too large, since it was in use */
+    bool busy; /* a folder stayed too large, since some of it was in use */
 };
 
 bool copies_trim(const char *dir, uint64_t limit, struct copies_tally *tally, struct error *err);

@@ -42,8 +42,19 @@ bool fetch_to_file(struct client *client, const struct digest *digest, const cha
     return ok;
 }
 
+static char *name_of(const struct kept_blobs *kept, uint64_t index)
+{
+    return str_format("%s/%" PRIu64, kept->dir, index);
+}
+
+/* In order, since removing a link dates the blob's last use. */
 void kept_blobs_release(struct kept_blobs *kept)
 {
+    for (uint64_t i = 0; i < kept->count; i++) {
+        AUTO_FREE char *path = name_of(kept, i);
+        unlink(path);
+    }
+    kept->count = 0;
     auto_temp_dir(&kept->dir);
 }
 
@@ -52,7 +63,7 @@ static char *next_name(struct store *store, struct kept_blobs *kept)
     LOCK(&kept->mutex);
     struct error ignored;
     kept->dir = kept->dir ?: store_make_scratch(store, 0, &ignored);
-    return kept->dir ? str_format("%s/%" PRIu64, kept->dir, kept->count++) : NULL;
+    return kept->dir ? name_of(kept, kept->count++) : NULL;
 }
 
 /* On a disk that is full or has no hard links, the store's own file must do. */

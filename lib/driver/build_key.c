@@ -1,6 +1,5 @@
 #include "lib/driver/build_key.h"
 
-#include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
@@ -109,9 +108,9 @@ static bool read_outside(const struct build_job *job, const json_t *value, struc
     struct digest digest;
     if (!get_digest(value, "outside", &digest, err))
         return false;
-    AUTO_FREE char *path = farm->fetch(farm, &digest, job->options->cancel, err);
     AUTO(strbuf) bytes = {0};
-    return path && file_read(path, MAX_OUTSIDE_BYTES, &bytes, err) &&
+    return digest.size <= MAX_OUTSIDE_BYTES &&
+           farm->read(farm, &digest, &bytes, job->options->cancel, err) &&
            observed_decode(&bytes, outside, err);
 }
 

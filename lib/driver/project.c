@@ -39,8 +39,9 @@ static bool read_blobs(void *context, const struct digest *digests, size_t count
 {
     struct source *source = context;
     for (size_t i = 0; i < count; i++) {
-        AUTO_FREE char *path = source->farm->fetch(source->farm, &digests[i], source->cancel, err);
-        if (!path || !file_read(path, MAX_FILE_BYTES, &out[i], err))
+        if (digests[i].size > MAX_FILE_BYTES)
+            return error_set(err, ERROR_INVALID, "it has more than %d bytes", MAX_FILE_BYTES);
+        if (!source->farm->read(source->farm, &digests[i], &out[i], source->cancel, err))
             return false;
     }
     return true;

@@ -8,7 +8,7 @@
 
 struct link {
     char *path;
-    struct digest digest;
+    struct digest digest;  /* of a link */
     struct watch *watch;   /* NULL for a copy */
     struct timespec ctime; /* of a copy, which has no other name to move it */
 };
@@ -39,11 +39,9 @@ bool links_add(struct links *links, struct store *store, const struct digest *di
     return true;
 }
 
-void links_add_copy(struct links *links, const struct digest *digest, const char *path,
-                    const struct stat *st)
+void links_add_copy(struct links *links, const char *path, const struct stat *st)
 {
-    *ARRAY_PUSH(links->items, links->count) =
-        (struct link){xstrdup(path), *digest, NULL, st->st_ctim};
+    *ARRAY_PUSH(links->items, links->count) = (struct link){xstrdup(path), .ctime = st->st_ctim};
 }
 
 /* A new mtime tells of a write that inotify does not see, as from another client of NFS. */

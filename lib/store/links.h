@@ -26,8 +26,7 @@ bool links_add(struct links *links, struct store *store, const struct digest *di
                const char *stored, const char *path);
 
 /* For a finished copy at `path`, whose fstat() gave `st`. */
-void links_add_copy(struct links *links, const struct digest *digest, const char *path,
-                    const struct stat *st);
+void links_add_copy(struct links *links, const char *path, const struct stat *st);
 
 /*
  * False, with ERROR_CORRUPT, if any has changed since it was added, even for a while. The blobs

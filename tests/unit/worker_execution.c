@@ -3,7 +3,10 @@
 #include <stdint.h>
 
 #include <cmocka.h>
+#include <fcntl.h>
+#include <glob.h>
 #include <netinet/in.h>
+#include <unistd.h>
 
 #include "lib/base/file.h"
 #include "lib/base/path.h"
@@ -212,6 +215,87 @@ static void large_folders_are_shared_but_look_the_same(void **state)
     assert_prints(f, "read x < /a/b/c/link; echo $x", "a/7\n");
 }
 
+#define WAIT_FOR_SPOILER ": >/tmp/ready; while [ -e /tmp/ready ]; do sleep 0.01; done; "
+
+/* Writes to one blob while each of a step's first runs waits, and leaves its mtime as it was. */
+struct spoiler {
+    struct fixture *f;
+    struct digest digest;
+    bool executable;
+    int spoiled_runs;
+    atomic_bool done;
+    pthread_t thread;
+};
+
+static void spoil(const struct spoiler *spoiler)
+{
+    struct store *store = client_store(spoiler->f->client);
+    struct error err;
+    AUTO_FREE char *path = store_locate(store, &spoiler->digest, spoiler->executable, &err);
+    struct stat st;
+    assert_true(stat(path, &st) == 0 && chmod(path, 0755) == 0);
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
+    assert_int_equal(pwrite(fd, "X", 1, st.st_size - 1), 1);
+    assert_int_equal(futimens(fd, (struct timespec[]){st.st_atim, st.st_mtim}), 0);
+    /* In place of the coordinator, which would send it again. */
+    assert_true(unlink(path) == 0 && store_put(store, &spoiler->f->blobs, &err));
+}
+
+static void *spoil_runs(void *context)
+{
+    struct spoiler *spoiler = context;
+    AUTO_FREE char *pattern = path_join(spoiler->f->scratch, "*/tmp/ready");
+    for (; !spoiler->done; usleep(2000)) {
+        glob_t found = {0};
+        if (glob(pattern, 0, NULL, &found) == 0) {
+            if (spoiler->spoiled_runs-- > 0)
+                spoil(spoiler);
+            unlink(found.gl_pathv[0]);
+        }
+        globfree(&found);
+    }
+    return NULL;
+}
+
+static bool run_spoiled(struct spoiler *spoiler, const char *script)
+{
+    pthread_create(&spoiler->thread, NULL, spoil_runs, spoiler);
+    bool ran = run(spoiler->f, script);
+    spoiler->done = true;
+    pthread_join(spoiler->thread, NULL);
+    return ran;
+}
+
+static void a_step_whose_input_changes_runs_again(void **state)
+{
+    struct fixture *f = with_sandbox(state);
+    add_many(f, "shared");
+    add_text(f, "in/own", "own");
+    add_text(f, "in/tool", "echo tool")->executable = true;
+    STRVEC_PUSH(&f->outputs, "out/o");
+    assert_prints(f, "true", "");
+    AUTO(execution) neighbour = f->execution; /* it keeps the shared folder in place */
+    f->execution = (struct execution){0};
+
+    static const char *const TEXTS[] = {"own", "shared/7", "echo tool"};
+    for (size_t i = 0; i < COUNT_OF(TEXTS); i++) {
+        struct spoiler spoiler = {f, digest_of(TEXTS[i], strlen(TEXTS[i])), i == 2, 1};
+        assert_true(run_spoiled(&spoiler, WAIT_FOR_SPOILER "cat in/own shared/7; in/tool"));
+        assert_stored(f, f->execution.result->stdout_digest, "ownshared/7tool\n");
+        assert_int_equal(f->execution.runs, 2);
+    }
+}
+
+static void a_step_whose_input_keeps_changing_gives_nothing(void **state)
+{
+    struct fixture *f = with_sandbox(state);
+    struct spoiler spoiler = {f, add_text(f, "in/own", "own")->digest, .spoiled_runs = 100};
+    assert_false(run_spoiled(&spoiler, WAIT_FOR_SPOILER "cat in/own"));
+    assert_int_equal(f->err.kind, ERROR_SYSTEM);
+    assert_non_null(strstr(f->err.cause, "in/own changed"));
+    assert_int_equal(f->execution.blobs.count, 0);
+}
+
 static void inputs_beside_an_output_at_the_root_are_copies(void **state)
 {
     struct fixture *f = with_sandbox(state);
@@ -396,6 +480,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_step_cannot_change_a_stored_blob),
         TEST(large_folders_are_shared_but_look_the_same),
+        TEST(a_step_whose_input_changes_runs_again),
+        TEST(a_step_whose_input_keeps_changing_gives_nothing),
         TEST(inputs_beside_an_output_at_the_root_are_copies),
         TEST(a_failed_step_gives_its_regular_outputs),
         TEST(an_output_behind_a_symlink_is_not_collected),

@@ -8,7 +8,7 @@ import sys
 import types
 
 import pytest
-from echo_project import PROJECT, UV, User, make_sdist, quiet_farm, read_echo
+from echo_project import PROJECT, UV, User, make_sdist, quiet_farm, read_echo, sha256
 from package_index import PackageIndex
 
 from harness import TIMEOUT, write_files
@@ -197,6 +197,24 @@ def test_a_package_comes_from_the_index_that_it_is_pinned_to(user, places, marke
     configure(user, places, {"pyproject.toml": text})
     assert [uv_gets(user, "pyproject.toml"), build_gets(user)] == [version] * 2
     assert sdist_is_from(user) == "1.0"
+
+
+def test_an_index_of_wheels_hides_no_sdist_whose_hash_is_known(user, places):
+    """And a pin to the farm's own index hides none at all."""
+    places["OLD"].add("built", "1.0")
+    sdist = places["NEW"].files["built-1.0.tar.gz"] = make_sdist({"from": "built"})
+    text = """
+        [tool.uv]
+        index = [{name = "a", url = "<OLD>", explicit = true}, {url = "<NEW>", default = true}]
+        sources.built = {index = "a"}
+    """
+    configure(user, places, {"pyproject.toml": text})
+    assert "UV_NO_SOURCES" in user.refusal("built==1.0")
+    user.write({"r.yaml": f"name: built\nversion: '1.0'\nsource: {{sha256: {sha256(sdist)}}}"})
+    assert user.build("r.yaml")["files"] == {"from": "built"}
+
+    configure(user, places, {"pyproject.toml": text.replace('"a"', '"wheelfarm-a"')})
+    assert user.build("built==1.0")["files"] == {"from": "built"}
 
 
 def test_a_worker_without_the_password_takes_no_other_indexs_copy(user, places):

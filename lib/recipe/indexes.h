@@ -9,6 +9,7 @@
 /* Options of one index. An HTTP status, such as "403", is one too: it means "not here". */
 #define INDEX_FLAT "flat"                 /* one page or folder of files, like a find-links */
 #define INDEX_AUTHENTICATE "authenticate" /* it must not be asked without credentials */
+#define INDEX_OF_FARM "wheelfarm"         /* it has what a farm has built, and never an sdist */
 
 /* uv's names for the ways in which several indexes share a package. pip's is the last. */
 #define STRATEGY_FIRST_INDEX "first-index"

@@ -15,17 +15,21 @@ enum {
 };
 
 struct search {
+    const struct indexes *indexes;
     const struct release *release;
+    struct cancel *cancel;
     bool wheel;
     struct listing listing;
     const struct listed_file *best;
-    char *places; /* the indexes that were asked, for people */
-    bool hidden;  /* the last of them kept the others from being asked */
+    struct strvec asked;
+    char *places;       /* the same, for people */
+    const char *hidden; /* if some indexes were not asked, a hint that says why */
 };
 
 static void search_release(struct search *search)
 {
     listing_release(&search->listing);
+    strvec_release(&search->asked);
     free(search->places);
 }
 
@@ -49,52 +53,75 @@ static const struct listed_file *choose(const struct search *search)
     return first_sdist;
 }
 
-/* The indexes that the package is pinned to, if any; otherwise all of them. */
-static void list_indexes(const struct indexes *indexes, const char *name, struct strvec *urls)
+static bool ask_one(struct search *search, const char *url, bool is_link, struct error *err)
 {
-    for (size_t i = 0; i < indexes->pins.count; i++) {
-        AUTO(index_pin) pin = index_pin_parse(indexes->pins.items[i]);
-        if (package_name_equal(pin.name, name))
-            strvec_push(urls, pin.url);
-    }
-    if (!urls->count)
-        indexes_in_order(indexes, urls);
+    const struct indexes *indexes = search->indexes;
+    bool flat = is_link || indexes_has_option(indexes, url, INDEX_FLAT);
+    if (!listing_add(indexes, url, flat, search->release->name, search->cancel, &search->listing,
+                     err))
+        return false;
+    search->best = choose(search);
+    strvec_take(&search->asked, url_public(url));
+    return true;
 }
 
 /*
- * By uv's default, an index that has the name hides the later ones; its files start at `first`.
- * One with only wheels, such as the farm's own, does not hide a file whose hash is known.
+ * Whether the files from `first` on are wheels alone, as on the farm's own index, and the wanted
+ * file has a known hash. No other index could pass a file of its own off for that one.
  */
-static bool hides_the_rest(const struct search *search, size_t first)
+static bool may_look_further(const struct search *search, size_t first)
 {
     for (size_t i = first; i < search->listing.count; i++)
-        if (!search->release->sha256 || !search->listing.files[i].wheel)
-            return true;
-    return false;
+        if (!search->listing.files[i].wheel)
+            return false;
+    return search->release->sha256 && search->listing.count > first;
 }
 
-static bool ask(struct search *search, const struct indexes *indexes, struct cancel *cancel,
-                struct error *err)
+/* The indexes that a package is pinned to hide all others. */
+static bool ask_pinned(struct search *search, struct error *err)
 {
-    const char *name = search->release->name;
-    AUTO(strvec) named = {0}, urls = {0}, asked = {0};
-    list_indexes(indexes, name, &named);
-    strvec_extend(&urls, &indexes->find_links);
-    strvec_extend(&urls, &named);
-    for (size_t i = 0; i < urls.count && !search->best && !search->hidden; i++) {
-        const char *url = urls.items[i];
-        bool is_link = i < indexes->find_links.count;
-        bool flat = is_link || indexes_has_option(indexes, url, INDEX_FLAT);
-        size_t first = search->listing.count;
-        if (!listing_add(indexes, url, flat, name, cancel, &search->listing, err))
+    size_t first = search->listing.count;
+    bool pinned = false;
+    for (size_t i = 0; i < search->indexes->pins.count && !search->best; i++) {
+        AUTO(index_pin) pin = index_pin_parse(search->indexes->pins.items[i]);
+        if (!package_name_equal(pin.name, search->release->name) ||
+            (!search->wheel && indexes_has_option(search->indexes, pin.url, INDEX_OF_FARM)))
+            continue;
+        pinned = true;
+        if (!ask_one(search, pin.url, false, err))
             return false;
-        search->best = choose(search);
-        search->hidden =
-            !is_link && !indexes->strategy && i + 1 < urls.count && hides_the_rest(search, first);
-        strvec_take(&asked, url_public(url));
     }
-    search->places = asked.count ? strvec_join(&asked, ", ")
-                                 : xstrdup("any place: the settings turn off every index");
+    if (pinned && !may_look_further(search, first))
+        search->hidden = "[tool.uv.sources] pins it to that index; UV_NO_SOURCES=1 asks the others";
+    return true;
+}
+
+static bool ask_in_order(struct search *search, struct error *err)
+{
+    AUTO(strvec) urls = {0};
+    indexes_in_order(search->indexes, &urls);
+    for (size_t i = 0; i < urls.count && !search->best && !search->hidden; i++) {
+        size_t first = search->listing.count;
+        if (!ask_one(search, urls.items[i], false, err))
+            return false;
+        if (search->listing.count > first && !search->indexes->strategy && i + 1 < urls.count &&
+            !may_look_further(search, first))
+            search->hidden = "as in uv, the first index that has a name hides the others; "
+                             "UV_INDEX_STRATEGY=" STRATEGY_FIRST_MATCH " asks them too";
+    }
+    return true;
+}
+
+static bool ask(struct search *search, struct error *err)
+{
+    const struct strvec *links = &search->indexes->find_links;
+    for (size_t i = 0; i < links->count && !search->best; i++)
+        if (!ask_one(search, links->items[i], true, err))
+            return false;
+    if (!ask_pinned(search, err) || !ask_in_order(search, err))
+        return false;
+    search->places = search->asked.count ? strvec_join(&search->asked, ", ")
+                                         : xstrdup("any place: the settings turn off every index");
     return true;
 }
 
@@ -142,14 +169,13 @@ static bool no_sdist(const struct search *search, struct error *err)
     error_set(err, ERROR_INVALID, "there is no sdist of %s %s", release->name, release->version);
     if (!search->listing.count) {
         error_cause(err, "no package of that name is listed at %s", search->places);
-        return error_hint(err, "check the name; " OTHER_SOURCES);
+        return error_hint(err, "%s", search->hidden ?: "check the name; " OTHER_SOURCES);
     }
     error_cause(err, "%s at %s",
                 has_wheels(search) ? "that release has only wheels" : "there is no such release",
                 search->places);
     if (search->hidden)
-        return error_hint(err, "as in uv, the first index that has a name hides the others; "
-                               "UV_INDEX_STRATEGY=" STRATEGY_FIRST_MATCH " asks them too");
+        return error_hint(err, "%s", search->hidden);
     AUTO_FREE char *nearest = nearest_sdists(search);
     if (!nearest)
         return error_hint(err, "no release of it has one; " OTHER_SOURCES);
@@ -159,8 +185,8 @@ static bool no_sdist(const struct search *search, struct error *err)
 bool sdist_find(const struct indexes *indexes, const struct release *release, struct cancel *cancel,
                 struct strvec *urls, char **sha256, struct error *err)
 {
-    AUTO(search) search = {release};
-    if (!ask(&search, indexes, cancel, err))
+    AUTO(search) search = {indexes, release, cancel};
+    if (!ask(&search, err))
         return false;
     if (!search.best)
         return no_sdist(&search, err);
@@ -172,8 +198,8 @@ bool sdist_find(const struct indexes *indexes, const struct release *release, st
 bool wheel_find(const struct indexes *indexes, const struct release *release, struct cancel *cancel,
                 struct strvec *urls, struct error *err)
 {
-    AUTO(search) search = {release, .wheel = true};
-    if (!ask(&search, indexes, cancel, err))
+    AUTO(search) search = {indexes, release, cancel, .wheel = true};
+    if (!ask(&search, err))
         return false;
     for (size_t i = 0; i < search.listing.count; i++) {
         const struct listed_file *file = &search.listing.files[i];

@@ -159,6 +159,8 @@ static char *use_entry(struct indexes *indexes, const json_t *entry)
         indexes_add_option(indexes, url, INDEX_FLAT);
     if (str_equal(json_get_string(entry, "authenticate"), "always"))
         indexes_add_option(indexes, url, INDEX_AUTHENTICATE);
+    if (name && str_starts(name, "wheelfarm-")) /* as in the lines that farmctl gives to paste */
+        indexes_add_option(indexes, url, INDEX_OF_FARM);
     const json_t *codes = json_object_get(entry, "ignore-error-codes");
     for (size_t i = 0; i < json_array_size(codes); i++) {
         AUTO_FREE char *code = str_format("%d", (int)json_integer_value(json_array_get(codes, i)));

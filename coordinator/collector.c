@@ -1,6 +1,7 @@
 #include "coordinator/collector.h"
 
 #include "coordinator/check_verdict.h"
+#include "coordinator/log_removal.h"
 #include "coordinator/message.h"
 #include "coordinator/needs.h"
 #include "coordinator/record.h"
@@ -174,7 +175,8 @@ static bool evict(struct work *work, struct error *err)
         return false;
     AUTO(blob_list) evicted = {0};
     survey_choose(&round->survey, target_of(round), round->needs.horizon_ms, &evicted);
-    return store_evict(co->store, &evicted, &round->freed_bytes, err);
+    return store_evict(co->store, &evicted, &round->freed_bytes, err) &&
+           logs_remove(co->database, &round->survey, target_of(round), err);
 }
 
 static void on_evicted(struct work *work, const struct error *failure)
@@ -184,7 +186,8 @@ static void on_evicted(struct work *work, const struct error *failure)
         round_end(round, failure);
         return;
     }
-    round->change = (struct change){.write = delete_rows, .done = on_rows_deleted};
+    round->change =
+        (struct change){.write = delete_rows, .done = on_rows_deleted, .refusable = true};
     database_change(round->co->database, &round->change);
 }
 
@@ -217,6 +220,12 @@ static void on_uses_saved(struct change *change, const struct error *failure)
 {
     struct round *round = CONTAINER_OF(change, struct round, change);
     struct coordinator *co = round->co;
+    /* A disk too full even for that can still be cleaned down to a size that was named. */
+    if (failure && error_is_full_disk(failure) && round->request && round->request->target &&
+        !round->request->limit) {
+        round->limit = DEFAULT_CACHE_LIMIT;
+        failure = NULL;
+    }
     if (failure || co->stopping || !(round->call || is_worth_collecting(round))) {
         round_end(round, failure);
         return;
@@ -237,7 +246,7 @@ static void start_next(struct coordinator *co)
     collector->busy = true;
     pins_lapse(co, clock_steady_ms());
     round->uses = store_take_uses(co->store);
-    round->change = (struct change){.write = save_uses, .done = on_uses_saved};
+    round->change = (struct change){.write = save_uses, .done = on_uses_saved, .refusable = true};
     database_change(co->database, &round->change);
 }
 

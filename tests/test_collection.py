@@ -1,6 +1,7 @@
 """What stays open keeps its own blobs from collection, and nobody else's."""
 
 import hashlib
+import json
 import os
 import platform
 
@@ -13,7 +14,7 @@ from reapi_client import Client, response_of
 from relay import Relay
 from secure_farm import SecureFarm
 
-from harness import wait_until
+from harness import slow, wait_until
 
 MIB = 1 << 20
 
@@ -143,3 +144,16 @@ def test_a_lost_blob_reruns_only_the_build_that_lost_it(farm):
         for lease, why in zip(leases, [unpack(answer[3])[2], "it broke"], strict=True):
             assert driver.call("Finish", {1: lease, 2: {1: "farm", 2: why}}).status() == OK
         assert [state_of(farm, build) for build in (1, 2)] == ["running", "failed"]
+
+
+@slow
+def test_the_log_of_an_open_run_is_cut_unasked(farm):
+    farm.start_coordinator()
+    cache(farm, "gc", "--limit", "4M")
+    with Connection(farm.port) as link:
+        lease = link.call("OpenRun").reply()
+        event = {3: "anything", 4: json.dumps({"text": "x" * MIB})}
+        for _ in range(8):
+            assert link.call("Report", {1: lease, 2: event}).status() == OK
+        wait_until(lambda: cache(farm, "stats")["bytes"] < 4 * MIB, "a collection", pause=0.5)
+        assert state_of(farm, 1) == "running"

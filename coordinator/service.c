@@ -5,6 +5,7 @@
 #include "coordinator/check.h"
 #include "coordinator/crew.h"
 #include "coordinator/delivery.h"
+#include "coordinator/disk.h"
 #include "coordinator/earlier.h"
 #include "coordinator/entries.h"
 #include "coordinator/forget.h"
@@ -62,7 +63,8 @@ static bool check_room(const struct coordinator *co, const struct call *call, si
                        struct error *err)
 {
     return submitter_check_room(&co->access.submitters, call_caller(call), builds,
-                                co->options->access.untrusted_builds, err);
+                                co->options->access.untrusted_builds, err) &&
+           disk_check(co, err);
 }
 
 static void handle_submit(void *context, struct call *call, const void *request)
@@ -210,9 +212,14 @@ static void handle_report(void *context, struct call *call, const void *request)
     struct build *build = build_of_lease(context, report->lease, call);
     if (!build)
         return;
+    struct error err;
+    if (!disk_check(context, &err)) {
+        build_abort(build, &err);
+        call_fail(call, &err);
+        return;
+    }
     AUTO_JSON *parsed = json_array();
     for (size_t i = 0; i < report->n_events; i++) {
-        struct error err;
         json_t *data = parse_event(report->events[i], call_caller(call), &err);
         if (!data) {
             call_fail(call, &err);

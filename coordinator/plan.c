@@ -4,6 +4,11 @@
 #include "coordinator/work.h"
 #include "lib/base/str.h"
 
+/* A claim matters only for the moment by which it can overtake its plan, so old ones may go. */
+enum {
+    CLAIM_LIMIT = 4096
+};
+
 struct graft {
     struct work work;
     struct step *step;
@@ -335,6 +340,8 @@ void handle_claim_plan(void *context, struct call *call, const void *request)
     struct build *build = build_of_lease(context, id->lease, call);
     if (!build)
         return;
+    if (build->claims.count == CLAIM_LIMIT)
+        map_release(&build->claims);
     map_put(&build->claims, id_key(id->plan).text, NULL);
     struct plan *plan = map_get(&build->plans, id_key(id->plan).text);
     for (size_t i = 0; plan && i < plan->end; i++) {

@@ -2,10 +2,16 @@
 
 #include "coordinator/message.h"
 #include "lib/access/token.h"
+#include "lib/access/vault.h"
 #include "lib/base/clock.h"
+#include "lib/base/file.h"
 #include "lib/base/log.h"
+#include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "proto/access.pb-c.h"
+
+/* `farmctl backup` writes it, with the list of the files that it saved. */
+#define BACKUP_NOTE "backup.json"
 
 static const uint64_t LONGEST_LIFETIME_S = 100ULL * 365 * 24 * 3600;
 static const int64_t EXPIRED_KEPT_MS = 24LL * 3600 * 1000;
@@ -19,6 +25,7 @@ static Farm__Credential *message_of(const struct credential *credential)
     message->parent = xstrdup(credential->parent);
     message->created_ms = credential->created_ms;
     message->expires_ms = credential->expires_ms;
+    message->suspended = credential->suspended;
     return message;
 }
 
@@ -151,6 +158,51 @@ static void handle_revoke(void *context, struct call *call, const void *request)
     web_review(co);
 }
 
+void tokens_suspend_restored(struct coordinator *co)
+{
+    AUTO_FREE char *path = path_join(co->options->home, BACKUP_NOTE);
+    if (!file_exists(path))
+        return;
+    AUTO_JSON *note = json_load_file(path, 0, NULL);
+    AUTO(strvec) files = {0};
+    json_get_strings(note, "files", &files);
+    AUTO(map) saved = {0};
+    for (size_t i = 0; i < files.count; i++)
+        map_put(&saved, path_base(files.items[i]), NULL);
+    size_t suspended = 0;
+    MAP_EACH (entry, &co->access.keyring.by_id) {
+        bool restored = !files.count || map_has(&saved, entry->key);
+        keyring_set_suspended(&co->access.keyring, entry->key, restored);
+        suspended += restored;
+    }
+    if (suspended)
+        log_warning("%zu tokens and workers came back with a backup, and are suspended; revoke "
+                    "those that were revoked since, then run `farmctl token confirm`",
+                    suspended);
+}
+
+static void handle_confirm(void *context, struct call *call, const void *request)
+{
+    (void)request;
+    struct coordinator *co = context;
+    struct error err;
+    if (!vault_remove(co->options->home, BACKUP_NOTE, &err)) {
+        call_fail(call, &err);
+        return;
+    }
+    size_t count;
+    AUTO_FREE struct credential *all = keyring_list(&co->access.keyring, &count);
+    AUTO_MESSAGE Farm__CredentialList *reply = message_new(&farm__credential_list__descriptor);
+    for (size_t i = 0; i < count; i++) {
+        if (!all[i].suspended)
+            continue;
+        all[i].suspended = false;
+        keyring_set_suspended(&co->access.keyring, all[i].caller.id, false);
+        *ARRAY_PUSH(reply->credentials, reply->n_credentials) = message_of(&all[i]);
+    }
+    call_reply(call, reply);
+}
+
 static void handle_get_authority(void *context, struct call *call, const void *request)
 {
     (void)request;
@@ -212,6 +264,7 @@ void tokens_add_service(struct coordinator *co)
         {"CreateToken", handle_create, FOR_ADMINS},
         {"ListCredentials", handle_list, FOR_ADMINS},
         {"RevokeCredential", handle_revoke, FOR_ADMINS},
+        {"ConfirmCredentials", handle_confirm, FOR_ADMINS},
         {"GetAuthority", handle_get_authority, FOR_MEMBERS},
         {"Certify", handle_certify, FOR_JOINERS, .background = true},
     };

@@ -3,6 +3,12 @@
 
 #include "coordinator/coordinator.h"
 
+/*
+ * A backup holds the credentials that were revoked after it was made. So in a home that was
+ * restored from one, this suspends all that it holds, until an admin confirms them.
+ */
+void tokens_suspend_restored(struct coordinator *co);
+
 void tokens_add_service(struct coordinator *co);
 
 /* Gives its line. A lifetime of 0 has no end. */

@@ -1,4 +1,4 @@
-/* The commands on who may use the farm: token create, list, revoke and authority. */
+/* The commands on who may use the farm: token create, list, revoke, confirm and authority. */
 #include <time.h>
 
 #include "farmctl/commands.h"
@@ -40,11 +40,12 @@ static bool parse_duration(const char *text, uint64_t *seconds, struct error *er
 
 static json_t *json_of(const Farm__Credential *credential)
 {
-    return json_pack("{so so so so* sI so*}", "id", json_text(credential->id), "role",
+    return json_pack("{so so so so* sI so* so*}", "id", json_text(credential->id), "role",
                      json_text(credential->role), "name", json_text(credential->name), "token",
                      credential->parent[0] ? json_text(credential->parent) : NULL, "created_ms",
                      (json_int_t)credential->created_ms, "expires_ms",
-                     credential->expires_ms ? json_integer(credential->expires_ms) : NULL);
+                     credential->expires_ms ? json_integer(credential->expires_ms) : NULL,
+                     "suspended", credential->suspended ? json_true() : NULL);
 }
 
 int command_token_create(const struct options *options)
@@ -76,7 +77,8 @@ static void print_row(const Farm__Credential *credential)
     if (credential->expires_ms && localtime_r(&(time_t){credential->expires_ms / 1000}, &parts))
         strftime(end, sizeof(end), "%F %R", &parts);
     bool expired = credential->expires_ms && credential->expires_ms <= clock_wall_ms();
-    terminal_print(stdout, "", ROW, credential->id, credential->role, expired ? "expired" : end,
+    const char *state = expired ? "expired" : credential->suspended ? "suspended" : end;
+    terminal_print(stdout, "", ROW, credential->id, credential->role, state,
                    credential->parent[0] ? credential->parent : "-", credential->name);
 }
 
@@ -117,6 +119,12 @@ int command_token_revoke(const struct options *options)
     Farm__CredentialName request = FARM__CREDENTIAL_NAME__INIT;
     request.name = id ?: options->operands.items[0];
     return print_credentials(options, "RevokeCredential", &request.base);
+}
+
+int command_token_confirm(const struct options *options)
+{
+    Farm__Nothing nothing = FARM__NOTHING__INIT;
+    return print_credentials(options, "ConfirmCredentials", &nothing.base);
 }
 
 int command_token_authority(const struct options *options)

@@ -24,7 +24,7 @@ TABLE = [
     (SUBMITTERS | WORKERS, "Report RunPlan ClaimPlan LookUp Remember Finish"),
     (TRUSTED, "Forget ListEntries ChangeWheel"),
     (ADMINS, "Collect VerifyCache AddEntries Take ChangeWorker"),
-    (ADMINS, "CreateToken ListCredentials RevokeCredential"),
+    (ADMINS, "CreateToken ListCredentials RevokeCredential ConfirmCredentials"),
     (WORKERS, "Join Renew CompleteStep"),
     (WORKERS | {"worker"}, "Certify"),
 ]

@@ -134,6 +134,14 @@ bool keyring_remove(struct keyring *keyring, const char *id, struct error *err)
     return vault_remove(keyring->dir, id, err);
 }
 
+void keyring_set_suspended(struct keyring *keyring, const char *id, bool suspended)
+{
+    LOCK(&keyring->mutex);
+    struct credential *credential = map_get(&keyring->by_id, id);
+    if (credential)
+        credential->suspended = suspended;
+}
+
 static int compare_age(const void *a, const void *b)
 {
     const struct credential *first = a, *second = b;
@@ -157,6 +165,11 @@ static bool is_good(const struct keyring *keyring, const struct credential *cred
                     struct error *err)
 {
     const char *what = worker ? "this worker's certificate" : "the token";
+    if (credential && credential->suspended) {
+        error_set(err, ERROR_UNAVAILABLE, "%s is suspended: the farm was restored from a backup",
+                  what);
+        return error_hint(err, "its admin must run `farmctl token confirm`");
+    }
     if (!credential || (worker && !map_has(&keyring->by_id, credential->parent)))
         error_set(err, ERROR_INVALID, "%s was revoked, or is not known to this farm", what);
     else if (credential->expires_ms && clock_wall_ms() >= credential->expires_ms)

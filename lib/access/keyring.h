@@ -22,6 +22,7 @@ struct credential {
     char hash[65];   /* of a token's secret */
     int64_t created_ms;
     int64_t expires_ms; /* 0: never */
+    bool suspended;     /* it is refused, as ERROR_UNAVAILABLE; this is not stored */
 };
 
 struct keyring {
@@ -43,6 +44,9 @@ bool keyring_put(struct keyring *keyring, const struct credential *credential, s
 
 /* It is refused from now on even if this fails, but then only until the next start. */
 bool keyring_remove(struct keyring *keyring, const char *id, struct error *err);
+
+/* Fine if there is no such credential. */
+void keyring_set_suspended(struct keyring *keyring, const char *id, bool suspended);
 
 /* Copies, oldest first. */
 struct credential *keyring_list(const struct keyring *keyring, size_t *count);

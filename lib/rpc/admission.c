@@ -74,7 +74,8 @@ grpc_status_code admission_decide(struct admission *admission, grpc_call *call,
                                   struct error *err)
 {
     if (!identify(admission, call, metadata, handler && handler->open, &pass->caller, err))
-        return GRPC_STATUS_UNAUTHENTICATED;
+        return err->kind == ERROR_UNAVAILABLE ? GRPC_STATUS_UNAVAILABLE
+                                              : GRPC_STATUS_UNAUTHENTICATED;
     if (!handler) {
         error_set(err, ERROR_INVALID, "this server has no such method");
         return GRPC_STATUS_UNIMPLEMENTED;

@@ -3,7 +3,6 @@
 #include "lib/base/file.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
-#include "lib/recipe/git.h"
 #include "lib/recipe/litter.h"
 #include "lib/recipe/secrets.h"
 
@@ -21,7 +20,7 @@ void filter_release(struct filter *filter)
     map_release(&filter->listed);
     MAP_EACH (entry, &filter->checked) {
         if (entry->value)
-            strbuf_release(entry->value);
+            git_index_release(entry->value);
         free(entry->value);
     }
     map_release(&filter->checked);
@@ -96,17 +95,17 @@ static void note_untracked(struct filter *filter, const char *dir, const struct 
 
 bool filter_list_checkout(struct filter *filter, const char *dir, struct error *err)
 {
-    if (filter_staged(filter, dir))
+    if (filter_index(filter, dir))
         return true;
     struct git git = {GIT_READ, dir, filter->shelf->cancel};
-    struct strbuf *staged = NEW(struct strbuf);
-    map_put(&filter->checked, dir, staged);
+    struct git_index *index = NEW(struct git_index);
+    map_put(&filter->checked, dir, index);
     AUTO(strbuf) others = {0};
-    if (!GIT(&git, staged, err, "ls-files", "-z", "--stage") ||
+    if (!git_index_read(&git, index, err) ||
         !GIT(&git, &others, err, "ls-files", "-z", "--others", "--exclude-standard"))
         return false;
     AUTO(strvec) lines = {0};
-    git_records(staged, &lines);
+    git_records(&index->staged, &lines);
     for (size_t i = 0; i < lines.count; i++)
         note_listed(filter, dir, strchr(lines.items[i], '\t') + 1,
                     LISTED | TRACKED | (str_starts(lines.items[i], "160000 ") ? REPOSITORY : 0));
@@ -114,7 +113,12 @@ bool filter_list_checkout(struct filter *filter, const char *dir, struct error *
     return true;
 }
 
-const struct strbuf *filter_staged(const struct filter *filter, const char *dir)
+bool filter_is_tracked(const struct filter *filter, const char *real)
+{
+    return bits_of(filter, real) & TRACKED;
+}
+
+const struct git_index *filter_index(const struct filter *filter, const char *dir)
 {
     return map_get(&filter->checked, dir);
 }
@@ -169,7 +173,7 @@ static bool holds_only_folders(const char *real)
 static enum verdict judge_git_folder(const struct filter *filter, const char *real)
 {
     AUTO_FREE char *parent = path_dir(real);
-    return filter_staged(filter, parent) ? VERDICT_SKIP : VERDICT_SECRET;
+    return filter_index(filter, parent) ? VERDICT_SKIP : VERDICT_SECRET;
 }
 
 enum verdict filter_judge(const struct filter *filter, const struct scope *scope, const char *real,
@@ -202,7 +206,7 @@ bool filter_holds_wanted(const struct filter *filter, const char *dir)
     for (size_t i = 0; i < filter->included.count; i++)
         if (path_within(filter->included.items[i], dir))
             return !str_equal(path_base(dir), ".git");
-    return bits_of(filter, dir) & TRACKED;
+    return filter_is_tracked(filter, dir);
 }
 
 /* Where git has listed the folder around it, git has said so already. */

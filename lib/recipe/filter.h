@@ -7,6 +7,7 @@
 
 #include "lib/base/map.h"
 #include "lib/base/strvec.h"
+#include "lib/recipe/git.h"
 #include "lib/recipe/shelf.h"
 
 enum verdict {
@@ -38,7 +39,7 @@ struct filter {
     struct strvec included; /* what the user asks for by name */
 
     struct map listed;  /* what git said of each file, and of the folders above it */
-    struct map checked; /* the folders that git has listed; a checkout's has its index's listing */
+    struct map checked; /* the folders that git has listed; a checkout's has its git_index */
 };
 
 void filter_release(struct filter *filter);
@@ -49,8 +50,10 @@ bool checkout_find(const char *real, struct cancel *cancel, char **root, struct 
 /* Asks git about a folder of a checkout, so that RULES_CHECKOUT can be used below it. */
 bool filter_list_checkout(struct filter *filter, const char *dir, struct error *err);
 
-/* What `git ls-files --stage -z` said in a folder; NULL if git was not asked there. */
-const struct strbuf *filter_staged(const struct filter *filter, const char *dir);
+/* Of a checkout's folder in which git was asked; else NULL. */
+const struct git_index *filter_index(const struct filter *filter, const char *dir);
+
+bool filter_is_tracked(const struct filter *filter, const char *real);
 
 /* `scope` is that of the folder which holds `real`, and `st` comes from lstat(). */
 enum verdict filter_judge(const struct filter *filter, const struct scope *scope, const char *real,

@@ -53,12 +53,50 @@ bool git_run(const struct git *git, const char *const *args, struct strbuf *out,
     }
     if (process.status != 0) {
         AUTO_FREE char *said = str_trim(strbuf_detach(&process.err));
-        return error_set(err, ERROR_INVALID, "%s", said[0] ? said : "git failed");
+        return error_set(err, ERROR_INVALID, "%s", said[0] ? said : GIT_SILENT);
     }
     if (out) {
         strbuf_release(out);
         *out = process.out;
         process.out = (struct strbuf){0};
+    }
+    return true;
+}
+
+/* With -v, each record starts with a letter: H for an ordinary file, and M for a conflict. */
+bool git_index_read(const struct git *git, struct git_index *index, struct error *err)
+{
+    AUTO(strbuf) out = {0};
+    if (!GIT(git, &out, err, "ls-files", "-z", "--stage", "-v"))
+        return false;
+    for (size_t at = 0; at < out.length; at += strlen(out.data + at) + 1) {
+        const char *record = out.data + at + strlen("H "), *name = strchr(record, '\t') + 1;
+        strbuf_add(&index->staged, record, strlen(record) + 1);
+        if (!strchr("HMm", out.data[at]))
+            strbuf_add(&index->unwatched, name, strlen(name) + 1);
+    }
+    return true;
+}
+
+void git_index_release(struct git_index *index)
+{
+    strbuf_release(&index->staged);
+    strbuf_release(&index->unwatched);
+}
+
+/* Unlike `git diff`, this never writes to the index. */
+bool git_list_changed(const struct git *git, const char *root, struct map *changed,
+                      struct error *err)
+{
+    AUTO(strbuf) out = {0};
+    AUTO(strvec) records = {0};
+    if (!GIT(git, &out, err, "status", "--porcelain", "-z", "--untracked-files=no", "--no-renames",
+             "--ignore-submodules=all", "--", "."))
+        return false;
+    git_records(&out, &records);
+    for (size_t i = 0; i < records.count; i++) {
+        AUTO_FREE char *path = path_join(root, records.items[i] + strlen("XY "));
+        map_put(changed, path, NULL);
     }
     return true;
 }

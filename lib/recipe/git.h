@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "lib/base/map.h"
 #include "lib/base/process.h"
 
 enum git_role {
@@ -23,6 +24,25 @@ struct git {
 /* Replaces `out`, which may be NULL. Any status but 0 is ERROR_INVALID, with git's own words. */
 bool git_run(const struct git *git, const char *const *args, struct strbuf *out, struct error *err);
 #define GIT(git, out, err, ...) git_run(git, (const char *const[]){__VA_ARGS__, NULL}, out, err)
+
+/* The message if git fails without a word. */
+#define GIT_SILENT "git failed"
+
+/* The tracked files at and below a folder. {0} is empty. */
+struct git_index {
+    struct strbuf staged;    /* as `git ls-files --stage -z` lists them */
+    struct strbuf unwatched; /* NUL-terminated names: assumed unchanged, or outside a sparse tree */
+};
+
+bool git_index_read(const struct git *git, struct git_index *index, struct error *err);
+void git_index_release(struct git_index *index);
+
+/*
+ * Adds the tracked files below the folder that differ from the current commit. Each key is `root`
+ * joined with the file's path in its repository.
+ */
+bool git_list_changed(const struct git *git, const char *root, struct map *changed,
+                      struct error *err);
 
 /* The least that git takes for a repository, in `dir`. `head` is a commit's id, or NULL. */
 bool git_make_repository(const char *dir, const char *head, struct error *err);

@@ -6,7 +6,7 @@
 #include "lib/base/map.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
-#include "lib/recipe/git.h"
+#include "lib/recipe/git_settings.h"
 #include "lib/recipe/secrets.h"
 #include "lib/store/hold.h"
 
@@ -25,6 +25,7 @@ struct history {
     struct git git;
     const struct strbuf *staged;
     char *head;
+    struct git_settings settings;
     struct strbuf tags, shallow;
     struct strvec loose, packed;
 };
@@ -32,6 +33,7 @@ struct history {
 static void history_release(struct history *history)
 {
     free(history->head);
+    git_settings_release(&history->settings);
     strbuf_release(&history->tags);
     strbuf_release(&history->shallow);
     strvec_release(&history->loose);
@@ -151,6 +153,20 @@ static bool write_loose_list(const struct history *history, const char *dir, con
     return write_in(dir, LOOSE_LIST, strbuf_str(&present), err);
 }
 
+static bool write_settings(const struct history *history, const char *dir, struct error *err)
+{
+    const struct git_settings *settings = &history->settings;
+    struct git own = {GIT_PLAIN, dir, history->git.cancel, "GIT_DIR=.", &settings->unchanged};
+    AUTO_FREE char *path = path_join(dir, "config");
+    AUTO(strbuf) config = {0};
+    if (!file_read(path, MOST_LIST_BYTES, &config, err))
+        return false;
+    strbuf_add_str(&config, strbuf_str(&settings->config));
+    return (!settings->unchanged.length ||
+            GIT(&own, NULL, err, "update-index", "--assume-unchanged", "-z", "--stdin")) &&
+           write_in(dir, "config", config.data, err);
+}
+
 static bool fill_state(void *context, const char *dir, const char *scratch, struct error *err)
 {
     (void)scratch;
@@ -159,6 +175,7 @@ static bool fill_state(void *context, const char *dir, const char *scratch, stru
     AUTO(map) ids = {0};
     return git_make_repository(dir, history->head, err) &&
            GIT(&own, NULL, err, "update-index", "--index-version=2", "-z", "--index-info") &&
+           write_settings(history, dir, err) &&
            (!history->shallow.length || write_in(dir, "shallow", history->shallow.data, err)) &&
            write_tags(history, dir, &ids, err) && write_commits(history, dir, &ids, err) &&
            note_files(history, &ids, err) && write_loose_list(history, dir, &ids, err);
@@ -269,10 +286,13 @@ static bool add_loose(const struct history *history, const char *dir, struct tre
 static bool add_state(struct history *history, const char *dir, struct tree *tree,
                       struct error *err)
 {
+    const struct strbuf *unchanged = &history->settings.unchanged;
     AUTO_FREE char *key =
-        str_format("git state 2\n%s\n%s\n%s\n%s", history->head, strbuf_str(&history->tags),
+        str_format("git state 2\n%s\n%s\n%s\n%s\n%s\n%s", history->head, strbuf_str(&history->tags),
                    strbuf_str(&history->shallow),
-                   digest_of(strbuf_str(history->staged), history->staged->length).hex);
+                   digest_of(strbuf_str(history->staged), history->staged->length).hex,
+                   digest_of(strbuf_str(unchanged), unchanged->length).hex,
+                   strbuf_str(&history->settings.config));
     AUTO(tree) files = {0};
     if (!shelf_get(history->shelf, key, fill_state, history, &files, err))
         return false;
@@ -311,16 +331,22 @@ static bool read_head(struct history *history, struct error *err)
                "--format=%(objectname) %(refname)", "refs/tags");
 }
 
-bool history_add(const struct shelf *shelf, const char *real, const struct strbuf *staged,
+bool path_is_history(const char *path)
+{
+    return str_starts(path, ".git/") || strstr(path, "/.git/");
+}
+
+bool history_add(const struct shelf *shelf, const char *real, const struct git_index *index,
                  const char *path, struct tree *tree, struct error *err)
 {
-    AUTO(history) history = {shelf, {GIT_READ, real, shelf->cancel}, staged};
+    AUTO(history) history = {shelf, {GIT_READ, real, shelf->cancel}, &index->staged};
     if (!read_head(&history, err))
         return false;
     if (!history.head)
         return true;
     AUTO_FREE char *dir = path_join(path, ".git");
-    if (!add_state(&history, dir, tree, err) || !add_loose(&history, dir, tree, err))
+    if (!git_settings_read(&history.git, index, &history.settings, err) ||
+        !add_state(&history, dir, tree, err) || !add_loose(&history, dir, tree, err))
         return false;
     for (size_t i = 0; i < history.packed.count; i += COMMITS_PER_PACK)
         if (!add_pack(&history, i, dir, tree, err))

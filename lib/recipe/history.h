@@ -3,20 +3,22 @@
  * setuptools-scm say inside the build what they say outside it.
  *
  * It holds a detached HEAD, the commits before it and their tags, the objects of HEAD and of the
- * index, and an index without file times. It holds no older file, branch, remote, hook or setting
- * of the user's. Equal checkouts give equal bytes. Objects are loose, and old commits are in packs
- * of a fixed count, so that a new commit adds only a few small files.
+ * index, and an index without file times. It holds no older file, branch, remote or hook, and of
+ * the user's settings only what git_settings.h says. Equal checkouts give equal bytes. Objects are
+ * loose, and old commits are in packs of a fixed count, so that a new commit adds only a few small
+ * files.
  *
  * Commits are not cut off at the nearest tag: which tag is nearest depends on the caller's options,
  * and a cut through a merged branch changes the distance.
  */
 #pragma once
 
+#include "lib/recipe/git.h"
 #include "lib/recipe/shelf.h"
 
-/*
- * Adds PATH/.git for the checkout whose root is `real`; nothing if it has no commit yet. `staged`
- * is what `git ls-files --stage -z` says there.
- */
-bool history_add(const struct shelf *shelf, const char *real, const struct strbuf *staged,
+/* Whether a tree's path lies within a .git. */
+bool path_is_history(const char *path);
+
+/* Adds PATH/.git for the checkout whose root is `real`; nothing if it has no commit yet. */
+bool history_add(const struct shelf *shelf, const char *real, const struct git_index *index,
                  const char *path, struct tree *tree, struct error *err);

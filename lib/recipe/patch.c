@@ -4,6 +4,7 @@
 #include "lib/base/map.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/recipe/dates.h"
 #include "lib/recipe/git.h"
 
 enum {
@@ -16,7 +17,8 @@ struct patcher {
     const struct patch_options *options;
     const char *dir;
     struct strbuf *texts;
-    struct map touched; /* the paths that the patches name, and their parents */
+    struct map
+        touched; /* the paths that patches name, each with the last one's index; and parents */
 };
 
 static void patcher_release(struct patcher *patcher)
@@ -76,7 +78,7 @@ static bool note_touched(struct patcher *patcher, size_t index, bool reverse, st
         if (str_ends(path, " "))
             return error_set(err, ERROR_INVALID, "spaces were added to its lines, as in '%.200s'",
                              path);
-        map_put(&patcher->touched, path, NULL);
+        map_put(&patcher->touched, path, (void *)(uintptr_t)index);
         for (char *slash; (slash = strrchr(path, '/'));) {
             *slash = '\0';
             map_put(&patcher->touched, path, NULL);
@@ -146,8 +148,10 @@ static bool put_back(const struct patcher *patcher, struct tree *tree, struct bl
         AUTO(strbuf) bytes = {0};
         if (source && !file_read(source, MOST_FILE_BYTES, &bytes, err))
             return false;
-        if (source)
-            entry->digest = blob_list_add_data(blobs, strbuf_str(&bytes), bytes.length);
+        if (!source)
+            continue;
+        entry->digest = blob_list_add_data(blobs, strbuf_str(&bytes), bytes.length);
+        entry->mtime = DATE_OF_PATCH((uintptr_t)map_get(&patcher->touched, entry->path));
     }
     return true;
 }

@@ -3,6 +3,7 @@
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/recipe/catalog.h"
+#include "lib/recipe/history.h"
 #include "lib/recipe/trees.h"
 
 /* A path as the recipe's folder sees it, or NULL if it lies outside. */
@@ -11,19 +12,14 @@ static const char *own_path(const struct source *source, const struct tree_entry
     return source->within ? path_within(entry->path, source->within) : entry->path;
 }
 
-static bool is_history(const char *path)
-{
-    return str_starts(path, ".git/") || strstr(path, "/.git/");
-}
-
 /* Empty folders do not count, since a checkout cannot hold them. */
 static struct digest content_of(const struct source *source)
 {
     AUTO(strvec) lines = {0};
     for (size_t i = 0; i < source->tree.count; i++) {
         const struct tree_entry *entry = &source->tree.entries[i];
-        const char *path = own_path(source, entry);
-        if (!path || is_history(path) || entry->kind == TREE_DIR)
+        const char *path = source->reaches_out ? entry->path : own_path(source, entry);
+        if (!path || path_is_history(path) || entry->kind == TREE_DIR)
             continue;
         bool link = entry->kind == TREE_SYMLINK;
         const char *mode = entry->executable ? "program" : "file";

@@ -6,6 +6,7 @@
 #include "lib/base/machine.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/recipe/dates.h"
 #include "lib/recipe/history.h"
 #include "lib/recipe/omissions.h"
 #include "lib/recipe/secrets.h"
@@ -47,9 +48,9 @@ static bool add_entry(struct snapshot *snapshot, const struct branch *branch,
 static bool add_history(struct snapshot *snapshot, const char *dir, const struct strvec *names,
                         const char *path, struct error *err)
 {
-    const struct strbuf *staged = filter_staged(&snapshot->filter, dir);
-    return !snapshot->with_history || !staged || !strvec_contains(names, ".git") ||
-           history_add(snapshot->filter.shelf, dir, staged, path, snapshot->walk.tree, err);
+    const struct git_index *index = filter_index(&snapshot->filter, dir);
+    return !snapshot->with_history || !index || !strvec_contains(names, ".git") ||
+           history_add(snapshot->filter.shelf, dir, index, path, snapshot->walk.tree, err);
 }
 
 /* `scope` is that of the folder's contents. */
@@ -298,7 +299,9 @@ bool snapshot_take(const struct snapshot_options *options, struct tree *tree, st
     snapshot.with_history = options->with_history && snapshot.checkout;
     if (!add_root(&snapshot, dir, err) || !follow_links(&snapshot, err))
         return false;
-    if (options->user && options->user->note)
+    if (!options->user)
+        return true;
+    if (options->user->note)
         omissions_tell(&snapshot.omissions, options->user->note);
-    return true;
+    return dates_assign(&snapshot.filter, snapshot.checkout, tree, err);
 }

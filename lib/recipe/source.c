@@ -4,7 +4,9 @@
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/recipe/filter.h"
+#include "lib/recipe/omissions.h"
 #include "lib/recipe/patch.h"
+#include "lib/recipe/reach.h"
 #include "lib/recipe/snapshot.h"
 #include "lib/recipe/trees.h"
 #include "lib/recipe/url.h"
@@ -42,6 +44,28 @@ static bool read_project(const char *dir, bool *asks_git)
     return found;
 }
 
+/* The folder to send: `real`, or the whole checkout around it if the project needs that. */
+static char *choose_top(const struct shelf *shelf, const char *real, bool asks_git,
+                        const struct request_options *user, struct source *source,
+                        struct error *err)
+{
+    AUTO_FREE char *own_git = path_join(real, ".git");
+    AUTO_FREE char *checkout = NULL;
+    AUTO_FREE char *file = NULL;
+    if (!file_exists(own_git) && !checkout_find(real, shelf->cancel, &checkout, err))
+        return NULL;
+    if (checkout && !reach_find(real, checkout, shelf->cancel, &file, err))
+        return NULL;
+    source->reaches_out = file;
+    if (file && user->note) {
+        AUTO_FREE char *note =
+            str_format("the whole checkout is sent, since %s names a path outside its project",
+                       path_as_typed(file));
+        user->note(note);
+    }
+    return checkout && (asks_git || file) ? MOVE(checkout) : xstrdup(real);
+}
+
 static bool get_folder(const struct shelf *shelf, const char *real, const struct recipe *recipe,
                        const struct request_options *user, struct source *source, struct error *err)
 {
@@ -51,14 +75,12 @@ static bool get_folder(const struct shelf *shelf, const char *real, const struct
     if (!read_project(project, &asks_git) && !recipe->patches.count)
         return no_project(project, err);
 
-    AUTO_FREE char *checkout = NULL;
-    if (asks_git && !checkout_find(real, shelf->cancel, &checkout, err))
+    AUTO_FREE char *top = choose_top(shelf, real, asks_git, user, source, err);
+    struct snapshot_options options = {shelf, top, user, .with_history = true};
+    if (!top || !snapshot_take(&options, &source->tree, err))
         return error_retitle(err, err->kind, "cannot read the folder %s", real);
-    struct snapshot_options options = {shelf, checkout ?: real, user, .with_history = true};
-    if (!snapshot_take(&options, &source->tree, err))
-        return error_retitle(err, err->kind, "cannot read the folder %s", real);
-    if (checkout && !str_equal(checkout, real))
-        source->within = xstrdup(path_within(real, checkout));
+    if (!str_equal(top, real))
+        source->within = xstrdup(path_within(real, top));
     return true;
 }
 

@@ -11,6 +11,7 @@ struct source {
     struct tree tree;
     /* Where the recipe's folder lies, if the tree had to be the whole checkout around it. */
     char *within;
+    bool reaches_out;    /* it uses files outside `within`, which therefore count as its content */
     const char *kind;    /* as provenance.h lists them */
     char *sha256;        /* of the archive, if it came from one */
     json_t *trees;       /* where the extra trees came from, as provenance.h lists it; or NULL */

@@ -27,8 +27,27 @@ static void remove_bytecode(struct audit *audit)
         audit_remove(audit, "__pycache__/", "installers make bytecode themselves");
 }
 
+/* What a clone holds in place of a large file, where Git LFS has not fetched that. */
+static bool is_lfs_pointer(const struct member *member)
+{
+    enum {
+        FEWEST_BYTES = 120,
+        MOST_BYTES = 1024,
+    };
+    AUTO(strbuf) text = {0};
+    struct error ignored;
+    return member->digest.size >= FEWEST_BYTES && member->digest.size <= MOST_BYTES &&
+           file_read(member->file, MOST_BYTES, &text, &ignored) &&
+           str_starts(strbuf_str(&text), "version https://git-lfs.github.com/spec/v1\n");
+}
+
 static bool read_member(struct audit *audit, const struct member *member, struct error *err)
 {
+    if (is_lfs_pointer(member) && !audit_is_external(audit, member->name)) {
+        error_set(err, ERROR_PACKAGE, "%s is a Git LFS pointer, and not the file itself",
+                  member->name);
+        return error_hint(err, "run `git lfs pull` in the source");
+    }
     AUTO(binary) binary = {0};
     bool library = is_library_name(member->name);
     if (!binary_read(member->file, &binary, err)) {

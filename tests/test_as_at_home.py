@@ -1,0 +1,120 @@
+"""The backend sees a folder as it is at home: git's answers, the order of dates, parent folders."""
+
+import os
+import shutil
+
+import pytest
+from echo_project import PROJECT, User, below, quiet_farm
+from package_index import PackageIndex
+
+from harness import write_files
+
+
+@pytest.fixture(scope="module")
+def farm(tmp_path_factory):
+    yield from quiet_farm(tmp_path_factory.mktemp("farm"))
+
+
+@pytest.fixture
+def user(farm, tmp_path):
+    with PackageIndex() as index:
+        yield User(farm, index, tmp_path)
+
+
+@pytest.mark.parametrize("setting", ["filemode", "autocrlf", "filter", "sparse", "abbrev"])
+def test_git_answers_alike_whatever_the_settings(user, setting):
+    ask = {"ask.sh": "git describe --tags --long --dirty; git status --porcelain #"}
+    origin = user.project(ask | {"a.dat": "abc\n", "d/b": "", ".gitattributes": "*.dat filter=up"})
+    user.commit(origin)
+    user.git(origin, "tag v1")
+    options = {
+        "filemode": "-c core.fileMode=false",
+        "autocrlf": "-c core.autocrlf=true",
+        "filter": "-c filter.up.smudge=rev -c filter.up.clean=rev",
+        "sparse": "--sparse",
+        "abbrev": "-c core.abbrev=11",
+    }
+    user.git(user.folder, f"clone -q {options[setting]} project clone")
+    clone = user.folder / "clone"
+    if setting == "filemode":
+        (clone / "a.dat").chmod(0o755)
+    outside = user.git(clone, "describe --tags --long --dirty")
+    assert user.build(clone)["answer"] == f"{outside}\n" and "dirty" not in outside
+    (clone / "a.dat").write_text("edited\n")
+    assert user.build(clone)["answer"] == f"{outside}-dirty\n M a.dat\n"
+
+
+RENEWED = {
+    "Makefile": "out: in\n\tcp in out\n",
+    "ask.sh": "make -s; cat out",
+    "in": "old\n",
+    "out": "generated\n",
+}
+
+
+def date(folder, *names):
+    """Makes these the folder's newest files, in this order."""
+    newest = max(path.stat().st_mtime_ns for path in folder.iterdir())
+    for step, name in enumerate(names, 1):
+        os.utime(folder / name, ns=(newest + step * 1000,) * 2)
+
+
+needs_make = pytest.mark.skipif(not shutil.which("make"), reason="there is no make")
+
+
+@needs_make
+@pytest.mark.parametrize("kind", ["plain", "edited", "committed"])
+def test_a_generated_file_is_renewed_if_it_would_be_at_home(user, kind):
+    project = user.project(RENEWED)
+    if kind != "plain":
+        user.commit(project)
+    (project / "in").write_text("new\n")
+    if kind == "committed":
+        user.git(project, "rm -q --cached out", "commit -qam next")
+    date(project, "out", "in")
+    assert user.build(project)["answer"] == "new\n"
+    copy = shutil.copytree(project, user.folder / "copy")
+    assert user.submit(copy, "--like", user.farm.like)["cached"]
+    (project / "out").write_text("by hand\n")
+    date(project, "out")
+    assert user.build(project)["answer"] == "by hand\n"
+
+
+@needs_make
+def test_a_patch_renews_and_a_fresh_clone_hits(user):
+    project = user.project(RENEWED)
+    user.commit(project)
+    assert user.build(project)["answer"] == "generated\n"
+    user.git(user.folder, "clone -q project clone")
+    assert user.submit("./clone", "--like", user.farm.like)["cached"]
+    user.write({"a.patch": "--- a/out\n+++ b/out\n@@ -1 +1 @@\n-generated\n+patched\n"})
+    user.write({"b.patch": "--- a/in\n+++ b/in\n@@ -1 +1 @@\n-old\n+new\n"})
+    for patches, expected in ("a.patch, b.patch", "new\n"), ("b.patch, a.patch", "patched\n"):
+        user.write({"r.yaml": f"source: {{path: project}}\npatches: [{patches}]"})
+        assert user.build("r.yaml")["answer"] == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "reaches"),
+    [
+        ("src/m.c", '#include "../../lib/v.h"\n', True),
+        ("CMakeLists.txt", "add_subdirectory(${CMAKE_CURRENT_SOURCE_DIR}/.. up)", True),
+        ("setup.py", "root = Path(__file__).parent.parent", True),
+        ("src/m.c", '#include "../ask.sh"\n#include "../../none.h"\nf("...", ...);', False),
+        ("README.md", "[v](../lib/v.h)", False),
+    ],
+)
+def test_a_subfolder_brings_its_checkout_if_it_reaches_into_it(user, name, text, reaches):
+    files = below("py", PROJECT | {"ask.sh": "ls -A ../lib || true", name: text})
+    root = write_files(user.folder / "root", files | {"lib/v.h": ""})
+    user.commit(root)
+    write_files(root, {"lib/.env": ""})
+    assert user.build(root / "py")["answer"] == "v.h\n" * reaches
+
+
+def test_a_packed_lfs_pointer_fails_the_build(user):
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n"
+    packs = PROJECT["backend.py"].replace("members = {", f"members = {{'model.bin': {pointer!r},")
+    project = user.project({"backend.py": packs})
+    done = user.farm.ctl("submit", project, "--like", user.farm.like, env=user.env, check=False)
+    assert done.returncode == 1 and "model.bin is a Git LFS pointer" in done.stderr

@@ -62,6 +62,7 @@ static const struct flag FLAGS[] = {
     {"--url", "URL", AT(url), "where installers will find TARGET, if not at its own address"},
     {"--reason", "TEXT", AT(reason), "what installers tell those who still ask for it"},
     {"--undo", NULL, AT(undo), "take a yank back"},
+    {"--clear", NULL, AT(clear), "clear the coordinator's notices of damage, and check nothing"},
     {"--role", "ROLE", AT(role), "worker (the default), read, untrusted, submit or admin"},
     {"--name", "TEXT", AT(name), "what lists call it"},
     {"--expires", "TIME", AT(expires), "after this long, such as 12h or 30d (default: never)"},

@@ -12,6 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "shim/trace_exec.h"
 #include "shim/trace_follow.h"
 
 enum {
@@ -296,6 +297,9 @@ __attribute__((constructor)) static void log_start(int argc, char **argv)
     char self[PATH_MAX] = "";
     if (syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", self, sizeof(self) - 1) > 0)
         trace_name(TRACE_STARTED, self);
+    /* Nobody follows a compiler. */
+    if (!trace_is_thorough() && program_kind(self) == PROGRAM_RAW)
+        trace_name(TRACE_UNSEEN, self);
     trace_libraries();
 }
 

@@ -133,3 +133,12 @@ def test_a_compiler_that_cannot_be_traced(farm, env, tmp_path, kind, stored):
     farm.env["PATH"] = f"{compiler.parent}:{farm.env['PATH']}"
     folder = project(farm, "cc -c a.c; test ! -s a.o")
     assert [is_cached(farm, folder, env) for _ in range(2)] == [False, stored]
+
+
+def test_a_build_with_a_program_that_cannot_be_followed_is_not_stored(shared_farm, env, static):
+    """A process can have only one tracer, so here ours is refused."""
+    if not shutil.which("strace"):
+        pytest.skip("there is no strace")
+    shutil.copy(static, env / "bin")
+    folder = project(shared_farm, "strace -f -o calls static read task.sh", env.parent.name)
+    assert [is_cached(shared_farm, folder, env) for _ in range(2)] == [False, False]

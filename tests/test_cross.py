@@ -106,15 +106,16 @@ def test_the_backend_sees_an_aarch64_machine(module_farm):
 @slow
 @needs_cross_tools
 def test_what_python_reads_of_the_machine_is_in_the_build_key(farm, tmp_path):
-    """The folder above a compiler's is one that builds see, and that a test can write to."""
-    prefix = write_files(tmp_path / "prefix", {"bin/clang": "", "note": "one", "notes/a": ""})
+    """The lib beside a compiler's bin is a folder that builds see, and that a test can write to."""
+    prefix = write_files(tmp_path / "prefix", {"bin/clang": ""})
+    lib = write_files(prefix / "lib", {"note": "one", "notes/a": ""})
     (prefix / "bin/clang").chmod(0o755)
     farm.env["PATH"] = f"{prefix}/bin:{farm.env['PATH']}"
-    reads = f"import os; open('{prefix}/note').read(); os.listdir('{prefix}/notes')"
+    reads = f"import os; open('{lib}/note').read(); os.listdir('{lib}/notes')"
     args = [plain_project(tmp_path / "plain", reads), *CROSS, "--no-check"]
     assert [farm.submit(*args)["cached"] for _ in range(2)] == [False, True]
     for change in {"note": "two"}, {"notes/b": ""}:
-        write_files(prefix, change)
+        write_files(lib, change)
         assert not farm.submit(*args)["cached"]
 
 

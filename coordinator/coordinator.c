@@ -1,6 +1,7 @@
 #include "coordinator/coordinator.h"
 
 #include <errno.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "coordinator/backup.h"
@@ -14,7 +15,6 @@
 #include "coordinator/reapi/services.h"
 #include "coordinator/repair.h"
 #include "coordinator/service.h"
-#include "lib/base/farm_home.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/path.h"
@@ -99,8 +99,13 @@ static void on_dispatch(uv_prepare_t *dispatch)
 
 static int lock_home(const char *home, struct error *err)
 {
-    if (!dir_make_private(home, err))
+    /* Also if it is open to all, as the root of a volume that was mounted for us often is. */
+    if (!dir_make(home, err))
         return -1;
+    if (chmod(home, 0700) != 0) {
+        error_errno(err, "making %s private", home);
+        return -1;
+    }
     AUTO_FREE char *path = path_join(home, "lock");
     AUTO_CLOSE int fd = file_lock(path, false, err);
     if (fd < 0 && err->kind == ERROR_UNAVAILABLE) {

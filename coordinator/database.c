@@ -17,11 +17,13 @@ enum {
 };
 
 struct database {
+    const char *home;
     char *path;
     struct sql writer, reader, scanner;
     pthread_mutex_t writer_mutex, reader_mutex, scanner_mutex;
     struct mirror mirror; /* these two go with the writer */
     int64_t most_pages;   /* since the last checkpoint of our own */
+    bool is_old;          /* its format is an earlier one */
     int64_t epoch;
     struct change opening;
 
@@ -50,11 +52,21 @@ static void return_room(struct database *database, bool disk_is_full)
         database->most_pages = pages;
 }
 
+static bool prepare(struct database *database, struct error *err)
+{
+    if (!schema_update(&database->writer, &database->is_old, err))
+        return false;
+    bool converted = database->is_old;
+    database->is_old = false;
+    return repair_state(database->home, &database->writer, &database->mirror, converted, err);
+}
+
 static bool commit(struct database *database, const struct list *changes, struct error *err)
 {
     LOCK(&database->writer_mutex);
     struct sql *sql = &database->writer;
-    bool ok = sql_run(sql, "BEGIN IMMEDIATE", NULL, err);
+    bool ok =
+        (!database->is_old || prepare(database, err)) && sql_run(sql, "BEGIN IMMEDIATE", NULL, err);
     LIST_EACH (change, changes, struct change, link)
         ok = ok && (!change->write || change->write(change, sql, err));
     ok = sql_end(sql, ok && mirror_seal(&database->mirror, sql, err), err);
@@ -132,6 +144,7 @@ struct database *database_open(uv_loop_t *loop, const char *home,
     struct database *database = NEW(struct database);
     database->broken = broken;
     database->context = context;
+    database->home = home;
     database->path = path_join(home, DATABASE_NAME);
     pthread_mutex_init(&database->writer_mutex, NULL);
     pthread_mutex_init(&database->reader_mutex, NULL);
@@ -140,8 +153,10 @@ struct database *database_open(uv_loop_t *loop, const char *home,
     uv_timer_init(loop, &database->retry);
     database->kick.data = database->retry.data = database;
 
+    /* On a full disk an old file is read as it is, and converted before the first commit. */
     if (connect_all(database, err) &&
-        repair_state(home, &database->writer, &database->mirror, err) && begin_epoch(database, err))
+        (prepare(database, err) || (database->is_old && error_is_full_disk(err))) &&
+        begin_epoch(database, err))
         return database;
     if (database_is_damaged(database))
         err->kind = ERROR_CORRUPT;

@@ -110,8 +110,12 @@ static bool delete_ranges(struct database *database, const struct range *ranges,
     if (count <= RANGES_AT_ONCE) {
         if (!count || database_commit(database, &batch.change, err))
             return true;
-        if (count == 1 || !error_is_full_disk(err))
+        if (!error_is_full_disk(err))
             return false;
+        if (count == 1)
+            return error_hint(err, FREE_SOME_SPACE
+                              " on that disk by hand, since even deleting needs "
+                              "some: what " DATABASE_NAME "-wal takes, and 1 MiB. Then try again");
     }
     return delete_ranges(database, ranges, count / 2, err) &&
            delete_ranges(database, ranges + count / 2, count - count / 2, err);

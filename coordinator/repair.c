@@ -4,7 +4,6 @@
 
 #include "coordinator/damage.h"
 #include "coordinator/listing.h"
-#include "coordinator/schema.h"
 #include "lib/base/clock.h"
 #include "lib/base/path.h"
 #include "lib/store/salvage.h"
@@ -80,16 +79,15 @@ static json_t *salvage_state(const char *path, struct sql *sql, struct error *er
     return sql_script(sql, "DELETE FROM counters", err) ? salvage_run(path, sql, TIDY, err) : NULL;
 }
 
-bool repair_state(const char *home, struct sql *sql, struct mirror *mirror, struct error *err)
+bool repair_state(const char *home, struct sql *sql, struct mirror *mirror, bool converted,
+                  struct error *err)
 {
     AUTO_FREE char *path = path_join(home, DATABASE_NAME);
     AUTO_FREE char *mirror_path = path_join(home, MIRROR_NAME);
     AUTO_JSON *salvaged = NULL;
     AUTO_JSON *restored = json_object();
     struct mirror_findings found = {.restored = restored};
-    bool converted = false;
-    if (!schema_update(sql, &converted, err) ||
-        (salvage_is_due(path) && !(salvaged = salvage_state(path, sql, err))))
+    if (salvage_is_due(path) && !(salvaged = salvage_state(path, sql, err)))
         return false;
     if (converted)
         unlink(mirror_path); /* its rows would be of another format */

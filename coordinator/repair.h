@@ -22,10 +22,11 @@
     " ON CONFLICT DO UPDATE SET value = excluded.value WHERE value < excluded.value"
 
 /*
- * For the connection that writes state.db, while no other has read it. Updates its tables, adds the
- * rows of a file that was set aside, and opens the mirror.
+ * For the connection that writes state.db, once its tables are of the present format, to which they
+ * may just have been `converted`. Adds the rows of a file that was set aside, and opens the mirror.
  */
-bool repair_state(const char *home, struct sql *sql, struct mirror *mirror, struct error *err);
+bool repair_state(const char *home, struct sql *sql, struct mirror *mirror, bool converted,
+                  struct error *err);
 
 struct database;
 

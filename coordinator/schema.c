@@ -117,7 +117,7 @@ static bool migrate(struct sql *sql, int64_t version, struct error *err)
         AUTO_FREE char *script = str_format("BEGIN; %s PRAGMA user_version = %d; COMMIT",
                                             MIGRATIONS[version], (int)version + 1);
         if (!sql_script(sql, script, err))
-            return false;
+            return sql_end(sql, false, err);
     }
     return true;
 }
@@ -150,7 +150,7 @@ static bool check_columns(struct sql *sql, struct error *err)
     return true;
 }
 
-bool schema_update(struct sql *sql, bool *converted, struct error *err)
+bool schema_update(struct sql *sql, bool *is_old, struct error *err)
 {
     int64_t version = 0, newest = COUNT_OF(MIGRATIONS);
     if (!sql_number(sql, "PRAGMA user_version", NULL, &version, err))
@@ -164,7 +164,7 @@ bool schema_update(struct sql *sql, bool *converted, struct error *err)
                     (long long)version, (long long)newest);
         return error_hint(err, "upgrade Wheelfarm, or use another home");
     }
-    *converted = version > 0 && version < newest;
+    *is_old = version > 0 && version < newest;
     /*
      * No commit may depend on room in another folder. Nor may a large deletion write pages to the
      * log that its commit would cut off the file.

@@ -8,6 +8,6 @@ bool schema_connect(struct sql *sql, const char *path, const char *vfs, struct e
 
 /*
  * For the connection that writes. Makes the tables of a new file, converts an older one, and
- * refuses a newer one. A file that lacks a column is damaged.
+ * refuses a newer one. A file that lacks a column is damaged. Sets `is_old` before it converts.
  */
-bool schema_update(struct sql *sql, bool *converted, struct error *err);
+bool schema_update(struct sql *sql, bool *is_old, struct error *err);

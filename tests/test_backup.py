@@ -51,6 +51,7 @@ def test_workers_and_tokens_outlast_the_loss_of_the_home(farm):
     shutil.rmtree(home)
     shutil.copytree(folder, home)
     secure.restart()
+    farm.ctl("token", "confirm")
     wait_until(lambda: farm.info()["workers"], "the worker to come back")
     write_source(farm.work, "a")
     assert farm.run("cc -c a.c", env=secure.user(user)).report["steps"]["ran"] == {"g++": 1}

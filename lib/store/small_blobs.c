@@ -45,10 +45,10 @@ bool small_blobs_salvage(const char *path, json_t **report, struct error *err)
            (open_writer(&sql, path, err) && (*report = salvage_run(path, &sql, "", err)));
 }
 
-/* SQLite does not notice a changed letter in a column's name. */
+/* SQLite opens a file whose header forbids writing, or with a changed letter in a column's name. */
 static bool check_schema(struct sql *sql, struct error *err)
 {
-    return sql_script(sql, "SELECT digest, bytes FROM blobs LIMIT 0", err);
+    return sql_script(sql, "UPDATE blobs SET digest = digest, bytes = bytes WHERE false", err);
 }
 
 struct small_blobs *small_blobs_open(const char *path, struct error *err)

@@ -34,7 +34,7 @@ static bool fail(struct sql *sql, struct error *err)
 
 bool sql_suspect_damage(struct sql *sql, struct error *err)
 {
-    bool suspect = sql->failure == SQLITE_ERROR ||
+    bool suspect = sql->failure == SQLITE_ERROR || sql->failure == SQLITE_CONSTRAINT ||
                    (sql->failure == SQLITE_READONLY &&
                     access(sqlite3_db_filename(sql->handle, "main"), W_OK) == 0);
     return suspect && sql_note_damage(sql, err);
@@ -159,8 +159,8 @@ bool sql_end(struct sql *sql, bool ok, struct error *err)
 {
     if (ok && sql_run(sql, "COMMIT", NULL, err))
         return true;
-    struct error ignored; /* some faults have rolled it back already */
-    sql_run(sql, "ROLLBACK", NULL, &ignored);
+    sqlite3_exec(sql->handle, "ROLLBACK", NULL, NULL,
+                 NULL); /* some faults have done that already */
     return false;
 }
 

@@ -241,6 +241,7 @@ def test_copies_give_way_on_a_disk_that_others_fill(farm, small_disk):
     fill_disk(small_disk, 1 << 20)
     copies = farm.home / "worker/store"
     before = disk_usage(copies)
+    (farm.home / "worker/copies.lock").touch()
     os.utime(farm.home / "worker/copies.lock", (0, 0))
     farm.start_coordinator("--home", farm.root / "elsewhere", "--lease-ms", 400)
     farm.spawn("farm-worker")

@@ -153,23 +153,26 @@ def test_what_was_acknowledged_outlasts_a_crash_and_the_database(home):
     assert home.count("state.db", "barred_workers") == 0
 
 
-def test_a_bad_root_page_costs_no_row_and_is_reported(home):
+def test_bad_root_pages_cost_no_event_and_are_reported(home):
     farm, events = home.farm, home.count("state.db", "events")
     home.upgrade()
     farm.env["FARM_COORDINATOR"], backup = None, farm.root / "backup"
     farm.ctl("backup", backup)
     stop_daemons(farm)
-    ((root,),) = query(home.state, "SELECT rootpage FROM sqlite_schema WHERE name = 'events'")
-    home.overwrite("state.db", (root - 1) * 4096, b"\x55" * 4096)
+    roots = "SELECT rootpage FROM sqlite_schema WHERE name IN ('events', 'builds')"
+    for (root,) in query(home.state, roots):
+        home.overwrite("state.db", (root - 1) * 4096, b"\x55" * 4096)
     home.start()
     home.find_all_damage()
     assert home.count("state.db", "events") == events
-    assert (home.path / "state.db.damaged").read_bytes().count(b"\x55" * 4096) == 1
+    assert (home.path / "state.db.damaged").read_bytes().count(b"\x55" * 4096) == 2
+    assert "large" in farm.ctl("download", 2).stdout
+    assert "succeeded" in farm.ctl("logs", 2).stdout
 
     for command in ["status", "doctor"]:
         said = farm.ctl(command, check=False).stdout
         assert "state.db was damaged" in said and f"events of builds' logs: {events}" in said
-        assert "lost: any events" in said and "state.db.damaged" in said and "--clear" in said
+        assert "on the damaged pages" in said and "state.db.damaged" in said and "--clear" in said
     assert "older than the damage" in failure(farm, 2, "backup", backup)
     farm.ctl("doctor", "--clear")
     assert home.notices() == []

@@ -53,29 +53,41 @@ def test_no_build_waits_for_a_scratch_folder_to_be_deleted_and_none_stays(farm, 
     wait_until(lambda: not list(builds.iterdir()), "the scratch folders to go")
 
 
+def submit_hung_call(farm, name, words):
+    """A build with no sources, and so no scout, whose one compiler call never ends."""
+    folder = project(farm, f"cc -wrapper ./hold {words} & cc --version; echo holding; wait", name)
+    write_files(folder, {"hold": "#!/bin/sh\nexec sleep 654\n"})
+    (folder / "hold").chmod(0o755)
+    (folder / "a.c").rename(folder / "a")
+    return farm.spawn("farmctl", "submit", "-v", *LIKE, folder)
+
+
+def hung_calls(farm):
+    return sum(words.startswith("sleep 654") for words in farm.processes().values())
+
+
 def test_the_builds_of_a_worker_share_its_slots(farm):
     farm.start_coordinator()
     farm.start_worker("--slots", 1)
-
-    def running():
-        return [words for words in farm.processes().values() if words.startswith("sleep 65")]
-
-    children = []
-    for number in "12":
-        task = f"cc -wrapper ./hold a.o -o a & cc --version; echo holding; wait # {number}"
-        folder = write_files(project(farm, task, number), {"hold": "#!/bin/sh\nexec sleep 654\n"})
-        (folder / "hold").chmod(0o755)
-        (folder / "a.c").rename(folder / "a.o")  # with no sources it has no scout
-        children.append(farm.spawn("farmctl", "submit", "-v", *LIKE, folder))
-    for child in children:
+    for child in [submit_hung_call(farm, name, "a -o program") for name in ("one", "two")]:
         read_until(child, "| holding")
-    wait_until(running, "a link")
+    wait_until(lambda: hung_calls(farm), "a link")
     time.sleep(1)
-    assert len(running()) == 1
-    for number in 1, 2:
-        farm.ctl("cancel", number)
-    for child in children:
-        finish(child, 130)
+    assert hung_calls(farm) == 1
+
+
+def test_a_step_waits_for_the_memory_of_a_local_compile(farm):
+    farm.start_coordinator()
+    farm.start_worker("--slots", 2, "--memory", "3G")
+    submit_hung_call(farm, "one", "-x c -c a -o a.o")
+    wait_until(lambda: hung_calls(farm), "the compile")
+    write_files(farm.work, small_sources(1))
+    run = farm.spawn("farmctl", "run", "cc", "-c", "f0.c")
+    wait_until(lambda: len(farm.info()["builds"]) == 2 and farm.events(2, "step_started"), "a step")
+    time.sleep(1)
+    assert not farm.events(2, "step_finished")
+    farm.ctl("cancel", 1)
+    finish(run, 0)
 
 
 def count_in_proc(process, folder):

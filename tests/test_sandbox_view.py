@@ -227,5 +227,5 @@ def test_homes_are_closed_whatever_the_umask(farm, tmp_path):
 def test_a_shared_folder_is_no_home(farm, tmp_path):
     tmp_path.chmod(0o1777)
     worker = farm.spawn("farm-worker", "--home", tmp_path)
-    assert "shared by all users" in worker.communicate()[1]
+    assert "shared by all users" in worker.communicate(timeout=60)[1]
     assert stat.S_IMODE(tmp_path.stat().st_mode) == 0o1777

@@ -100,7 +100,7 @@ static json_t *ask(const struct build_job *job, const struct question *question,
 }
 
 /* Decides which of the paths that an interpreter leads to, or asks for, are shown. */
-struct judge {
+struct probe {
     struct program_filter filter;
     const struct build_job *job;
     bool submitted;         /* a submitter chose the interpreter, so the worker's policy applies */
@@ -109,10 +109,10 @@ struct judge {
     char *refused; /* the first path */
 };
 
-static void judge_release(struct judge *judge)
+static void probe_release(struct probe *probe)
 {
-    interpreter_release(&judge->own);
-    free(judge->refused);
+    interpreter_release(&probe->own);
+    free(probe->refused);
 }
 
 /* Of a prefix, only the parts may be shown. */
@@ -122,33 +122,32 @@ static bool is_shown(const struct sandbox *mounts, const char *real)
     return sandbox_shows(mounts, real, real) || sandbox_shows(mounts, lib, lib);
 }
 
-static bool is_common(struct judge *judge, const char *real)
+static bool is_common(struct probe *probe, const char *real)
 {
-    if (!judge->own.mounts.count)
-        sandbox_show_system(&judge->own.mounts);
-    if (!is_shown(&judge->own.mounts, real) && !judge->own_is_known) {
+    if (!probe->own.mounts.count)
+        sandbox_show_system(&probe->own.mounts);
+    if (!is_shown(&probe->own.mounts, real) && !probe->own_is_known) {
         AUTO_FREE char *python = path_search("python3", getenv("PATH"));
         struct error ignored;
-        judge->own_is_known = true;
+        probe->own_is_known = true;
         if (python)
-            interpreter_probe(judge->job, python, &judge->own, &ignored);
+            interpreter_probe(probe->job, python, &probe->own, &ignored);
     }
-    return is_shown(&judge->own.mounts, real);
+    return is_shown(&probe->own.mounts, real);
 }
 
-static bool judge_allows(struct program_filter *filter, const char *real)
+static bool probe_allows(struct program_filter *filter, const char *real)
 {
-    struct judge *judge = CONTAINER_OF(filter, struct judge, filter);
-    if (!judge->submitted || policy_allows_path(judge->job->options->policy, real) ||
-        is_common(judge, real))
+    struct probe *probe = CONTAINER_OF(filter, struct probe, filter);
+    if (!probe->submitted || policy_allows_path(probe->job->options->policy, real) ||
+        is_common(probe, real))
         return true;
-    judge->refused = judge->refused ?: xstrdup(real);
+    probe->refused = probe->refused ?: xstrdup(real);
     return false;
 }
 
-/* The folders of an answer are requests: each is shown only as far as the rule and the policy let
- * it. */
-static void show_folders(struct judge *judge, const json_t *answer, struct sandbox *mounts,
+/* The folders of an answer are only requests, which the rule and the policy may turn down. */
+static void show_folders(struct probe *probe, const json_t *answer, struct sandbox *mounts,
                          struct strvec *shown)
 {
     AUTO(strvec) wanted = {0};
@@ -158,7 +157,7 @@ static void show_folders(struct judge *judge, const json_t *answer, struct sandb
         AUTO_FREE char *real =
             folder[0] == '/' && dir_exists(folder) ? realpath(folder, NULL) : NULL;
         if (!real || (!is_shown(mounts, real) &&
-                      !(judge_allows(&judge->filter, real) && show_modules(mounts, real))))
+                      !(probe_allows(&probe->filter, real) && show_modules(mounts, real))))
             continue;
         free(sandbox_add_links(mounts, folder));
         strvec_push(shown, folder);
@@ -169,36 +168,36 @@ static void show_folders(struct judge *judge, const json_t *answer, struct sandb
  * A sandbox hides what a launcher starts and what a .pth file adds until it is known. So this asks
  * again for as long as an answer, or a launcher's complaint about a missing program, adds to it.
  */
-static json_t *ask_until_settled(struct judge *judge, struct question question,
+static json_t *ask_until_settled(struct probe *probe, struct question question,
                                  struct sandbox *mounts, struct error *err)
 {
-    const struct build_options *options = judge->job->options;
+    const struct build_options *options = probe->job->options;
     sandbox_show_system(mounts);
-    host_show_emulator(&judge->job->host.cross, mounts);
-    program_show(mounts, question.python, &judge->filter);
+    host_show_emulator(&probe->job->host.cross, mounts);
+    program_show(mounts, question.python, &probe->filter);
     question.mounts = mounts;
-    for (int round = 1; !judge->refused; round++) {
+    for (int round = 1; !probe->refused; round++) {
         AUTO(strbuf) messages = {0};
         AUTO(strvec) folders = {0};
         question.messages = question.launcher ? &messages : NULL;
-        AUTO_JSON *answer = ask(judge->job, &question, err);
+        AUTO_JSON *answer = ask(probe->job, &question, err);
         size_t known = mounts->count;
-        program_show_named(mounts, strbuf_str(&messages), &judge->filter);
-        show_folders(judge, answer, mounts, &folders);
-        if (!judge->refused &&
+        program_show_named(mounts, strbuf_str(&messages), &probe->filter);
+        show_folders(probe, answer, mounts, &folders);
+        if (!probe->refused &&
             (mounts->count == known || !options->sandboxed || round == MAX_ROUNDS))
             return MOVE(answer);
     }
-    policy_refuse_path(judge->refused, err);
+    policy_refuse_path(probe->refused, err);
     return NULL;
 }
 
 /* `question.python` is the interpreter itself, whatever its answer claims. */
-static json_t *describe(struct judge *judge, struct question question,
+static json_t *describe(struct probe *probe, struct question question,
                         struct interpreter *interpreter, struct error *err)
 {
     AUTO(sandbox) mounts = {0};
-    AUTO_JSON *answer = ask_until_settled(judge, question, &mounts, err);
+    AUTO_JSON *answer = ask_until_settled(probe, question, &mounts, err);
     if (!answer)
         return NULL;
     interpreter_release(interpreter);
@@ -207,7 +206,7 @@ static json_t *describe(struct judge *judge, struct question question,
     interpreter->release = xstrdup(json_get_string(answer, "release"));
     interpreter->user_base = xstrdup(json_get_string(answer, "user_base"));
     sandbox_extend(&interpreter->mounts, &mounts);
-    show_folders(judge, answer, &interpreter->mounts, &interpreter->folders);
+    show_folders(probe, answer, &interpreter->mounts, &interpreter->folders);
     return MOVE(answer);
 }
 
@@ -221,27 +220,27 @@ static bool is_launcher(const char *path)
  * The interpreter that `path` starts. No .pth file runs with -S. The worker's own launcher needs no
  * sandbox, and a version manager may need the worker's home and variables to choose.
  */
-static char *find_interpreter(struct judge *judge, const char *path, struct error *err)
+static char *find_interpreter(struct probe *probe, const char *path, struct error *err)
 {
     if (!is_launcher(path))
         return xstrdup(path);
     struct question question = {path, "-ISB", "interpreter", .launcher = true};
     AUTO(sandbox) mounts = {0};
-    AUTO_JSON *answer = judge->submitted ? ask_until_settled(judge, question, &mounts, err)
-                                         : ask(judge->job, &question, err);
+    AUTO_JSON *answer = probe->submitted ? ask_until_settled(probe, question, &mounts, err)
+                                         : ask(probe->job, &question, err);
     return xstrdup(json_get_string(answer, "executable"));
 }
 
 bool interpreter_probe(const struct build_job *job, const char *path,
                        struct interpreter *interpreter, struct error *err)
 {
-    AUTO(judge) judge = {{judge_allows}, job};
-    AUTO_FREE char *found = find_interpreter(&judge, path, err);
+    AUTO(probe) probe = {{probe_allows}, job};
+    AUTO_FREE char *found = find_interpreter(&probe, path, err);
     if (!found)
         return false;
     AUTO_FREE char *real = realpath(found, NULL); /* it may lead through a virtual environment */
     struct question question = {real ?: found, "-ISB", "interpreter"};
-    AUTO_JSON *answer = describe(&judge, question, interpreter, err);
+    AUTO_JSON *answer = describe(&probe, question, interpreter, err);
     return answer != NULL;
 }
 
@@ -259,11 +258,11 @@ json_t *interpreter_probe_like(struct build_job *job, const struct strvec *requi
                                struct error *err)
 {
     const char *like = job->spec->like;
-    AUTO(judge) judge = {{judge_allows}, job, .submitted = true};
+    AUTO(probe) probe = {{probe_allows}, job, .submitted = true};
     AUTO_FREE char *python =
-        check_like(job->options->policy, like, err) ? find_interpreter(&judge, like, err) : NULL;
+        check_like(job->options->policy, like, err) ? find_interpreter(&probe, like, err) : NULL;
     struct question question = {python, "-EB", "packages", requirements};
-    AUTO_JSON *answer = python ? describe(&judge, question, &job->interpreter, err) : NULL;
+    AUTO_JSON *answer = python ? describe(&probe, question, &job->interpreter, err) : NULL;
     if (!answer)
         return NULL;
 

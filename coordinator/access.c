@@ -62,8 +62,10 @@ bool access_open(struct coordinator *co, struct error *err)
     co->access.host = xstrdup(hosts->items[0]);
 
     AUTO_FREE char *dir = path_join(authority->dir, "credentials");
-    return keyring_init(&co->access.keyring, dir, err) &&
-           (!(secure || options->chain_file) || authority_open(authority, err));
+    if (!keyring_init(&co->access.keyring, dir, err))
+        return false;
+    tokens_suspend_restored(co);
+    return !(secure || options->chain_file) || authority_open(authority, err);
 }
 
 void access_release(struct access *access)

@@ -264,10 +264,16 @@ static bool serve(struct coordinator *co, bool asked, struct error *err)
     return take_key(co, err) && (address ? listen_on(co, address, err) : listen_anew(co, err));
 }
 
+/* One that is kept already is not written again, so that a start needs no room on the disk. */
 static bool keep_address(struct coordinator *co, struct error *err)
 {
     AUTO_FREE char *path = path_join(co->options->home, "index-address");
-    co->web.index_is_open = file_write(path, co->web.address, strlen(co->web.address), 0600, err);
+    AUTO(strbuf) kept = {0};
+    struct error ignored;
+    bool same = file_read(path, sizeof(co->web.address), &kept, &ignored) &&
+                str_equal(strbuf_str(&kept), co->web.address);
+    co->web.index_is_open =
+        same || file_write(path, co->web.address, strlen(co->web.address), 0600, err);
     return co->web.index_is_open;
 }
 

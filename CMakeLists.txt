@@ -88,7 +88,7 @@ install(FILES deploy/completion/farmctl.bash DESTINATION share/bash-completion/c
 install(FILES deploy/completion/_farmctl DESTINATION share/zsh/vendor-completions)
 install(FILES deploy/completion/farmctl.fish DESTINATION share/fish/vendor_completions.d)
 install(DIRECTORY docs DESTINATION share/doc/wheelfarm)
-install(FILES README.md LICENSE DESTINATION share/doc/wheelfarm)
+install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/doc/wheelfarm)
 
 # What the programs look for in ../share/wheelfarm.
 file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/share/wheelfarm)

@@ -197,8 +197,8 @@ def test_the_report_lists_what_each_binary_holds(maker, kernels):
     ampere, both, hopper, plain = (binary["arch"] for binary in wheel["audit"]["binaries"])
     assert (ampere, hopper[:2], plain) == (["8.0+PTX"], ["compute_89", "9.0a"], [])
     assert both == ampere + hopper == wheel["audit"]["arch"]
+    # Hopper runs the PTX of 8.0, but nothing of hopper.so runs on Ampere.
     assert wheel["audit"]["warnings"] == [
-        "pkg/ampere.so has no code for 9.0, which other binaries have",
         "pkg/hopper.so has no code for 8.0+PTX, which other binaries have",
     ]
     compare_with_cuobjdump(maker, wheel)

@@ -202,8 +202,7 @@ def test_the_platform_tag_is_auditwheels(maker, source, language):
     tag = f"Root-Is-Purelib: false\nTag: py3-none-manylinux_2_{minor}_{CPU}\n"
     assert read(wheel, "WHEEL").decode().endswith(tag)
     shown = re.search(r'"manylinux_2_(\d+)_', tool("auditwheel", "show", wheel["path"]))
-    # It has no policy for 2.25, and knows that aarch64 systems had C++17 a release earlier.
-    assert int(shown[1]) in {25: [26], 27: [26, 27]}.get(minor, [minor])
+    assert int(shown[1]) == minor
 
 
 def test_a_newer_cxx_library_than_the_workers_only_raises_the_tag(maker):
@@ -219,7 +218,7 @@ def test_the_oldest_glibc_is_printed_and_the_audit_reported_also_from_the_cache(
     for _ in range(2):
         done = maker.farm.ctl("submit", *maker.command(), cwd=maker.folder)
         text = done.stdout + done.stderr
-        assert "module    pkg.m\n  glibc     2.25 or later\n" in text
+        assert "module    pkg.m\n  glibc     2.26 or later\n" in text
         events += maker.farm.events(re.search(r"build (\d+) \(", text)[1], "audit")
     assert "from the cache" in text
     first, second = (event["data"] for event in events)

@@ -35,7 +35,7 @@ struct audit {
 
     bool uses_cuda, uses_torch;
     struct gpu_code gpu;
-    struct strvec strangers; /* libraries that it needs, and a user's machine may lack */
+    struct strvec strangers; /* what it needs, and a user's machine may lack: mostly libraries */
     int glibc;               /* as in struct native; 0 without binaries */
     char *built_tags, *tags; /* "cp311-cp311-linux_x86_64": the backend's, and the true ones */
     struct contents debug;   /* the symbols of each stripped binary, if they are wanted */

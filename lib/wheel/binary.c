@@ -135,7 +135,7 @@ static bool read_versions(struct reader *reader, struct strvec *versions, struct
     return true;
 }
 
-typedef void symbol_visitor(void *context, const char *name, const GElf_Sym *symbol);
+typedef void symbol_visitor(void *context, const char *name, const GElf_Sym *symbol, bool systems);
 
 static bool visit_symbols(struct reader *reader, symbol_visitor *visit, void *context,
                           struct error *err)
@@ -154,19 +154,19 @@ static bool visit_symbols(struct reader *reader, symbol_visitor *visit, void *co
         GElf_Versym version;
         bool systems = versions && gelf_getversym(versions, i, &version) &&
                        reader->system_version[version % VERSION_NUMBERS];
-        if (GELF_ST_BIND(symbol.st_info) != STB_LOCAL && *name && !systems)
-            visit(context, name, &symbol);
+        if (GELF_ST_BIND(symbol.st_info) != STB_LOCAL && *name)
+            visit(context, name, &symbol, systems);
     }
     return true;
 }
 
-static void note_symbol(void *context, const char *name, const GElf_Sym *symbol)
+static void note_symbol(void *context, const char *name, const GElf_Sym *symbol, bool systems)
 {
     struct binary *binary = context;
     if (symbol->st_shndx != SHN_UNDEF)
         binary->python_module |= str_starts(name, "PyInit") || str_starts(name, "PyModExport");
     else if (GELF_ST_BIND(symbol->st_info) != STB_WEAK)
-        strvec_push(&binary->imports, name);
+        strvec_push(systems ? &binary->system_imports : &binary->imports, name);
 }
 
 static bool read_gpu_code(const struct elf_file *file, struct gpu_code *code, struct error *err)
@@ -183,6 +183,21 @@ static bool read_gpu_code(const struct elf_file *file, struct gpu_code *code, st
     return true;
 }
 
+/* The segment is one note: a header, "GNU", and properties that are padded to two words. */
+static const char *read_cpu_level(const struct elf_file *file, const Elf64_Phdr *segment)
+{
+    static const char *const LEVELS[] = {NULL, "x86-64-v2", "x86-64-v3", "x86-64-v4"};
+    uint32_t words[64];
+    size_t size = segment->p_filesz < sizeof(words) ? segment->p_filesz : sizeof(words);
+    if (pread(file->fd, words, size, (off_t)segment->p_offset) != (ssize_t)size)
+        return NULL;
+    for (uint64_t at = 4; at + 2 < size / 4; at += 2 + (words[at + 1] + UINT64_C(7)) / 8 * 2)
+        for (size_t level = COUNT_OF(LEVELS); --level;)
+            if (words[at] == GNU_PROPERTY_X86_ISA_1_NEEDED && words[at + 2] >> level & 1)
+                return LEVELS[level];
+    return NULL;
+}
+
 bool binary_read(const char *path, struct binary *binary, struct error *err)
 {
     AUTO(reader) reader;
@@ -194,6 +209,8 @@ bool binary_read(const char *path, struct binary *binary, struct error *err)
     for (size_t i = 0; i < reader.file.segment_count; i++) {
         const Elf64_Phdr *segment = &reader.file.segments[i];
         binary->opaque |= segment->p_type == PT_DYNAMIC && segment->p_filesz && !reader.dynamic;
+        if (segment->p_type == PT_GNU_PROPERTY && reader.file.header.e_machine == EM_X86_64)
+            binary->cpu_level = read_cpu_level(&reader.file, segment);
     }
     read_runpath(&reader, binary);
     if (!read_libraries(&reader, &binary->needed, &binary->soname, err) ||
@@ -211,11 +228,12 @@ void binary_release(struct binary *binary)
     strvec_release(&binary->needed);
     strvec_release(&binary->versions);
     strvec_release(&binary->imports);
+    strvec_release(&binary->system_imports);
 }
 
-static void provide_symbol(void *context, const char *name, const GElf_Sym *symbol)
+static void provide_symbol(void *context, const char *name, const GElf_Sym *symbol, bool systems)
 {
-    if (symbol->st_shndx != SHN_UNDEF)
+    if (symbol->st_shndx != SHN_UNDEF && !systems)
         map_remove(context, name);
 }
 

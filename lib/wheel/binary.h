@@ -15,7 +15,9 @@ struct binary {
     struct strvec versions; /* of symbols, that it needs: "GLIBC_2.34" */
     /* The symbols that it cannot load without, but for the system's, which `versions` covers. */
     struct strvec imports;
-    bool python_module; /* it has a function by which Python imports it */
+    struct strvec system_imports; /* those that are left out of `imports` */
+    const char *cpu_level; /* static: "x86-64-v3", if it is marked as needing more than any has */
+    bool python_module;    /* it has a function by which Python imports it */
     struct gpu_code gpu;
 
     char *runpath;  /* or its RPATH, if it has only that */

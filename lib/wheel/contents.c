@@ -1,5 +1,10 @@
 #include "lib/wheel/contents.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <openssl/evp.h>
+#include <unistd.h>
+
 #include "lib/base/file.h"
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
@@ -70,4 +75,22 @@ bool member_write(struct member *member, const struct strbuf *bytes, struct erro
 {
     member->digest = digest_of(strbuf_str(bytes), bytes->length);
     return file_write(member->file, strbuf_str(bytes), bytes->length, 0600, err);
+}
+
+size_t member_hash(const struct member *member, const char *algorithm,
+                   unsigned char hash[MEMBER_MAX_HASH])
+{
+    const EVP_MD *kind = EVP_get_digestbyname(algorithm);
+    AUTO_CLOSE int fd = open(member->file, O_RDONLY | O_CLOEXEC);
+    if (!kind || fd < 0)
+        return 0;
+    EVP_MD_CTX *state = EVP_MD_CTX_new();
+    unsigned char chunk[64 << 10];
+    unsigned length = 0;
+    bool ok = state && EVP_DigestInit_ex(state, kind, NULL);
+    for (ssize_t got; ok && (got = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof(chunk))));)
+        ok = got > 0 && EVP_DigestUpdate(state, chunk, (size_t)got);
+    ok = ok && EVP_DigestFinal_ex(state, hash, &length);
+    EVP_MD_CTX_free(state);
+    return ok ? length : 0;
 }

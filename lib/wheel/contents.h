@@ -12,6 +12,7 @@ enum {
     WHEEL_MAX_GIB = 64, /* unpacked */
     WHEEL_MAX_RECORD = 256 << 20,
     WHEEL_MAX_HEADERS = 16 << 20, /* of METADATA, and of WHEEL */
+    MEMBER_MAX_HASH = 64,
 };
 
 struct member {
@@ -44,3 +45,7 @@ void contents_sort(struct contents *contents);
 bool is_in_dist_info(const char *name);
 
 bool member_write(struct member *member, const struct strbuf *bytes, struct error *err);
+
+/* Hashes it by one of OpenSSL's names, such as "sha512". Gives the length, or 0 if it cannot. */
+size_t member_hash(const struct member *member, const char *algorithm,
+                   unsigned char hash[MEMBER_MAX_HASH]);

@@ -134,18 +134,52 @@ void gpu_code_list(const struct gpu_code *code, struct strvec *list)
     }
 }
 
-bool gpu_code_serves(const struct gpu_code *code, const char *arch, enum gpu_form form)
+/* 90 for "9.0a+PTX", or -1 if there can be no such GPU. */
+static int number_of(const char *arch, int *variant)
 {
     char *rest;
     unsigned long major = strtoul(arch, &rest, 10);
     unsigned long minor = *rest == '.' ? strtoul(rest + 1, &rest, 10) : 0;
-    if (major >= GPU_NUMBER_LIMIT / 10 || minor > 9)
+    *variant = *rest == 'a' ? SPECIFIC : *rest == 'f' ? FAMILY : PLAIN;
+    return major < GPU_NUMBER_LIMIT / 10 && minor <= 9 ? (int)(major * 10 + minor) : -1;
+}
+
+/* The forms that are held of one variant, from `first` up to `last`. */
+static int forms_between(const struct gpu_code *code, int first, int last, int variant)
+{
+    int held = 0;
+    for (int number = first; number <= last; number++)
+        held |= code->forms[number][variant];
+    return held;
+}
+
+bool gpu_code_serves(const struct gpu_code *code, const char *arch, enum gpu_form form)
+{
+    int variant, number = number_of(arch, &variant);
+    if (number < 0)
         return false;
-    const unsigned char *forms = code->forms[major * 10 + minor];
-    if (*rest == 'a')
-        return forms[SPECIFIC] & form;
-    int held = *rest == 'f' ? 0 : forms[PLAIN] | forms[SPECIFIC];
-    for (unsigned long older = 0; older <= minor; older++)
-        held |= code->forms[major * 10 + older][FAMILY];
-    return held & form;
+    const unsigned char *own = code->forms[number];
+    int family = forms_between(code, number / 10 * 10, number, FAMILY);
+    const int held[GPU_VARIANTS] = {
+        [PLAIN] = own[PLAIN] | ((own[SPECIFIC] | family) & GPU_MACHINE_CODE),
+        [SPECIFIC] = own[SPECIFIC],
+        [FAMILY] = family,
+    };
+    return held[variant] & form;
+}
+
+bool gpu_code_has_older(const struct gpu_code *code, const char *arch)
+{
+    int variant, number = number_of(arch, &variant);
+    return number >= 0 && variant == PLAIN &&
+           forms_between(code, number / 10 * 10, number - 1, PLAIN) & GPU_MACHINE_CODE;
+}
+
+bool gpu_code_runs_on(const struct gpu_code *code, const char *arch)
+{
+    int variant, number = number_of(arch, &variant), first = number / 10 * 10;
+    return number >= 0 &&
+           (code->forms[number][SPECIFIC] || forms_between(code, first, number, FAMILY) ||
+            forms_between(code, first, number, PLAIN) ||
+            forms_between(code, 0, number, PLAIN) & GPU_PTX);
 }

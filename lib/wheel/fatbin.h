@@ -33,7 +33,14 @@ bool gpu_code_is_empty(const struct gpu_code *code);
 void gpu_code_list(const struct gpu_code *code, struct strvec *list);
 
 /*
- * Whether it has this form of an architecture in torch's spelling. Code for 9.0a serves 9.0, as it
- * runs on the same GPUs, and code for a family such as 10.0f serves each of its members.
+ * Whether it has this form of an architecture in torch's spelling. Machine code for 9.0a serves
+ * 9.0, as it runs on the same GPUs, and that of a family such as 10.0f serves each of its members.
+ * Their PTX does not: PTX is asked for because it runs on all later GPUs, and theirs does not.
  */
 bool gpu_code_serves(const struct gpu_code *code, const char *arch, enum gpu_form form);
+
+/* Whether older machine code can stand in, as 8.0 for 8.6. None can for an `a` or an `f`. */
+bool gpu_code_has_older(const struct gpu_code *code, const char *arch);
+
+/* Whether a GPU of this architecture can run any of it, if only by compiling older PTX. */
+bool gpu_code_runs_on(const struct gpu_code *code, const char *arch);

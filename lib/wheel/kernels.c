@@ -52,20 +52,6 @@ static bool check_without_code(struct audit *audit, struct error *err)
                            "say `kernels: false` there");
 }
 
-/* Machine code for 8.0 runs on 8.6. Nothing stands in for an `a` or an `f`. */
-static bool older_code_serves(const struct gpu_code *code, const char *arch)
-{
-    char *rest;
-    unsigned long first = strtoul(arch, &rest, 10) * 10;
-    unsigned long own = first + (*rest == '.' ? strtoul(rest + 1, &rest, 10) : 0);
-    if ((*rest && *rest != '+') || own >= GPU_NUMBER_LIMIT)
-        return false;
-    for (unsigned long number = first; number < own; number++)
-        if (code->forms[number][0] & GPU_MACHINE_CODE)
-            return true;
-    return false;
-}
-
 /* `ptx`: whether PTX counts. Returns NULL if nothing is lacking. */
 static char *list_lacking(const struct gpu_code *code, const struct pack_options *options, bool ptx)
 {
@@ -73,22 +59,30 @@ static char *list_lacking(const struct gpu_code *code, const struct pack_options
     for (size_t i = 0; i < options->arch.count; i++) {
         const char *arch = options->arch.items[i];
         bool runs = gpu_code_serves(code, arch, GPU_MACHINE_CODE) ||
-                    (options->pruned && older_code_serves(code, arch));
+                    (options->pruned && gpu_code_has_older(code, arch));
         if (!runs || (ptx && str_ends(arch, "+PTX") && !gpu_code_serves(code, arch, GPU_PTX)))
             strvec_push(&lacking, arch);
     }
     return lacking.count ? strvec_join(&lacking, ";") : NULL;
 }
 
+static void warn_of_unserved_gpus(struct audit *audit, const struct native *native)
+{
+    const struct strvec *arch = &audit->options->arch;
+    AUTO(strvec) unserved = {0};
+    for (size_t i = 0; i < arch->count; i++)
+        if (!gpu_code_runs_on(&native->binary.gpu, arch->items[i]))
+            strvec_push(&unserved, arch->items[i]);
+    AUTO_FREE char *list = strvec_join(&unserved, ";");
+    if (unserved.count)
+        audit_warn(audit, "%s has no code for %s, which other binaries have", native->name, list);
+}
+
 static void warn_of_gaps(struct audit *audit)
 {
-    for (size_t i = 0; i < audit->count; i++) {
-        const struct native *native = audit->natives[i];
-        AUTO_FREE char *lacking = list_lacking(&native->binary.gpu, audit->options, false);
-        if (lacking && !gpu_code_is_empty(&native->binary.gpu))
-            audit_warn(audit, "%s has no code for %s, which other binaries have", native->name,
-                       lacking);
-    }
+    for (size_t i = 0; i < audit->count; i++)
+        if (!gpu_code_is_empty(&audit->natives[i]->binary.gpu))
+            warn_of_unserved_gpus(audit, audit->natives[i]);
     AUTO_FREE char *lacking = list_lacking(&audit->gpu, audit->options, true);
     if (lacking)
         audit_warn(audit, "it lacks the PTX of %s, which later GPUs would run", lacking);

@@ -8,7 +8,7 @@
 
 /* Part of the build key: raise it whenever the same input would be packed or judged otherwise. */
 enum {
-    PACK_VERSION = 5
+    PACK_VERSION = 6
 };
 
 /* It owns nothing. Only the parts that apply to the wheel's binaries go into its local version. */

@@ -1,11 +1,8 @@
 #include "lib/wheel/record.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <openssl/evp.h>
 #include <uninorm.h>
-#include <unistd.h>
 #include <unistr.h>
 
 #include "lib/base/map.h"
@@ -24,11 +21,11 @@ static char *format_hash(const char *algorithm, const unsigned char *bytes, size
     return str_format("%s=%s", algorithm, text);
 }
 
-static char *sha256_of(const struct member *member)
+char *record_format_hash(const struct digest *digest)
 {
     unsigned char bytes[32];
     size_t length;
-    if (!OPENSSL_hexstr2buf_ex(bytes, sizeof(bytes), &length, member->digest.hex, '\0'))
+    if (!OPENSSL_hexstr2buf_ex(bytes, sizeof(bytes), &length, digest->hex, '\0'))
         abort();
     return format_hash("sha256", bytes, length);
 }
@@ -37,24 +34,13 @@ static char *sha256_of(const struct member *member)
 static char *hash_of(const struct member *member, const char *algorithm)
 {
     if (str_equal(algorithm, "sha256"))
-        return sha256_of(member);
-    const EVP_MD *kind = EVP_get_digestbyname(algorithm);
-    AUTO_CLOSE int fd = open(member->file, O_RDONLY | O_CLOEXEC);
-    if (!kind || EVP_MD_get_size(kind) < 32 || fd < 0)
-        return NULL;
-    EVP_MD_CTX *state = EVP_MD_CTX_new();
-    unsigned char chunk[64 << 10], bytes[EVP_MAX_MD_SIZE];
-    unsigned length = 0;
-    bool ok = state && EVP_DigestInit_ex(state, kind, NULL);
-    for (ssize_t got; ok && (got = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof(chunk))));)
-        ok = got > 0 && EVP_DigestUpdate(state, chunk, (size_t)got);
-    ok = ok && EVP_DigestFinal_ex(state, bytes, &length);
-    EVP_MD_CTX_free(state);
-    return ok ? format_hash(algorithm, bytes, length) : NULL;
+        return record_format_hash(&member->digest);
+    unsigned char bytes[MEMBER_MAX_HASH];
+    size_t length = member_hash(member, algorithm, bytes);
+    return length >= 32 ? format_hash(algorithm, bytes, length) : NULL;
 }
 
-/* Reads one row, and returns where the next starts. An empty line is one empty field. */
-static const char *read_row(const char *text, struct strvec *fields)
+const char *record_read_row(const char *text, struct strvec *fields)
 {
     for (;; text++) {
         AUTO(strbuf) field = {0};
@@ -132,7 +118,7 @@ bool record_verify(const struct strbuf *text, const char *record_name, struct co
     }
     for (const char *at = strbuf_str(text); *at;) {
         AUTO(strvec) row = {0};
-        at = read_row(at, &row);
+        at = record_read_row(at, &row);
         if (!check_row(&row, record_name, &unlisted, err))
             return false;
     }
@@ -161,7 +147,7 @@ void record_format(const struct contents *contents, const char *record_name, str
 {
     for (size_t i = 0; i < contents->count; i++) {
         const struct member *member = &contents->members[i];
-        AUTO_FREE char *hash = sha256_of(member);
+        AUTO_FREE char *hash = record_format_hash(&member->digest);
         add_field(text, member->name);
         strbuf_addf(text, ",%s,%" PRIu64 "\n", hash, member->digest.size);
     }

@@ -1,63 +1,72 @@
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
 #include "lib/wheel/library.h"
+#include "lib/wheel/manylinux_policy.h"
 #include "lib/wheel/stable_abi.h"
 #include "lib/wheel/steps.h"
-
-enum {
-    OLDEST_GLIBC = 17, /* the first for aarch64, and older than any that torch runs on */
-    NEWEST_GLIBC = 999,
-    RELR_GLIBC = 36,
-};
-
-/* The newest C++ and gcc run-time symbols that every distribution with glibc 2.N has. */
-static const struct generation {
-    int glibc, glibcxx, cxxabi, gcc;
-} GENERATIONS[] = {
-    {17, 19, 7, 4},   {24, 22, 10, 4},  {27, 24, 11, 7},  {31, 28, 12, 7},
-    {34, 29, 13, 11}, {35, 30, 13, 12}, {39, 33, 15, 14}, {42, 34, 15, 15},
-};
 
 static long number_after(const char *text, const char *prefix)
 {
     const char *digits = str_after(text, prefix);
     long number = digits ? strtol(digits, NULL, 10) : 0;
-    return number < NEWEST_GLIBC ? number : NEWEST_GLIBC;
+    return number < MANYLINUX_NONE ? number : MANYLINUX_NONE - 1;
 }
 
-static int glibc_for(const char *version)
+/* What one binary asks of a system. The names are the binary's own. */
+struct demands {
+    int glibc;
+    const char *newest;     /* what takes that glibc */
+    const char *unpromised; /* something that no manylinux has, or NULL */
+};
+
+static void demand(struct demands *demands, const char *name, int since)
 {
-    if (str_equal(version, "GLIBC_ABI_DT_RELR"))
-        return RELR_GLIBC;
-    if (str_starts(version, "GLIBC_2."))
-        return (int)number_after(version, "GLIBC_2.");
-    for (size_t i = 0; i < COUNT_OF(GENERATIONS); i++)
-        if (number_after(version, "GLIBCXX_3.4.") <= GENERATIONS[i].glibcxx &&
-            number_after(version, "CXXABI_1.3.") <= GENERATIONS[i].cxxabi &&
-            number_after(version, "GCC_") <= GENERATIONS[i].gcc)
-            return GENERATIONS[i].glibc;
-    return GENERATIONS[COUNT_OF(GENERATIONS) - 1].glibc + 1;
+    if (since == MANYLINUX_NONE) {
+        demands->unpromised = name;
+    } else if (since > demands->glibc) {
+        demands->glibc = since;
+        demands->newest = name;
+    }
+}
+
+static void demand_zlib_symbols(struct demands *demands, const struct strvec *symbols)
+{
+    for (size_t i = 0; i < symbols->count; i++)
+        demand(demands, symbols->items[i], manylinux_for_zlib_symbol(symbols->items[i]));
+}
+
+static struct demands demands_of(const struct binary *binary)
+{
+    struct demands demands = {.glibc = MANYLINUX_OLDEST, .unpromised = binary->cpu_level};
+    const struct strvec *versions = &binary->versions, *needed = &binary->needed;
+    for (size_t i = 0; i < versions->count; i++)
+        demand(&demands, versions->items[i],
+               manylinux_for_version(versions->items[i], binary->cpu));
+    for (size_t i = 0; i < needed->count; i++)
+        demand(&demands, needed->items[i], manylinux_for_library(needed->items[i]));
+    if (strvec_contains(needed, "libz.so.1")) {
+        demand_zlib_symbols(&demands, &binary->imports);
+        demand_zlib_symbols(&demands, &binary->system_imports);
+    }
+    return demands;
 }
 
 static bool find_glibc(struct audit *audit, struct error *err)
 {
     const char *asked = audit->options->manylinux;
-    int limit = asked ? (int)number_after(asked, "2_") : NEWEST_GLIBC;
-    audit->glibc = asked ? limit : OLDEST_GLIBC;
+    audit->glibc = asked ? (int)number_after(asked, "2_") : MANYLINUX_OLDEST;
     for (size_t i = 0; i < audit->count; i++) {
         struct native *native = audit->natives[i];
-        native->glibc = OLDEST_GLIBC;
-        for (size_t j = 0; j < native->binary.versions.count; j++) {
-            const char *version = native->binary.versions.items[j];
-            int glibc = glibc_for(version);
-            if (glibc > limit) {
-                error_set(err, ERROR_PACKAGE, "%s needs %.80s, which manylinux_%s does not have",
-                          native->name, version, asked);
-                return error_hint(err, "it is prebuilt, or the package chose a compiler of its "
-                                       "own; otherwise build without --manylinux");
-            }
-            native->glibc = glibc > native->glibc ? glibc : native->glibc;
+        struct demands demands = demands_of(&native->binary);
+        if (asked && demands.newest && demands.glibc > audit->glibc) {
+            error_set(err, ERROR_PACKAGE, "%s needs %.80s, which manylinux_%s does not have",
+                      native->name, demands.newest, asked);
+            return error_hint(err, "it is prebuilt, or the package chose a compiler of its "
+                                   "own; otherwise build without --manylinux");
         }
+        if (demands.unpromised && !strvec_contains(&audit->strangers, demands.unpromised))
+            strvec_push(&audit->strangers, demands.unpromised);
+        native->glibc = demands.glibc;
         audit->glibc = native->glibc > audit->glibc ? native->glibc : audit->glibc;
     }
     return true;

@@ -76,6 +76,31 @@ static void knows_which_code_serves_which_gpu(void **state)
     }
 }
 
+static void knows_which_ptx_reaches_later_gpus(void **state)
+{
+    (void)state;
+    enum {
+        PLAIN,
+        SPECIFIC,
+        FAMILY,
+        BOTH = GPU_MACHINE_CODE | GPU_PTX
+    };
+    struct gpu_code code = {.forms = {[90][SPECIFIC] = BOTH, [100][FAMILY] = BOTH}};
+    assert_true(gpu_code_serves(&code, "9.0a+PTX", GPU_PTX));
+    assert_true(gpu_code_serves(&code, "10.0f+PTX", GPU_PTX));
+    assert_false(gpu_code_serves(&code, "9.0+PTX", GPU_PTX));
+    assert_false(gpu_code_serves(&code, "10.0+PTX", GPU_PTX));
+    assert_true(gpu_code_runs_on(&code, "10.3"));
+    assert_false(gpu_code_runs_on(&code, "12.0"));
+
+    code.forms[80][PLAIN] = GPU_MACHINE_CODE;
+    assert_true(gpu_code_runs_on(&code, "8.9"));
+    assert_false(gpu_code_runs_on(&code, "12.0"));
+    code.forms[80][PLAIN] = BOTH;
+    assert_true(gpu_code_runs_on(&code, "12.0a"));
+    assert_false(gpu_code_runs_on(&code, "7.5"));
+}
+
 static void reads_any_fatbin(void **state)
 {
     (void)state;
@@ -191,6 +216,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(knows_which_code_serves_which_gpu),
+        cmocka_unit_test(knows_which_ptx_reaches_later_gpus),
         cmocka_unit_test(reads_any_fatbin),
         cmocka_unit_test(audits_any_elf_file),
         cmocka_unit_test(unpacks_any_archive),

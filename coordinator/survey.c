@@ -64,13 +64,12 @@ static void hold_listed(struct survey *survey, struct item *item, const char *di
     }
 }
 
-/* A lock is a decision, not a saving: without it, a build would resolve other versions. */
 static bool take_record(void *survey, sqlite3_stmt *row)
 {
     const char *kind = sql_text(row, 4);
     bool lock = str_equal(kind, "lock"), build = str_equal(kind, "build");
     struct item *item = add_item(survey, lock ? ITEM_LOCK : build ? ITEM_BUILD : ITEM_COMPILE, row);
-    item->pinned = lock || sqlite3_column_int(row, 6);
+    item->pinned = sqlite3_column_int(row, 6);
     item->damaged = !sqlite3_column_int(row, 3);
     hold_listed(survey, item, sql_text(row, 5));
     return true;
@@ -128,8 +127,11 @@ static bool pin_listed(void *survey, sqlite3_stmt *row)
     return true;
 }
 
+/* Only trusted rows stay for good, or an untrusted token could fill the cache with its own. */
+#define IS_TRUSTED "scope = '" SCOPE_TRUSTED "'"
+
 static const char LOGS[] =
-    "WITH logs AS MATERIALIZED (SELECT id, finished_ms, length(report) AS bytes,"
+    "WITH logs AS MATERIALIZED (SELECT id, scope, finished_ms, length(report) AS bytes,"
     "  (SELECT group_concat((value ->> 'sha256') || '/' || (value ->> 'size') || ifnull(' ' ||"
     "     (value ->> '$.audit.debug_info.sha256') || '/' || (value ->> '$.audit.debug_info.size'),"
     "     ''), ' ')"
@@ -137,8 +139,10 @@ static const char LOGS[] =
     "  FROM builds WHERE finished_ms > 0)"
     "SELECT id, finished_ms,"
     "  bytes + (SELECT total(length(data) + 50) FROM events WHERE build = logs.id),"
-    "  finished_ms > ?2 OR id IN (SELECT id FROM builds ORDER BY id DESC LIMIT ?1) OR id IN"
-    "  (SELECT id FROM logs WHERE wheels IS NOT NULL ORDER BY finished_ms DESC LIMIT ?1),"
+    "  finished_ms > ?2"
+    "  OR id IN (SELECT id FROM builds WHERE " IS_TRUSTED " ORDER BY id DESC LIMIT ?1)"
+    "  OR id IN (SELECT id FROM logs WHERE wheels IS NOT NULL AND " IS_TRUSTED
+    "            ORDER BY finished_ms DESC LIMIT ?1),"
     "  ifnull(wheels, '') || ' ' || ifnull((SELECT " WHEEL_FILES " WHERE build = logs.id), '')"
     " FROM logs";
 
@@ -147,11 +151,14 @@ static const char LISTED[] =
     " WHERE listed_ms GROUP BY wheels.id";
 
 /* Pins are lost in a restart, after which these builds start over from their finished work. */
-#define RESUMABLE_BUILDS "(SELECT id FROM builds WHERE finished_ms = 0 AND request NOT NULL)"
+#define RESUMABLE_BUILDS \
+    "(SELECT id FROM builds WHERE finished_ms = 0 AND request NOT NULL AND " IS_TRUSTED ")"
 
+/* A lock is a decision, not a saving: without it, a build would resolve other versions. */
 static const char RECORDS[] =
-    "SELECT id, used_ms, length(value) + length(blobs) + length(ingredients) + "
-    "length(steps), " RECORD_IS_INTACT ", kind, blobs, build IN " RESUMABLE_BUILDS " FROM records";
+    "SELECT id, used_ms, length(value) + length(blobs) + length(ingredients) + length(steps),"
+    " " RECORD_IS_INTACT ", kind, blobs,"
+    "  kind = 'lock' AND " IS_TRUSTED " OR build IN " RESUMABLE_BUILDS " FROM records";
 
 static const char RESULTS[] =
     "SELECT rowid, used_ms, length(result), " RESULT_IS_INTACT ", result, action IN"

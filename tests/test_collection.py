@@ -4,6 +4,8 @@ import hashlib
 import json
 import os
 import platform
+import sqlite3
+from contextlib import closing
 
 import pytest
 from cache_project import cache, compile_all, write_source
@@ -85,6 +87,31 @@ def test_an_untrusted_token_pins_no_more_than_the_limit(secure, role, kept):
         cache(secure.farm, "gc", "--limit", "2M", "--to", 0)
         assert sum(is_stored(secure.farm, data) for data in blobs) == kept
     cache(secure.farm, "gc", "--limit", "20G")
+
+
+def test_an_untrusted_tokens_finished_builds_stay_no_longer_than_others(farm):
+    secure = SecureFarm(farm)
+    secure.join("box")
+    pull = secure.user(secure.token("untrusted"))
+    farm.submit("--no-check", project(farm), env=pull)
+    trusted = farm.submit("--no-check", project(farm, "true", "trusted"))
+    with secure.connect(secure.token("untrusted")) as link:
+        for _ in range(20):
+            lease, data = link.call("OpenRun").reply(), send(link)
+            wheel = {1: "a.whl", 2: {1: hashlib.sha256(data).hexdigest(), 2: MIB}}
+            assert link.call("Finish", {1: lease, 3: wheel}).status() == OK
+    assert cache(farm, "stats")["entries"]["locks"] == 2
+
+    secure.coordinator.terminate()
+    secure.coordinator.wait()
+    with closing(sqlite3.connect(farm.home / "coordinator/state.db")) as state, state:
+        state.execute("UPDATE builds SET finished_ms = finished_ms - 3600000")
+    secure.restart()
+    cache(farm, "gc", "--to", 0)
+    assert not is_stored(farm, data)
+    entries = cache(farm, "stats")["entries"]
+    assert (entries["logs"], entries["locks"]) == (1, 1)
+    assert state_of(farm, trusted["id"]) == "succeeded"
 
 
 def test_a_backup_that_stalls(secure):

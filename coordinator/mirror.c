@@ -64,16 +64,16 @@ static bool add_triggers(struct sql *sql, struct error *err)
     static const char *const EVENTS[] = {"INSERT", "UPDATE", "DELETE"};
     AUTO(strbuf) script = {0};
     strbuf_add_str(&script, "CREATE TEMP TABLE changes (change TEXT);");
-    EACH_TABLE(table)
-    for (size_t i = 0; i < COUNT_OF(EVENTS); i++) {
-        bool deleted = str_equal(EVENTS[i], "DELETE");
-        AUTO_FREE char *change = change_of(table, deleted);
-        strbuf_addf(&script,
-                    "CREATE TEMP TRIGGER %s_%s AFTER %s ON main.%s WHEN %s.%s"
-                    " BEGIN INSERT INTO changes VALUES (%s); END;",
-                    table->name, EVENTS[i], EVENTS[i], table->name, deleted ? "old" : "new",
-                    table->condition, change);
-    }
+    EACH_TABLE (table)
+        for (size_t i = 0; i < COUNT_OF(EVENTS); i++) {
+            bool deleted = str_equal(EVENTS[i], "DELETE");
+            AUTO_FREE char *change = change_of(table, deleted);
+            strbuf_addf(&script,
+                        "CREATE TEMP TRIGGER %s_%s AFTER %s ON main.%s WHEN %s.%s"
+                        " BEGIN INSERT INTO changes VALUES (%s); END;",
+                        table->name, EVENTS[i], EVENTS[i], table->name, deleted ? "old" : "new",
+                        table->condition, change);
+        }
     return sql_script(sql, script.data, err);
 }
 
@@ -88,24 +88,24 @@ static bool read_serial(struct sql *sql, int64_t *serial, struct error *err)
     return sql_number(sql, "SELECT value FROM counters WHERE name = 'serial'", NULL, serial, err);
 }
 
-struct listing {
+struct export
+{
     struct strbuf *out;
     int64_t serial;
 };
 
 static bool export_row(void *context, sqlite3_stmt *row)
 {
-    struct listing *export = context;
+    struct export *export = context;
     add_line(export->out, export->serial, sql_text(row, 0));
     return true;
 }
 
 bool mirror_export(struct sql *sql, struct strbuf *out, struct error *err)
 {
-    struct listing export = {out};
+    struct export export = {out};
     bool ok = read_serial(sql, &export.serial, err);
-    EACH_TABLE(table)
-    {
+    EACH_TABLE (table) {
         AUTO_FREE char *change = change_of(table, false);
         AUTO_FREE char *query =
             str_format("SELECT %s FROM %s AS new WHERE %s", change, table->name, table->condition);
@@ -205,11 +205,12 @@ static bool reconcile(struct mirror *mirror, struct sql *sql, struct mirror_find
     findings->database_behind = serial < contents.serial;
     mirror->serial = findings->database_behind ? contents.serial : serial;
     mirror->stale = !agrees;
-    EACH_TABLE(table)
-    if (!sql_check(sql, table->name, err) ||
-        ((agrees || findings->database_behind) && !restore(sql, table, findings->restored, err)) ||
-        !review(mirror, sql, table, err))
-        return false;
+    EACH_TABLE (table)
+        if (!sql_check(sql, table->name, err) ||
+            ((agrees || findings->database_behind) &&
+             !restore(sql, table, findings->restored, err)) ||
+            !review(mirror, sql, table, err))
+            return false;
     if (!sql_number(sql, "SELECT total(length(data)) FROM mirrored", NULL, &live_bytes, err))
         return false;
     mirror->limit = 2 * (size_t)live_bytes + SPARE_BYTES;

@@ -298,7 +298,7 @@ static bool write_record(struct change *change, struct sql *sql, struct error *e
                        SQL_INT(STEPS_KEPT)),
             take_step, &steps, err))
         return false;
-    errand->steps = strbuf_detach(&steps);
+    str_assign(&errand->steps, strbuf_detach(&steps)); /* a full disk makes this run again */
     struct record_origin origin = {errand->scope, errand->build, errand->steps, clock_wall_ms()};
     return record_write(sql, errand->record, &origin, err);
 }

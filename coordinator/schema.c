@@ -83,8 +83,8 @@ static const char *const MIGRATIONS[] = {
     /* Times of use that have yet to be moved into `uses`, in the order of their rounds. */
     "CREATE TABLE new_uses (digest TEXT NOT NULL, used_ms INTEGER NOT NULL);",
 
-    /* The names that `cache forget` was given while a bucket was set, and when. From this format
-     * on the file has a mirror, which an older release would not keep up. */
+    /* The names that `cache forget` was given, and when; see tier/forgotten.h. From this format on
+     * the file has a mirror, which an older release would not keep up. */
     "CREATE TABLE forgotten (name TEXT PRIMARY KEY, time_ms INTEGER NOT NULL) WITHOUT ROWID;",
 };
 

@@ -4,6 +4,12 @@
 #include "coordinator/message.h"
 #include "lib/base/str.h"
 
+/* About what one step adds to its build's log. Each event also names the plan's source. */
+enum {
+    STEP_EVENTS = 2,
+    EVENT_BYTES = 256,
+};
+
 static bool is_version(const char *text)
 {
     return !text || (text[0] >= '0' && text[0] <= '9' && !text[strspn(text, "0123456789.t")]);
@@ -16,7 +22,8 @@ bool untrusted_confine(Farm__BuildRequest *request, struct error *err)
         return false;
     if (json_get_string(spec, "like") || !is_version(json_get_string(spec, "python"))) {
         error_set(err, ERROR_INVALID, "an untrusted token cannot build with --like");
-        error_cause(err, "the worker would run that interpreter outside its sandbox");
+        error_cause(err,
+                    "the build would be shown that interpreter's packages, which may be private");
         return error_hint(err, "name versions with --python and --torch, or use `farmctl run`");
     }
     json_object_del(spec, "cuda_home");
@@ -111,6 +118,14 @@ static bool check_wheel(const struct store_view *view, const Farm__Wheel *wheel,
            grants_check(view, &digest, err);
 }
 
+/* The coordinator stores what these requests hold, so each counts as an upload. */
+static bool charge_request(void *co, const struct caller *caller, const void *request,
+                           struct error *err)
+{
+    return grants_charge(&(struct store_view){co, caller},
+                         protobuf_c_message_get_packed_size(request), err);
+}
+
 static bool check_submit(void *co, const struct caller *caller, const void *request,
                          struct error *err)
 {
@@ -124,7 +139,7 @@ static bool check_submit(void *co, const struct caller *caller, const void *requ
             return error_retitle(err, ERROR_INVALID, "the files of %.80s were not uploaded",
                                  build->name);
     }
-    return true;
+    return charge_request(co, caller, request, err);
 }
 
 static bool check_plan(void *co, const struct caller *caller, const void *request,
@@ -135,7 +150,8 @@ static bool check_plan(void *co, const struct caller *caller, const void *reques
     for (size_t i = 0; i < plan->n_steps; i++)
         if (!check_tree(&check, plan->steps[i]->input_root, err))
             return error_wrap(err, "the inputs of step %zu", i);
-    return true;
+    uint64_t log_bytes = plan->n_steps * STEP_EVENTS * (EVENT_BYTES + strlen(plan->source));
+    return grants_charge(check.view, farm__plan__get_packed_size(plan) + log_bytes, err);
 }
 
 static bool check_named_blobs(const struct store_view *view, json_t *value, struct error *err)
@@ -167,7 +183,9 @@ static bool check_record(void *co, const struct caller *caller, const void *requ
     bool ok = check_named_blobs(&view, value, err);
     for (size_t i = 0; ok && i < record->n_blobs; i++)
         ok = check_blob(&view, record->blobs[i], err);
-    return ok || error_retitle(err, ERROR_INVALID, "the record names a blob that is not stored");
+    if (!ok)
+        return error_retitle(err, ERROR_INVALID, "the record names a blob that is not stored");
+    return charge_request(co, caller, request, err);
 }
 
 static bool check_finish(void *co, const struct caller *caller, const void *request,
@@ -239,6 +257,7 @@ static const struct screen SCREENS[] = {
     {"Farm.Remember", check_record},
     {"Farm.Finish", check_finish},
     {"Farm.Watch", check_watch},
+    {"Farm.Cancel", check_build_id},
     {"Farm.FindPrecedent", check_build_id},
     {"Farm.FindEarlier", check_event_id},
     {"Farm.LookUp", NULL, grant_records},
@@ -248,7 +267,6 @@ static const struct screen SCREENS[] = {
     {"Farm.OpenRun"},
     {"Farm.ListBuilds"},
     {"Farm.GetRequest"},
-    {"Farm.Cancel"},
     {"Farm.Report"},
     {"Farm.ClaimPlan"},
     {"Execution.WaitExecution"},
@@ -262,7 +280,7 @@ static const struct screen SCREENS[] = {
     {"ByteStream.Write"},
     {"ByteStream.QueryWriteStatus"},
     {"ActionCache.GetActionResult"},
-    {"ActionCache.UpdateActionResult"},
+    {"ActionCache.UpdateActionResult", charge_request},
     {"Execution.Execute"},
 
     /* These tell nothing of any build. */

@@ -15,8 +15,8 @@ void untrusted_add_screens(struct coordinator *co);
 bool untrusted_check_build(const struct store_view *view, uint64_t id, struct error *err);
 
 /*
- * A driver runs interpreters and compilers outside the sandbox to learn their versions, so such a
- * build may name none by path. Rewrites the spec.
+ * A sandbox shows the interpreter or toolkit that a spec names by path, so such a build may name
+ * none. Rewrites the spec.
  */
 bool untrusted_confine(Farm__BuildRequest *request, struct error *err);
 

@@ -185,14 +185,19 @@ static bool take_build(void *context, sqlite3_stmt *row)
     return true;
 }
 
+/* In a list, an untrusted build's large report is cut short, or it would crowd out the others. */
+static const char BUILDS[] =
+    "SELECT id, name, state, created_ms, finished_ms,"
+    "  iif(?1 OR scope = '" SCOPE_TRUSTED "' OR length(CAST(report AS BLOB)) <= 128 << 10, report,"
+    "    json_object('id', id, 'name', name, 'state', state, 'untrusted', json('true')))"
+    " FROM builds WHERE id BETWEEN ?1 AND ?2 AND ?4 IN (scope, '" SCOPE_TRUSTED "')"
+    " ORDER BY id DESC LIMIT ?3";
+
 static bool read_builds(struct work *work, struct error *err)
 {
     struct listing *listing = CONTAINER_OF(work, struct listing, work);
     const Farm__ListRequest *request = listing->request;
-    return database_read(listing->database,
-                         "SELECT id, name, state, created_ms, finished_ms, report FROM builds"
-                         " WHERE id BETWEEN ?1 AND ?2 AND ?4 IN (scope, '" SCOPE_TRUSTED "')"
-                         " ORDER BY id DESC LIMIT ?3",
+    return database_read(listing->database, BUILDS,
                          SQL_VALUES(SQL_INT(request->id),
                                     SQL_INT(request->id ? request->id : INT64_MAX),
                                     SQL_INT(request->limit ? request->limit : DEFAULT_LIST_LENGTH),

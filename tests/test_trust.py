@@ -5,7 +5,7 @@ import platform
 
 import pytest
 from package_index import PackageIndex, make_wheel
-from raw_grpc import DENIED, INVALID, OK, PRECONDITION, pack, unpack
+from raw_grpc import INVALID, NOT_FOUND, OK, PRECONDITION, pack, unpack
 from ready_project import LIKE, PYPROJECT, failure, only_index, project, read_until, state_of
 from releases import recipe, sha256
 from secure_farm import SecureFarm
@@ -112,7 +112,7 @@ def test_a_lease_serves_only_its_holder(secure):
         requests = {"RunPlan": {1: {1: lease}}} | {method: {1: lease} for method in methods}
         for thief in (admin, pull, worker):
             assert {thief.call(*call).status() for call in requests.items()} == {PRECONDITION}
-        assert pull.call("Cancel", {1: lease[1]}).status() == DENIED
+        assert pull.call("Cancel", {1: lease[1]}).status() == NOT_FOUND
         assert holder.call("Report", {1: lease}).status() == OK
 
         own = open_run(pull)

@@ -4,15 +4,14 @@ import json
 import platform
 
 import pytest
-from raw_grpc import DENIED, INVALID, OK, pack, unpack
+from raw_grpc import DENIED, INVALID, NOT_FOUND, OK, pack, unpack
 from ready_project import failure, project
 from reapi_client import Client, Code, digest, re, refusal, stream
 from releases import build, folder, recipe
 from secure_farm import SecureFarm
 
-from harness import wait_until, write_files
+from harness import slow, wait_until, write_files
 
-NOT_FOUND = 5
 SECRET = b"the password is swordfish\n"
 
 
@@ -57,7 +56,7 @@ def test_it_finds_no_build_but_its_own(secure, pull):
     page = json.loads(secure.get("/ui/builds-before/1000", pull.token).body)
     assert [entry["id"] for entry in page["builds"]] == [own["id"]]
 
-    methods = ["Watch", "ListBuilds", "FindPrecedent", "FindEarlier"]
+    methods = ["Watch", "ListBuilds", "FindPrecedent", "FindEarlier", "Cancel"]
     views = ["since/0", "log-after/0", "log-before/99", "misses/0", "trace.json"]
     for number, code, status in [(own["id"], OK, 200), *((n, NOT_FOUND, 404) for n in theirs)]:
         assert {pull.call(method, {1: number}).status() for method in methods} == {code}
@@ -226,3 +225,59 @@ def test_its_uploads_have_a_limit(farm):
     assert "--untrusted-uploads" in failure(farm, 2, "submit", source, env=secure.user(token))
     for role in ["untrusted", "submit"]:
         Client(secure.port, secure.authority, secure.token(role)).put(b"1" * (2 << 20))
+
+
+def test_what_it_stores_without_a_blob_counts_as_uploads(farm):
+    secure = SecureFarm(farm, "--untrusted-uploads", "3M")
+    text = "x" * 900_000
+
+    def assert_three_fit(store):
+        token = secure.token("untrusted")
+        with secure.connect(token) as link:
+            lease = link.call("OpenRun").reply()
+            calls = [finished(store(link, lease)) for _ in range(4)]
+        assert [call.code for call in calls] == [OK, OK, OK, INVALID]
+        assert "3.0 MiB a day" in calls[-1].text
+
+    key, spec = wire(digest(b"key")), json.dumps({"name": text})
+    request = {1: "x", 2: platform.machine(), 3: wire(digest(b"")), 4: spec}
+    record = {1: "compile", 2: key, 5: spec}
+    assert_three_fit(lambda link, lease: link.call("Submit", {1: request}))
+    assert_three_fit(lambda link, lease: link.call("Remember", {1: lease, 2: record}))
+    assert_three_fit(lambda link, lease: link.call("UpdateActionResult", {2: key, 3: {5: text}}))
+
+    with secure.connect(secure.token("untrusted")) as link:
+        lease = link.call("OpenRun").reply()
+        step = pack({4: {1: "t", 4: wire(digest(b""))}})
+        plan = pack({1: {1: lease, 2: 1}, 2: "s" * 4000}) + step * 1000
+        assert "3.0 MiB a day" in finished(link.call("RunPlan", plan)).text
+
+
+def test_its_large_reports_hide_no_build_from_the_operator(farm):
+    secure = SecureFarm(farm)
+    audit = {3: "audit", 4: json.dumps({"text": "x" * (5 << 19)})}
+    request = {1: "a", 2: "x86_64", 3: wire(digest(b"")), 4: "{}"}
+    with secure.connect(secure.token("untrusted")) as pull, type(pull)(farm.port) as worker:
+        orders = worker.call("Join", {1: "w", 4: "x86_64", 5: 1, 7: 1, 8: 4})
+        orders.reply()
+        for _ in "12":
+            assert pull.call("Submit", {1: request}).status() == OK
+            assert worker.call("Report", {1: unpack(orders.reply()[3])[1], 2: audit}).status() == OK
+        assert builds_of(secure, None) == [2, 1]
+        assert "audit" in json.loads(farm.ctl("status", "--json", 1).stdout)
+
+
+@slow
+def test_its_unfinished_actions_have_a_limit(farm):
+    """Its calls are closed, or the limit on those would be reached first."""
+    secure = SecureFarm(farm, "--lease-ms", 600000)
+    client, other = (Client(secure.port, secure.authority, secure.token("untrusted")) for _ in "12")
+    action = client.action("true")
+    for _ in range(4096 // 128):
+        for call in [client.start(action) for _ in range(128)]:
+            assert not next(call).done
+            call.cancel()
+    refused = refusal(client.run, action)
+    assert refused.code() == Code.RESOURCE_EXHAUSTED
+    assert "4096 unfinished actions" in refused.details()
+    assert not next(other.start(other.action("true"))).done

@@ -131,6 +131,8 @@ static void print_verdict(const json_t *report)
            json_get_int(report, "damaged_entries"));
     printf("copies: %" PRId64 " blobs checked; %" PRId64 " damaged ones removed\n",
            json_get_int(copies, "blobs"), json_get_int(copies, "damaged_blobs"));
+    printf("        %" PRId64 " environments and toolchains checked; %" PRId64 " will be installed again\n",
+           json_get_int(copies, "folders"), json_get_int(copies, "damaged_folders"));
 }
 
 int command_cache_verify(const struct options *options)
@@ -138,15 +140,15 @@ int command_cache_verify(const struct options *options)
     struct error err = {0};
     AUTO(strvec) folders = {0};
     list_copy_folders(&folders);
-    struct store_audit audit = {0};
+    struct copies_verdict audit = {0};
     for (size_t i = 0; i < folders.count; i++)
         if (!copies_audit(folders.items[i], &audit, &err))
             return terminal_fail(&err);
     AUTO_JSON *report = question_ask("VerifyCache", NULL, &err);
     json_object_set_new(report, "copies",
-                        json_pack("{sIsI}", "blobs", (json_int_t)audit.blobs, "damaged_blobs",
-                                  (json_int_t)audit.damaged));
-    bool damaged = audit.damaged || json_get_int(report, "damaged_blobs") ||
+                        json_pack("{sIsIsIsI}", "blobs", (json_int_t)audit.store.blobs, "damaged_blobs",
+ (json_int_t)audit.store.damaged, "folders", (json_int_t)audit.folders, "damaged_folders", (json_int_t)audit.damaged_folders));
+    bool damaged = audit.store.damaged || audit.damaged_folders || json_get_int(report, "damaged_blobs") ||
                    json_get_int(report, "damaged_entries");
     return question_conclude(options, report, print_verdict, &err) ?: damaged;
 }

@@ -15,6 +15,7 @@
 #include "lib/base/machine.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/driver/inventory.h"
 #include "lib/store/hold.h"
 #include "lib/store/size.h"
 
@@ -286,11 +287,31 @@ bool copies_keep_within(const char *dir, uint64_t limit)
     return futimens(stamp, NULL) == 0 && !tally.busy;
 }
 
-bool copies_audit(const char *dir, struct store_audit *audit, struct error *err)
+static void audit_installed(const char *dir, struct copies_verdict *verdict)
 {
+    AUTO(copies) copies = {0};
+    for (size_t i = 0; i < COUNT_OF(PLACES); i++)
+        if (str_starts(PLACES[i].pattern, "driver/"))
+            find_copies(dir, &PLACES[i], &copies);
+    for (size_t i = 0; i < copies.count; i++) {
+        const char *path = copies.items[i].path;
+        struct error ignored;
+        if (path_extension(path)[0] || !inventory_exists(path))
+            continue;
+        verdict->folders++;
+        if (inventory_check(path, NULL, &ignored))
+            continue;
+        verdict->damaged_folders++;
+        inventory_remove(path);
+    }
+}
+
+bool copies_audit(const char *dir, struct copies_verdict *verdict, struct error *err)
+{
+    audit_installed(dir, verdict);
     AUTO_FREE char *path = path_join(dir, "store");
     if (!dir_exists(path))
         return true;
     AUTO_PTR(store) store = store_open(path, STORE_CACHE, err);
-    return store && store_audit(store, audit, err);
+    return store && store_audit(store, &verdict->store, err);
 }

@@ -30,4 +30,10 @@ bool copies_trim(const char *dir, uint64_t limit, struct copies_tally *tally, st
  */
 bool copies_keep_within(const char *dir, uint64_t limit);
 
-bool copies_audit(const char *dir, struct store_audit *audit, struct error *err);
+struct copies_verdict {
+    struct store_audit store;
+    uint64_t folders, damaged_folders; /* environments and toolchains */
+};
+
+/* Reads all of them. What is damaged will be fetched or installed again. */
+bool copies_audit(const char *dir, struct copies_verdict *verdict, struct error *err);

@@ -5,6 +5,7 @@
 #include "lib/base/str.h"
 #include "lib/driver/cross.h"
 #include "lib/driver/cross_compilers.h"
+#include "lib/driver/depot.h"
 #include "lib/driver/desk.h"
 #include "lib/driver/diagnosis.h"
 #include "lib/driver/packing.h"
@@ -215,6 +216,8 @@ bool backend_build(const struct build_job *job, struct backend_result *result, s
         return false;
     const struct build_options *options = job->options;
     AUTO_FREE char *twins = twins_supply(job);
+    if (!depot_check(job, "toolchains", err))
+        return false;
     AUTO_PTR(desk) desk =
         desk_new(options->farm, options->memo, desk_dir, options->local_slots, options->cancel);
     desk_use_twins(desk, twins);

@@ -4,10 +4,15 @@
 #include "lib/driver/build_key.h"
 #include "lib/driver/cargo.h"
 #include "lib/driver/cross.h"
+#include "lib/driver/depot.h"
 #include "lib/driver/lock.h"
 #include "lib/driver/packing.h"
 #include "lib/driver/presets.h"
 #include "lib/driver/setup.h"
+
+enum {
+    MOST_ATTEMPTS = 3
+};
 
 static json_t *describe_environment(const struct build_job *job)
 {
@@ -60,19 +65,36 @@ static bool run_job(struct build_job *job, struct build_product *product, struct
     if (!has_programs(job, err) || !setup_install(job, err) || !backend_build(job, &result, err))
         return false;
     AUTO_JSON *audit = packing_run(job, &result, product, err);
-    if (!audit)
+    if (!audit || !depot_check(job, "", err))
         return false;
     packing_report(job, audit);
     return build_key_remember(job, &key, &result, product, environment, audit, err);
 }
 
+/* Whether the job has failed for a reason that the next attempt will mend; `err` then names it. */
+static bool can_be_mended(const struct build_job *job, struct error *err)
+{
+    struct error damage;
+    if (err->kind == ERROR_CANCELLED || depot_check(job, "", &damage))
+        return false;
+    if (err->kind != ERROR_CORRUPT)
+        *err = damage;
+    return true;
+}
+
 bool build_run(const struct build_options *options, struct build_product *product,
                struct error *err)
 {
-    *product = (struct build_product){0};
-    AUTO(build_job) job;
-    if (build_job_init(&job, options, err) && run_job(&job, product, err))
-        return true;
-    free(MOVE(product->wheel_name));
-    return false;
+    for (int attempt = 1;; attempt++) {
+        *product = (struct build_product){0};
+        AUTO(build_job) job;
+        if (!build_job_init(&job, options, err))
+            return false;
+        if (run_job(&job, product, err))
+            return true;
+        free(MOVE(product->wheel_name));
+        if (!can_be_mended(&job, err) || attempt == MOST_ATTEMPTS)
+            return false;
+        build_job_notice(&job, "the build starts over: %s", err->message);
+    }
 }

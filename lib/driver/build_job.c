@@ -1,12 +1,14 @@
 #include "lib/driver/build_job.h"
 
 #include "lib/base/file.h"
+#include "lib/base/str.h"
 #include "lib/base/watchdog.h"
 #include "lib/driver/helpers.h"
 
 bool build_job_init(struct build_job *job, const struct build_options *options, struct error *err)
 {
     *job = (struct build_job){.options = options, .spec = options->spec, .holds = holds_new()};
+    job->installed = NEW(struct map);
     if (!dir_make(options->home, err))
         return false;
     if (!(job->home = realpath(options->home, NULL)))
@@ -30,6 +32,9 @@ void build_job_release(struct build_job *job)
     if (job->scratch)
         scratch_space_discard(job->options->scratch_space, job->scratch);
     holds_free(job->holds);
+    if (job->installed)
+        map_release(job->installed);
+    free(job->installed);
     free(job->home);
     free(job->helpers);
     project_release(&job->project);
@@ -46,4 +51,14 @@ void build_job_release(struct build_job *job)
 void build_job_phase(const struct build_job *job, const char *name)
 {
     job->options->farm->report(job->options->farm, "phase", json_pack("{ss}", "name", name));
+}
+
+void build_job_notice(const struct build_job *job, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    AUTO_FREE char *text = str_vformat(format, args);
+    va_end(args);
+    job->options->farm->report(job->options->farm, "notice",
+                               json_pack("{so}", "text", json_text(text)));
 }

@@ -1,6 +1,7 @@
 /* What is known about one build so far. build.c and setup.c fill it in; the other parts read it. */
 #pragma once
 
+#include "lib/base/map.h"
 #include "lib/driver/build.h"
 #include "lib/driver/host.h"
 #include "lib/driver/project.h"
@@ -27,6 +28,7 @@ struct build_job {
     char *helpers;       /* the real folder of our Python files */
     char *scratch;       /* a real folder that is deleted after the build has ended */
     struct holds *holds; /* the cached folders that it uses */
+    struct map *installed; /* those of them that are the depot's, with their inodes */
     struct project project;
     struct toolkit toolkit; /* zeroed if there is none */
     struct supply supplied_toolkit, supplied_compilers, supplied_python;
@@ -44,3 +46,6 @@ void build_job_release(struct build_job *job);
 
 /* Reports that the build enters a phase. */
 void build_job_phase(const struct build_job *job, const char *name);
+
+/* Tells the submitter something, in a `notice` event. */
+void build_job_notice(const struct build_job *job, const char *format, ...) PRINTF(2, 3);

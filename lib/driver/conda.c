@@ -27,6 +27,8 @@ static bool start(const struct build_job *job, const char *dir, struct process *
     env_inherit(env);
     env_set(env, "CONDA_OVERRIDE_CUDA", ""); /* this machine's GPU driver has no say */
     env_set(env, "MAMBA_REGISTER_ENVS", "false");
+    env_set(env, "MAMBA_SAFETY_CHECKS", "enabled"); /* a damaged package is unpacked again */
+    env_set(env, "MAMBA_EXTRA_SAFETY_CHECKS", "true");
     mamba->env = env;
     mamba->cwd = "/";
     mamba->cancel = job->options->cancel;

@@ -1,6 +1,5 @@
 #include "lib/driver/environment.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
@@ -99,27 +98,6 @@ static bool compile_bytecode(const struct build_job *job, const char *dir, struc
     return true;
 }
 
-static bool is_real_folder(const char *path)
-{
-    struct stat st;
-    return lstat(path, &st) == 0 && S_ISDIR(st.st_mode);
-}
-
-/* Moves what `from` holds into `to`, over the files that are there. */
-static bool move_over(const char *from, const char *to, struct error *err)
-{
-    if (!is_real_folder(from) || !is_real_folder(to))
-        return rename(from, to) == 0 || error_errno(err, "moving %s", from);
-    AUTO(strvec) names = {0};
-    bool ok = dir_list(from, &names, err);
-    for (size_t i = 0; ok && i < names.count; i++) {
-        AUTO_FREE char *source = path_join(from, names.items[i]);
-        AUTO_FREE char *target = path_join(to, names.items[i]);
-        ok = move_over(source, target, err);
-    }
-    return ok;
-}
-
 /*
  * A Python under qemu could not start them if they were of its own type. They are installed apart:
  * uv starts an environment's Python outside the sandbox, so that must have no packages yet.
@@ -132,14 +110,13 @@ static bool keep_tools_native(const struct job_indexes *from, const char *resolv
     AUTO_TEMP_DIR char *apart = str_format("%s.tools", dir);
     return !pins[0] ||
            (dir_remove(apart, err) && installer_install(from, pins, machine_cpu(), apart, err) &&
-            move_over(apart, dir, err));
+            depot_move_over(apart, dir, err));
 }
 
 static bool install(const struct build_job *job, const void *resolved, const char *dir,
                     struct error *err)
 {
-    struct farm *farm = job->options->farm;
-    farm->report(farm, "notice", json_pack("{ss}", "text", "installing Python packages"));
+    build_job_notice(job, "installing Python packages");
     AUTO(job_indexes) from = {0};
     return job_indexes_for_packages(&from, job, err) &&
            installer_install(&from, resolved, NULL, dir, err) &&
@@ -180,5 +157,5 @@ char *environment_get(const struct build_job *job, const char *resolved, struct 
     AUTO_FREE char *identity =
         str_format("%s%d\n%s\n%s\n%s", origin, LAYOUT_VERSION, job->interpreter.executable,
                    job->interpreter.release, resolved);
-    return depot_get(job, "environments", identity, install, resolved, err);
+    return depot_get_checked(job, "environments", identity, install, resolved, err);
 }

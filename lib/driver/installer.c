@@ -8,6 +8,7 @@
 #include "lib/base/str.h"
 #include "lib/base/toml.h"
 #include "lib/driver/depot.h"
+#include "lib/driver/installed_wheels.h"
 #include "lib/driver/requirement.h"
 #include "lib/driver/uv_call.h"
 #include "lib/driver/uv_config.h"
@@ -298,36 +299,75 @@ static bool start_install(struct uv_call *uv, const struct job_indexes *from, co
     return true;
 }
 
-/* uv would keep the same release for another CPU type, if that is there already. */
-static void choose_cpu(struct uv_call *uv, const char *cpu)
+struct installation {
+    const struct job_indexes *from;
+    const char *resolved, *cpu, *dir;
+    bool is_environment, skips_cache;
+};
+
+static bool make_environment(const struct build_job *job, const char *dir, struct error *err)
 {
-    if (!cpu)
-        return;
-    strvec_push(&uv->process.argv, "--reinstall");
-    strvec_pushf(&uv->process.argv, "--python-platform=%s-manylinux_2_28", cpu);
+    AUTO(uv_call) venv = {0};
+    if (!start(&venv, job, err))
+        return false;
+    STRVEC_PUSH(&venv.process.argv, "venv", "--relocatable", "--no-project", "--python",
+                job->interpreter.executable, dir);
+    return uv_call_run(&venv, "cannot make a Python environment", err);
+}
+
+static bool run_install(const struct installation *what, struct error *err)
+{
+    const struct build_job *job = what->from->job;
+    const char *python = what->is_environment ? what->dir : job->interpreter.executable;
+    AUTO(uv_call) pip = {0};
+    if (!start_install(&pip, what->from, python, what->resolved, err))
+        return false;
+    if (what->cpu) { /* uv would keep the same release for another CPU type, if that is there */
+        strvec_push(&pip.process.argv, "--reinstall");
+        strvec_pushf(&pip.process.argv, "--python-platform=%s-manylinux_2_28", what->cpu);
+    }
+    if (what->skips_cache) {
+        strvec_push(&pip.process.argv, "--no-cache");
+        env_set(&pip.env, "TMPDIR", job->scratch);
+    }
+    if (what->is_environment)
+        return make_environment(job, what->dir, err) &&
+               uv_call_run(&pip, "the build requirements cannot be installed", err);
+    STRVEC_PUSH(&pip.process.argv, "--target", what->dir);
+    return uv_call_run(&pip, "the wheels cannot be installed", err);
+}
+
+/*
+ * uv checks a wheel's hash only when it downloads it, and anybody's edit of an installed file reaches
+ * its cache through a hard link. What is downloaded anew is right even if its RECORD is not. It is
+ * installed apart, since uv would start the environment's Python, and with it the packages' code.
+ */
+static bool install_intact(struct installation what, struct error *err)
+{
+    const struct build_job *job = what.from->job;
+    AUTO(strvec) damaged = {0};
+    if (!run_install(&what, err) ||
+        !installed_wheels_find_damaged(what.dir, job->options->memo, &damaged, err))
+        return false;
+    if (!damaged.count)
+        return true;
+    AUTO_FREE char *names = strvec_join(&damaged, " ");
+    build_job_notice(job, "downloading again what differs from its RECORD in uv's cache: %s", names);
+    AUTO_FREE char *pins = requirements_select(what.resolved, (const char *const *)damaged.items);
+    AUTO_TEMP_DIR char *apart = str_format("%s.anew", what.dir);
+    struct installation anew = {what.from, pins, what.cpu, apart, what.is_environment, true};
+    return dir_remove(apart, err) && run_install(&anew, err) &&
+           depot_move_over(apart, what.dir, err);
 }
 
 bool installer_install(const struct job_indexes *from, const char *resolved, const char *cpu,
                        const char *dir, struct error *err)
 {
-    AUTO(uv_call) venv = {0};
-    AUTO(uv_call) pip = {0};
-    if (!start(&venv, from->job, err) || !start_install(&pip, from, dir, resolved, err))
-        return false;
-    choose_cpu(&pip, cpu);
-    STRVEC_PUSH(&venv.process.argv, "venv", "--relocatable", "--no-project", "--python",
-                from->job->interpreter.executable, dir);
-    return uv_call_run(&venv, "cannot make a Python environment", err) &&
-           uv_call_run(&pip, "the build requirements cannot be installed", err);
+    return install_intact((struct installation){from, resolved, cpu, dir, true}, err);
 }
 
 bool installer_unpack(const struct job_indexes *from, const char *resolved, const char *cpu,
                       const char *dir, struct error *err)
 {
-    AUTO(uv_call) pip = {0};
-    if (!start_install(&pip, from, from->job->interpreter.executable, resolved, err))
-        return false;
-    choose_cpu(&pip, cpu);
-    STRVEC_PUSH(&pip.process.argv, "--target", dir);
-    return uv_call_run(&pip, "the wheels cannot be installed", err);
+    return install_intact((struct installation){from, resolved, cpu, dir}, err);
 }

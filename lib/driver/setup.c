@@ -35,9 +35,7 @@ static void note_refused_toolkit(const struct build_job *job)
         return;
     struct error why;
     policy_refuse_path(wanted, &why);
-    AUTO_FREE char *text = str_format("your toolkit is not used: %s", error_line(&why).text);
-    job->options->farm->report(job->options->farm, "notice",
-                               json_pack("{so}", "text", json_text(text)));
+    build_job_notice(job, "your toolkit is not used: %s", error_line(&why).text);
 }
 
 /* One that must be fetched comes later, when it is known what torch needs. */
@@ -226,11 +224,8 @@ static void warn_of_cpu_torch(const struct build_job *job)
     if (!torch || lock_torch(job->lock, "cuda") || !job->project.compiles_cuda ||
         !str_equal(job->options->cpu, "aarch64"))
         return;
-    AUTO_FREE char *text = str_format("torch %s for aarch64 has no CUDA, so kernels may be left "
-                                      "out; choose 2.11 or later, or use --torch-index",
-                                      torch);
-    job->options->farm->report(job->options->farm, "notice",
-                               json_pack("{so}", "text", json_text(text)));
+    build_job_notice(job, "torch %s for aarch64 has no CUDA, so kernels may be left out; choose "
+                     "2.11 or later, or use --torch-index", torch);
 }
 
 bool setup_choose(struct build_job *job, struct error *err)

@@ -53,8 +53,7 @@ static bool fill(const struct build_job *job, const void *context, const char *d
                  struct error *err)
 {
     const struct order *order = context;
-    AUTO_FREE char *text = str_format("installing %s from %s", order->title, order->supplier->name);
-    job->options->farm->report(job->options->farm, "notice", json_pack("{ss}", "text", text));
+    build_job_notice(job, "installing %s from %s", order->title, order->supplier->name);
     return order->supplier->install(job, order->pins, dir, err);
 }
 

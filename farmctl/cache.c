@@ -88,7 +88,8 @@ static void print_collection(const json_t *report)
     printf("copies: %s -> %s%s\n", size_in(copies, "bytes_before").text,
            size_in(copies, "bytes").text, json_get_bool(copies, "busy") ? "; some are in use" : "");
     if (json_get_int(report, "bytes") > json_get_int(report, "target"))
-        puts("The rest is what unfinished builds need, the newest builds' wheels and logs, and locks.");
+        puts("The rest is what unfinished builds need, the newest builds' wheels and logs, and "
+             "locks.");
 }
 
 static bool read_size(const char *flag, const char *text, Farm__Size *size, Farm__Size **member,
@@ -131,7 +132,8 @@ static void print_verdict(const json_t *report)
            json_get_int(report, "damaged_entries"));
     printf("copies: %" PRId64 " blobs checked; %" PRId64 " damaged ones removed\n",
            json_get_int(copies, "blobs"), json_get_int(copies, "damaged_blobs"));
-    printf("        %" PRId64 " environments and toolchains checked; %" PRId64 " will be installed again\n",
+    printf("        %" PRId64 " environments and toolchains checked; %" PRId64
+           " will be installed again\n",
            json_get_int(copies, "folders"), json_get_int(copies, "damaged_folders"));
 }
 
@@ -146,10 +148,12 @@ int command_cache_verify(const struct options *options)
             return terminal_fail(&err);
     AUTO_JSON *report = question_ask("VerifyCache", NULL, &err);
     json_object_set_new(report, "copies",
-                        json_pack("{sIsIsIsI}", "blobs", (json_int_t)audit.store.blobs, "damaged_blobs",
- (json_int_t)audit.store.damaged, "folders", (json_int_t)audit.folders, "damaged_folders", (json_int_t)audit.damaged_folders));
-    bool damaged = audit.store.damaged || audit.damaged_folders || json_get_int(report, "damaged_blobs") ||
-                   json_get_int(report, "damaged_entries");
+                        json_pack("{sIsIsIsI}", "blobs", (json_int_t)audit.store.blobs,
+                                  "damaged_blobs", (json_int_t)audit.store.damaged, "folders",
+                                  (json_int_t)audit.folders, "damaged_folders",
+                                  (json_int_t)audit.damaged_folders));
+    bool damaged = audit.store.damaged || audit.damaged_folders ||
+                   json_get_int(report, "damaged_blobs") || json_get_int(report, "damaged_entries");
     return question_conclude(options, report, print_verdict, &err) ?: damaged;
 }
 

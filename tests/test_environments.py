@@ -66,7 +66,9 @@ def test_a_damaged_environment_gives_no_wheel(farm):
     is_good = "grep -q good /wf/site/gen.py"
     with PackageIndex() as index:
         index.add("gen", "1.0", {"gen.py": "good = 1\n"})
-        farm.env = farm.environment(only_index(farm, index.url) | {"UV_CACHE_DIR": farm.root / "uv"})
+        farm.env = farm.environment(
+            only_index(farm, index.url) | {"UV_CACHE_DIR": farm.root / "uv"}
+        )
         assert "again" not in submit(is_good)
         (cached,) = find(farm.root / "uv", "gen.py")
         assert cached.samefile(installed())

@@ -24,10 +24,10 @@ void supply_release(struct supply *supply);
 struct build_job {
     const struct build_options *options;
     const struct spec *spec;
-    char *home;          /* the options' home, by a path that passes through no symlink */
-    char *helpers;       /* the real folder of our Python files */
-    char *scratch;       /* a real folder that is deleted after the build has ended */
-    struct holds *holds; /* the cached folders that it uses */
+    char *home;            /* the options' home, by a path that passes through no symlink */
+    char *helpers;         /* the real folder of our Python files */
+    char *scratch;         /* a real folder that is deleted after the build has ended */
+    struct holds *holds;   /* the cached folders that it uses */
     struct map *installed; /* those of them that are the depot's, with their inodes */
     struct project project;
     struct toolkit toolkit; /* zeroed if there is none */

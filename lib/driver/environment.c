@@ -18,7 +18,7 @@
 
 enum {
     LAYOUT_VERSION = 2,
-    MOST_OUTPUT_BYTES = 4 << 20,
+    MOST_OUTPUT_BYTES = 128 << 20,
 };
 
 /* Its name sorts first, so it runs before any package is imported. */

@@ -338,9 +338,10 @@ static bool run_install(const struct installation *what, struct error *err)
 }
 
 /*
- * uv checks a wheel's hash only when it downloads it, and anybody's edit of an installed file reaches
- * its cache through a hard link. What is downloaded anew is right even if its RECORD is not. It is
- * installed apart, since uv would start the environment's Python, and with it the packages' code.
+ * uv checks a wheel's hash only when it downloads it, and anybody's edit of an installed file
+ * reaches its cache through a hard link. What is downloaded anew is right even if its RECORD is
+ * not. It is installed apart, since uv would start the environment's Python, and with it the
+ * packages' code.
  */
 static bool install_intact(struct installation what, struct error *err)
 {
@@ -352,7 +353,8 @@ static bool install_intact(struct installation what, struct error *err)
     if (!damaged.count)
         return true;
     AUTO_FREE char *names = strvec_join(&damaged, " ");
-    build_job_notice(job, "downloading again what differs from its RECORD in uv's cache: %s", names);
+    build_job_notice(job, "downloading again what differs from its RECORD in uv's cache: %s",
+                     names);
     AUTO_FREE char *pins = requirements_select(what.resolved, (const char *const *)damaged.items);
     AUTO_TEMP_DIR char *apart = str_format("%s.anew", what.dir);
     struct installation anew = {what.from, pins, what.cpu, apart, what.is_environment, true};

@@ -1,4 +1,5 @@
-/* The file holds a path and its state for each file and symlink, and a NUL after each of the two. */
+/* The file holds a path and its state for each file and symlink, and a NUL after each of the two.
+ */
 #include "lib/driver/inventory.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /*
  * The list of an installed folder's files, which is kept in the folder. Those files may be hard
- * links into a cache of uv's or micromamba's, so a write far from the worker's home can change them.
- * A folder without an inventory does not count as installed.
+ * links into a cache of uv's or micromamba's, so a write far from the worker's home can change
+ * them. A folder without an inventory does not count as installed.
  */
 #pragma once
 

@@ -224,8 +224,10 @@ static void warn_of_cpu_torch(const struct build_job *job)
     if (!torch || lock_torch(job->lock, "cuda") || !job->project.compiles_cuda ||
         !str_equal(job->options->cpu, "aarch64"))
         return;
-    build_job_notice(job, "torch %s for aarch64 has no CUDA, so kernels may be left out; choose "
-                     "2.11 or later, or use --torch-index", torch);
+    build_job_notice(job,
+                     "torch %s for aarch64 has no CUDA, so kernels may be left out; choose "
+                     "2.11 or later, or use --torch-index",
+                     torch);
 }
 
 bool setup_choose(struct build_job *job, struct error *err)

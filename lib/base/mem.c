@@ -34,10 +34,11 @@ void auto_free(void *slot)
     free(*(void **)slot);
 }
 
-void auto_close(const int *fd)
+void auto_close(int *fd)
 {
     if (*fd >= 0)
         close(*fd);
+    *fd = -1;
 }
 
 void *array_grow(void *items, size_t count, size_t size)

@@ -8,7 +8,7 @@ void *xcalloc(size_t count, size_t size);
 void *xreallocarray(void *ptr, size_t count, size_t size);
 
 void auto_free(void *slot);
-void auto_close(const int *fd);
+void auto_close(int *fd); /* leaves -1, so it may be called before the end of the scope too */
 
 #define AUTO_FREE __attribute__((cleanup(auto_free)))
 #define AUTO_CLOSE __attribute__((cleanup(auto_close)))

@@ -161,11 +161,24 @@ static void hooks_run_once_and_not_after_release(void **state)
     assert_false(cancel_sleep(&child, 100000));
 }
 
+static void a_descriptor_that_was_closed_early_is_not_closed_again(void **state)
+{
+    (void)state;
+    AUTO_CLOSE int others = -1;
+    {
+        AUTO_CLOSE int ours = open("/", O_RDONLY);
+        auto_close(&ours);
+        others = open("/", O_RDONLY); /* it gets the same number */
+    }
+    assert_int_not_equal(fcntl(others, F_GETFD), -1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(files_are_replaced_whole),
         cmocka_unit_test(removal_follows_no_link),
+        cmocka_unit_test(a_descriptor_that_was_closed_early_is_not_closed_again),
         cmocka_unit_test(a_lock_has_one_holder),
         cmocka_unit_test(streams_may_exceed_a_pipe),
         cmocka_unit_test(failures_say_why),

@@ -135,6 +135,14 @@ static bool run_command(struct execution *execution, struct cancel *cancel, stru
 }
 
 /* A step that passes a limit fails as its tool would, so that the build shows why. */
+static void fail_at_limit(struct process *process, const struct error *why)
+{
+    process->status = 1;
+    strbuf_release(&process->out);
+    strbuf_release(&process->err);
+    strbuf_addf(&process->err, "wheelfarm: error: %s; %s\n", why->message, why->hint);
+}
+
 static bool run(struct execution *execution, struct cancel *cancel, struct error *err)
 {
     AUTO(watchdog) watchdog;
@@ -147,10 +155,7 @@ static bool run(struct execution *execution, struct cancel *cancel, struct error
     if (watchdog_check(&watchdog, "a step", &why))
         return ran;
     process->signal = watchdog.passed == LIMIT_MEMORY && execution->memory_is_workers ? SIGKILL : 0;
-    process->status = 1;
-    strbuf_release(&process->out);
-    strbuf_release(&process->err);
-    strbuf_addf(&process->err, "wheelfarm: error: %s; %s\n", why.message, why.hint);
+    fail_at_limit(process, &why);
     return true;
 }
 
@@ -189,20 +194,27 @@ static Reapi__Digest *add_text(struct execution *execution, const struct strbuf 
     return message_of_digest(&digest);
 }
 
+static bool collect_outputs(struct execution *execution, struct error *err)
+{
+    execution->result->exit_code = execution->process.status;
+    if (outputs_collect(&execution->stage, execution->limits.of[LIMIT_DISK], execution->result,
+                        &execution->blobs, err))
+        return true;
+    message_free(execution->result);
+    blob_list_release(&execution->blobs);
+    execution->result = message_new(&reapi__action_result__descriptor);
+    if (err->kind != ERROR_PACKAGE)
+        return execution->foreign && give_status(execution, GRPC_STATUS_FAILED_PRECONDITION, err);
+    fail_at_limit(&execution->process, err);
+    execution->result->exit_code = execution->process.status;
+    return true;
+}
+
 static bool collect(struct execution *execution, struct error *err)
 {
+    if (!execution->result->notes && !collect_outputs(execution, err))
+        return false;
     Reapi__ActionResult *result = execution->result;
-    if (!result->notes) {
-        result->exit_code = execution->process.status;
-        if (!outputs_collect(&execution->stage, result, &execution->blobs, err)) {
-            if (!execution->foreign)
-                return false;
-            message_free(result);
-            blob_list_release(&execution->blobs);
-            result = execution->result = message_new(&reapi__action_result__descriptor);
-            give_status(execution, GRPC_STATUS_FAILED_PRECONDITION, err);
-        }
-    }
     result->stdout_digest = add_text(execution, &execution->process.out);
     result->stderr_digest = add_text(execution, &execution->process.err);
     if (execution->foreign)

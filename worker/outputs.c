@@ -4,6 +4,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/limit.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/rpc/message.h"
@@ -16,14 +17,25 @@ enum {
 struct collection {
     Reapi__ActionResult *result;
     struct blob_list *blobs;
+    uint64_t most_bytes, bytes;
     size_t folder_entries;
 };
+
+/* A short step ends before the watchdog looks, and a file's holes and links cost it no time. */
+static bool hash_output(struct collection *all, const char *path, const struct stat *st,
+                        struct digest *digest, struct error *err)
+{
+    all->bytes += (uint64_t)st->st_size;
+    if (all->most_bytes && all->bytes > all->most_bytes)
+        return limit_error(err, "a step", LIMIT_DISK, all->most_bytes);
+    return digest_of_file(path, digest, err);
+}
 
 static bool add_file(struct collection *all, const char *name, const char *path,
                      const struct stat *st, struct error *err)
 {
     struct digest digest;
-    if (!digest_of_file(path, &digest, err))
+    if (!hash_output(all, path, st, &digest, err))
         return false;
     blob_list_add_file(all->blobs, &digest, path);
     Reapi__OutputFile *file = message_new(&reapi__output_file__descriptor);
@@ -73,7 +85,7 @@ static bool list_folder(struct collection *all, const char *real, const char *wi
             if (!list_folder(all, path, name, tree, err))
                 return false;
         } else if (S_ISREG(st.st_mode)) {
-            if (!digest_of_file(path, &digest, err))
+            if (!hash_output(all, path, &st, &digest, err))
                 return false;
             tree_add_file(tree, name, &digest, st.st_mode & S_IXUSR, path);
         }
@@ -152,10 +164,10 @@ static bool add_output(struct collection *all, const struct stage *stage, size_t
     return true;
 }
 
-bool outputs_collect(const struct stage *stage, Reapi__ActionResult *result,
+bool outputs_collect(const struct stage *stage, uint64_t most_bytes, Reapi__ActionResult *result,
                      struct blob_list *blobs, struct error *err)
 {
-    struct collection all = {result, blobs};
+    struct collection all = {result, blobs, most_bytes};
     for (size_t i = 0; i < stage->action->names.count; i++)
         if (!add_output(&all, stage, i, err))
             return false;

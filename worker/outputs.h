@@ -5,9 +5,10 @@
 
 /*
  * Adds the outputs that exist, and their blobs. A step's are regular files; a foreign action's may
- * be folders and symlinks too. None is reached through a symlink.
+ * be folders and symlinks too. None is reached through a symlink. More than `most_bytes` in all,
+ * unless that is 0, is ERROR_PACKAGE.
  */
-bool outputs_collect(const struct stage *stage, Reapi__ActionResult *result,
+bool outputs_collect(const struct stage *stage, uint64_t most_bytes, Reapi__ActionResult *result,
                      struct blob_list *blobs, struct error *err);
 
 /* For a run that has just ended. */

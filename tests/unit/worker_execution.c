@@ -24,6 +24,7 @@ struct fixture {
     const char *program, *cwd;
     struct strvec outputs;
     bool rooted, bare;
+    struct limits limits;
     struct cancel cancel;
     struct execution execution;
     struct error err;
@@ -134,6 +135,7 @@ static bool run(struct fixture *f, const char *script)
 
     execution_release(&f->execution);
     f->execution = (struct execution){f->client, &f->shelf, !f->bare, &f->cancel};
+    f->execution.limits = f->limits;
     return execution_run(&f->execution, &digest, &f->err);
 }
 
@@ -473,6 +475,19 @@ static void a_missing_program_is_an_error(void **state)
     assert_non_null(strstr(f->err.message, "tools/absent"));
 }
 
+static void the_holes_of_an_output_count_as_disk(void **state)
+{
+    struct fixture *f = with_sandbox(state);
+    f->limits.of[LIMIT_DISK] = 5 << 20;
+    STRVEC_PUSH(&f->outputs, "a", "b");
+    assert_true(run(f, "/usr/bin/truncate -s 2M a b"));
+    assert_int_equal(f->execution.result->n_output_files, 2);
+    assert_true(run(f, "/usr/bin/truncate -s 3M a b"));
+    assert_int_equal(f->execution.result->n_output_files, 0);
+    assert_int_equal(f->execution.result->exit_code, 1);
+    assert_non_null(strstr(strbuf_str(&f->execution.process.err), "limit on disk (--max-disk"));
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -492,6 +507,7 @@ int main(void)
         TEST(without_a_sandbox_inputs_are_copies),
         TEST(death_for_memory_is_told_from_failure),
         TEST(a_full_disk_is_the_workers_failure),
+        TEST(the_holes_of_an_output_count_as_disk),
         TEST(paths_cannot_leave_the_tree),
         TEST(a_missing_program_is_an_error),
     };

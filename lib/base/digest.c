@@ -56,12 +56,12 @@ struct digest digest_of(const void *data, size_t length)
     return hasher_finish(&hasher);
 }
 
-bool digest_of_fd(int fd, struct digest *digest, struct error *err)
+bool digest_of_fd(int fd, uint64_t most, struct digest *digest, struct error *err)
 {
     AUTO(hasher) hasher = {0};
     char chunk[64 << 10];
-    ssize_t got;
-    while ((got = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof(chunk)))) > 0)
+    ssize_t got = 0;
+    while (hasher.size <= most && (got = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof(chunk)))) > 0)
         hasher_add(&hasher, chunk, (size_t)got);
     if (got < 0)
         return error_errno(err, "read");
@@ -74,7 +74,7 @@ bool digest_of_file(const char *path, struct digest *digest, struct error *err)
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return error_errno(err, "%s", path);
-    return digest_of_fd(fd, digest, err) || error_wrap(err, "%s", path);
+    return digest_of_fd(fd, UINT64_MAX, digest, err) || error_wrap(err, "%s", path);
 }
 
 bool digest_equal(const struct digest *a, const struct digest *b)

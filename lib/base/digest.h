@@ -14,8 +14,11 @@ struct digest {
 
 struct digest digest_of(const void *data, size_t length);
 
-/* Reads from the descriptor's position to its end. */
-bool digest_of_fd(int fd, struct digest *digest, struct error *err);
+/*
+ * Reads from the descriptor's position to its end. It stops once it has more than `most` bytes,
+ * which the digest's size then shows.
+ */
+bool digest_of_fd(int fd, uint64_t most, struct digest *digest, struct error *err);
 bool digest_of_file(const char *path, struct digest *digest, struct error *err);
 
 bool digest_equal(const struct digest *a, const struct digest *b);

@@ -44,13 +44,19 @@ bool read_piece(const struct blob *blob, int fd, uint64_t offset, uint8_t *room,
     return true;
 }
 
+static bool still_matches(const struct blob *blob)
+{
+    AUTO_CLOSE int fd = -1;
+    struct digest now;
+    struct error ignored;
+    return open_blob(blob, &fd, &ignored) && digest_of_fd(fd, blob->digest.size, &now, &ignored) &&
+           digest_equal(&now, &blob->digest);
+}
+
 bool explain_refusal(const struct blob *const *blobs, size_t count, struct error *err)
 {
     for (size_t i = 0; i < count && err->kind == ERROR_INVALID; i++) {
-        struct digest now;
-        struct error ignored;
-        if (blobs[i]->path && (!digest_of_file(blobs[i]->path, &now, &ignored) ||
-                               !digest_equal(&now, &blobs[i]->digest)))
+        if (blobs[i]->path && !still_matches(blobs[i]))
             return has_changed(blobs[i], err);
     }
     return false;

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "lib/base/file.h"
+#include "lib/base/nofollow.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 
@@ -99,8 +100,12 @@ bool finding_make(const struct view *view, const char *path, bool list, struct f
     if (!S_ISREG(mode))
         return error_set(err, ERROR_INVALID, "%s is not a regular file", path);
     finding->kind = mode & S_IXUSR ? FOUND_PROGRAM : FOUND_FILE;
+    if (view->skips_content)
+        return true;
+    if ((uint64_t)finding->st.st_size > NOFOLLOW_MOST_BYTES)
+        return error_set(err, ERROR_INVALID, "%s is too large to hash", path);
     AUTO_FREE char *real = view_real_path(view, path);
-    return view->skips_content ||
+    return cancel_check(view->cancel, err) &&
            memo_digest(view->memo, real, &finding->st, &finding->digest, err);
 }
 
@@ -217,7 +222,7 @@ bool observed_read(struct observed *observed, const struct view *view, const cha
 
     AUTO_FREE char *real = view_real_path(view, found);
     size_t start = out->length;
-    if (!file_read(real, limit, out, err))
+    if (!nofollow_read(real, limit, out, err))
         return false;
     struct digest read = digest_of(strbuf_str(out) + start, out->length - start);
     return digest_equal(&read, &finding->digest) ||

@@ -5,6 +5,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/mem.h"
+#include "lib/base/nofollow.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 
@@ -62,7 +63,9 @@ bool view_stat(const struct view *view, const char *path, struct stat *st, char 
         return true;
     }
     AUTO_FREE char *real = source_of(mount, path);
-    if (stat_real(real, st, target))
+    /* The build may have put a symlink in the place of a folder on the way. */
+    bool writable = mount && mount->kind == MOUNT_WRITE;
+    if (writable ? nofollow_stat(real, st, target) : stat_real(real, st, target))
         return true;
     /* The sandbox makes the folders that lead to a mount. */
     *st = (struct stat){.st_mode = S_IFDIR};

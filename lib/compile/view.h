@@ -6,6 +6,7 @@
 
 #include <sys/stat.h>
 
+#include "lib/base/cancel.h"
 #include "lib/sandbox/sandbox.h"
 #include "lib/store/memo.h"
 
@@ -14,6 +15,7 @@ struct view {
     struct memo *memo;
     bool skips_content;      /* for finding where paths lead: files get no digest */
     char *masked, *unmasked; /* if set, at real paths: the first is another name for the second */
+    const struct cancel *cancel; /* once it has fired, no more files are hashed; may be NULL */
 };
 
 /* Both take an absolute path that passes through no symlink. NULL: no mount holds it. */

@@ -7,15 +7,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
-#include <sys/syscall.h>
+#include <sys/queue.h>
 #include <unistd.h>
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/lock.h"
+#include "lib/base/nofollow.h"
 #include "lib/base/path.h"
-#include "lib/base/str.h"
 
 enum {
     FORMAT_VERSION = 1, /* seeds the checksum, so that other versions' records are misses */
@@ -24,7 +23,6 @@ enum {
     WAYS = 6,
     SETTLE_MS = 2000,
     LARGE_BYTES = 256 << 10,
-    STRIPES = 64,
 };
 
 struct identity {
@@ -38,9 +36,17 @@ struct record {
 };
 _Static_assert(WAYS * sizeof(struct record) <= BUCKET_BYTES, "a bucket holds its records");
 
+/* A large file that some thread is hashing. */
+struct hashing {
+    struct identity file;
+    LIST_ENTRY(hashing) link;
+};
+
 struct memo {
     int fd;
-    pthread_mutex_t hashing[STRIPES]; /* held while a large file is hashed */
+    pthread_mutex_t mutex;
+    pthread_cond_t hashed;
+    LIST_HEAD(, hashing) hashing;
 };
 
 struct memo *memo_open(const char *path, struct error *err)
@@ -55,8 +61,6 @@ struct memo *memo_open(const char *path, struct error *err)
     }
     struct memo *memo = NEW(struct memo);
     memo->fd = fd;
-    for (size_t i = 0; i < STRIPES; i++)
-        pthread_mutex_init(&memo->hashing[i], NULL);
     return memo;
 }
 
@@ -166,26 +170,6 @@ static void remember(struct memo *memo, const struct identity *file, const struc
     TEMP_FAILURE_RETRY(pwrite(memo->fd, &record, sizeof(record), (off_t)offset));
 }
 
-static int open_without_symlinks(const char *path)
-{
-    int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
-    struct open_how how = {.flags = (uint64_t)flags, .resolve = RESOLVE_NO_SYMLINKS};
-    int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
-    if (fd >= 0 || (errno != ENOSYS && errno != EPERM))
-        return fd;
-
-    /* Before Linux 5.6, and in some containers: ask where the open file really is. */
-    if ((fd = open(path, flags)) < 0)
-        return -1;
-    AUTO_FREE char *link = str_format("/proc/self/fd/%d", fd);
-    AUTO_FREE char *real = file_read_link(link);
-    if (str_equal(real, path))
-        return fd;
-    close(fd);
-    errno = ELOOP;
-    return -1;
-}
-
 static bool is_unchanged(int fd, const struct identity *file)
 {
     struct stat st;
@@ -205,18 +189,43 @@ static bool hash_file(struct memo *memo, const char *path, const struct identity
 {
     /* Every change moves the ctime, whatever is done to the mtime. */
     bool settled = clock_wall_ms() - (int64_t)(file->ctime_ns / 1000000) >= SETTLE_MS;
-    AUTO_CLOSE int fd = open_without_symlinks(path);
-    if (fd < 0 && errno != ELOOP && errno != ENOENT && errno != ENOTDIR)
+    struct stat st;
+    AUTO_CLOSE int fd = nofollow_open(path, &st);
+    if (fd < 0 && errno != ELOOP && errno != ENOENT && errno != ENOTDIR && errno != EINVAL)
         return error_errno(err, "%s", path);
     if (fd < 0 || !is_unchanged(fd, file))
         return changed(path, err);
-    if (!digest_of_fd(fd, digest, err))
+    if (!digest_of_fd(fd, file->size, digest, err))
         return error_wrap(err, "%s", path);
     if (digest->size != file->size || !is_unchanged(fd, file))
         return changed(path, err);
     if (settled)
         remember(memo, file, digest);
     return true;
+}
+
+static bool is_being_hashed(const struct memo *memo, const struct identity *file)
+{
+    for (struct hashing *one = LIST_FIRST(&memo->hashing); one; one = LIST_NEXT(one, link))
+        if (identity_equal(&one->file, file))
+            return true;
+    return false;
+}
+
+/* Waits only for the same file, so that one build's large files hold up no other build. */
+static void begin_hashing(struct memo *memo, struct hashing *hashing)
+{
+    LOCK(&memo->mutex);
+    while (is_being_hashed(memo, &hashing->file))
+        pthread_cond_wait(&memo->hashed, &memo->mutex);
+    LIST_INSERT_HEAD(&memo->hashing, hashing, link);
+}
+
+static void end_hashing(struct memo *memo, struct hashing *hashing)
+{
+    LOCK(&memo->mutex);
+    LIST_REMOVE(hashing, link);
+    pthread_cond_broadcast(&memo->hashed);
 }
 
 bool memo_digest(struct memo *memo, const char *path, const struct stat *st, struct digest *digest,
@@ -227,8 +236,11 @@ bool memo_digest(struct memo *memo, const char *path, const struct stat *st, str
         return true;
     if (file.size < LARGE_BYTES)
         return hash_file(memo, path, &file, digest, err);
-    LOCK(&memo->hashing[bucket_of(&file) % STRIPES]);
-    return recall(memo, &file, digest) || hash_file(memo, path, &file, digest, err);
+    struct hashing hashing = {file};
+    begin_hashing(memo, &hashing);
+    bool ok = recall(memo, &file, digest) || hash_file(memo, path, &file, digest, err);
+    end_hashing(memo, &hashing);
+    return ok;
 }
 
 void memo_keep(struct memo *memo, const struct stat *st, const struct digest *digest)

@@ -149,8 +149,8 @@ bool store_read(struct store *store, const struct digest *digest, struct strbuf 
 
     struct digest actual;
     if ((uint64_t)st.st_size != digest->size)
-        return digest_of_fd(fd, &actual, err) && check_file(path, digest, &actual, err) &&
-               not_found(digest, err);
+        return digest_of_fd(fd, UINT64_MAX, &actual, err) &&
+               check_file(path, digest, &actual, err) && not_found(digest, err);
     char *bytes = strbuf_reserve(out, digest->size);
     size_t length = 0;
     ssize_t got = 0;
@@ -464,7 +464,7 @@ bool verify_file(struct store *store, const char *path, const char *name,
     struct digest actual;
     if (fstat(fd, &st) != 0)
         return error_errno(err, "%s", path);
-    if (!digest_of_fd(fd, &actual, err) || !check_file(path, digest, &actual, err))
+    if (!digest_of_fd(fd, UINT64_MAX, &actual, err) || !check_file(path, digest, &actual, err))
         return false;
     /* A store that was copied may have lost them. */
     bool executable = str_ends(name, ".x");

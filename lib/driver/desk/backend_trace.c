@@ -1,6 +1,6 @@
 #include "lib/driver/desk/backend_trace.h"
 
-#include "lib/base/file.h"
+#include "lib/base/nofollow.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/compile/trace.h"
@@ -17,7 +17,7 @@ static bool absorb(const struct backend_trace *trace, struct observed *observed)
     AUTO(strbuf) log = {0};
     AUTO(trace) found = {0};
     struct error ignored;
-    if (!path || !file_read(path, TRACE_LOG_LIMIT, &log, &ignored))
+    if (!path || !nofollow_read(path, TRACE_LOG_LIMIT, &log, &ignored))
         return false;
     trace_absorb(&found, &log, TRACE_OF_BACKEND, &trace->view, trace->ignored, observed);
     /* An interpreter that does not load the tracer has left no record of reading its script. */

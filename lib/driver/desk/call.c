@@ -1,12 +1,12 @@
 #include "lib/driver/desk/call.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/base/mem.h"
+#include "lib/base/nofollow.h"
 #include "lib/base/str.h"
 #include "shim/protocol.h"
 
@@ -132,7 +132,8 @@ static bool send_product(struct call *call, const struct product *product, bool 
         send_frame(call, FRAME_MODE, mode, NULL, 0);
         return true;
     }
-    AUTO_CLOSE int fd = open(product->copy, O_RDONLY | O_CLOEXEC);
+    struct stat st;
+    AUTO_CLOSE int fd = nofollow_open(product->copy, &st);
     if (fd < 0)
         return error_errno(err, "opening %s", product->copy);
     send_frame(call, FRAME_FILE, mode, NULL, product->digest.size);

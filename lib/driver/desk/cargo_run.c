@@ -1,10 +1,10 @@
 #include "lib/driver/desk/cargo_run.h"
 
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
+#include "lib/base/nofollow.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/driver/desk/local.h"
@@ -116,10 +116,17 @@ static void add_moved(const struct run *run, const struct strbuf *text, struct s
     strbuf_add(out, at, (size_t)(end - at));
 }
 
+static struct view view_of(const struct run *run)
+{
+    return (struct view){&run->sandbox, run->compile->view.memo,
+                         .cancel = run->compile->view.cancel};
+}
+
 static bool is_script(const struct view *view, const char *path)
 {
     AUTO_FREE char *real = view_real_path(view, path);
-    AUTO_CLOSE int fd = real ? open(real, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
+    struct stat st;
+    AUTO_CLOSE int fd = real ? nofollow_open(real, &st) : -1;
     char start[2];
     return fd >= 0 && read(fd, start, 2) == 2 && memcmp(start, "#!", 2) == 0;
 }
@@ -149,7 +156,7 @@ static const char *blame(const struct run *run, const char *reason, const char *
 static const char *judge(const struct run *run, const struct strbuf *log,
                          const char *const *ignored)
 {
-    struct view view = {&run->sandbox, run->compile->view.memo};
+    struct view view = view_of(run);
     AUTO(map) untraced = {0};
     AUTO(observed) ways = {0};
     const char *written = NULL;
@@ -177,7 +184,7 @@ static bool observe(struct run *run, struct error *err)
     struct compile *compile = run->compile;
     AUTO_FREE char *path = shop_plain_file(compile->dir, TRACE_NAME);
     AUTO(strbuf) log = {0};
-    if (path && !file_read(path, TRACE_LOG_LIMIT, &log, err))
+    if (path && !nofollow_read(path, TRACE_LOG_LIMIT, &log, err))
         return false;
     AUTO(strvec) ignored = {0};
     strvec_take(&ignored, local_path(compile, ""));
@@ -207,7 +214,7 @@ static bool is_intermediate(const char *name)
 /* A symlink to a file is delivered as a copy. */
 static bool collect(struct run *run, const char *name, struct error *err)
 {
-    struct view view = {&run->sandbox, run->compile->view.memo};
+    struct view view = view_of(run);
     AUTO(observed) ways = {0};
     AUTO_FREE char *path = path_join(run->own_target, name);
     AUTO_FREE char *found = observed_follow(&ways, &view, path, &(struct error){0});

@@ -9,7 +9,7 @@ struct compile *compile_new(struct shop *shop, const struct sandbox *sandbox, co
     struct compile *compile = NEW(struct compile);
     compile->shop = shop;
     compile->turn = gate_take_turn(&shop->gate);
-    compile->view = (struct view){sandbox, shop->memo};
+    compile->view = (struct view){sandbox, shop->memo, .cancel = shop->cancel};
     compile->cwd = xstrdup(cwd);
     strvec_extend(&compile->caller_env, env);
     command_parse(&compile->command, words, env, cwd, &compile->view);
@@ -111,9 +111,13 @@ bool compile_fetch_products(struct compile *compile, struct error *err)
     struct farm *farm = compile->shop->farm;
     for (size_t i = 0; !compile->outcome.in_place && i < compile->outcome.count; i++) {
         struct product *product = &compile->outcome.products[i];
-        product->copy = product->copy ?: farm->fetch(farm, &product->digest, &compile->cancel, err);
-        if (!product->copy)
+        if (product->copy)
+            continue;
+        AUTO_FREE char *path = farm->fetch(farm, &product->digest, &compile->cancel, err);
+        if (!path)
             return false;
+        if (!(product->copy = realpath(path, NULL)))
+            return error_errno(err, "%s", path);
     }
     return true;
 }

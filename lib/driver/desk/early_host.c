@@ -1,6 +1,7 @@
 #include "lib/driver/desk/early_host.h"
 
 #include "lib/base/file.h"
+#include "lib/base/nofollow.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/compile/fatbin_source.h"
@@ -101,7 +102,7 @@ static bool make_frame(struct early_host *early, struct compile *compile,
         return false;
     AUTO_FREE char *path = shop_plain_file(compile->dir, FRAME_NAME);
     return local.status != 0 || !path || !early->fatbin ||
-           file_read(path, FRAME_LIMIT, &early->frame, err);
+           nofollow_read(path, FRAME_LIMIT, &early->frame, err);
 }
 
 bool early_host_prepare(struct early_host *early, struct compile *compile,

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
+#include "lib/base/nofollow.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/compile/dryrun.h"
@@ -166,7 +167,7 @@ bool local_absorb(struct compile *compile, struct observed *observed, struct tra
 {
     AUTO_FREE char *path = shop_plain_file(compile->dir, TRACE_NAME);
     AUTO(strbuf) log = {0};
-    if (path && !file_read(path, TRACE_LOG_LIMIT, &log, err))
+    if (path && !nofollow_read(path, TRACE_LOG_LIMIT, &log, err))
         return false;
     if (path)
         unlink(path);

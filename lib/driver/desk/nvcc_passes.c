@@ -1,14 +1,11 @@
 #include "lib/driver/desk/nvcc_passes.h"
 
 #include "lib/base/file.h"
+#include "lib/base/nofollow.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/compile/nvcc_depfile.h"
 #include "lib/driver/desk/transient.h"
-
-enum {
-    PREPROCESSED_LIMIT = 1 << 30
-};
 
 /* The device tools ask for these. Most of their steps are not traced, so we say it for them. */
 static const char *const DEVICE_VARIABLES[] = {
@@ -183,7 +180,7 @@ bool nvcc_passes_write_depfile(const struct nvcc_passes *passes, struct compile 
             continue;
         AUTO_FREE char *path = shop_plain_file(compile->dir, path_base(stage_value(stage, "-o")));
         AUTO(strbuf) text = {0};
-        if (path && !file_read(path, PREPROCESSED_LIMIT, &text, err))
+        if (path && !nofollow_read(path, PREPROCESSED_LIMIT, &text, err))
             return false;
         if (!path || !nvcc_depfile_scan(&depfile, &compile->command, &text))
             return compile_run_whole(compile, "nvcc's depfile would name an unusual path");

@@ -4,6 +4,10 @@
 #include "lib/compile/dryrun.h"
 #include "lib/driver/desk/local.h"
 
+enum {
+    PREPROCESSED_LIMIT = 1 << 30
+};
+
 struct nvcc_passes {
     struct dryrun dryrun;
     struct strvec env;       /* of nvcc's tools */

@@ -1,6 +1,6 @@
 #include "lib/driver/desk/nvcc_plan.h"
 
-#include "lib/base/file.h"
+#include "lib/base/nofollow.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/compile/markers.h"
@@ -101,7 +101,7 @@ static bool add_preprocessed(struct planner *planner, size_t index, struct tree 
             struct digest digest;
             if (!path)
                 return compile_run_whole(planner->compile, WHOLE_NO_OUTPUT);
-            if (!digest_of_file(path, &digest, err))
+            if (!nofollow_digest(path, &digest, err))
                 return false;
             tree_add_file(tree, input->path, &digest, false, path);
             stages[input->maker].text_bytes = digest.size;
@@ -280,7 +280,7 @@ static bool has_absolute_markers(struct planner *planner, const struct stage_io 
             shop_plain_file(planner->compile->dir, path_base(io->inputs[i].path));
         AUTO(strbuf) text = {0};
         struct error ignored;
-        if (!path || !file_read(path, SIZE_MAX / 2, &text, &ignored) ||
+        if (!path || !nofollow_read(path, PREPROCESSED_LIMIT, &text, &ignored) ||
             !markers_list_absolute(&text, &planner->named_files))
             return false;
     }

@@ -8,7 +8,7 @@ struct product {
     char *path;           /* as the caller sees it; a relative one starts at its working folder */
     struct digest digest; /* of a blob that the farm has */
     bool executable;
-    char *copy; /* a local file with these bytes, once it has been fetched */
+    char *copy; /* the real path of a local file with these bytes, once it has been fetched */
 };
 
 struct outcome {

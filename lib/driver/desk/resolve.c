@@ -1,10 +1,10 @@
 #include "lib/driver/desk/resolve.h"
 
 #include <elf.h>
-#include <fcntl.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
+#include "lib/base/nofollow.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/compile/variables.h"
@@ -26,7 +26,8 @@ static bool compiler_is_binary(const struct compile *compile)
 {
     AUTO_FREE char *path = follow(compile, compile->command.words.items[0]);
     AUTO_FREE char *real = path ? view_real_path(&compile->view, path) : NULL;
-    AUTO_CLOSE int fd = real ? open(real, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
+    struct stat st;
+    AUTO_CLOSE int fd = real ? nofollow_open(real, &st) : -1;
     char magic[SELFMAG];
     return fd >= 0 && read(fd, magic, SELFMAG) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
 }

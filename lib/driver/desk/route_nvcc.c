@@ -1,3 +1,4 @@
+#include "lib/base/nofollow.h"
 #include "lib/base/path.h"
 #include "lib/driver/desk/nvcc_plan.h"
 #include "lib/driver/desk/routes.h"
@@ -46,7 +47,7 @@ static bool run_host_here(struct compile *compile, const struct nvcc_passes *pas
     struct digest digest;
     if (!object)
         return compile_run_whole(compile, WHOLE_NO_OUTPUT);
-    if (!digest_of_file(object, &digest, err))
+    if (!nofollow_digest(object, &digest, err))
         return false;
     blob_list_add_file(&blobs, &digest, object);
     outcome_add(&compile->outcome, compile->command.output, &digest, false);

@@ -45,5 +45,8 @@ char *shop_make_dir(struct shop *shop, struct error *err);
 /* A real path in the scratch folder, by way of the alias. */
 char *shop_alias(const struct shop *shop, const char *path);
 
-/* A path in a folder that a sandbox could write to, or NULL unless a regular file is there. */
+/*
+ * A path in a folder that a sandbox could write to, or NULL unless a regular file is there. That
+ * may change at once, so read it through nofollow.h.
+ */
 char *shop_plain_file(const char *dir, const char *name);

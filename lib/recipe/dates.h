@@ -6,10 +6,7 @@
 #pragma once
 
 #include "lib/recipe/filter.h"
-
-enum {
-    SOURCE_EPOCH = 1577836800 /* the date that a driver gives to every file without an `mtime` */
-};
+#include "lib/recipe/spec.h"
 
 /* Of the files that the recipe's patch with this index was the last to change: after all others. */
 #define DATE_OF_PATCH(index) (SOURCE_EPOCH + WALK_MOST_ENTRIES + 1 + (int64_t)(index))

@@ -8,6 +8,11 @@
 #include "lib/base/json.h"
 #include "lib/base/strvec.h"
 
+/* SOURCE_DATE_EPOCH, and the date of wheel members and of source files without one: 2020-01-01. */
+enum {
+    SOURCE_EPOCH = 1577836800
+};
+
 /*
  * The members, as X(type, name). This one list makes the struct and the table that writes, reads
  * and frees it, so no member can be left out of the JSON.

@@ -90,7 +90,9 @@ static bool prepare(struct execution *execution, const struct digest *digest, st
         return false;
     /* A writable input that has changed in every run so far is being changed by the step itself. */
     execution->stage.may_change_inputs = action->foreign || execution->runs == MOST_RUNS;
-    return stage_fill(&execution->stage, execution->client, execution->cancel, err);
+    AUTO(watchdog) watchdog;
+    watchdog_init(&watchdog, &execution->limits, execution->cancel);
+    return stage_fill(&execution->stage, execution->client, &watchdog.cancel, err);
 }
 
 /*
@@ -226,7 +228,12 @@ static bool run_once(struct execution *execution, const struct digest *action, b
                      struct error *err)
 {
     execution->result = message_new(&reapi__action_result__descriptor);
-    if (!prepare(execution, action, err))
+    bool prepared = prepare(execution, action, err);
+    if (!prepared && err->kind == ERROR_PACKAGE) {
+        fail_at_limit(&execution->process, err);
+        return collect(execution, err);
+    }
+    if (!prepared)
         return execution->foreign && err->kind == ERROR_INVALID
                    ? give_status(execution, GRPC_STATUS_INVALID_ARGUMENT, err)
                    : error_wrap(err, "preparing the step");

@@ -214,7 +214,8 @@ bool shelf_checkout(struct shelf *shelf, const struct checkout *checkout, const 
                     struct loans *loans, struct error *err)
 {
     AUTO(tree) tree = {0};
-    if (!client_read_tree(checkout->client, root, &tree, checkout->cancel, err))
+    if (!client_read_tree(checkout->client, root, &tree, checkout->cancel, err) ||
+        !checkout_fits(checkout, &tree, err))
         return false;
     size_t least = LEAST_ENTRIES;
     while (least * MOST_LOANS < tree.count)

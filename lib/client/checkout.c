@@ -7,6 +7,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/path.h"
+#include "lib/base/watchdog.h"
 #include "lib/client/fetch.h"
 
 static bool cannot_make(const struct checkout *checkout, const char *path, struct error *err)
@@ -47,13 +48,34 @@ static bool copy_file(const struct checkout *checkout, const struct tree_entry *
     return true;
 }
 
+static bool needs_copy(const struct checkout *checkout, const struct tree_entry *entry)
+{
+    return !checkout->links || entry->mtime || checkout->mtime ||
+           checkout_is_writable(checkout, entry->path);
+}
+
+bool checkout_fits(const struct checkout *checkout, const struct tree *tree, struct error *err)
+{
+    const struct watchdog *watchdog = cancel_watchdog(checkout->cancel);
+    uint64_t bytes = 0;
+    for (size_t i = 0; watchdog && i < tree->count; i++) {
+        const struct tree_entry *entry = &tree->entries[i];
+        if (entry->kind == TREE_FILE && needs_copy(checkout, entry))
+            bytes += entry->digest.size;
+        if (watchdog_is_past(watchdog, LIMIT_DISK, bytes))
+            return limit_error(err, "the copy of its input files", LIMIT_DISK,
+                               watchdog->limits.of[LIMIT_DISK]);
+    }
+    return true;
+}
+
 static bool make_file(const struct checkout *checkout, const struct tree_entry *entry,
                       struct error *err)
 {
     AUTO_FREE char *path = path_join(checkout->dir, entry->path);
     bool writable = checkout_is_writable(checkout, entry->path);
     struct links *links = writable && checkout->skips_writable ? NULL : checkout->links;
-    if (!links || writable || entry->mtime || checkout->mtime)
+    if (needs_copy(checkout, entry))
         return copy_file(checkout, entry, path, links, err);
     AUTO_FREE char *stored =
         client_locate(checkout->client, &entry->digest, entry->executable, checkout->cancel, err);
@@ -121,6 +143,7 @@ bool checkout_tree(const struct checkout *checkout, const struct digest *root, s
 {
     AUTO(tree) tree = {0};
     return client_read_tree(checkout->client, root, &tree, checkout->cancel, err) &&
+           checkout_fits(checkout, &tree, err) &&
            client_download_files(checkout->client, &tree, checkout->cancel, err) &&
            checkout_entries(checkout, &tree, err);
 }

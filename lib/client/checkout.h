@@ -27,4 +27,11 @@ bool checkout_tree(const struct checkout *checkout, const struct digest *root, s
 /* The same for a decoded tree. Files that were not downloaded beforehand come one by one. */
 bool checkout_entries(const struct checkout *checkout, const struct tree *tree, struct error *err);
 
+/*
+ * False, with ERROR_PACKAGE, if the copies would pass the limit on disk of the cancel's watchdog. A
+ * small tree can name one blob many times, and no process runs yet that the watchdog could stop.
+ * checkout_tree() asks this itself.
+ */
+bool checkout_fits(const struct checkout *checkout, const struct tree *tree, struct error *err);
+
 bool checkout_is_writable(const struct checkout *checkout, const char *path);

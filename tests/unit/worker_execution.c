@@ -488,6 +488,22 @@ static void the_holes_of_an_output_count_as_disk(void **state)
     assert_non_null(strstr(strbuf_str(&f->execution.process.err), "limit on disk (--max-disk"));
 }
 
+static void copies_of_inputs_count_as_disk_before_they_are_made(void **state)
+{
+    struct fixture *f = with_sandbox(state);
+    f->limits.of[LIMIT_DISK] = 6;
+    strvec_push(&f->outputs, "out/made");
+    add_text(f, "in/linked", "four");
+    add_text(f, "out/a", "four");
+    f->program = "tools/absent";
+    assert_false(run(f, "true"));
+    assert_non_null(strstr(f->err.message, "tools/absent"));
+    add_text(f, "out/b", "four");
+    assert_true(run(f, "true"));
+    assert_int_equal(f->execution.result->exit_code, 1);
+    assert_non_null(strstr(strbuf_str(&f->execution.process.err), "input files passed its limit"));
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -508,6 +524,7 @@ int main(void)
         TEST(death_for_memory_is_told_from_failure),
         TEST(a_full_disk_is_the_workers_failure),
         TEST(the_holes_of_an_output_count_as_disk),
+        TEST(copies_of_inputs_count_as_disk_before_they_are_made),
         TEST(paths_cannot_leave_the_tree),
         TEST(a_missing_program_is_an_error),
     };

@@ -42,6 +42,7 @@ static const struct example {
     {"token create", "--role submit --name ci --expires 30d", "for a CI job"},
     {"token list", "", "with the workers that joined"},
     {"token revoke", "ci", "by its name"},
+    {"token confirm", "", "after restoring a backup"},
     {"token authority", "> farm.pem", "for SSL_CERT_FILE"},
     {"workers", "", "with their load"},
     {"workers drain", "node3", "before maintenance"},

@@ -39,7 +39,7 @@ def namespace(kind, what, command, **options):
 def tmpfs(farm, folder, size="200m"):
     """Gives the path at which the test sees it, and a launcher that shows it at `folder`."""
     folder.mkdir(parents=True)
-    script = f'mount -t tmpfs -o size={size} disk "$0" && echo ready && read _'
+    script = f'mount -t tmpfs -o size={size},mode=700 disk "$0" && echo ready && read _'
     with namespace("-m", "tmpfs", ["sh", "-c", script, folder]) as (pid, enter):
         yield Path(f"/proc/{pid}/root{folder}"), [*enter, "env", "-C", farm.work]
 

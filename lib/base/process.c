@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -134,6 +135,17 @@ static void collect_output(struct process *process, pid_t pid, int out, int err)
     }
 }
 
+/* A process that has closed its output may run on. Most end within microseconds. */
+static void watch_until_end(const struct process *process, pid_t pid)
+{
+    struct watchdog *watchdog = cancel_watchdog(process->cancel);
+    for (unsigned pause_us = 50; !has_ended(pid, !watchdog);
+         pause_us = MIN(pause_us * 2, WATCHDOG_LOOK_MS * 1000)) {
+        watchdog_look(watchdog);
+        usleep(pause_us);
+    }
+}
+
 static void reap(struct process *process, pid_t pid)
 {
     int status = 0;
@@ -167,7 +179,7 @@ bool process_run(struct process *process, struct error *err)
     cancel_hook_add(process->cancel, &hook, kill_group, &pid);
     watchdog_add_process(cancel_watchdog(process->cancel), pid);
     collect_output(process, pid, out.read, messages.read);
-    has_ended(pid, true);
+    watch_until_end(process, pid);
     watchdog_remove_process(cancel_watchdog(process->cancel), pid);
     cancel_hook_release(&hook);
     kill_group(&pid);

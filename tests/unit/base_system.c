@@ -17,6 +17,7 @@
 #include "lib/base/path.h"
 #include "lib/base/process.h"
 #include "lib/base/str.h"
+#include "lib/base/watchdog.h"
 
 static struct error err;
 
@@ -173,12 +174,24 @@ static void a_descriptor_that_was_closed_early_is_not_closed_again(void **state)
     assert_int_not_equal(fcntl(others, F_GETFD), -1);
 }
 
+static void a_process_that_closes_its_output_keeps_its_limits(void **state)
+{
+    (void)state;
+    AUTO(watchdog) watchdog;
+    watchdog_init(&watchdog, &(struct limits){.of[LIMIT_PROCESSES] = 2}, NULL);
+    AUTO(process) process = {.cancel = &watchdog.cancel};
+    STRVEC_PUSH(&process.argv, "sh", "-c", "exec >&- 2>&-; sleep 30 & sleep 30 & wait");
+    assert_false(process_run(&process, &err));
+    assert_int_equal(watchdog.passed, LIMIT_PROCESSES);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(files_are_replaced_whole),
         cmocka_unit_test(removal_follows_no_link),
         cmocka_unit_test(a_descriptor_that_was_closed_early_is_not_closed_again),
+        cmocka_unit_test(a_process_that_closes_its_output_keeps_its_limits),
         cmocka_unit_test(a_lock_has_one_holder),
         cmocka_unit_test(streams_may_exceed_a_pipe),
         cmocka_unit_test(failures_say_why),

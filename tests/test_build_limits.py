@@ -62,6 +62,7 @@ PAST = {
         python("import os; os.posix_fallocate(os.memfd_create('x'), 0, 150 << 20)"),
     ),
     "disk": ("--max-disk=50M", "head -c 60M /dev/zero > /tmp/x; sleep 654"),
+    "sparse file": ("--max-disk=50M", "truncate -s 60M x; sleep 654"),
     "empty files": ("--max-disk=8M", "seq 3000 | xargs touch; sleep 654"),
     "deleted file": ("--max-disk=50M", "exec 5> x; rm x; head -c 60M /dev/zero >&5; sleep 654"),
 }

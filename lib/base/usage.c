@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fts.h>
 #include <linux/magic.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
@@ -124,6 +125,7 @@ void usage_add_processes(struct usage *usage, pid_t root, bool thorough, uint64_
         add_process(&search, search.pids.items[i]);
 }
 
+/* Holes count, since whoever hashes, copies or uploads the file pays for them. */
 bool usage_of_folder(const char *dir, uint64_t *bytes)
 {
     *bytes = 0;
@@ -136,7 +138,7 @@ bool usage_of_folder(const char *dir, uint64_t *bytes)
             whole &= entry->fts_errno == ENOENT;
         } else if (entry->fts_info != FTS_DP) {
             const struct stat *st = entry->fts_statp;
-            uint64_t size = (uint64_t)st->st_blocks * BLOCK_BYTES;
+            uint64_t size = (uint64_t)MAX(st->st_blocks * BLOCK_BYTES, st->st_size);
             size /= S_ISREG(st->st_mode) && st->st_nlink ? st->st_nlink : 1;
             *bytes += size > USAGE_FILE_BYTES ? size : USAGE_FILE_BYTES;
         }

@@ -111,6 +111,10 @@ static void print_changes(FILE *stream, const json_t *audit)
     json_array_foreach (json_object_get(audit, "removed"), i, item)
         terminal_print(stream, "  ", "removed   %s: %s", json_get_string(item, "path") ?: "",
                        json_get_string(item, "why") ?: "");
+    json_array_foreach (json_object_get(audit, "binaries"), i, item)
+        if (json_get_string(item, "forwards_to"))
+            terminal_print(stream, "  ", "forwards  %s to %s", json_get_string(item, "path") ?: "",
+                           json_get_string(item, "forwards_to"));
     json_array_foreach (json_object_get(audit, "warnings"), i, item)
         terminal_print(stream, "  ", "warning   %s", json_string_value(item) ?: "");
 }

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 import subprocess
 import sys
 import sysconfig
@@ -159,3 +160,8 @@ def names(wheel):
     """Its members, but for __init__.py and the .dist-info folder."""
     with zipfile.ZipFile(wheel["path"]) as archive:
         return [n for n in archive.namelist() if ".dist-info/" not in n and "__init__" not in n]
+
+
+def search_paths(path):
+    """Pairs of RUNPATH or RPATH and its text."""
+    return re.findall(r"\((R\w*PATH)\).*\[(.*)\]", run("readelf", "-d", path))

@@ -209,9 +209,11 @@ def test_a_missing_architecture_fails(maker, kernels):
     files = {"pkg/k.so": kernels["pkg/ampere_hopper.so"]}
     cause = maker.refusal(files, "--arch", "8.0;8.6;8.9;9.0+PTX")
     assert "no code for 8.6;8.9;9.0+PTX; its binaries hold 8.0+PTX;compute_89;9.0a" in cause
-    # The PTX of the default list is nothing that the user asked for.
+    # The default list is nothing that the user asked for.
     assert "lacks the PTX of 9.0+PTX" in maker.build(files)["audit"]["warnings"][0]
     assert "no code for 9.0+PTX;" in maker.refusal(files, "--arch", "8.0;9.0+PTX")
+    ampere = maker.build({"pkg/k.so": kernels["pkg/ampere.so"]})["audit"]
+    assert ampere["warnings"] == ["it has no code for 9.0+PTX; its binaries hold 8.0+PTX"]
 
     damaged = {"pkg/k.so": files["pkg/k.so"].replace(b"\x50\xed\x55\xba\x01\0\x10\0", b"\x50" * 8)}
     assert "pkg/k.so: its GPU code is damaged" in maker.refusal(damaged)

@@ -10,9 +10,19 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from native_project import CPU, MODULE, PYTHON, SUFFIX, Maker, empty_python, names, read, run
+from native_project import (
+    CPU,
+    MODULE,
+    PYTHON,
+    SUFFIX,
+    Maker,
+    empty_python,
+    names,
+    read,
+    run,
+    search_paths,
+)
 
-needs_patchelf = pytest.mark.skipif(not shutil.which("patchelf"), reason="there is no patchelf")
 ANSWER = "int answer(void) { return 42; }"
 ASKS = "int answer(void); int ask(void) { return answer(); }"
 CALL = "import ctypes, pkg.m; print(ctypes.CDLL(pkg.m.__file__).ask())"
@@ -27,10 +37,6 @@ def tool(module, *args):
     if not importlib.util.find_spec(module):
         pytest.skip(f"{module} is not installed; ./dev test installs it")
     return run(sys.executable, "-m", module, *args)
-
-
-def search_paths(path):
-    return re.findall(r"\((R\w*PATH)\).*\[(.*)\]", run("readelf", "-d", path))
 
 
 def test_installers_accept_it_and_a_program_stays_one(maker):
@@ -64,7 +70,9 @@ def test_a_member_over_4_gb_and_70_000_others(maker):
 
 
 def test_the_bytes_do_not_depend_on_the_cores(maker, farm):
-    files = maker.module("", "-g", "-Wl,-rpath,/build") | {"pkg/large": bytes(range(251)) * 20_000}
+    files = maker.module("", "-g", "-Wl,-rpath,/wf/build") | {
+        "pkg/large": bytes(range(251)) * 20_000
+    }
     farm.launcher = ["taskset", "-c", min(os.sched_getaffinity(0))]
     first = maker.build(files, "--debug-info")
     second = Maker(farm, maker.folder, maker.like).build(files, "--debug-info")
@@ -121,13 +129,8 @@ def test_symbols_go_to_a_file_beside_the_wheel(maker):
         assert len({run("readelf", "-n", file).split()[-1] for file in (symbols, module)}) == 1
 
 
-def test_a_program_with_something_appended_is_not_stripped(maker):
-    program = maker.link("tool", "int main(void) { return 0; }", "-pie") + b"an archive" * 10
-    assert read(maker.build({"pkg/tool": program}), "tool") == program
-
-
 @pytest.mark.parametrize("tags", ["enable", "disable"])
-def test_runpath_keeps_only_what_leads_within_the_wheel(maker, tags):
+def test_runpath_loses_the_folders_of_the_build(maker, tags):
     stub = maker.link("libcuda.so.1", "int cuInit;", "-Wl,-soname,libcuda.so.1")
     paths = "/wf/cuda/lib64/stubs:$ORIGIN/stubs/:$ORIGIN/x:build::/wf/ask"
     flags = [f"-Wl,--{tags}-new-dtags", f"-Wl,-rpath,{paths}"]
@@ -143,7 +146,7 @@ def test_runpath_keeps_only_what_leads_within_the_wheel(maker, tags):
     assert search_paths(installed / "libgpu.so") == []
     assert b"stubs" not in read(wheel, SUFFIX)
     removed = wheel["audit"]["binaries"][1]["runpath_removed"]
-    assert removed == ["/wf/cuda/lib64/stubs", "$ORIGIN/stubs/", "build", "/wf/ask"]
+    assert removed == ["/wf/cuda/lib64/stubs", "$ORIGIN/stubs/", "build", "", "/wf/ask"]
 
 
 def test_a_runpath_that_is_the_tail_of_a_name_leaves_the_name_whole(maker):
@@ -158,32 +161,6 @@ def test_a_stripped_static_program_names_no_section_that_is_gone(maker):
     tool = maker.install(wheel) / "pkg/tool"
     assert wheel["audit"]["binaries"][0]["stripped"] and run(tool) == ""
     assert "Warning" not in run("sh", "-c", 'readelf -S "$0" 2>&1', tool)
-
-
-@pytest.mark.parametrize(
-    ("copies", "rpath"),
-    [
-        (["libx.so", "libx.so.1", "libx.so.1.0"], "/wf/build/a/long/path"),
-        (["libx.so.1.0"], "$ORIGIN/../pkg/./lib"),
-        pytest.param(["libx.so"], "/ask", marks=needs_patchelf),
-    ],
-)
-def test_a_library_is_loaded_once_under_the_name_that_is_needed(maker, copies, rpath):
-    library = maker.link("libx.so", ANSWER, "-Wl,-soname,libx.so.1")
-    files = {f"pkg/lib/{name}": library for name in copies}
-    wheel = maker.build(files | maker.module(ASKS, "libx.so", f"-Wl,-rpath,{rpath}"))
-    assert names(wheel) == ["pkg/lib/libx.so.1", f"pkg/m{SUFFIX}"]
-    assert maker.python(wheel, CALL) == "42"
-    assert len(wheel["audit"]["binaries"][1]["runpath"]) == 1
-
-
-def test_a_name_that_python_code_loads_stays(maker):
-    library = maker.link("libx.so", ANSWER, "-Wl,-soname,libx.so.1")
-    files = {f"pkg/libx.so{version}": library for version in ("", ".1", ".1.0")}
-    files |= {"pkg/load.py": b"CDLL(here / 'libx.so')"}
-    wheel = maker.build(files | maker.module(ASKS, "libx.so", "-Wl,-rpath,$ORIGIN"))
-    assert names(wheel)[:3] == ["pkg/libx.so", "pkg/libx.so.1", "pkg/load.py"]
-    assert "may be loaded twice" in wheel["audit"]["warnings"][0]
 
 
 @pytest.mark.parametrize(

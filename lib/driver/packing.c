@@ -8,6 +8,7 @@
 #include "lib/base/str.h"
 #include "lib/driver/lock.h"
 #include "lib/driver/presets.h"
+#include "lib/driver/seen_folders.h"
 #include "lib/sandbox/program.h"
 #include "lib/wheel/pack.h"
 
@@ -78,6 +79,8 @@ static void list_library_dirs(const struct build_job *job, struct strvec *dirs)
         strvec_take(dirs, path_join(job->toolkit.home, "lib64"));
         strvec_take(dirs, path_join(job->toolkit.home, "lib"));
     }
+    if (job->environment)
+        strvec_take(dirs, path_join(job->environment, "lib"));
     /* A conda environment keeps libraries beside its Python's. */
     for (size_t i = 0; i < job->interpreter.folders.count; i++)
         strvec_take(dirs, path_join(job->interpreter.folders.items[i], "lib"));
@@ -91,6 +94,8 @@ static bool pack(const struct build_job *job, const struct backend_result *built
     AUTO(strvec) library_dirs = {0};
     packing_list_package_dirs(job, &package_dirs);
     list_library_dirs(job, &library_dirs);
+    AUTO(seen_folders) seen = {0};
+    seen_folders_list(&seen, job, &package_dirs);
     struct pack_options options = {
         .cpu = job->options->cpu,
         .sysroot = job->host.cross.sysroot,
@@ -105,13 +110,14 @@ static bool pack(const struct build_job *job, const struct backend_result *built
         .debug_info = spec->debug_info,
         .modules = spec->modules,
         .arch = spec->arch,
-        .ptx_optional = spec->default_arch,
+        .default_arch = spec->default_arch,
         .pruned = spec->prune,
         .needs_kernels = str_equal(spec->kernels, "true"),
         .kernel_sources = built->kernel_sources,
         .package_dirs = package_dirs,
         .library_dirs = library_dirs,
         .external = spec->external,
+        .seen = seen,
         .replace = spec->replace,
         .drop = spec->drop,
         .run_tool = run_tool,

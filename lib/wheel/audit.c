@@ -5,6 +5,7 @@
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/wheel/library.h"
 #include "lib/wheel/parallel.h"
 #include "lib/wheel/steps.h"
 #include "lib/wheel/strip.h"
@@ -20,11 +21,12 @@ static void remove_bytecode(struct audit *audit)
     size_t before = contents->count;
     for (size_t i = contents->count; i--;) {
         const char *name = contents->members[i].name;
-        if (str_starts(name, "__pycache__/") || strstr(name, "/__pycache__/"))
+        if ((str_starts(name, "__pycache__/") || strstr(name, "/__pycache__/")) &&
+            str_ends(name, ".pyc"))
             contents_remove_at(contents, i);
     }
     if (contents->count < before)
-        audit_remove(audit, "__pycache__/", "installers make bytecode themselves");
+        audit_remove(audit, "__pycache__/*.pyc", "installers make bytecode themselves");
 }
 
 /* What a clone holds in place of a large file, where Git LFS has not fetched that. */
@@ -72,9 +74,7 @@ static bool read_member(struct audit *audit, const struct member *member, struct
     if (audit->count == WHEEL_MAX_BINARIES)
         return error_set(err, ERROR_PACKAGE, "it is past the limit of %d binaries",
                          WHEEL_MAX_BINARIES);
-    struct native *native = *ARRAY_PUSH(audit->natives, audit->count) = NEW(struct native);
-    *native = (struct native){xstrdup(member->name), xstrdup(member->file), member->digest,
-                              .binary = binary};
+    audit_add_native(audit, member)->binary = binary;
     binary = (struct binary){0};
     return true;
 }
@@ -94,6 +94,15 @@ static char *debug_file_of(const struct native *native)
     return str_format("%s.debug", native->file);
 }
 
+/* A profiler or a tracer may look itself up. */
+static bool reads_symbols(const struct binary *binary)
+{
+    for (size_t i = 0; i < binary->needed.count; i++)
+        if (library_reads_symbols(binary->needed.items[i]))
+            return true;
+    return false;
+}
+
 static bool edit_native(void *context, size_t index, struct error *err)
 {
     const struct audit *audit = context;
@@ -101,7 +110,11 @@ static bool edit_native(void *context, size_t index, struct error *err)
     AUTO_FREE char *debug = audit->options->debug_info ? debug_file_of(native) : NULL;
     if (!cancel_check(audit->options->cancel, err))
         return false;
-    if (!strip_file(native->file, debug, &native->stripped, err))
+    if (native->left_whole)
+        strvec_split(&native->runpath, native->binary.runpath ?: "", ":");
+    if (native->left_whole || native->forwards_to)
+        return true;
+    if (!reads_symbols(&native->binary) && !strip_file(native->file, debug, &native->stripped, err))
         return error_wrap(err, "%s", native->name);
     return audit_runpath(audit, native, err) && digest_of_file(native->file, &native->digest, err);
 }
@@ -111,7 +124,9 @@ static bool edit_natives(struct audit *audit, struct error *err)
     if (!parallel_for(audit->count, edit_native, audit, err))
         return false;
     for (size_t i = 0; i < audit->count; i++) {
-        const struct native *native = audit->natives[i];
+        struct native *native = audit->natives[i];
+        if (native->forwards_to && !audit_forwarder(native, err))
+            return false;
         contents_find(audit->contents, native->name)->digest = native->digest;
         if (!native->stripped || !audit->options->debug_info)
             continue;
@@ -161,10 +176,11 @@ bool audit_run(struct audit *audit, struct contents *contents, const char *tags,
                const struct pack_options *options, struct error *err)
 {
     if (!audit_read(audit, contents, tags, options, err) || !check_cpu(audit, err) ||
-        !audit_modules(audit, err) || !audit_bundled(audit, err) || !audit_kernels(audit, err) ||
-        !audit_symbols(audit, err) || !audit_tags(audit, err))
+        !audit_modules(audit, err) || !audit_left_whole(audit, err) || !audit_bundled(audit, err) ||
+        !audit_kernels(audit, err) || !audit_symbols(audit, err) || !audit_tags(audit, err))
         return false;
     audit->uses_cuda |= !gpu_code_is_empty(&audit->gpu);
+    audit_nvidia_wheels(audit);
     return edit_natives(audit, err);
 }
 
@@ -175,6 +191,7 @@ void audit_release(struct audit *audit)
     free(audit->natives);
     strvec_release(&audit->misfits);
     strvec_release(&audit->strangers);
+    strvec_release(&audit->nvidia_folders);
     free(audit->built_tags);
     free(audit->tags);
     contents_release(&audit->debug);
@@ -197,12 +214,14 @@ static json_t *describe_glibc(int minor)
 
 static json_t *describe_native(const struct native *native)
 {
-    return json_pack("{so so so so so sb so so}", "path", json_text(native->name), "module",
-                     json_text(native->entry ? native->module : NULL), "arch",
+    return json_pack("{so so so so so sb so so so so so}", "path", json_text(native->name),
+                     "module", json_text(native->entry ? native->module : NULL), "arch",
                      describe_arch(&native->binary.gpu), "glibc", describe_glibc(native->glibc),
                      "needs", json_strings(&native->binary.needed), "stripped", native->stripped,
                      "runpath", json_strings(&native->runpath), "runpath_removed",
-                     json_strings(&native->runpath_removed));
+                     json_strings(&native->runpath_removed), "runpath_added",
+                     json_strings(&native->runpath_added), "forwards_to",
+                     json_text(native->forwards_to), "left_whole", json_text(native->left_whole));
 }
 
 static void add_list(json_t *report, const char *name, const json_t *items)

@@ -20,8 +20,11 @@ struct native {
     struct binary binary;
     bool entry;    /* Python or torch loads it, with all of its symbols at once */
     bool stripped; /* by us */
-    struct strvec runpath, runpath_removed;
-    int glibc; /* N: it needs glibc 2.N, or the C++ library that came with that */
+    struct strvec runpath, runpath_removed, runpath_added;
+    char *left_whole;          /* why no byte of it may change; or NULL */
+    char *forwards_to;         /* the file name of the library that it only stands for; or NULL */
+    const struct native *real; /* that library, if it is the wheel's own */
+    int glibc;                 /* N: it needs glibc 2.N, or the C++ library that came with that */
 };
 
 struct audit {
@@ -35,6 +38,8 @@ struct audit {
 
     bool uses_cuda, uses_torch;
     struct gpu_code gpu;
+    struct strvec
+        nvidia_folders;      /* in site-packages: where its requirements put CUDA's libraries */
     struct strvec strangers; /* what it needs, and a user's machine may lack: mostly libraries */
     int glibc;               /* as in struct native; 0 without binaries */
     char *built_tags, *tags; /* "cp311-cp311-linux_x86_64": the backend's, and the true ones */

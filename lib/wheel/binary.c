@@ -212,6 +212,11 @@ bool binary_read(const char *path, struct binary *binary, struct error *err)
         if (segment->p_type == PT_GNU_PROPERTY && reader.file.header.e_machine == EM_X86_64)
             binary->cpu_level = read_cpu_level(&reader.file, segment);
     }
+    for (size_t i = 0; i < reader.file.section_count; i++) {
+        const Elf64_Shdr *section = &reader.file.sections[i];
+        binary->codeless |= section->sh_type == SHT_NOBITS && section->sh_flags & SHF_EXECINSTR;
+    }
+    binary->appended = binary->kind == ELF_KIND_NATIVE && elf_file_has_appendix(&reader.file);
     read_runpath(&reader, binary);
     if (!read_libraries(&reader, &binary->needed, &binary->soname, err) ||
         (reader.dynamic && !read_versions(&reader, &binary->versions, err)) ||

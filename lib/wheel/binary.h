@@ -10,6 +10,8 @@ struct binary {
     enum elf_kind kind;
     const char *cpu; /* static */
     bool opaque;     /* it is linked dynamically, but has no section headers to say how */
+    bool appended;   /* see elf_file_has_appendix() */
+    bool codeless;   /* its code is left out, as in a file of debug info */
     char *soname;
     struct strvec needed;
     struct strvec versions; /* of symbols, that it needs: "GLIBC_2.34" */

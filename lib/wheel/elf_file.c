@@ -99,6 +99,42 @@ size_t elf_file_find(const struct elf_file *file, Elf64_Word type)
     return 0;
 }
 
+uint64_t elf_stored_size(const Elf64_Shdr *section)
+{
+    return section->sh_type == SHT_NOBITS ? 0 : section->sh_size;
+}
+
+static uint64_t later(uint64_t end, uint64_t offset, uint64_t size)
+{
+    return size && offset + size > end ? offset + size : end;
+}
+
+uint64_t elf_file_loaded_end(const struct elf_file *file)
+{
+    uint64_t end =
+        later(sizeof(Elf64_Ehdr), file->header.e_phoff, file->segment_count * sizeof(Elf64_Phdr));
+    for (size_t i = 0; i < file->segment_count; i++)
+        end = later(end, file->segments[i].p_offset, file->segments[i].p_filesz);
+    for (size_t i = 0; i < file->section_count; i++)
+        if (file->sections[i].sh_flags & SHF_ALLOC)
+            end = later(end, file->sections[i].sh_offset, elf_stored_size(&file->sections[i]));
+    return end;
+}
+
+bool elf_file_has_appendix(const struct elf_file *file)
+{
+    uint64_t end = later(elf_file_loaded_end(file), file->header.e_shoff,
+                         file->section_count * sizeof(Elf64_Shdr));
+    for (size_t i = 0; i < file->section_count; i++)
+        end = later(end, file->sections[i].sh_offset, elf_stored_size(&file->sections[i]));
+    static const char ZEROS[4096];
+    char chunk[sizeof(ZEROS)];
+    for (ssize_t got; (got = pread(file->fd, chunk, sizeof(chunk), (off_t)end)); end += (size_t)got)
+        if (got < 0 || memcmp(chunk, ZEROS, (size_t)got) != 0)
+            return true;
+    return false;
+}
+
 Elf_Data *elf_file_table(const struct elf_file *file, size_t section, struct error *err)
 {
     const Elf64_Shdr *header = section < file->section_count ? &file->sections[section] : NULL;

@@ -42,6 +42,15 @@ bool elf_file_damaged(const char *part, struct error *err);
 /* The index of the first section of this type, or 0. */
 size_t elf_file_find(const struct elf_file *file, Elf64_Word type);
 
+/* The bytes that a section has in the file. */
+uint64_t elf_stored_size(const Elf64_Shdr *section);
+
+/* All that the loader reads lies before this offset. */
+uint64_t elf_file_loaded_end(const struct elf_file *file);
+
+/* Whether bytes that no header accounts for follow the rest: an archive, say, but not padding. */
+bool elf_file_has_appendix(const struct elf_file *file);
+
 /* These live as long as the file. */
 Elf_Data *elf_file_table(const struct elf_file *file, size_t section, struct error *err);
 bool elf_file_strings(const struct elf_file *file, size_t section, struct elf_strings *strings,

@@ -14,7 +14,35 @@ void native_free(struct native *native)
     binary_release(&native->binary);
     strvec_release(&native->runpath);
     strvec_release(&native->runpath_removed);
+    strvec_release(&native->runpath_added);
+    free(native->left_whole);
+    free(native->forwards_to);
     free(native);
+}
+
+struct native *audit_add_native(struct audit *audit, const struct member *member)
+{
+    struct native *native = *ARRAY_PUSH(audit->natives, audit->count) = NEW(struct native);
+    *native = (struct native){xstrdup(member->name), xstrdup(member->file), member->digest};
+    return native;
+}
+
+static int compare_natives(const void *left, const void *right)
+{
+    const struct native *const *a = left, *const *b = right;
+    return strcmp((*a)->name, (*b)->name);
+}
+
+void audit_sort_natives(struct audit *audit)
+{
+    if (audit->count)
+        qsort(audit->natives, audit->count, sizeof(struct native *), compare_natives);
+}
+
+void add_once(struct strvec *list, const char *text)
+{
+    if (!strvec_contains(list, text))
+        strvec_push(list, text);
 }
 
 void audit_warn(struct audit *audit, const char *format, ...)
@@ -50,13 +78,21 @@ struct native *audit_find_library(const struct audit *audit, const char *name)
     return NULL;
 }
 
-const char *installed_path(const char *name)
+const char *path_in_scheme(const char *name, const char **scheme)
 {
     const char *rest = strchr(name, '/');
     size_t suffix = strlen(".data");
-    if (!rest || (size_t)(rest - name) <= suffix || !str_starts(rest - suffix, ".data/"))
-        return name;
-    return str_after(rest, "/platlib/") ?: str_after(rest, "/purelib/");
+    bool in_data = rest && (size_t)(rest - name) > suffix && str_starts(rest - suffix, ".data/");
+    const char *path = in_data ? strchrnul(rest + 1, '/') : NULL;
+    if (scheme)
+        *scheme = path ? rest + 1 : "platlib/";
+    return path ? path + (*path == '/') : name;
+}
+
+const char *installed_path(const char *name)
+{
+    const char *scheme, *path = path_in_scheme(name, &scheme);
+    return str_starts(scheme, "platlib/") || str_starts(scheme, "purelib/") ? path : NULL;
 }
 
 bool is_library_name(const char *name)

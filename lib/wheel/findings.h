@@ -5,6 +5,12 @@
 
 void native_free(struct native *native);
 
+/* Adds a binary that is yet to be read, at the end. */
+struct native *audit_add_native(struct audit *audit, const struct member *member);
+void audit_sort_natives(struct audit *audit);
+
+void add_once(struct strvec *list, const char *text);
+
 void audit_warn(struct audit *audit, const char *format, ...) PRINTF(2, 3);
 
 /* Takes a member out of the wheel, on record. A native one is freed, and later ones move up. */
@@ -12,6 +18,12 @@ void audit_remove(struct audit *audit, const char *name, const char *why);
 
 /* The binary with this file name, in any folder; or NULL. */
 struct native *audit_find_library(const struct audit *audit, const char *name);
+
+/*
+ * A member's path below the folder that it is installed in. `scheme`, if it is not NULL, gets a
+ * text that starts with that folder's kind: "platlib/", "scripts/", "data/" and so on.
+ */
+const char *path_in_scheme(const char *name, const char **scheme);
 
 /* A member's path below site-packages, or NULL if it is installed elsewhere. */
 const char *installed_path(const char *name);

@@ -81,7 +81,7 @@ static void warn_of_unserved_gpus(struct audit *audit, const struct native *nati
 static void warn_of_gaps(struct audit *audit)
 {
     for (size_t i = 0; i < audit->count; i++)
-        if (!gpu_code_is_empty(&audit->natives[i]->binary.gpu))
+        if (!gpu_code_is_empty(&audit->natives[i]->binary.gpu) && !audit->natives[i]->forwards_to)
             warn_of_unserved_gpus(audit, audit->natives[i]);
     AUTO_FREE char *lacking = list_lacking(&audit->gpu, audit->options, true);
     if (lacking)
@@ -122,7 +122,7 @@ bool audit_kernels(struct audit *audit, struct error *err)
         return check_without_code(audit, err);
 
     const struct pack_options *options = audit->options;
-    AUTO_FREE char *lacking = list_lacking(&audit->gpu, options, !options->ptx_optional);
+    AUTO_FREE char *lacking = list_lacking(&audit->gpu, options, !options->default_arch);
     if (!lacking) {
         warn_of_gaps(audit);
         suggest_pruning(audit);
@@ -132,6 +132,10 @@ bool audit_kernels(struct audit *audit, struct error *err)
     gpu_code_list(&audit->gpu, &held);
     AUTO_FREE char *list = strvec_join(&held, ";");
     error_set(err, ERROR_PACKAGE, "it has no code for %s; its binaries hold %s", lacking, list);
+    if (options->default_arch) {
+        audit_warn(audit, "%s", err->message);
+        return true;
+    }
     return error_hint(err, "the package chooses its architectures itself: ask only for those with "
                            "--arch, or patch it to follow TORCH_CUDA_ARCH_LIST");
 }

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include "lib/base/mem.h"
+#include "lib/base/str.h"
 
 struct family {
     unsigned origin;
@@ -25,7 +26,7 @@ static const struct family LIBRARIES[] = {
     {LIBRARY_TORCH, PATTERNS("libtorch.so", "libtorch_cpu.so", "libtorch_cuda*.so",
                              "libtorch_python.so", "libc10.so", "libc10_cuda.so")},
     {LIBRARY_CUDA,
-     PATTERNS("libtorch_cuda*", "libc10_cuda*", "libcuda.*", "libcudart*", "libcublas*",
+     PATTERNS("libtorch_cuda*", "libc10_cuda*", "libcuda[-.]*", "libcudart*", "libcublas*",
               "libcudnn*", "libcufft*", "libcufile*", "libcupti*", "libcurand*", "libcusolver*",
               "libcusparse*", "libnccl*", "libnpp*", "libnvJitLink*", "libnvjpeg*", "libnvrtc*",
               "libnvshmem*", "libnvToolsExt*", "libnvfatbin*", "libnvvm*", "libnvidia-*")},
@@ -64,4 +65,16 @@ unsigned library_origin(const char *name)
 unsigned symbol_origin(const char *name)
 {
     return origin_of(name, SYMBOLS, COUNT_OF(SYMBOLS));
+}
+
+const char *library_of_driver(const char *name)
+{
+    if (!(library_origin(name) & LIBRARY_DRIVER))
+        return NULL;
+    return str_starts(name, "libcuda") ? "libcuda.so.1" : "libnvidia-ml.so.1";
+}
+
+bool library_reads_symbols(const char *name)
+{
+    return fnmatch("lib@(backtrace|bfd|dw|dwarf|elf)[-.]*", name, FNM_EXTMATCH) == 0;
 }

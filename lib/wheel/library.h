@@ -16,3 +16,9 @@ unsigned library_origin(const char *name);
 
 /* At most one of LIBRARY_TORCH, LIBRARY_CUDA and LIBRARY_PYTHON. */
 unsigned symbol_origin(const char *name);
+
+/* The name that the GPU's driver gives a library of LIBRARY_DRIVER; NULL for any other. */
+const char *library_of_driver(const char *name);
+
+/* Whether it is a library for reading symbol tables and debug info. */
+bool library_reads_symbols(const char *name);

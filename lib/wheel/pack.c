@@ -7,6 +7,7 @@
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/wheel/findings.h"
 #include "lib/wheel/metadata.h"
 #include "lib/wheel/record.h"
 #include "lib/wheel/version.h"
@@ -122,6 +123,8 @@ bool wheel_pack(const char *wheel, const char *out_dir, const struct pack_option
         return blame(wheel, "is not valid", err);
     if (!audit_run(&input.audit, &input.contents, input.tags, options, err))
         return blame(wheel, "fails its audit", err);
+    for (size_t i = 0; i < input.signatures.count; i++)
+        audit_remove(&input.audit, input.signatures.items[i], "it signs the backend's RECORD");
     if (!stamp(&input, options, err) || !sort_and_record(&input, err) ||
         !(result->wheel = write_out(&input, &input.contents, ".whl", out_dir, err)))
         return blame(wheel, "is not valid", err);
@@ -136,4 +139,12 @@ void pack_result_release(struct pack_result *result)
     free(result->debug_info);
     json_decref(result->audit);
     *result = (struct pack_result){0};
+}
+
+void seen_folders_release(struct seen_folders *seen)
+{
+    free(seen->prefix);
+    strvec_release(&seen->sites);
+    strvec_release(&seen->toolkits);
+    strvec_release(&seen->passing);
 }

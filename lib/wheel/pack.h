@@ -8,8 +8,18 @@
 
 /* Part of the build key: raise it whenever the same input would be packed or judged otherwise. */
 enum {
-    PACK_VERSION = 6
+    PACK_VERSION = 7
 };
+
+/* Folders by the paths that the build knew, which a RUNPATH may hold. {0} is empty. */
+struct seen_folders {
+    char *prefix;           /* of its Python environment; NULL if that is the system's */
+    struct strvec sites;    /* its site-packages */
+    struct strvec toolkits; /* what it took for CUDA's home */
+    struct strvec passing;  /* those that only the build or its worker has */
+};
+
+void seen_folders_release(struct seen_folders *seen);
 
 /* It owns nothing. Only the parts that apply to the wheel's binaries go into its local version. */
 struct pack_options {
@@ -29,7 +39,7 @@ struct pack_options {
     /* What the wheel must hold. */
     struct strvec modules;        /* native ones, by their dotted names */
     struct strvec arch;           /* in torch's spelling; all of them, if it holds any GPU code */
-    bool ptx_optional;            /* nobody asked for the PTX in `arch` */
+    bool default_arch;            /* nobody asked for `arch`, so what it lacks is only a warning */
     bool pruned;                  /* the package's own targets were cut down to `arch` */
     bool needs_kernels;           /* it must hold GPU code */
     struct strvec kernel_sources; /* so it must, unless it carries each of these files instead */
@@ -38,6 +48,7 @@ struct pack_options {
     struct strvec package_dirs; /* searched to any depth: torch's, and NVIDIA's wheels */
     struct strvec library_dirs; /* the toolkit's; the system's are known */
     struct strvec external;     /* patterns of symbols and libraries that nobody need find */
+    struct seen_folders seen;
 
     struct strvec replace; /* requirements that take the place of those of the same name */
     struct strvec drop;    /* names of requirements */

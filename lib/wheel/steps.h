@@ -6,7 +6,10 @@
 /* modules.c: names the modules, takes out those of other Pythons, and looks for the expected. */
 bool audit_modules(struct audit *audit, struct error *err);
 
-/* bundled.c: takes out the GPU driver's libraries, and a library's second and third names. */
+/* left_whole.c: marks the binaries that no later step may change. */
+bool audit_left_whole(struct audit *audit, struct error *err);
+
+/* bundled.c: takes out the GPU driver's libraries, and chooses the names that become forwarders. */
 bool audit_bundled(struct audit *audit, struct error *err);
 
 /* kernels.c: compares the GPU code with what was asked for. */
@@ -18,5 +21,11 @@ bool audit_symbols(struct audit *audit, struct error *err);
 /* tags.c: works out the oldest glibc, and the tags that are true. */
 bool audit_tags(struct audit *audit, struct error *err);
 
-/* runpath.c: leaves a binary only search paths that lead within the installed packages. */
+/* nvidia_wheels.c: finds the folders in which its requirements bring CUDA's libraries. */
+void audit_nvidia_wheels(struct audit *audit);
+
+/* runpath.c: gives a binary the search paths that find its libraries once it is installed. */
 bool audit_runpath(const struct audit *audit, struct native *native, struct error *err);
+
+/* bundled.c: writes a forwarder, once the real library has been edited. */
+bool audit_forwarder(struct native *native, struct error *err);

@@ -7,10 +7,9 @@
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
 #include "lib/base/strbuf.h"
-#include "lib/wheel/elf_file.h"
+#include "lib/wheel/elf_write.h"
 
 enum {
-    ALIGNMENT = 16,
     NAMES_LIMIT = 1 << 20,
     BUILD_ID_OFFSET = sizeof(Elf64_Nhdr) + sizeof("GNU"),
     BUILD_ID_LIMIT = 32,
@@ -19,7 +18,6 @@ enum {
 struct stripper {
     struct elf_file file;
     struct elf_strings names;
-    uint64_t loaded_end;        /* all that the loader reads lies before this */
     size_t id_section, id_size; /* of the build id; 0 if it has none */
     unsigned char id[BUILD_ID_LIMIT];
 };
@@ -27,21 +25,6 @@ struct stripper {
 static void stripper_release(struct stripper *stripper)
 {
     elf_file_release(&stripper->file);
-}
-
-static uint64_t later(uint64_t end, uint64_t offset, uint64_t size)
-{
-    return size && offset + size > end ? offset + size : end;
-}
-
-static uint64_t stored_size(const Elf64_Shdr *section)
-{
-    return section->sh_type == SHT_NOBITS ? 0 : section->sh_size;
-}
-
-static uint64_t aligned(uint64_t offset)
-{
-    return (offset + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
 }
 
 static bool is_for_debuggers(const struct stripper *stripper, size_t index)
@@ -56,74 +39,19 @@ static bool is_for_debuggers(const struct stripper *stripper, size_t index)
            str_equal(name, ".gdb_index");
 }
 
-static bool can_strip(struct stripper *stripper)
+/* A file of its symbols knows it by its build id, which stripping would change. */
+static bool can_strip(const struct stripper *stripper)
 {
     const struct elf_file *file = &stripper->file;
-    uint64_t end =
-        later(sizeof(Elf64_Ehdr), file->header.e_phoff, file->segment_count * sizeof(Elf64_Phdr));
-    for (size_t i = 0; i < file->segment_count; i++)
-        end = later(end, file->segments[i].p_offset, file->segments[i].p_filesz);
-    for (size_t i = 0; i < file->section_count; i++)
-        if (file->sections[i].sh_flags & SHF_ALLOC)
-            end = later(end, file->sections[i].sh_offset, stored_size(&file->sections[i]));
-    stripper->loaded_end = end;
-
     bool any = false;
     uint64_t total = 0; /* more than the file has, if sections overlap */
     for (size_t i = 0; i < file->section_count; i++) {
+        if (str_equal(elf_string(&stripper->names, file->sections[i].sh_name), ".gnu_debuglink"))
+            return false;
         any |= is_for_debuggers(stripper, i);
-        total += stored_size(&file->sections[i]);
-        end = later(end, file->sections[i].sh_offset, stored_size(&file->sections[i]));
+        total += elf_stored_size(&file->sections[i]);
     }
-    end = later(end, file->header.e_shoff, file->section_count * sizeof(Elf64_Shdr));
-    return any && total <= file->size && file->size <= aligned(end);
-}
-
-static bool write_at(int fd, const void *data, size_t size, uint64_t offset)
-{
-    return pwrite(fd, data, size, (off_t)offset) == (ssize_t)size;
-}
-
-static bool copy_bytes(int from, uint64_t offset, uint64_t size, int to, uint64_t new_offset)
-{
-    char chunk[64 << 10];
-    for (uint64_t done = 0; done < size; done += sizeof(chunk)) {
-        size_t length = size - done < sizeof(chunk) ? size - done : sizeof(chunk);
-        if (pread(from, chunk, length, (off_t)(offset + done)) != (ssize_t)length ||
-            !write_at(to, chunk, length, new_offset + done))
-            return false;
-    }
-    return true;
-}
-
-/* Appends, from `*end` on, the sections that do not lie before `kept_end` already. */
-static bool write_sections(const struct elf_file *file, Elf64_Shdr *sections, uint64_t kept_end,
-                           int fd, uint64_t *end)
-{
-    for (size_t i = 1; i < file->section_count; i++) {
-        Elf64_Shdr *section = &sections[i];
-        uint64_t size = stored_size(section);
-        if (!size || section->sh_offset + size <= kept_end)
-            continue;
-        if (!copy_bytes(file->fd, section->sh_offset, size, fd, aligned(*end)))
-            return false;
-        section->sh_offset = aligned(*end);
-        *end = section->sh_offset + size;
-    }
-    return true;
-}
-
-static bool write_headers(Elf64_Ehdr header, const Elf64_Shdr *sections, int fd, uint64_t end)
-{
-    header.e_shoff = aligned(end);
-    return write_at(fd, sections, header.e_shnum * sizeof(*sections), header.e_shoff) &&
-           write_at(fd, &header, sizeof(header), 0);
-}
-
-static Elf64_Shdr *copy_sections(const struct elf_file *file)
-{
-    Elf64_Shdr *sections = xcalloc(file->section_count, sizeof(*sections));
-    return memcpy(sections, file->sections, file->section_count * sizeof(*sections));
+    return any && total <= file->size;
 }
 
 static void find_build_id(struct stripper *stripper)
@@ -145,15 +73,15 @@ static void find_build_id(struct stripper *stripper)
 
 static bool write_build_id(const struct stripper *stripper, const Elf64_Shdr *sections, int fd)
 {
-    return write_at(fd, stripper->id, stripper->id_size,
-                    sections[stripper->id_section].sh_offset + BUILD_ID_OFFSET);
+    return elf_write_at(fd, stripper->id, stripper->id_size,
+                        sections[stripper->id_section].sh_offset + BUILD_ID_OFFSET);
 }
 
 /* Loaded sections keep their addresses but lose their bytes; notes stay, for the build id. */
 static bool write_debug_file(const struct stripper *stripper, const char *path)
 {
     const struct elf_file *file = &stripper->file;
-    AUTO_FREE Elf64_Shdr *sections = copy_sections(file);
+    AUTO_FREE Elf64_Shdr *sections = elf_copy_sections(file);
     for (size_t i = 1; i < file->section_count; i++)
         if (sections[i].sh_flags & SHF_ALLOC && sections[i].sh_type != SHT_NOTE)
             sections[i].sh_type = SHT_NOBITS;
@@ -161,9 +89,9 @@ static bool write_debug_file(const struct stripper *stripper, const char *path)
     header.e_phoff = header.e_phnum = 0;
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     uint64_t end = sizeof(header);
-    if (fd < 0 || !write_sections(file, sections, 0, fd, &end))
+    if (fd < 0 || !elf_write_sections(file, sections, 0, fd, &end))
         return false;
-    return write_headers(header, sections, fd, end) && write_build_id(stripper, sections, fd);
+    return elf_write_headers(header, sections, fd, end) && write_build_id(stripper, sections, fd);
 }
 
 /* A table of only the names that are left, so that nothing shows what was taken. */
@@ -189,16 +117,16 @@ static bool write_kept(const struct stripper *stripper, Elf64_Ehdr header, Elf64
     collect_names(stripper, &header, sections, &names);
     Elf64_Shdr *table = &sections[header.e_shstrndx];
     table->sh_size = names.length ? 0 : table->sh_size;
-    uint64_t end = stripper->loaded_end;
-    if (!copy_bytes(stripper->file.fd, 0, end, fd, 0) ||
-        !write_sections(&stripper->file, sections, end, fd, &end) ||
-        !write_at(fd, strbuf_str(&names), names.length, end))
+    uint64_t end = elf_file_loaded_end(&stripper->file);
+    if (!elf_copy_bytes(stripper->file.fd, 0, end, fd, 0) ||
+        !elf_write_sections(&stripper->file, sections, end, fd, &end) ||
+        !elf_write_at(fd, strbuf_str(&names), names.length, end))
         return false;
     if (names.length) {
         table->sh_offset = end;
         table->sh_size = names.length;
     }
-    return write_headers(header, sections, fd, end + names.length);
+    return elf_write_headers(header, sections, fd, end + names.length);
 }
 
 /* The linker's id covers the debug info. The new one is a digest of what is left. */
@@ -221,7 +149,7 @@ static bool renew_build_id(struct stripper *stripper, const char *path, int fd)
 static bool write_stripped(struct stripper *stripper, const char *path)
 {
     const struct elf_file *file = &stripper->file;
-    AUTO_FREE Elf64_Shdr *sections = copy_sections(file);
+    AUTO_FREE Elf64_Shdr *sections = elf_copy_sections(file);
     Elf64_Ehdr header = file->header;
     for (size_t i = 1; i < file->section_count; i++) {
         size_t link = sections[i].sh_link;

@@ -9,8 +9,8 @@
 #include "lib/base/error.h"
 
 /*
- * Strips the file in place, and sets `stripped` if it had anything to lose. A file with bytes that
- * no header accounts for, such as an appended archive, is left whole. If `debug_path` is not NULL,
- * what is taken goes into that new file, as debuggers want it; the stripped file is the same.
+ * Strips the file in place, and sets `stripped` if it had anything to lose. Bytes that no header
+ * accounts for are lost. If `debug_path` is not NULL, what is taken goes into that new file, as
+ * debuggers want it; the stripped file is the same.
  */
 bool strip_file(const char *path, const char *debug_path, bool *stripped, struct error *err);

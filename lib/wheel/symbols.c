@@ -8,6 +8,7 @@
 #include "lib/base/str.h"
 #include "lib/wheel/finder.h"
 #include "lib/wheel/library.h"
+#include "lib/wheel/search_path.h"
 #include "lib/wheel/steps.h"
 
 /* In the process before any module is, and visible to all. */
@@ -20,6 +21,7 @@ struct resolution {
     struct map wanted;    /* the symbols that are not found yet */
     struct strvec queue;  /* libraries, in the loader's order */
     struct strvec absent; /* those that it or a library of the wheel needs, and nobody has */
+    bool looks_elsewhere; /* a RUNPATH names a folder of the system, which is not searched here */
     unsigned unseen;      /* the origins of those that users will have, but this machine lacks */
 };
 
@@ -40,12 +42,6 @@ static void resolver_release(struct resolver *resolver)
     free(resolver->resolutions);
     map_release(&resolver->bundled);
     finder_release(&resolver->finder);
-}
-
-static void add_once(struct strvec *list, const char *name)
-{
-    if (!strvec_contains(list, name))
-        strvec_push(list, name);
 }
 
 static void add_each_once(struct strvec *list, const struct strvec *names)
@@ -80,10 +76,27 @@ static void note_outsider(struct resolver *resolver, struct resolution *resoluti
         return;
     if (origin & (LIBRARY_TORCH | LIBRARY_CUDA | LIBRARY_PYTHON))
         resolution->unseen |= origin;
-    else if (origin == LIBRARY_SYSTEM || audit_is_external(audit, name))
+    else if (origin == LIBRARY_SYSTEM || audit_is_external(audit, name) ||
+             resolution->looks_elsewhere || search_path_is_of_system(audit->options, name))
         resolution->unseen = ~0U;
     else
         strvec_push(&resolution->absent, name);
+}
+
+static bool names_system_folder(const struct audit *audit, const struct native *native)
+{
+    AUTO(strvec) entries = {0};
+    strvec_split(&entries, native->binary.runpath ?: "", ":");
+    for (size_t i = 0; i < entries.count; i++)
+        if (search_path_is_of_system(audit->options, entries.items[i]))
+            return true;
+    return false;
+}
+
+/* A binary may need a library by its path from $ORIGIN. */
+static const struct native *find_bundled(const struct resolver *resolver, const char *name)
+{
+    return map_get(&resolver->bundled, *name == '$' ? path_base(name) : name);
 }
 
 static void resolve(struct resolver *resolver, const struct native *native,
@@ -97,12 +110,15 @@ static void resolve(struct resolver *resolver, const struct native *native,
     }
     struct strvec *queue = &resolution->queue;
     add_each_once(queue, &native->binary.needed);
+    resolution->looks_elsewhere = names_system_folder(audit, native);
     for (size_t i = 0; i < queue->count; i++) {
-        const struct native *bundled = map_get(&resolver->bundled, queue->items[i]);
-        if (bundled)
-            take_symbols(bundled->file, &resolution->wanted, queue);
-        else
+        const struct native *bundled = find_bundled(resolver, queue->items[i]);
+        if (!bundled) {
             note_outsider(resolver, resolution, queue->items[i]);
+            continue;
+        }
+        take_symbols(bundled->file, &resolution->wanted, queue);
+        resolution->looks_elsewhere |= names_system_folder(audit, bundled);
     }
     strvec_push_array(queue, PYTHON_SCOPE);
     if (audit->options->torch)
@@ -179,7 +195,8 @@ static bool judge(struct audit *audit, const struct native *native,
     }
     if (native->entry)
         return false;
-    audit_warn(audit, "%s", err->message);
+    if (!native->forwards_to)
+        audit_warn(audit, "%s", err->message);
     return true;
 }
 
@@ -190,6 +207,8 @@ bool audit_symbols(struct audit *audit, struct error *err)
                                .resolutions = xcalloc(audit->count + 1, sizeof(struct resolution))};
     for (size_t i = 0; i < audit->count; i++) {
         struct native *native = audit->natives[i];
+        if (native->forwards_to && !native->real)
+            continue; /* it stands for the driver's library */
         map_put(&resolver.bundled, path_base(native->name), native);
         if (native->binary.soname && !map_has(&resolver.bundled, native->binary.soname))
             map_put(&resolver.bundled, native->binary.soname, native);

@@ -64,8 +64,8 @@ static bool find_glibc(struct audit *audit, struct error *err)
             return error_hint(err, "it is prebuilt, or the package chose a compiler of its "
                                    "own; otherwise build without --manylinux");
         }
-        if (demands.unpromised && !strvec_contains(&audit->strangers, demands.unpromised))
-            strvec_push(&audit->strangers, demands.unpromised);
+        if (demands.unpromised)
+            add_once(&audit->strangers, demands.unpromised);
         native->glibc = demands.glibc;
         audit->glibc = native->glibc > audit->glibc ? native->glibc : audit->glibc;
     }

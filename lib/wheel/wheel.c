@@ -14,6 +14,7 @@ void wheel_release(struct wheel *wheel)
     free(wheel->build);
     free(wheel->tags);
     free(wheel->stem);
+    strvec_release(&wheel->signatures);
     audit_release(&wheel->audit);
     contents_release(&wheel->contents);
 }
@@ -81,6 +82,8 @@ static bool verify(struct wheel *wheel, struct error *err)
     static const char *const DROPPED[] = {"RECORD", "RECORD.jws", "RECORD.p7s"};
     for (size_t i = 0; i < COUNT_OF(DROPPED); i++) {
         AUTO_FREE char *name = wheel_info_name(wheel, DROPPED[i]);
+        if (i && contents_find(&wheel->contents, name))
+            strvec_push(&wheel->signatures, name);
         contents_remove(&wheel->contents, name);
     }
     AUTO_FREE char *record_name = wheel_info_name(wheel, "RECORD");

@@ -8,6 +8,7 @@ struct wheel {
     char *project, *version, *build, *tags;
     char *stem;               /* of the .dist-info and .data folders */
     struct contents contents; /* without RECORD, once that has been verified */
+    struct strvec signatures; /* the members that signed its RECORD, and are left out */
     struct audit audit;
 };
 

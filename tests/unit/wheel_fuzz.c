@@ -129,7 +129,7 @@ static void make_library(const char *path, struct strbuf *bytes)
     AUTO(process) cc = {.input = &source};
     STRVEC_PUSH(&cc.argv, UNIT_CC, "-shared", "-fPIC", "-g1", "-nostartfiles", "-xc", "-", "-o",
                 path,
-                "-Wl,-soname,libx.so,-rpath,/build/lib,-z,max-page-size=16,-z,common-page-size=16");
+                "-Wl,-soname,libx.so,-rpath,/tmp/build,-z,max-page-size=16,-z,common-page-size=16");
     struct error err;
     if (!process_check(&cc, &err) || !file_read(path, 1 << 20, bytes, &err))
         fail_msg("%s: %s", err.message, err.cause);

@@ -66,38 +66,17 @@ static bool names_secret(const char *name)
     return found;
 }
 
-/* Each NAME=VALUE loses its value, or is added to `shown`. */
-static void withhold_values(json_t *assignments, const struct strvec *of_recipe, json_t *shown)
+void assignments_withhold(json_t *assignments, const struct strvec *public)
 {
     size_t i;
     json_t *assignment;
     json_array_foreach (assignments, i, assignment) {
         const char *text = json_string_value(assignment) ?: "";
         AUTO_FREE char *name = xstrndup(text, strcspn(text, "="));
-        if (!strvec_contains(of_recipe, text) || names_secret(name) ||
+        if (!strvec_contains(public, text) || names_secret(name) ||
             holds_token(text + strlen(name)))
             json_array_set_new(assignments, i, json_sprintf("%s=" WITHHELD, name));
-        else
-            json_array_append_new(shown, json_string(text));
     }
-}
-
-/*
- * Only the submitter knows which values a recipe gave, and lists them with the source. The list
- * stays in the manifest, so that one without it, as the first release stored, shows no value.
- */
-static void keep_recipe_values(json_t *manifest)
-{
-    json_t *source = json_object_get(manifest, "source");
-    json_t *settings = json_object_get(manifest, "settings");
-    AUTO(strvec) of_recipe = {0};
-    AUTO_JSON *shown = json_array();
-    json_get_strings(source, "recipe_values", &of_recipe);
-    json_object_del(source, "recipe_values");
-    withhold_values(json_object_get(settings, "env"), &of_recipe, shown);
-    withhold_values(json_object_get(settings, "settings"), &of_recipe, shown);
-    if (json_array_size(shown))
-        json_object_set(source, "recipe_values", shown);
 }
 
 /* A package's file name says what was used, and not where it came from. */
@@ -212,7 +191,6 @@ void manifest_redact(json_t *manifest)
         if (path && !any(is_within, path, public_folders))
             json_string_set(value, path_base(path));
     }
-    keep_recipe_values(manifest);
     redact_source(manifest);
     /* The hosts in these two are a recipe's, which its author wrote down for others. */
     json_object_foreach (manifest, name, value)

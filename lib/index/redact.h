@@ -10,3 +10,7 @@
 
 /* In place. Doing it twice changes nothing more, so it also serves for a stored manifest. */
 void manifest_redact(json_t *manifest);
+
+/* Withholds the value of each NAME=VALUE in the array `assignments` that `public` does not hold, or
+ * that looks like a credential. */
+void assignments_withhold(json_t *assignments, const struct strvec *public);

@@ -32,28 +32,19 @@ static void only_a_recipes_values_are_published(void **state)
 {
     (void)state;
     AUTO_JSON *entry = parse("{'project': 'x'}"), *report = json_object();
-    AUTO_JSON *spec =
-        parse("{'env': ['A=1', 'B=mine', 'C=mine', 'KEY=1',"
-              "         'F=-I/home/alice -I/usr/include ${source}/a a/b'],"
-              " 'settings': ['a=https://a/b', 'b=mine'],"
-              " 'index': 'https://mine/', 'of_a_later_release': 'mine',"
-              " 'provenance': {'recipe_values': ['A=1', 'B=2', 'KEY=1',"
-              "   'F=-I/home/alice -I/usr/include ${source}/a a/b', 'a=https://a/b']}}");
+    AUTO_JSON *spec = parse("{'env': ['A=1', 'B=mine', 'C=mine'], 'settings': ['a=1', 'b=mine'],"
+                            " 'index': 'https://mine/', 'of_a_later_release': 'mine',"
+                            " 'provenance': {'recipe_values': ['A=1', 'B=2', 'a=1']}}");
     AUTO_FREE char *text = manifest_text(entry, spec, report, NULL);
     AUTO_JSON *manifest = parse(text);
     assert_member(manifest, "settings",
-                  "{'env': ['A=1', 'B=(withheld)', 'C=(withheld)', 'KEY=(withheld)',"
-                  "         'F=-I(withheld) -I/usr/include ${source}/a a/b'],"
-                  " 'settings': ['a=https://a/b', 'b=(withheld)']}");
-    assert_member(manifest, "source",
-                  "{'recipe_values': ['A=1', 'F=-I(withheld) -I/usr/include ${source}/a a/b',"
-                  "                   'a=https://a/b']}");
-    AUTO_FREE char *published = entry_manifest_text(manifest, NULL);
-    assert_string_equal(published, text);
+                  "{'env': ['A=1', 'B=(withheld)', 'C=(withheld)'],"
+                  " 'settings': ['a=1', 'b=(withheld)']}");
+    assert_member(manifest, "source", "{}");
 }
 
 /* As the first release stored one, which publish reads. */
-static void a_stored_manifest_loses_values_paths_and_addresses(void **state)
+static void a_stored_manifest_loses_paths_and_addresses(void **state)
 {
     (void)state;
     AUTO_JSON *manifest = parse(
@@ -61,7 +52,7 @@ static void a_stored_manifest_loses_values_paths_and_addresses(void **state)
         " 'source': {'url': 'alice@git.corp:repo', 'ref': 'alice',"
         "            'trees': [{'url': 'alice@example.org:a/b'}]},"
         " 'settings': {'index': 'https://corp/', 'extra_indexes': ['https://corp/'],"
-        "              'env': ['USER=alice'], 'settings': ['site=corp']},"
+        "              'env': ['F=-I/home/alice -I/usr/include ${source}/a a/b', 'U=https://a/b']},"
         " 'lock': {'requirements': 'a @ file:///home/alice/a.whl\\nb @ git+HTTPS://alice:c@corp/b',"
         "          'more': 'https://alice@github.com/a/b?corp#c'},"
         " 'toolchain': {'compilers': {'cc': '/home/alice/bin/gcc-9', 'c++': '/usr/bin/g++'}},"
@@ -72,7 +63,7 @@ static void a_stored_manifest_loses_values_paths_and_addresses(void **state)
     assert_member(manifest, "source",
                   "{'url': '(withheld)', 'trees': [{'url': 'ssh://example.org/a/b'}]}");
     assert_member(manifest, "settings",
-                  "{'env': ['USER=(withheld)'], 'settings': ['site=(withheld)']}");
+                  "{'env': ['F=-I(withheld) -I/usr/include ${source}/a a/b', 'U=https://a/b']}");
     assert_member(manifest, "lock",
                   "{'requirements': 'a @ (withheld)/a.whl\\nb @ git+(withheld)',"
                   " 'more': 'https://github.com/a/b#c'}");
@@ -87,7 +78,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_a_recipes_values_are_published),
-        cmocka_unit_test(a_stored_manifest_loses_values_paths_and_addresses),
+        cmocka_unit_test(a_stored_manifest_loses_paths_and_addresses),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

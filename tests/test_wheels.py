@@ -89,6 +89,12 @@ def test_damage_is_refused(maker):
     assert f"{name} is not a shared library" in maker.refusal({name: b""})
 
 
+def test_a_wheel_that_unpacks_past_the_limit_on_disk_is_refused(maker):
+    maker.prepare({"pkg/zeros": [bytes(1 << 20)] * 12})
+    report = maker.farm.submit(*maker.command("--max-disk=10M"), cwd=maker.folder, check=False)
+    assert "the unpacked wheel passed its limit on disk" in " ".join(report["error"].values())
+
+
 def test_what_is_not_for_this_cpu_is_left_alone(maker):
     library = maker.link("libx.so", ANSWER, "-g")
     files = {"pkg/sparc/libx.so": library[:18] + b"\x2b" + library[19:], "pkg/cut": library[:99]}

@@ -7,6 +7,7 @@
 #include "lib/base/file.h"
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
+#include "lib/base/watchdog.h"
 #include "lib/wheel/parallel.h"
 #include "lib/wheel/zip.h"
 
@@ -99,6 +100,17 @@ static bool list_members(const char *path, struct contents *contents, struct err
     return result == ARCHIVE_EOF || damaged(&reader, "it", err);
 }
 
+/* No process runs while it is unpacked, so the watchdog would not look at the disk. */
+static bool fits_on_disk(const struct contents *contents, struct cancel *cancel, struct error *err)
+{
+    const struct watchdog *watchdog = cancel_watchdog(cancel);
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < contents->count; i++)
+        bytes += contents->members[i].digest.size;
+    return !watchdog || !watchdog_is_past(watchdog, LIMIT_DISK, bytes) ||
+           limit_error(err, "the unpacked wheel", LIMIT_DISK, watchdog->limits.of[LIMIT_DISK]);
+}
+
 static bool unpack_member(struct reader *reader, struct member *member, struct cancel *cancel,
                           struct error *err)
 {
@@ -150,7 +162,7 @@ bool zip_read(const char *path, struct contents *contents, struct cancel *cancel
 {
     /* Each reader holds the archive's directory, so a long one gets fewer of them. */
     static const size_t MOST_ENTRIES_HELD = 1 << 20;
-    if (!list_members(path, contents, err))
+    if (!list_members(path, contents, err) || !fits_on_disk(contents, cancel, err))
         return false;
     size_t shares = parallel_width();
     while (shares > 1 && shares * contents->count > MOST_ENTRIES_HELD)

@@ -94,18 +94,21 @@ def read_recipe(package: Package) -> Recipe:
 
 
 def download_sdist(package: Package, python: Path) -> Path:
-    """By its hash, from pip's index. `pip download` would run its setup.py."""
-    sha256 = read_recipe(package).sha256
-    sdist = HOME / "sdists" / f"{package.name}.tar.gz"
+    return download_pinned(package.name, read_recipe(package).sha256, python)
+
+
+def download_pinned(name: str, sha256: str, python: Path) -> Path:
+    """The sdist of NAME-VERSION, from pip's index. `pip download` would run its setup.py."""
+    sdist = HOME / "sdists" / f"{name}.tar.gz"
     if sdist.exists():
         return sdist
     asked = [str(python), "-m", "pip", "config", "get", "global.index-url"]
     configured = subprocess.run(asked, capture_output=True, text=True, check=False).stdout.strip()
     index = os.environ.get("PIP_INDEX_URL") or configured or "https://pypi.org/simple"
-    with urlopen(f"{index.rstrip('/')}/{package.name.rsplit('-', 1)[0]}/") as page:
+    with urlopen(f"{index.rstrip('/')}/{name.rsplit('-', 1)[0]}/") as page:
         link = re.search(rf'href="([^"]+)#sha256={sha256}"', page.read().decode())
     if not link:
-        raise BenchError(f"the index does not list the sdist of {package.name}; give --sdist")
+        raise BenchError(f"the index does not list the sdist of {name} with the pinned hash")
     sdist.parent.mkdir(parents=True, exist_ok=True)
     urlretrieve(urljoin(page.url, html.unescape(link[1])), sdist.with_suffix(".part"))
     return sdist.with_suffix(".part").rename(sdist)
@@ -113,7 +116,7 @@ def download_sdist(package: Package, python: Path) -> Path:
 
 def unpack_sdist(sdist: Path, recipe: Recipe, folder: Path) -> None:
     if hashlib.sha256(sdist.read_bytes()).hexdigest() != recipe.sha256:
-        raise BenchError(f"{sdist} is not the sdist that the recipe pins")
+        raise BenchError(f"{sdist} is not the sdist that is pinned")
     folder.mkdir()
     flags = ["--strip-components=1", "--no-same-owner"]
     subprocess.run(["tar", "-xf", sdist, "-C", folder, *flags], check=True)

@@ -116,8 +116,9 @@ def test_a_lease_serves_only_its_holder(secure):
         assert holder.call("Report", {1: lease}).status() == OK
 
         own = open_run(pull)
-        check = {3: "check", 4: '{"kernels": "passed"}'}
-        assert pull.call("Report", {1: own, 2: check}).status() == INVALID
+        for kind in ["check", "audit"]:
+            event = {3: kind, 4: '{"kernels": "passed"}'}
+            assert pull.call("Report", {1: own, 2: event}).status() == INVALID
         assert pull.call("Cancel", {1: own[1]}).status() == OK
 
         # The only worker for aarch64, so that it gets this build and its step.

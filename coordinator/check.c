@@ -8,6 +8,7 @@
 #include "coordinator/untrusted.h"
 #include "coordinator/work.h"
 #include "lib/base/str.h"
+#include "lib/base/version.h"
 #include "lib/recipe/check.h"
 
 enum {
@@ -21,7 +22,7 @@ struct check {
     const Farm__Wheel *wheel;
     uint64_t driver;
     struct verdict_key key;
-    json_t *earlier; /* a pass that may stand for this one */
+    json_t *earlier; /* a result that may stand for this one */
 
     bool looking; /* for `earlier` */
     bool waiting;
@@ -30,6 +31,7 @@ struct check {
     bool awaits_gpu;   /* and that is a GPU */
     unsigned turns;
     char *place, *worker; /* of the last turn */
+    struct strvec marks;  /* of all the places that there were when it began */
     bool on_gpu;
     struct map refused;
     char *refusal;    /* the last */
@@ -49,6 +51,7 @@ void check_free(struct check *check)
     json_decref(check->earlier);
     json_decref(check->result);
     map_release(&check->refused);
+    strvec_release(&check->marks);
     free(check->place);
     free(check->worker);
     free(check->refusal);
@@ -58,9 +61,13 @@ void check_free(struct check *check)
 static struct digest digest_of_method(const struct spec *spec, const json_t *environment)
 {
     AUTO_JSON *method =
-        json_pack("[s? o o s? s? s? s?]", spec->check_script, json_strings(&spec->check_requires),
-                  json_strings(&spec->external), spec->python, spec->torch, spec->like,
+        json_pack("[s s? o o o s? s? s? s?]", WHEELFARM_VERSION, spec->check_script,
+                  json_strings(&spec->check_requires), json_strings(&spec->external),
+                  json_strings(&spec->modules), spec->python, spec->torch, spec->like,
                   json_get_string(environment, "lock"));
+    json_array_append_new(method, json_pack("[s? s? o o]", spec->index, spec->torch_index,
+                                            json_strings(&spec->extra_indexes),
+                                            json_strings(&spec->find_links)));
     AUTO_FREE char *text = json_canonical(method);
     return digest_of(text, strlen(text));
 }
@@ -75,7 +82,8 @@ static void wait_for_place(struct check *check)
 static bool find_earlier(struct work *work, struct error *err)
 {
     struct check *check = CONTAINER_OF(work, struct check, work);
-    return verdict_find(check->build->co->database, &check->key, &check->earlier, err);
+    return check->spec.refresh ||
+           verdict_find(check->build->co->database, &check->key, &check->earlier, err);
 }
 
 static void on_looked_up(struct work *work, const struct error *failure)
@@ -167,7 +175,10 @@ static void hand_over(struct check *check)
 static bool store_verdict(struct change *change, struct sql *sql, struct error *err)
 {
     struct check *check = CONTAINER_OF(change, struct check, change);
-    return verdict_store(sql, &check->key, check->result, err);
+    AUTO_JSON *kept = json_deep_copy(check->result);
+    if (!has_state(kept, "kernels", "passed"))
+        json_object_set_new(kept, "places", json_strings(&check->marks));
+    return verdict_store(sql, &check->key, kept, err);
 }
 
 static void on_verdict_stored(struct change *change, const struct error *failure)
@@ -194,6 +205,7 @@ static void settle(struct check *check, json_t *result, const char *reason)
 static void reuse_earlier(struct check *check, const char *reason)
 {
     json_object_set_new(check->earlier, "cached", json_true());
+    json_object_del(check->earlier, "places");
     settle(check, MOVE(check->earlier), reason);
 }
 
@@ -242,7 +254,8 @@ static char *spec_text_for(const struct check *check, const struct worker *worke
     return untrusted_mark_spec(spec, check->build->journal.scope);
 }
 
-static void start_turn(struct check *check, const struct check_place *place, const char *reason)
+static void start_turn(struct check *check, const struct check_wish *wish,
+                       const struct check_place *place, const char *reason)
 {
     struct build *build = check->build;
     const char *worker = place->worker->hello->name;
@@ -251,6 +264,8 @@ static void start_turn(struct check *check, const struct check_place *place, con
     check->on_gpu = place->gpu != NULL;
     str_assign_copy(&check->place, check_place_name(place));
     str_assign_copy(&check->worker, worker);
+    strvec_release(&check->marks);
+    check_place_list_marks(build->co, wish, &check->marks);
     lease_grant(build->co, &build->lease, place->worker);
     journal_add(&build->journal, "check_started",
                 json_pack("{soso}", "worker", json_text(worker), "gpu",
@@ -289,14 +304,37 @@ static void give_up(struct check *check, const char *reason)
     settle(check, json_pack("{ssss}", "imports", "not checked", "kernels", "not checked"), reason);
 }
 
+/* Whether the earlier check had the choice of every place that there is now. */
+static bool has_no_new_place(const struct check *check, const struct check_wish *wish)
+{
+    if (!check->earlier)
+        return false;
+    AUTO(strvec) before = {0}, now = {0};
+    json_get_strings(check->earlier, "places", &before);
+    check_place_list_marks(check->build->co, wish, &now);
+    for (size_t i = 0; i < now.count; i++)
+        if (!strvec_contains(&before, now.items[i]))
+            return false;
+    return true;
+}
+
+/* A module with GPU code may need the driver just to load. */
+static bool wants_gpu(const struct check *check)
+{
+    return check->spec.check_script || json_get_bool(check->earlier, "without_driver") ||
+           (check->spec.arch.count && !has_state(check->earlier, "imports", "passed"));
+}
+
 static void place_on_cpu(struct check *check, const struct check_wish *wish, const char *reason)
 {
     struct coordinator *co = check->build->co;
     struct check_place place = check_place_on_cpu(co, wish);
-    if (check->earlier)
+    if (has_state(check->earlier, "imports", "passed"))
         reuse_earlier(check, reason);
+    else if (has_no_new_place(check, wish))
+        reuse_earlier(check, NULL);
     else if (place.worker)
-        start_turn(check, &place, reason);
+        start_turn(check, wish, &place, reason);
     else if (place.resting || !co->workers.first)
         build_notice(check->build, "waiting for a worker that takes work, to check the wheel");
     else if (!place.coming)
@@ -323,7 +361,10 @@ void check_seek_place(struct build *build, const struct map *busy)
     struct check *check = build->check;
     const struct spec *spec = &check->spec;
     check->unserved = check->awaits_place = check->awaits_gpu = false;
-    if (has_state(check->earlier, "kernels", "passed")) {
+    struct check_wish wish = wish_of(check, busy);
+    bool was_on_gpu = json_is_object(json_object_get(check->earlier, "gpu"));
+    if (has_state(check->earlier, "kernels", "passed") ||
+        (was_on_gpu && has_no_new_place(check, &wish))) {
         reuse_earlier(check, NULL);
         return;
     }
@@ -331,17 +372,15 @@ void check_seek_place(struct build *build, const struct map *busy)
         give_up(check, check->refusal);
         return;
     }
-    struct check_wish wish = wish_of(check, busy);
     AUTO(strvec) why_not = {0};
     struct check_place place = {0};
-    /* A module with GPU code may need the driver just to load. */
-    if (spec->check_script || (spec->arch.count && !check->earlier))
+    if (wants_gpu(check))
         place = check_place_on_gpu(check->build->co, &wish, &why_not);
     if (check->lost_ms && check->refusal && !strvec_contains(&why_not, check->refusal))
         strvec_push(&why_not, check->refusal);
     AUTO_FREE char *reason = why_no_kernels(spec, &why_not);
     if (place.worker) {
-        start_turn(check, &place, spec->check_script ? "" : reason);
+        start_turn(check, &wish, &place, spec->check_script ? "" : reason);
     } else if (place.coming) {
         check->awaits_place = check->awaits_gpu = true;
         build_notice(check->build, "waiting for a GPU that runs another check");

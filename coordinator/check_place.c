@@ -121,3 +121,27 @@ struct check_place check_place_on_cpu(struct coordinator *co, const struct check
         offer_cpus(co, wish, kin, &best);
     return best;
 }
+
+static void add_mark(struct strvec *marks, const struct check_wish *wish, struct check_place place)
+{
+    const Farm__WorkerHello *hello = place.worker->hello;
+    if (map_has(wish->refused, check_place_name(&place)))
+        return;
+    AUTO_FREE char *text = str_format("%s\n%s\n%s\n%s", check_place_name(&place), hello->machine,
+                                      hello->version, place.gpu ? place.gpu->driver : "");
+    strvec_pushf(marks, "%.12s", digest_of(text, strlen(text)).hex);
+}
+
+void check_place_list_marks(struct coordinator *co, const struct check_wish *wish,
+                            struct strvec *marks)
+{
+    LIST_EACH (worker, &co->workers, struct worker, link) {
+        enum kinship kin = kinship(worker, wish);
+        if (kin == STRANGER || !is_fit(worker, wish, kin) || !is_willing(worker, wish))
+            continue;
+        if (worker->hello->drivers || worker->hello->n_gpus)
+            add_mark(marks, wish, (struct check_place){worker});
+        for (size_t i = 0; i < worker->hello->n_gpus; i++)
+            add_mark(marks, wish, (struct check_place){worker, worker->hello->gpus[i]});
+    }
+}

@@ -29,5 +29,12 @@ struct check_place check_place_on_gpu(struct coordinator *co, const struct check
                                       struct strvec *why_not);
 struct check_place check_place_on_cpu(struct coordinator *co, const struct check_wish *wish);
 
+/*
+ * A mark for each worker and each GPU that could take the check, busy or not. It changes with the
+ * worker's release and the GPU's driver.
+ */
+void check_place_list_marks(struct coordinator *co, const struct check_wish *wish,
+                            struct strvec *marks);
+
 /* For `refused`. It lives as long as the worker does. */
 const char *check_place_name(const struct check_place *place);

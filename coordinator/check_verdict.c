@@ -3,6 +3,8 @@
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
 
+#define IS_REUSABLE "result ->> 'installer' NOTNULL AND result ->> 'temporary' ISNULL"
+
 static bool take_result(void *result, sqlite3_stmt *row)
 {
     if (!sqlite3_column_int(row, 0))
@@ -15,16 +17,16 @@ bool verdict_find(struct database *database, const struct verdict_key *key, json
 {
     return database_read(
         database,
-        "SELECT failed, result FROM checks"
-        " WHERE sha256 = ? AND scope IN (?, '" SCOPE_TRUSTED
-        "') AND (key = ? OR failed)" VERDICT_MOST_TELLING_FIRST,
+        "SELECT failed, result FROM checks WHERE sha256 = ? AND scope IN (?, '" SCOPE_TRUSTED "')"
+        " AND (failed OR (key = ? AND " IS_REUSABLE "))" VERDICT_MOST_TELLING_FIRST,
         SQL_VALUES(SQL_TEXT(key->sha256), SQL_TEXT(key->scope), SQL_TEXT(key->how.hex)),
         take_result, result, err);
 }
 
-static bool is_known(const char *state)
+static bool has_state(const json_t *result, const char *state)
 {
-    return str_equal(state, "passed") || str_equal(state, "failed");
+    return str_equal(json_get_string(result, "imports"), state) ||
+           str_equal(json_get_string(result, "kernels"), state);
 }
 
 static bool follow_in_index(struct sql *sql, const char *sha256, struct error *err)
@@ -36,26 +38,30 @@ static bool follow_in_index(struct sql *sql, const char *sha256, struct error *e
                    SQL_VALUES(SQL_TEXT(sha256), SQL_TEXT(SCOPE_TRUSTED)), err);
 }
 
-/* Imports that pass say nothing of kernels, and so do not replace what is known of those. */
+/*
+ * Imports say nothing of kernels, and so do not replace what is known of those. Imports that were
+ * not checked replace a failure only if they were tried in the same way, or that is an old one.
+ */
+static const char DELETE_OUTDATED[] =
+    "DELETE FROM checks WHERE sha256 = ?1 AND scope = ?2 AND gpu IN ('', ?3) AND"
+    " (?5 OR ?6 ->> 'kernels' = 'passed' OR iif(failed,"
+    "   result ->> 'kernels' = 'not checked' AND"
+    "    (?6 ->> 'imports' = 'passed' OR key = ?4 OR result ->> 'installer' ISNULL),"
+    "   result ->> 'kernels' = 'not checked' OR result ->> 'installer' ISNULL))";
+
 bool verdict_store(struct sql *sql, const struct verdict_key *key, const json_t *result,
                    struct error *err)
 {
-    const char *kernels = json_get_string(result, "kernels");
-    const char *state = is_known(kernels) ? kernels : json_get_string(result, "imports");
-    if (!is_known(state))
+    bool failed = has_state(result, "failed");
+    bool lasting = json_get_string(result, "installer") && !json_get_bool(result, "temporary");
+    if (!lasting && !failed && !has_state(result, "passed"))
         return true;
     const char *gpu = json_get_string(json_object_get(result, "gpu"), "name");
     AUTO_FREE char *text = json_canonical(result);
-    const struct sql_value values[] = {SQL_TEXT(key->sha256),
-                                       SQL_TEXT(key->scope),
-                                       SQL_TEXT(gpu ?: ""),
-                                       SQL_TEXT(key->how.hex),
-                                       SQL_INT(str_equal(state, "failed")),
-                                       SQL_TEXT(text)};
-    return sql_run(sql,
-                   "DELETE FROM checks WHERE sha256 = ?1 AND scope = ?2 AND gpu IN ('', ?3) AND"
-                   " (?5 OR ?6 ->> 'kernels' = 'passed' OR result ->> 'kernels' = 'not checked')",
-                   values, err) &&
+    const struct sql_value values[] = {SQL_TEXT(key->sha256), SQL_TEXT(key->scope),
+                                       SQL_TEXT(gpu ?: ""),   SQL_TEXT(key->how.hex),
+                                       SQL_INT(failed),       SQL_TEXT(text)};
+    return sql_run(sql, DELETE_OUTDATED, values, err) &&
            sql_run(sql, "INSERT OR IGNORE INTO checks VALUES (?, ?, ?, ?, ?, ?)", values, err) &&
            (!scope_is_trusted(key->scope) || follow_in_index(sql, key->sha256, err));
 }

@@ -2,21 +2,25 @@
  * What checks have found: for each wheel and scope, the newest result on each model of GPU, and the
  * newest without one. A wheel counts as failed while a trusted one of those is a failure,
  * so a pass on one GPU does not hide a failure on another.
+ *
+ * A result that names no `installer` is from a release in which imports could pass although the
+ * package's own import had failed. It is never reused, but its failure stands.
  */
 #pragma once
 
 #include "coordinator/database.h"
 #include "lib/base/json.h"
 
-#define VERDICT_MOST_TELLING_FIRST \
-    " ORDER BY failed DESC, result ->> 'kernels' = 'passed' DESC, rowid DESC"
+#define VERDICT_MOST_TELLING_FIRST                          \
+    " ORDER BY failed DESC, result ->> 'installer' ISNULL," \
+    " result ->> 'kernels' = 'passed' DESC, rowid DESC"
 
 struct verdict_key {
     const char *sha256, *scope;
     struct digest how; /* of the script and the environment */
 };
 
-/* Blocks. Gives the pass that went furthest; NULL if there is none, or a failure stands. */
+/* Blocks. Gives the result that went furthest; NULL if none may be reused, or a failure stands. */
 bool verdict_find(struct database *database, const struct verdict_key *key, json_t **result,
                   struct error *err);
 

@@ -144,9 +144,9 @@ def test_the_environment_holds_the_requirements_and_nothing_else(farm, tmp_path)
         assert "No module named 'pip'" in unclean["reason"]
 
         partly = checked("import helper", "Requires-Dist: helper>=3\n", module)
-        assert partly["imports"] == "passed"
-        assert "its requirements cannot be had" in partly["notes"][0]
-        assert "No module named 'helper'" in partly["notes"][1]
+        assert partly["imports"] == "not checked"
+        assert "its requirements cannot be had" in partly["reason"]
+        assert "No module named 'helper'" in partly["notes"][0]
 
 
 @pytest.mark.parametrize(

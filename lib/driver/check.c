@@ -50,7 +50,25 @@ static void set_text(struct check *check, const char *name, const char *text)
     json_object_set_new(check->result, name, json_text(text));
 }
 
-/* Always true: the check has a result. */
+static bool has_state(const struct check *check, const char *stage, const char *state)
+{
+    return str_equal(json_get_string(check->result, stage), state);
+}
+
+PRINTF(2, 3)
+static void add_note(struct check *check, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    AUTO_FREE char *text = str_vformat(format, args);
+    va_end(args);
+    json_array_append_new(json_object_get(check->result, "notes"), json_text(text));
+}
+
+/*
+ * Always true: the check has a result. If the script has run although the imports were not checked,
+ * the reason is that of a failure, else that of the imports; the other becomes a note.
+ */
 PRINTF(4, 5)
 static bool conclude(struct check *check, const char *stage, const char *state, const char *format,
                      ...)
@@ -60,7 +78,12 @@ static bool conclude(struct check *check, const char *stage, const char *state, 
     AUTO_FREE char *reason = str_vformat(format, args);
     va_end(args);
     set_text(check, stage, state);
-    set_text(check, "reason", reason);
+    const char *earlier = json_get_string(check->result, "reason");
+    bool replaces = !earlier || str_equal(state, "failed");
+    if (earlier)
+        add_note(check, "%s", replaces ? earlier : reason);
+    if (replaces)
+        set_text(check, "reason", reason);
     return true;
 }
 
@@ -138,13 +161,51 @@ static bool run_script(struct check *check, struct error *err)
     return true;
 }
 
+static bool uses_stub(const struct check *check)
+{
+    return check->wheel.uses_driver && !check->options->device;
+}
+
 static char *describe_task(const struct check *check, json_t *modules, bool runs_script)
 {
+    const struct spec *spec = check->job.spec;
     AUTO_JSON *task =
-        json_pack("{sO so sb sb sb}", "modules", modules, "external",
-                  json_strings(&check->job.spec->external), "torch", check->wheel.uses_torch, "gpu",
+        json_pack("{sO so so so sb sb sb sb sb}", "modules", modules, "expected",
+                  json_strings(&spec->modules), "external", json_strings(&spec->external), "unmet",
+                  json_text(check->setup.unmet), "like", spec->like != NULL, "torch",
+                  check->wheel.uses_torch, "stub", uses_stub(check), "gpu",
                   check->options->device != NULL, "try_gpu", runs_script && check->setup.torch);
     return json_canonical(task);
+}
+
+/* Says in what the environment differed from a user's. */
+static void describe_environment(struct check *check, const json_t *answer)
+{
+    const char *like = check->job.spec->like, *absent = json_get_string(answer, "absent");
+    if (like && check->wheel.requirements.count)
+        add_note(check, "its requirements came from %s, in the versions that are there%s%s", like,
+                 absent ? "; that lacks " : "", absent ?: "");
+    if (!check->room.uv)
+        add_note(check, "the worker has no uv, so it unpacked the wheel itself");
+    if (uses_stub(check))
+        add_note(check, "a stub stood in for libcuda.so.1");
+    if (uses_stub(check) || json_get_bool(answer, "needs_driver"))
+        json_object_set_new(check->result, "without_driver", json_true());
+}
+
+static void conclude_imports(struct check *check, const json_t *answer)
+{
+    const char *state = json_get_string(answer, "state");
+    AUTO(strvec) reasons = {0};
+    json_get_strings(answer, "reasons", &reasons);
+    if (str_equal(state, "passed"))
+        set_text(check, "imports", "passed");
+    else
+        conclude(check, "imports", str_equal(state, "failed") ? "failed" : "not checked", "%s",
+                 reasons.count ? reasons.items[0] : "");
+    for (size_t i = 1; i < reasons.count; i++)
+        add_note(check, "%s", reasons.items[i]);
+    describe_environment(check, answer);
 }
 
 static bool import_and_run(struct check *check, json_t *modules, struct error *err)
@@ -159,7 +220,7 @@ static bool import_and_run(struct check *check, json_t *modules, struct error *e
         return false;
     AUTO_JSON *answer = take_answer(&python.out);
     AUTO_FREE char *words = limited_last_words(&python);
-    const char *state = json_get_string(answer, "state"), *why = json_get_string(answer, "reason");
+    const char *state = json_get_string(answer, "state");
     const char *unfit = json_get_string(answer, "unfit");
     if (late || str_equal(state, "failed"))
         keep_output(check, &python.out);
@@ -171,13 +232,23 @@ static bool import_and_run(struct check *check, json_t *modules, struct error *e
     if (!state || unfit)
         return error_set(err, ERROR_SYSTEM, "%s", unfit ?: words);
 
-    json_array_extend(json_object_get(check->result, "notes"), json_object_get(answer, "notes"));
-    if (!str_equal(state, "passed"))
-        return conclude(check, "imports", str_equal(state, "failed") ? "failed" : "not checked",
-                        "%s", why ?: "");
-    set_text(check, "imports", "passed");
-    return runs_script ? run_script(check, err)
-                       : conclude(check, "kernels", "not checked", "%s", options->reason);
+    conclude_imports(check, answer);
+    /* A script may need only the native modules, and not all that the package imports. */
+    if (runs_script && json_get_bool(answer, "loads"))
+        return run_script(check, err);
+    return !has_state(check, "imports", "passed") ||
+           conclude(check, "kernels", "not checked", "%s", options->reason);
+}
+
+static bool install(struct check *check, const char *path, struct error *err)
+{
+    const struct check_options *options = check->options;
+    struct check_room *room = &check->room;
+    if (!check_room_init(room, &check->job, options->gpus, options->device, err))
+        return false;
+    set_text(check, "installer", room->uv ? "uv" : "wheelfarm");
+    return check_room_install(room, path, options->wheel_name, err) &&
+           (!uses_stub(check) || check_room_add_stub(room, &check->wheel.driver_imports, err));
 }
 
 static bool install_and_check(struct check *check, struct error *err)
@@ -199,13 +270,14 @@ static bool install_and_check(struct check *check, struct error *err)
     set_text(check, "python", job->interpreter.version);
     set_text(check, "torch", check->setup.torch);
     json_object_set_new(check->result, "notes", json_strings(&check->setup.notes));
+    if (check->setup.temporary)
+        json_object_set_new(check->result, "temporary", json_true());
 
-    check_room_init(&check->room, job, options->gpus, options->device);
-    AUTO_JSON *modules = inspection_install(&check->wheel, job->interpreter.version,
-                                            &job->spec->modules, check->room.site, err);
-    if (!modules)
+    AUTO_JSON *modules =
+        inspection_list_modules(&check->wheel, job->interpreter.version, &job->spec->modules, err);
+    if (!modules || !install(check, path, err))
         return blame_wheel(check, err);
-    return check_room_fill(&check->room, err) && import_and_run(check, modules, err);
+    return import_and_run(check, modules, err);
 }
 
 static json_t *describe_gpu(const struct gpus *gpus, const struct gpu_device *device)

@@ -1,115 +1,157 @@
 #include "lib/driver/check_room.h"
 
-#include <errno.h>
-#include <unistd.h>
-
 #include "lib/base/file.h"
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/driver/cross.h"
 #include "lib/driver/environment.h"
 #include "lib/driver/helpers.h"
+#include "lib/driver/installer.h"
+#include "lib/driver/libcuda_stub.h"
 #include "lib/driver/limited.h"
-#include "lib/driver/packing.h"
+#include "lib/sandbox/program.h"
 
+#define SEEN_PREFIX "/wf/venv"
 #define SEEN_WHEEL "/wf/wheel"
 #define SEEN_HOME "/wf/home"
+#define SEEN_STUB "/wf/stub"
+#define SEEN_UV "/wf/uv"
+
+enum {
+    INSTALL_SECONDS = 600,
+    STATUS_REFUSED = 65, /* of install.py */
+};
 
 static bool is_sandboxed(const struct check_room *room)
 {
     return room->job->options->sandboxed;
 }
 
-static void add_mounts(struct check_room *room, const char *tmp)
+/* Gives the path by which the room's processes find it. */
+static const char *show(struct check_room *room, enum mount_kind kind, const char *real,
+                        const char *seen)
 {
-    const struct build_job *job = room->job;
+    sandbox_add(&room->sandbox, kind, real, seen);
+    return is_sandboxed(room) ? seen : real;
+}
+
+/* A version manager's launcher, such as pyenv's shim, would not work in the sandbox. */
+static char *find_uv(void)
+{
+    AUTO_FREE char *path = installer_find_program("uv");
+    AUTO_FREE char *real = path ? realpath(path, NULL) : NULL;
+    return real && str_equal(path_base(real), "uv") && !program_is_script(real) ? MOVE(real) : NULL;
+}
+
+bool check_room_init(struct check_room *room, const struct build_job *job, const struct gpus *gpus,
+                     const struct gpu_device *device, struct error *err)
+{
+    *room = (struct check_room){job};
+    AUTO_FREE char *tmp = path_join(job->scratch, "tmp");
+    AUTO_FREE char *prefix = path_join(job->scratch, "venv");
+    AUTO_FREE char *uv = find_uv();
     /* First, since an interpreter may be shown below it. */
     sandbox_add(&room->sandbox, MOUNT_WRITE, tmp, "/tmp");
     sandbox_extend(&room->sandbox, &job->host.mounts);
-    sandbox_add(&room->sandbox, MOUNT_WRITE, tmp, SEEN_HOME);
-    sandbox_add(&room->sandbox, MOUNT_WRITE, room->site, SEEN_WHEEL);
     sandbox_add(&room->sandbox, MOUNT_READ, job->helpers, SEEN_HELPERS);
     if (job->environment)
         environment_mount(job->environment, &room->sandbox);
-}
+    room->prefix = xstrdup(show(room, MOUNT_WRITE, prefix, SEEN_PREFIX));
+    room->uv = uv ? xstrdup(show(room, MOUNT_READ, uv, SEEN_UV)) : NULL;
 
-void check_room_init(struct check_room *room, const struct build_job *job, const struct gpus *gpus,
-                     const struct gpu_device *device)
-{
-    *room = (struct check_room){job, path_join(job->scratch, "wheel")};
-    AUTO_FREE char *tmp = path_join(job->scratch, "tmp");
     AUTO_FREE char *path = strvec_join(&job->host.path, ":");
-    add_mounts(room, tmp);
     STRVEC_PUSH(&room->env, "LC_ALL=C.UTF-8", "PYTHONUNBUFFERED=1", "PYTHONFAULTHANDLER=1",
                 "PYTHONDONTWRITEBYTECODE=1", "CUDA_VISIBLE_DEVICES=");
-    env_set(&room->env, "PATH", path);
-    env_set(&room->env, "HOME", is_sandboxed(room) ? SEEN_HOME : tmp);
-    env_set(&room->env, "TMPDIR", is_sandboxed(room) ? SEEN_HOME : tmp);
-    env_set(&room->env, "PYTHONPATH", is_sandboxed(room) ? SEEN_WHEEL : room->site);
+    strvec_pushf(&room->env, "PATH=%s/bin:%s", room->prefix, path);
+    const char *home = show(room, MOUNT_WRITE, tmp, SEEN_HOME);
+    env_set(&room->env, "HOME", home);
+    env_set(&room->env, "TMPDIR", home);
     env_set(&room->env, "PYTHONUSERBASE", job->interpreter.user_base);
     if (device)
         gpus_expose(gpus, device, is_sandboxed(room) ? &room->sandbox : NULL, &room->env);
+    return dir_make(tmp, err) && dir_make(prefix, err);
 }
 
 void check_room_release(struct check_room *room)
 {
-    free(room->site);
+    free(room->prefix);
+    free(room->uv);
     sandbox_release(&room->sandbox);
     strvec_release(&room->env);
 }
 
-/* A binary's search path may lead to its neighbours, as $ORIGIN/../torch/lib does. */
-static bool link_neighbours(const struct check_room *room, const char *dir, struct error *err)
+static void add_helper(const struct check_room *room, struct process *python, const char *name)
 {
-    AUTO(strvec) names = {0};
-    if (!dir_list(dir, &names, err))
-        return false;
-    const char *seen = room->job->environment && is_sandboxed(room) ? SEEN_SITE : dir;
-    for (size_t i = 0; i < names.count; i++) {
-        AUTO_FREE char *libraries = str_format("%s/%s/lib", dir, names.items[i]);
-        AUTO_FREE char *target = path_join(seen, names.items[i]);
-        AUTO_FREE char *link = path_join(room->site, names.items[i]);
-        bool wanted = dir_exists(libraries) || str_equal(names.items[i], "nvidia") ||
-                      str_ends(names.items[i], "libs");
-        if (wanted && symlink(target, link) != 0 && errno != EEXIST)
-            return error_errno(err, "making %s", link);
-    }
-    return true;
+    strvec_take(&python->argv,
+                path_join(is_sandboxed(room) ? SEEN_HELPERS : room->job->helpers, name));
 }
 
-bool check_room_fill(struct check_room *room, struct error *err)
+static bool run(const struct check_room *room, const char *input, int64_t ms,
+                struct process *python, bool *late, struct error *err)
+{
+    AUTO(strbuf) text = {0};
+    strbuf_add_str(&text, input);
+    python->env = &room->env;
+    python->cwd = env_get(&room->env, "HOME");
+    python->input = &text;
+    python->cancel = room->job->options->cancel;
+    bool ok = limited_run(is_sandboxed(room) ? &room->sandbox : NULL, python, ms, late, err);
+    python->input = NULL;
+    return ok;
+}
+
+static char *describe_installation(struct check_room *room, const char *path, const char *name)
 {
     const struct build_job *job = room->job;
-    AUTO(strvec) dirs = {0};
-    if (job->environment || job->spec->like)
-        packing_list_package_dirs(job, &dirs);
-    for (size_t i = 0; i < dirs.count; i++)
-        if (!link_neighbours(room, dirs.items[i], err))
-            return false;
-    AUTO_FREE char *tmp = path_join(job->scratch, "tmp");
-    return dir_make(tmp, err);
+    const char *environment = job->environment && is_sandboxed(room) ? SEEN_ENV : job->environment;
+    AUTO_JSON *task = json_pack("{so so so so so sb}", "prefix", json_text(room->prefix), "wheel",
+                                json_text(show(room, MOUNT_READ, path, SEEN_WHEEL)), "name",
+                                json_text(name), "uv", json_text(room->uv), "environment",
+                                json_text(environment), "like", job->spec->like != NULL);
+    return json_canonical(task);
+}
+
+bool check_room_install(struct check_room *room, const char *path, const char *name,
+                        struct error *err)
+{
+    const struct build_job *job = room->job;
+    AUTO_FREE char *real = realpath(path, NULL);
+    if (!real)
+        return error_errno(err, "reading %s", path);
+    AUTO_FREE char *task = describe_installation(room, real, name);
+    AUTO(process) python = {0};
+    strvec_push(&python.argv,
+                is_cross(job) ? SEEN_PYTHON "/bin/python3" : job->interpreter.executable);
+    if (!job->spec->like)
+        strvec_push(&python.argv, "-S"); /* without the packages of the machine's Python */
+    add_helper(room, &python, "install.py");
+    bool late;
+    if (!run(room, task, (int64_t)INSTALL_SECONDS * 1000, &python, &late, err))
+        return false;
+    if (late)
+        return error_set(err, ERROR_SYSTEM, "installing it took more than %d s", INSTALL_SECONDS);
+    if (python.status == 0)
+        return true;
+    AUTO_FREE char *words = limited_last_words(&python);
+    return python.status == STATUS_REFUSED
+               ? error_set(err, ERROR_PACKAGE, "%s", words)
+               : error_set(err, ERROR_SYSTEM, "it cannot be installed there: %s", words);
+}
+
+bool check_room_add_stub(struct check_room *room, const struct strvec *symbols, struct error *err)
+{
+    AUTO_FREE char *dir = path_join(room->job->scratch, "stub");
+    env_set(&room->env, "LD_LIBRARY_PATH", show(room, MOUNT_READ, dir, SEEN_STUB));
+    return libcuda_stub_write_for(symbols, room->job->options->cpu, dir, err);
 }
 
 bool check_room_run(const struct check_room *room, const char *mode, const char *input, int64_t ms,
                     struct process *python, bool *late, struct error *err)
 {
-    const struct build_job *job = room->job;
-    AUTO(strbuf) text = {0};
-    strbuf_add_str(&text, input);
-    *python = (struct process){.env = &room->env,
-                               .cwd = env_get(&room->env, "HOME"),
-                               .input = &text,
-                               .cancel = job->options->cancel};
-    if (job->environment)
-        strvec_pushf(&python->argv, "%s/bin/python",
-                     is_sandboxed(room) ? SEEN_ENV : job->environment);
-    else
-        strvec_push(&python->argv, job->interpreter.executable);
-    if (!job->environment && !job->spec->like)
-        strvec_push(&python->argv, "-S"); /* without the packages of the machine's Python */
-    strvec_pushf(&python->argv, "%s/checker.py", is_sandboxed(room) ? SEEN_HELPERS : job->helpers);
+    *python = (struct process){0};
+    strvec_pushf(&python->argv, "%s/bin/python", room->prefix);
+    add_helper(room, python, "checker.py");
     strvec_push(&python->argv, mode);
-    bool ok = limited_run(is_sandboxed(room) ? &room->sandbox : NULL, python, ms, late, err);
-    python->input = NULL;
-    return ok;
+    return run(room, input, ms, python, late, err);
 }

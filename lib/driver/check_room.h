@@ -6,18 +6,26 @@
 
 struct check_room {
     const struct build_job *job;
-    char *site; /* the real folder to install the wheel into */
+    char *prefix; /* of the new environment, as its processes see it */
+    char *uv;     /* the installer, as they see it; NULL if the worker has none */
     struct sandbox sandbox;
     struct strvec env;
 };
 
-/* `device` may be NULL. */
-void check_room_init(struct check_room *room, const struct build_job *job, const struct gpus *gpus,
-                     const struct gpu_device *device);
+/* `device` may be NULL. Release the room either way. */
+bool check_room_init(struct check_room *room, const struct build_job *job, const struct gpus *gpus,
+                     const struct gpu_device *device, struct error *err);
 void check_room_release(struct check_room *room);
 
-/* Once the wheel is installed. */
-bool check_room_fill(struct check_room *room, struct error *err);
+/*
+ * Makes the environment: installs the wheel of this name from the file `path`, and links the job's
+ * packages in beside it. If the installer finds fault with the wheel, that is ERROR_PACKAGE.
+ */
+bool check_room_install(struct check_room *room, const char *path, const char *name,
+                        struct error *err);
+
+/* Lets a stub with these symbols stand in for libcuda.so.1. */
+bool check_room_add_stub(struct check_room *room, const struct strvec *symbols, struct error *err);
 
 /* limited_run() of checker.py in this mode, which reads `input`. */
 bool check_room_run(const struct check_room *room, const char *mode, const char *input, int64_t ms,

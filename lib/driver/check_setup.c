@@ -10,6 +10,7 @@
 void check_setup_release(struct check_setup *setup)
 {
     free(setup->torch);
+    free(setup->unmet);
     strvec_release(&setup->notes);
 }
 
@@ -57,6 +58,13 @@ static void list_requirements(const struct spec *spec, const struct inspection *
     strvec_extend(all, torch);
 }
 
+/* Whether the indexes have answered, and lack what is required. */
+static bool is_lasting(const struct error *err)
+{
+    return err->kind == ERROR_INVALID && !strstr(err->cause, "has refused the worker") &&
+           !strstr(err->cause, "not found in the cache");
+}
+
 static bool use_own(struct build_job *job, const struct inspection *wheel,
                     struct check_setup *setup, struct error *err)
 {
@@ -72,8 +80,9 @@ static bool use_own(struct build_job *job, const struct inspection *wheel,
     if (!install(job, &all, err)) {
         if (err->kind == ERROR_CANCELLED)
             return false;
-        strvec_pushf(&setup->notes, "its requirements cannot be had: %s",
-                     err->cause[0] ? err->cause : err->message);
+        setup->unmet = str_format("its requirements cannot be had: %s",
+                                  err->cause[0] ? err->cause : err->message);
+        setup->temporary = !is_lasting(err);
         if (all.count == torch.count || !install(job, &torch, err)) {
             snprintf(err->message, sizeof(err->message), "the wheel's torch cannot be installed");
             return false;

@@ -9,6 +9,8 @@
 
 struct check_setup {
     char *torch;         /* the version that is there, or NULL */
+    char *unmet;         /* why the requirements are not installed, or NULL */
+    bool temporary;      /* the next attempt may get them */
     struct strvec notes; /* where it is not as the wheel wants it, or may not be */
 };
 

@@ -1,10 +1,6 @@
 #include "lib/wheel/inspection.h"
 
-#include <sys/stat.h>
-
-#include "lib/base/file.h"
 #include "lib/base/mem.h"
-#include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/wheel/library.h"
 #include "lib/wheel/metadata.h"
@@ -12,12 +8,20 @@
 
 #define DIGITS "0123456789"
 
+static void note_driver_use(struct inspection *inspection, const struct binary *binary)
+{
+    inspection->uses_driver = true;
+    strvec_extend(&inspection->driver_imports, &binary->imports);
+}
+
 static void read_binaries(struct inspection *inspection)
 {
     struct audit *audit = &inspection->wheel.audit;
     for (size_t i = 0; i < audit->count; i++) {
         const struct binary *binary = &audit->natives[i]->binary;
         gpu_code_merge(&audit->gpu, &binary->gpu);
+        if (strvec_contains(&binary->needed, "libcuda.so.1"))
+            note_driver_use(inspection, binary);
         for (size_t j = 0; j < binary->needed.count; j++) {
             const char *major = str_after(binary->needed.items[j], "libcudart.so.");
             inspection->uses_torch |=
@@ -85,35 +89,21 @@ void inspection_release(struct inspection *inspection)
 {
     wheel_release(&inspection->wheel);
     strvec_release(&inspection->arch);
+    strvec_release(&inspection->driver_imports);
     strvec_release(&inspection->requirements);
     free(inspection->python);
     free(inspection->torch);
     free(inspection->cuda);
 }
 
-static bool install_member(const struct member *member, const char *site, struct error *err)
-{
-    const char *name = installed_path(member->name);
-    if (!name)
-        return true;
-    AUTO_FREE char *path = path_join(site, name);
-    AUTO_FREE char *dir = path_dir(path);
-    return dir_make(dir, err) && ((chmod(member->file, member->executable ? 0755 : 0644) == 0 &&
-                                   rename(member->file, path) == 0) ||
-                                  error_errno(err, "installing %s", name));
-}
-
-json_t *inspection_install(struct inspection *inspection, const char *python,
-                           const struct strvec *expected, const char *site, struct error *err)
+json_t *inspection_list_modules(struct inspection *inspection, const char *python,
+                                const struct strvec *expected, struct error *err)
 {
     struct wheel *wheel = &inspection->wheel;
     inspection->options.python = python;
     inspection->options.modules = *expected;
-    if (!audit_modules(&wheel->audit, err) || !dir_make(site, err))
+    if (!audit_modules(&wheel->audit, err))
         return NULL;
-    for (size_t i = 0; i < wheel->contents.count; i++)
-        if (!install_member(&wheel->contents.members[i], site, err))
-            return NULL;
     json_t *modules = json_object();
     for (size_t i = 0; i < wheel->audit.count; i++) {
         const struct native *native = wheel->audit.natives[i];

@@ -9,7 +9,9 @@ struct inspection {
 
     struct strvec arch, requirements;
     bool uses_torch;
-    unsigned oldest_python; /* N for 3.N; 0 if it does not say */
+    bool uses_driver;             /* a binary needs libcuda.so.1 */
+    struct strvec driver_imports; /* all the symbols that those binaries import */
+    unsigned oldest_python;       /* N for 3.N; 0 if it does not say */
     /* What its name and binaries say of where it runs. Each may be NULL. */
     char *python; /* "3.11" or "3.13t", if it is for that one alone */
     char *torch;  /* "2.11" */
@@ -22,9 +24,9 @@ bool inspection_open(struct inspection *inspection, const char *path, const char
 void inspection_release(struct inspection *inspection);
 
 /*
- * Moves its files into the folder `site`, as an installer for this Python would, and gives its
- * native modules by dotted name: each one's `path` there, and `for_python`, which is false of a
- * library that is only to be loaded. `expected` are modules in any case.
+ * Its native modules for this Python, by dotted name: each one's `path` in site-packages, and
+ * `for_python`, which is false of a library that is only to be loaded. `expected` are modules in
+ * any case.
  */
-json_t *inspection_install(struct inspection *inspection, const char *python,
-                           const struct strvec *expected, const char *site, struct error *err);
+json_t *inspection_list_modules(struct inspection *inspection, const char *python,
+                                const struct strvec *expected, struct error *err);

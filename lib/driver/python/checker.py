@@ -1,4 +1,4 @@
-"""Tries the wheel that is installed in the folder PYTHONPATH.
+"""Tries the wheel that install.py has installed in this Python's environment.
 
 checker.py imports   reads a task as JSON, and ends its output with an answer
 checker.py script    reads a Python script, and runs it
@@ -13,7 +13,6 @@ import ast
 import contextlib
 import fnmatch
 import importlib
-import importlib.metadata
 import importlib.util
 import io
 import json
@@ -21,17 +20,15 @@ import os
 import re
 import runpy
 import signal
-import site
 import sys
 import tempfile
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
-SITE = os.environ["PYTHONPATH"]
 ANSWER_MARK = "\nwheelfarm-answer: "
 TORCH_MARK = "starting torch"
 SKIPPED = 77
@@ -44,24 +41,58 @@ STRAYS = {"bench", "benchmark", "benchmarks", "build", "conftest", "doc", "docs"
 STRAYS |= {"examples", "scripts", "setup", "test", "testing", "tests", "tools"}
 # What a good wheel says on a machine that lacks something.
 NO_GPU = re.compile(r"(NVIDIA|CUDA) driver|[Nn]o CUDA|CUDA-capable|active drivers|CUDA is not avai")
+NO_DRIVER = re.compile(r"lib(cuda|nvidia-[\w-]+)\.so|undefined symbol: cu[A-Z]")
 NOT_FOUND = re.compile(r"([^\s:]+): cannot open shared object|undefined symbol: ([^\s,]+)")
 NVIDIAS_LIBRARY = re.compile(
     r"lib(cuda\.|cu(dart|blas|dnn|fft|file|pti|rand|solver|sparse)|nccl|npp"
     r"|nv(idia-|rtc|JitLink|jpeg|shmem|ToolsExt|fatbin|vm))"
 )
 OLD_SYSTEM = re.compile(r"version `(GLIBC|GLIBCXX|CXXABI)_[\d.]+' not found")
+SANDBOXED = re.compile(r"Network is unreachable|in name resolution|Read-only file system")
+EXHAUSTED = re.compile(r"^MemoryError|No space left on device|Cannot allocate memory")
+NO_NAME = re.compile(r"cannot import name \S+ from '([\w.]+)'")
 NO_ENTRY = "does not define module export function"
 EMPTY_ENTRY = "failed without raising an exception"  # as some torch libraries' is
+# What neither a driver nor another order of imports would mend.
+BROKEN = re.compile(
+    rf"{NOT_FOUND.pattern}|cannot import name|{NO_ENTRY}|this Python does not import"
+    r"|^(Syntax|Indentation|Tab)Error"
+)
+
+# A user's import: nothing else has been imported before it.
+USERS_IMPORT = """
+import os, sys
+checker, note, name, *hidden = sys.argv[1:]
+del sys.argv[1:]
+sys.modules.update({name: None for name in hidden if name not in sys.modules})
+try:
+    __import__(name)
+except BaseException as error:
+    __import__("runpy").run_path(checker)["leave"](int(note), error)
+os.write(int(note), b"null")
+os._exit(0)
+"""
 
 
 @dataclass
 class Fault:
     text: str
     missing: str | None = None  # the module that was not found, if that is the fault
+    crashed: bool = False
 
 
-class Killed(Exception):
-    """By the system, which has run out of memory."""
+class Exhausted(Exception):
+    """The machine has run out of memory or disk."""
+
+
+@cache
+def facts() -> dict[str, Any]:
+    """See install.py."""
+    return dict(json.loads(Path(sys.prefix, "wheelfarm.json").read_text()))
+
+
+def top_of(name: str) -> str:
+    return name.partition(".")[0]
 
 
 def missing_module(error: BaseException | None) -> str | None:
@@ -71,29 +102,51 @@ def missing_module(error: BaseException | None) -> str | None:
     return error.name if isinstance(error, ModuleNotFoundError) else None
 
 
-def attempt(action: Callable[[], object]) -> Fault | None:
+def leave(note: int, error: BaseException | None) -> NoReturn:
+    """Ends a child of in_child()."""
+    fault = None
+    if error is not None:
+        traceback.print_exception(type(error), error, error.__traceback__)
+        fault = [f"{type(error).__name__}: {error}"[:MOST_TEXT], missing_module(error)]
+    os.write(note, json.dumps(fault).encode())
+    os._exit(0)
+
+
+def in_child(action: Callable[[int], object]) -> Fault | None:
+    """The action is given the descriptor to which its outcome is written."""
     with tempfile.TemporaryFile("w+") as note:
         if not (child := os.fork()):
-            fault = None
             try:
-                action()
+                action(note.fileno())
             except BaseException as error:
-                traceback.print_exc()
-                fault = [f"{type(error).__name__}: {error}"[:MOST_TEXT], missing_module(error)]
-            json.dump(fault, note)
-            note.flush()
-            os._exit(0)
+                leave(note.fileno(), error)
+            leave(note.fileno(), None)
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         note.seek(0)
-        if text := note.read():
-            return Fault(*fields) if (fields := json.loads(text)) else None
+        text = note.readline()
     if status == -signal.SIGKILL:
-        raise Killed
-    return Fault(signal.strsignal(-status) or "" if status < 0 else f"exit with status {status}")
+        raise Exhausted("an import was killed, most likely for memory")
+    if not text:
+        end = signal.strsignal(-status) or "" if status < 0 else f"exit with status {status}"
+        return Fault(end, crashed=True)
+    fields = json.JSONDecoder().raw_decode(text)[0]
+    if fields and EXHAUSTED.search(fields[0]):
+        raise Exhausted(fields[0])
+    return Fault(*fields) if fields else None
+
+
+def attempt(action: Callable[[], object]) -> Fault | None:
+    return in_child(lambda _: action())
+
+
+def import_as_user(name: str, note: int) -> None:
+    os.set_inheritable(note, True)
+    arguments = ["-c", USERS_IMPORT, __file__, str(note), name, *facts()["undeclared"]]
+    os.execv(sys.executable, [sys.executable, *arguments])
 
 
 def load(name: str, module: dict[str, Any], *, by_package: bool) -> None:
-    path = os.path.join(SITE, module["path"])
+    path = os.path.join(facts()["site"], module["path"])
     try:
         if by_package:
             importlib.import_module(name)
@@ -119,58 +172,74 @@ def try_module(name: str, module: dict[str, Any]) -> Fault | None:
     return fault
 
 
-def importable(folder: Path) -> list[str]:
-    """Its packages and modules; of a namespace package, those within."""
-    names = []
-    for path in sorted(folder.iterdir()):
-        name = path.name if path.is_dir() else path.name.partition(".")[0]
-        if path.is_symlink() or not name.isidentifier():
-            continue
-        if path.suffix in (".py", ".so") or any(path.glob("__init__.*")):
-            names.append(name)
-        elif path.is_dir():
-            names += [f"{name}.{inner}" for inner in importable(path)]
-    return names
+def load_after(others: list[str], name: str, module: dict[str, Any]) -> None:
+    for other in others:
+        with contextlib.suppress(Exception):
+            importlib.import_module(other)
+    load(name, module, by_package=True)
 
 
-def project() -> str:
-    return next(Path(SITE).glob("*.dist-info")).name.partition("-")[0]
+def try_modules(modules: dict[str, Any], packages: list[str]) -> dict[str, Fault]:
+    """One that does not load by itself gets another try after all the rest, as its package may."""
+    faults = {name: fault for name in modules if (fault := try_module(name, modules[name]))}
+    others = [name for name in [*packages, *modules] if name not in faults]
+    return {
+        name: fault
+        for name, fault in faults.items()
+        if attempt(partial(load_after, others, name, modules[name]))
+    }
 
 
-def hide_installed_copy() -> None:
-    """What the wheel lacks must not come from another version of it."""
-    own = {name.partition(".")[0] for name in importable(Path(SITE))}
-    for other in importlib.metadata.distributions(name=project()):
-        for file in other.files or []:
-            name = file.parts[0].partition(".")[0]
-            whole = file.name == "__init__.py" if len(file.parts) == 2 else len(file.parts) == 1
-            if whole and name.isidentifier() and name not in own:
-                sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+def is_stray(name: str) -> bool:
+    return top_of(name) in STRAYS - {facts()["project"]}
 
 
-def packages(modules: dict[str, Any]) -> list[str]:
-    names = [name for name in importable(Path(SITE)) if name not in modules]
-    wanted = {name.partition(".")[0] for name in modules} | {project().lower()}
-    main = [name for name in names if name.partition(".")[0].lower() in wanted]
-    return main or [n for n in names if n.partition(".")[0] not in STRAYS and n[0] != "_"]
+def list_packages(modules: dict[str, Any]) -> tuple[list[str], list[str]]:
+    """The names that users import, and the wheel's other packages, which may be leftovers."""
+    names = [name for name in facts()["names"] if not is_stray(name)]
+    python = [name for name in names if name not in modules]
+    wanted = {top_of(name).lower() for name in modules} | {facts()["project"].replace("-", "_")}
+    main = [name for name in python if top_of(name).lower() in wanted]
+    main = main or [name for name in python if not name.startswith("_")]
+    main = main or [name for name in names if modules.get(name, {}).get("for_python")]
+    return main, [name for name in python if facts()["names"][name] and name not in main]
 
 
-def is_foreign(module: str | None) -> bool:
-    if module is None or sys.modules.get(module.partition(".")[0], "") is None:
+def is_own(module: str) -> bool:
+    return top_of(module) in facts()["dropped"] or any(
+        f"{module}.".startswith(f"{name}.") for name in facts()["names"]
+    )
+
+
+def is_named_after_own(module: str) -> bool:
+    """As `_pkg` and `pkg_cuda` are, which the backend has left out of the wheel of pkg."""
+    stem = top_of(module).strip("_")
+    return any(f"{stem}_".startswith(f"{name}_") for name in facts()["names"])
+
+
+def needs_driver(fault: Fault, task: dict[str, Any]) -> bool:
+    if task["gpu"]:
         return False
-    return not any(f"{module}.".startswith(f"{name}.") for name in importable(Path(SITE)))
+    is_stubs = task["stub"] and not fault.missing and not BROKEN.search(fault.text)
+    return bool(is_stubs or NO_GPU.search(fault.text) or NO_DRIVER.search(fault.text))
 
 
-def is_machines(fault: Fault, task: dict[str, Any]) -> bool:
-    """Whether the machine lacks something that the wheel may expect of its user's."""
+def is_defect(fault: Fault, task: dict[str, Any]) -> bool:
+    """Whether the wheel is to blame, and not something that its users have and this check lacks."""
+    complete = not task["unmet"] and not facts()["absent"]
+    if fault.missing:
+        return is_own(fault.missing) or (complete and is_named_after_own(fault.missing))
+    if other := NO_NAME.search(fault.text):  # the other package may be of the wrong version
+        return is_own(other[1]) or (complete and not task["like"])
     found = NOT_FOUND.search(fault.text)
     library, symbol = found.groups(default="") if found else ("", "")
-    return bool(
-        is_foreign(fault.missing)
+    return not (
+        needs_driver(fault, task)
         or OLD_SYSTEM.search(fault.text)
+        or SANDBOXED.search(fault.text)
         or NVIDIAS_LIBRARY.match(library)
+        or (library and not complete)
         or (found and any(fnmatch.fnmatchcase(library or symbol, p) for p in task["external"]))
-        or (not task["gpu"] and NO_GPU.search(fault.text))
     )
 
 
@@ -178,30 +247,70 @@ def use_gpu() -> None:
     importlib.import_module("torch").ones(1, device="cuda").add(1).item()
 
 
+def start_torch(task: dict[str, Any]) -> Fault | None:
+    """Once, for every child. It gives what keeps torch from using the GPU."""
+    if not task["torch"] and not task["try_gpu"]:
+        return None
+    print(TORCH_MARK)
+    with contextlib.redirect_stderr(io.StringIO()):
+        importlib.import_module("torch")
+        fault = attempt(use_gpu) if task["try_gpu"] else None
+    print("torch has started")
+    return fault
+
+
+def try_packages(names: list[str], task: dict[str, Any]) -> tuple[dict[str, Fault], list[str]]:
+    """The faults, and a line for each package that works only with more than a user has."""
+    faults, doubts = {}, []
+    for name in names:
+        if not (fault := in_child(partial(import_as_user, name))):
+            continue
+        helped = task["torch"] or facts()["undeclared"]
+        if again := attempt(partial(importlib.import_module, name)) if helped else fault:
+            faults[name] = again
+        elif fault.missing:
+            doubts.append(f"import {name} needs {fault.missing}, which the wheel does not require")
+        else:
+            more = "`import torch` before it, or " if task["torch"] else ""
+            doubts.append(f"import {name} needs {more}more than the wheel requires: {fault.text}")
+    return faults, doubts
+
+
+def describe(name: str, fault: Fault) -> str:
+    return f"import {name}: {fault.text}"
+
+
 def try_imports(task: dict[str, Any]) -> dict[str, object]:
-    if task["torch"] or task["try_gpu"]:
-        print(TORCH_MARK)
-        with contextlib.redirect_stderr(io.StringIO()):
-            importlib.import_module("torch")  # once, for every child
-            if task["try_gpu"] and (fault := attempt(use_gpu)):
-                return {"unfit": f"torch cannot use the GPU: {fault.text}"}
-        print("torch has started")
+    if fault := start_torch(task):
+        return {"unfit": f"torch cannot use the GPU: {fault.text}"}
+    modules = {name: module for name, module in task["modules"].items() if not is_stray(name)}
+    main, others = list_packages(modules)
+    faults, doubts = try_packages(main + others, task)
+    module_faults = try_modules(modules, main)
 
-    modules = task["modules"]
-    faults = {name: try_module(name, module) for name, module in modules.items()}
-    for name in packages(modules):
-        faults[name] = attempt(partial(importlib.import_module, name))
+    # A module that raises may just not be meant for this use, unless the recipe expects it.
+    grave = {
+        name: fault
+        for name, fault in module_faults.items()
+        if fault.crashed or fault.missing or BROKEN.search(fault.text) or name in task["expected"]
+    }
+    grave |= {name: faults[name] for name in main if name in faults}
+    for name, fault in grave.items():
+        if is_defect(fault, task):
+            return {"state": "failed", "reasons": [describe(name, fault)]}
 
-    lines = {name: f"import {name}: {fault.text}" for name, fault in faults.items() if fault}
-    for name, fault in faults.items():
-        if fault and not is_machines(fault, task):
-            return {"state": "failed", "reason": lines[name]}
-    for name in modules or faults:
-        if name in lines:
-            return {"state": "not checked", "reason": lines[name]}
-    if not faults:
-        return {"state": "not checked", "reason": "the wheel holds nothing to import"}
-    return {"state": "passed", "notes": list(lines.values())[:MOST_NOTES]}
+    faults = module_faults | faults
+    reasons = [task["unmet"]] if task["unmet"] else []
+    reasons += [describe(name, fault) for name, fault in faults.items()] + doubts
+    if not main and not modules:
+        reasons.append("the wheel holds nothing to import")
+    return {
+        "state": "not checked" if reasons else "passed",
+        "reasons": reasons[:MOST_NOTES],
+        "absent": ", ".join(facts()["absent"]) or None,
+        "loads": not module_faults if modules else bool(main) and not faults.keys() & main,
+        "needs_driver": any(needs_driver(fault, task) for fault in faults.values()),
+    }
 
 
 def is_inert(node: ast.stmt) -> bool:
@@ -235,7 +344,7 @@ def run_script() -> None:
     try:
         runpy.run_path(path, run_name="__main__")
     except ModuleNotFoundError as error:
-        if not is_foreign(error.name):
+        if not error.name or is_own(error.name):
             raise
         print(f"it needs the module {error.name}, which is not installed")
         sys.exit(SKIPPED)
@@ -243,16 +352,13 @@ def run_script() -> None:
 
 def main(mode: str) -> None:
     sys.path[:] = [path for path in sys.path if path != os.path.dirname(__file__)]
-    site.setquit()
-    site.addsitedir(SITE)
-    hide_installed_copy()
     if mode == "script":
         run_script()
         return
     try:
         answer = try_imports(json.load(sys.stdin))
-    except Killed:
-        answer = {"unfit": "an import was killed, most likely for memory"}
+    except Exhausted as error:
+        answer = {"unfit": str(error)}
     print(ANSWER_MARK + json.dumps(answer))
 
 

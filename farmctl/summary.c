@@ -150,21 +150,21 @@ static void add_gpu(struct strbuf *line, const json_t *gpu)
                 json_get_string(gpu, "cuda") ?: "");
 }
 
-/* The reason belongs to the first stage that did not pass. */
+/* The reason belongs to the stage that failed, or else to the first that did not pass. */
 static void print_checks(FILE *stream, const json_t *states, const json_t *check)
 {
     const char *reason = json_get_string(check, "reason");
     static const char *const STAGES[] = {"imports", "kernels"};
-    bool failed = false;
+    bool failed = str_equal(json_get_string(states, "kernels"), "failed");
     for (size_t i = 0; i < COUNT_OF(STAGES); i++) {
         const char *state = json_get_string(states, STAGES[i]) ?: "not checked";
         bool ran = !str_equal(state, "not checked");
         AUTO(strbuf) line = {0};
         if (i > 0 && ran && json_is_object(json_object_get(check, "gpu")))
             add_gpu(&line, json_object_get(check, "gpu"));
-        if (ran && json_get_bool(check, "cached"))
+        if ((ran || i == 0) && json_get_bool(check, "cached"))
             strbuf_add_str(&line, ", in an earlier check");
-        if (reason && !str_equal(state, "passed"))
+        if (reason && (failed ? str_equal(state, "failed") : !str_equal(state, "passed")))
             strbuf_addf(&line, ": %s", MOVE(reason));
         terminal_print(stream, "  ", "%-9s %s%s", STAGES[i], state, strbuf_str(&line));
         failed |= str_equal(state, "failed");

@@ -1,5 +1,6 @@
 """Which outcomes of a check stand for the next one."""
 
+import re
 import sqlite3
 import sys
 
@@ -72,6 +73,10 @@ def test_a_gpu_that_joins_gets_its_turn_once(farm, maker):
     # The script still runs where only the package lacks something.
     maker.prepare(maker.module() | {"pkg/__init__.py": b"import rare"})
     assert submit(maker, *script(farm, "pass")) == ("not checked", "passed", False)
+    command = maker.command(*script(farm, "exit('wrong sum')"))
+    said = farm.ctl("submit", *command, cwd=maker.folder, check=False).stderr
+    assert "imports   not checked\n" in said and "note      import pkg: ModuleNotFound" in said
+    assert re.search("kernels +failed on Only.*wrong sum", said)
 
 
 def test_a_pass_that_an_older_release_stored_is_not_reused(farm, maker):

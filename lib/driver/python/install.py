@@ -172,7 +172,7 @@ class Linker:
             if path not in self.skipped:
                 found.setdefault(path.name, []).append(path)
         for name, paths in found.items():
-            link, inner = target / name, [path for path in paths if path.is_dir()]
+            link, inner = target / name, [path for path in paths if os.path.isdir(path)]
             if link.is_symlink() or link.is_file():
                 continue
             if paths[0] in inner and self.must_merge(link, inner):

@@ -59,7 +59,8 @@ static bool run_tool(const void *context, const char *dir, struct process *tool,
     return sandbox_run(job->options->sandboxed ? &sandbox : NULL, tool, err);
 }
 
-void packing_list_package_dirs(const struct build_job *job, struct strvec *dirs)
+/* Adds the real folders that hold the packages of the job's Python. */
+static void list_package_dirs(const struct build_job *job, struct strvec *dirs)
 {
     if (job->environment) {
         strvec_take(dirs, path_join(job->environment, "site"));
@@ -92,7 +93,7 @@ static bool pack(const struct build_job *job, const struct backend_result *built
     const struct spec *spec = job->spec;
     AUTO(strvec) package_dirs = {0};
     AUTO(strvec) library_dirs = {0};
-    packing_list_package_dirs(job, &package_dirs);
+    list_package_dirs(job, &package_dirs);
     list_library_dirs(job, &library_dirs);
     AUTO(seen_folders) seen = {0};
     seen_folders_list(&seen, job, &package_dirs);

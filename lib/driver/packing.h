@@ -19,6 +19,3 @@ bool packing_debug_info(const json_t *audit, struct digest *digest);
 
 /* Sends the `audit` event: the findings, and what the job built with. */
 void packing_report(const struct build_job *job, const json_t *audit);
-
-/* Adds the real folders that hold the packages of the job's Python. */
-void packing_list_package_dirs(const struct build_job *job, struct strvec *dirs);

@@ -2,6 +2,7 @@
 
 #include "lib/client/patience.h"
 #include "lib/client/transfer.h"
+#include "lib/store/upkeep.h"
 
 struct client {
     struct route route;
@@ -126,6 +127,7 @@ char *client_locate(struct client *client, const struct digest *digest, bool exe
                     struct cancel *cancel, struct error *err)
 {
     char *path = store_locate(client->route.store, digest, executable, err);
+    AUTO_CLOSE int hold = path ? -1 : store_hold(client->route.store);
     /* An executable copy and the blob that it is made from may both be damaged. */
     for (int tries = 0; !path && tries < 2 && fetched_again(client, digest, cancel, err); tries++)
         path = store_locate(client->route.store, digest, executable, err);
@@ -135,9 +137,11 @@ char *client_locate(struct client *client, const struct digest *digest, bool exe
 bool client_read(struct client *client, const struct digest *digest, struct strbuf *out,
                  struct cancel *cancel, struct error *err)
 {
-    return store_read(client->route.store, digest, out, err) ||
-           (fetched_again(client, digest, cancel, err) &&
-            store_read(client->route.store, digest, out, err));
+    if (store_read(client->route.store, digest, out, err))
+        return true;
+    AUTO_CLOSE int hold = store_hold(client->route.store);
+    return fetched_again(client, digest, cancel, err) &&
+           store_read(client->route.store, digest, out, err);
 }
 
 struct reading {

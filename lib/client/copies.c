@@ -187,10 +187,12 @@ static void survey_copies(const char *dir, struct copies *copies)
 }
 
 /* Removing a blob that a job has linked to would free nothing. */
-static bool remove_blob(const char *path, bool *in_use, struct error *err)
+static bool remove_blob(const char *dir, const char *path, bool *in_use, struct error *err)
 {
+    AUTO_FREE char *blobs = path_join(dir, "store/blobs");
+    AUTO_CLOSE int excluded = hold_exclude(blobs); /* see store_hold() */
     struct stat st;
-    *in_use = lstat(path, &st) == 0 && st.st_nlink > 1;
+    *in_use = excluded < 0 || (lstat(path, &st) == 0 && st.st_nlink > 1);
     return *in_use || unlink(path) == 0 || errno == ENOENT || error_errno(err, "removing %s", path);
 }
 
@@ -221,7 +223,7 @@ static bool remove_folder(const char *path, bool *in_use, struct error *err)
 static bool remove_copy(const char *dir, const struct copy *copy, bool *in_use, struct error *err)
 {
     if (copy->kind == COPY_BLOB)
-        return remove_blob(copy->path, in_use, err);
+        return remove_blob(dir, copy->path, in_use, err);
     if (copy->kind != COPY_SCRATCH)
         return remove_folder(copy->path, in_use, err);
     AUTO_CLOSE int idle = lock_folder(dir, LOCK_EX | LOCK_NB);

@@ -10,21 +10,18 @@
 #include "lib/base/str.h"
 #include "lib/store/upkeep.h"
 
-enum {
-    MOST_DOWNLOADS = 3 /* a trim may take the blob between its download and its use */
-};
-
 bool fetch_to_fd(struct client *client, const struct digest *digest, int fd, struct cancel *cancel,
                  struct error *err)
 {
-    for (int downloads = 0; !store_copy(client_store(client), digest, fd, err); downloads++) {
-        if (downloads == MOST_DOWNLOADS || !error_is_loss(err) ||
-            !client_download(client, digest, 1, cancel, err))
-            return false;
-        if (ftruncate(fd, 0) != 0 || lseek(fd, 0, SEEK_SET) != 0)
-            return error_errno(err, "copying blob %s", digest_text(digest).text);
-    }
-    return true;
+    struct store *store = client_store(client);
+    if (store_copy(store, digest, fd, err))
+        return true;
+    AUTO_CLOSE int hold = store_hold(store);
+    if (!error_is_loss(err) || !client_download(client, digest, 1, cancel, err))
+        return false;
+    if (ftruncate(fd, 0) != 0 || lseek(fd, 0, SEEK_SET) != 0)
+        return error_errno(err, "copying blob %s", digest_text(digest).text);
+    return store_copy(store, digest, fd, err);
 }
 
 bool fetch_to_file(struct client *client, const struct digest *digest, const char *path,

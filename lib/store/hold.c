@@ -44,9 +44,14 @@ static int lock_folder(const char *dir, int operation)
     return held ? MOVE_FD(fd) : -1;
 }
 
+int hold_folder(const char *dir)
+{
+    return lock_folder(dir, LOCK_SH);
+}
+
 bool holds_add(struct holds *holds, const char *dir)
 {
-    int fd = lock_folder(dir, LOCK_SH);
+    int fd = hold_folder(dir);
     if (fd < 0)
         return false;
     futimens(fd, NULL);

@@ -19,5 +19,8 @@ bool holds_add(struct holds *holds, const char *dir);
 /* The same, for a command that does one job and ends. */
 bool hold_folder_until_exit(const char *dir);
 
+/* Holds it until the descriptor is closed, and records no use. -1 if it is not there. */
+int hold_folder(const char *dir);
+
 /* For the trimmer: keeps every hold away until the descriptor is closed. -1 if there is one. */
 int hold_exclude(const char *dir);

@@ -9,6 +9,7 @@
 #include "lib/base/lock.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/store/hold.h"
 #include "lib/store/store_private.h"
 
 enum {
@@ -36,6 +37,11 @@ char *store_make_scratch(struct store *store, uint64_t bytes, struct error *err)
     return layout_check_room(&store->layout, bytes, err)
                ? dir_make_temp(store->layout.incoming, "scratch-", err)
                : NULL;
+}
+
+int store_hold(const struct store *store)
+{
+    return hold_folder(store->layout.blobs);
 }
 
 bool store_has_room(const struct store *store, uint64_t bytes)

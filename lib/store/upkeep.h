@@ -17,6 +17,12 @@ bool store_audit(struct store *store, struct store_audit *audit, struct error *e
 /* A new folder on the store's disk, if `bytes` fit there. After a crash, it is cleared away. */
 char *store_make_scratch(struct store *store, uint64_t bytes, struct error *err);
 
+/*
+ * No blob of a cache is trimmed until the descriptor is closed. It is for fetching a blob again,
+ * which a trim could otherwise take each time between its download and its use.
+ */
+int store_hold(const struct store *store);
+
 /* The rest is for durable stores. */
 
 /* Whether the file of small blobs has proved damaged. Closing the store sets it aside. */

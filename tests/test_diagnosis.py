@@ -209,7 +209,7 @@ class TestToolkit:
         assert "a newer CUDA" in report["hint"]
 
     def test_host_compiler_is_refused(self, farm, tmp_path):
-        report = kernel_failed(farm, tmp_path, "", "-Xcompiler -U__GNUC__,-D__GNUC__=99")
+        report = kernel_failed(farm, tmp_path, "", "-Xcompiler -U__GNUC__,-D__GNUC__=99", status=3)
         assert report["cause"].startswith("the host compiler is too new for CUDA 1")
         assert "unsupported GNU version" in report["cause"]
 
@@ -220,16 +220,20 @@ DIES = "#!/bin/sh\nkill -9 $$\n"
 
 
 @pytest.mark.parametrize(
-    ("task", "cause"),
+    ("task", "cause", "status"),
     [
-        (LIMIT + "bytearray(1 << 31)", "its backend, or a program that it ran, ran out of memory"),
-        ("os.kill(os.getpid(), 9)", "its backend was killed, most likely because it ran out of"),
-        (shell("chmod +x ld; cc -c a.c; cc -B. -shared a.o -o a.so"), "the linker ran out of"),
+        (
+            LIMIT + "bytearray(1 << 31)",
+            "its backend, or a program that it ran, ran out of memory",
+            1,
+        ),
+        ("os.kill(os.getpid(), 9)", "its backend was killed, most likely because it ran out of", 3),
+        (shell("chmod +x ld; cc -c a.c; cc -B. -shared a.o -o a.so"), "the linker ran out of", 3),
     ],
     ids=["allocation", "backend", "link"],
 )
-def test_out_of_memory(farm, tmp_path, task, cause):
-    report = task_failed(farm, tmp_path, task, {"a.c": "int a;", "ld": DIES})
+def test_out_of_memory(farm, tmp_path, task, cause, status):
+    report = task_failed(farm, tmp_path, task, {"a.c": "int a;", "ld": DIES}, status=status)
     assert report["cause"].startswith(cause) and "more memory" in report["hint"]
 
 
@@ -242,14 +246,22 @@ CAUGHT = "try: import Cython\nexcept ImportError: import traceback; traceback.pr
     "fatal, ending",
     [
         (shell("gcc -c bad.c"), "undeclared (first use in this function)"),
+        (shell("gcc -shared -lnone"), "cannot find -lnone: No such file or directory)"),
         ("raise RuntimeError('set FOO_HOME')", "RuntimeError: set FOO_HOME"),
         ("import not_there", "it imports not_there without requiring it"),
     ],
-    ids=["compile", "exception", "import"],
+    ids=["compile", "link", "exception", "import"],
 )
 def test_an_error_that_the_build_outlived_hides_no_other(farm, tmp_path, harmless, fatal, ending):
     files = {"probe.c": "#include <optional_lib.h>\n", "bad.c": "int f(void) { return y; }\n"}
     assert task_failed(farm, tmp_path, harmless + fatal, files)["cause"].endswith(ending)
+
+
+def test_only_a_compiler_sends_the_user_to_the_source(farm, tmp_path):
+    files = {"bad.c": "int f(void) { return y; }\n"}
+    refused = task_failed(farm, tmp_path, shell("gcc -c bad.c"), files)
+    assert refused["hint"].startswith("mend the source")
+    assert "mend" not in task_failed(farm, tmp_path, "raise RuntimeError('no')")["hint"]
 
 
 def test_first_error_and_whole_log_from_a_remote_farm(other_farm, farm, tmp_path):

@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "lib/base/mem.h"
+#include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/base/strbuf.h"
 #include "lib/base/strvec.h"
@@ -167,6 +168,8 @@ static void explain(const struct known_failure *known, const char *line,
         AUTO_FREE char *hint = expand(known->hint, known, line, evidence);
         error_hint(err, "%s", hint);
     }
+    if (known->traits & FAILURE_OF_FARM)
+        err->kind = ERROR_SYSTEM;
     if (known->traits & FAILURE_UNQUOTED)
         error_cause(err, "%s", cause);
     else
@@ -186,6 +189,30 @@ static const struct known_failure *recognise(const struct strvec *lines, bool co
     return NULL;
 }
 
+/* `line` is a compiler's error. Those of ptxas name a temporary file, or none. */
+static bool is_about_own_code(const char *line, const struct evidence *evidence)
+{
+    if (str_starts(line, "ptxas "))
+        return matches("^ptxas (.*; )?error +:", line);
+    if (!matches("^[^:<]+(:[0-9]+|\\([0-9]+\\))", line))
+        return false;
+    for (const char *const *dir = evidence->source_dirs; dir && *dir; dir++)
+        if (path_within(line, *dir))
+            return true;
+    return line[0] != '/';
+}
+
+static const char *hint_for(const char *first_error, const struct evidence *evidence)
+{
+    if (!evidence->compile)
+        return "the log shows what led to it; a recipe can give the package the variables, "
+               "settings and requirements that it needs";
+    if (first_error && is_about_own_code(first_error, evidence))
+        return "mend the source, or patch it in a recipe; what has compiled stays cached";
+    return "the log has the compiler's whole message; check the package's options, and that it "
+           "supports this --python, --torch and --cuda";
+}
+
 static void tell_first_error(const struct strvec *lines, const char *exception,
                              const struct evidence *evidence, struct error *err)
 {
@@ -202,7 +229,7 @@ static void tell_first_error(const struct strvec *lines, const char *exception,
                     lines->count ? ", after: " : "",
                     lines->count ? quote(lines->items[lines->count - 1]) : "");
     error_cause(err, "%s", strbuf_str(&cause));
-    error_hint(err, "mend the source, or patch it in a recipe; what has compiled stays cached");
+    error_hint(err, "%s", hint_for(first, evidence));
 }
 
 /* The package may have lived with the error that was found, and ended for a reason of its own. */
@@ -232,6 +259,7 @@ static void blame_network(const struct strvec *lines, struct error *err)
 static void tell_signal(int signal, struct error *err)
 {
     if (signal == SIGKILL) {
+        err->kind = ERROR_SYSTEM;
         error_cause(err, "its backend was killed, most likely because it ran out of memory");
         error_hint(err, "give the worker more memory, or keep some from its steps with "
                         "farm-worker --leave-memory");
@@ -241,8 +269,22 @@ static void tell_signal(int signal, struct error *err)
     }
 }
 
-bool diagnose(const struct evidence *evidence, struct error *err)
+/* If a link failed after the compile did, the build outlived that. `later` is what came after. */
+static bool link_failed_later(const struct strvec *lines, const struct strvec *of_compile,
+                              struct strvec *later)
 {
+    const char *error = first_match(of_compile, error_pattern, harmless_pattern);
+    size_t start = lines->count;
+    while (start > 0 && !str_equal(lines->items[start - 1], error))
+        start--;
+    for (size_t i = start; i < lines->count; i++)
+        strvec_push(later, lines->items[i]);
+    return error && first_match(later, link_pattern, NULL);
+}
+
+bool diagnose(const struct evidence *given, struct error *err)
+{
+    struct evidence own = *given, *evidence = &own;
     error_set(err, ERROR_PACKAGE, "%s failed to build", evidence->name);
     if (evidence->signal) {
         tell_signal(evidence->signal, err);
@@ -254,6 +296,11 @@ bool diagnose(const struct evidence *evidence, struct error *err)
     AUTO(strvec) of_compile = {0};
     add_lines(&of_compile, evidence->compile_messages ?: "");
     const struct strvec *suspects = of_compile.count ? &of_compile : &lines;
+    AUTO(strvec) later = {0};
+    if (of_compile.count && link_failed_later(&lines, &of_compile, &later)) {
+        suspects = &later;
+        evidence->compile = NULL;
+    }
     AUTO(strvec) ending = {0};
     const char *exception = first_match(&lines, "^" OWN_ERROR, relay_pattern);
     if (exception)

@@ -5,6 +5,8 @@
 
 #define SOURCE_FILE "([^ ':]+\\.(c|cc|cpp|cxx|cu))"
 #define LACKS_SOURCE (FAILURE_OF_SOURCE | FAILURE_OF_ABSENCE | FAILURE_UNQUOTED)
+#define FARM_FAULT (FAILURE_OF_FARM | FAILURE_OF_COMPILE)
+#define NO_LIBRARY "(cannot|unable to) find (library )?-l"
 #define NO_MODULE "ModuleNotFoundError: No module named '"
 
 #define REQUIRE(what)                                                                             \
@@ -17,6 +19,9 @@
 #define OTHER_COMPILER                                                                         \
     "put another g++ first on the worker's PATH, choose another --cuda, or use the gcc 12 of " \
     "--manylinux 2_28"
+#define WHOLE_TOOLKIT                                                                              \
+    "install the whole toolkit on the worker, or name a release that it lacks with --cuda, which " \
+    "is then fetched"
 #define MORE_MEMORY                                                                              \
     "this runs on the worker that drives the build: give it more memory, or keep some from its " \
     "steps with farm-worker --leave-memory"
@@ -32,17 +37,43 @@
 
 const struct known_failure known_failures[] = {
     {"No space left on device|Disk quota exceeded|^farm-trace: error: cannot write the trace",
-     FAILURE_OF_COMPILE, "the worker's disk is full",
+     FARM_FAULT, "the worker's disk is full",
      FREE_SOME_SPACE ", or move FARM_HOME to a larger disk"},
     {"ld terminated with signal 9|(^|/)ld(\\.[a-z]+)?: .*(memory exhausted|out of memory)",
-     FAILURE_OF_COMPILE, "the linker ran out of memory", MORE_MEMORY},
+     FARM_FAULT, "the linker ran out of memory", MORE_MEMORY},
     {"Killed signal terminated program|: out of memory allocating|^virtual memory exhausted|"
      "^LLVM ERROR: out of memory|Catastrophic error: out of memory|Memory allocation failure|"
      "died due to signal 9",
-     FAILURE_OF_COMPILE, "a compiler ran out of memory", MORE_MEMORY},
+     FARM_FAULT, "a compiler ran out of memory", MORE_MEMORY},
     {"(^|[ .])(_Array)?MemoryError(:|$)|std::bad_alloc'|\\[Errno 12\\]|died with <Signals.SIGKILL|"
      "^Killed$|returned non-zero exit status 137",
      0, "its backend, or a program that it ran, ran out of memory", MORE_MEMORY},
+
+    {"^farm-cc: error: ", FARM_FAULT, "a call of a compiler could not be served",
+     "submit it again; the worker's log may say more"},
+    {"internal compiler error: |PLEASE submit a bug report to|"
+     "^nvcc error +: '[^']+' (died due to signal|core dumped)",
+     FARM_FAULT, "a compiler crashed",
+     "choose another toolkit with --cuda, or put another g++ first on the worker's PATH"},
+    {"cannot execute [^ ]*(cc1plus|cc1)[^ ]*: ", FARM_FAULT, "the worker's gcc lacks its $1",
+     "install gcc and g++ of one version on the worker"},
+    {"cannot find (S?crt[1in]\\.o|-l(c|gcc|gcc_s|stdc\\+\\+))(:|$)", FARM_FAULT,
+     "the worker's compiler lacks its own libraries",
+     "install g++ and the C library's development package on the worker"},
+    {"elfLink linker library load error", FARM_FAULT,
+     "$C lacks nvvm/lib64/libnvvm.so, which device LTO needs", WHOLE_TOOLKIT},
+    {"(^|[ /])(cicc|ptxas|cudafe\\+\\+|fatbinary|nvlink): (not found|command not found|"
+     "No such file|Permission denied|error while loading shared libraries)",
+     FARM_FAULT, "the $2 of $C does not run", WHOLE_TOOLKIT},
+    {"(<command-line>|cc1plus): fatal error: cuda_runtime\\.h: No such file|"
+     "fatal error: (crt/[a-z_]+\\.h|nv/target): No such file",
+     FARM_FAULT, "$C lacks headers of its own", WHOLE_TOOLKIT},
+    {"Unsupported \\.version [0-9.]+; current version is|"
+     "CUDA compiler and CUDA toolkit headers are incompatible",
+     FARM_FAULT, "$C has parts of different releases", WHOLE_TOOLKIT},
+    {NO_LIBRARY "(cuda|cudart|cudart_static|cudadevrt|culibos|cublas|cublasLt|cufft|curand|"
+                "cusolver|cusparse|nvrtc|nvJitLink)(:|$)",
+     FAILURE_OF_FARM, "it links lib$3, which $C does not hold", WHOLE_TOOLKIT},
 
     {"^wheelfarm: error: setup.py compiles (.+), which is missing$",
      LACKS_SOURCE | FAILURE_OF_COMPILE, "setup.py compiles $1, which $S does not hold"},
@@ -57,12 +88,12 @@ const struct known_failure known_failures[] = {
      "meson compiles $1, which $S does not hold"},
 
     {"unsupported (GNU|clang) version|is greater than the maximum required version by CUDA",
-     FAILURE_OF_COMPILE, "the host compiler is too new for $C", OTHER_COMPILER},
+     FARM_FAULT, "the host compiler is too new for $C", OTHER_COMPILER},
     {"is less than the minimum required version by CUDA|"
      "unsupported (compiler|clang version).*greater than",
-     FAILURE_OF_COMPILE, "the host compiler is too old for $C", OTHER_COMPILER},
+     FARM_FAULT, "the host compiler is too old for $C", OTHER_COMPILER},
     {"Host compiler targets unsupported OS|Failed to preprocess host compiler properties",
-     FAILURE_OF_COMPILE, "$C cannot work with the host compiler", OTHER_COMPILER},
+     FARM_FAULT, "$C cannot work with the host compiler", OTHER_COMPILER},
 
     {"The detected CUDA version.* mismatches the version", 0,
      "$C is not the CUDA that its torch was built with",
@@ -108,6 +139,11 @@ const struct known_failure known_failures[] = {
      "it asks for a GPU, which builds do not have",
      "set FARM_ASSUME_GPU=1 in a recipe's `env`, or the package's own variable for architectures"},
 
+    {NO_LIBRARY "([^ :]+)", FAILURE_OF_ABSENCE,
+     "it links lib$3, which is neither in $S nor on the worker",
+     "install that library's development package on the worker, or turn off the part that needs "
+     "it"},
+
     {NO_MODULE "torch'", FAILURE_UNQUOTED, "it imports torch without requiring it",
      "name one with --torch, or build with an interpreter that has it: --like PYTHON"},
     {NO_MODULE "pkg_resources'", FAILURE_UNQUOTED,
@@ -127,8 +163,7 @@ const struct known_failure known_failures[] = {
      "build a git checkout or an sdist, or set SETUPTOOLS_SCM_PRETEND_VERSION in the recipe's "
      "`env`"},
 
-    {"fatal error: Python\\.h: No such file", FAILURE_OF_COMPILE,
-     "the interpreter has no C headers",
+    {"fatal error: Python\\.h: No such file", FARM_FAULT, "the interpreter has no C headers",
      "install its development package (python3-dev), or choose another with --python"},
     {"fatal error: ([^ ]+): No such file", FAILURE_OF_COMPILE | FAILURE_OF_ABSENCE,
      "it includes $1, which is neither in $S nor on the worker",
@@ -152,6 +187,9 @@ const char error_pattern[] =
     "^(nvcc|ptxas|nvlink|fatbinary) (.*; )?(fatal|error) +:|^fatal: |^CMake Error|"
     "^[A-Za-z_.]*(Error|Exception)(: |$)|undefined reference to|multiple definition of|"
     "(^|/)ld(\\.[a-z]+)?: cannot ";
+
+const char link_pattern[] =
+    "^collect2: error: |: error: linker command failed|^nvlink (fatal|error) +:";
 
 const char harmless_pattern[] =
     "^ |^fatal: (not a git repository|No names found|no tag exactly)|[Ww]arning:|WARNING";

@@ -12,6 +12,8 @@ enum {
     FAILURE_UNQUOTED = 4,
     /* The source lacks a file: the build gets a headline of its own, and no hint from the row. */
     FAILURE_OF_SOURCE = 8,
+    /* The worker or its tools are at fault, and the package is not. */
+    FAILURE_OF_FARM = 16,
 };
 
 /*
@@ -33,3 +35,6 @@ extern const struct known_failure network_failure;
 
 /* A line that reports an error; and one that only looks so, or only passes another's error on. */
 extern const char error_pattern[], harmless_pattern[], relay_pattern[];
+
+/* The line with which a link fails. */
+extern const char link_pattern[];

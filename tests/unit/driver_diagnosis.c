@@ -115,12 +115,70 @@ static void first_error(void **state)
     expect(samples, COUNT_OF(samples));
 }
 
+static struct error diagnosis_of(const char *output, const char *compile)
+{
+    struct evidence evidence = {.name = "p",
+                                .cuda = "13.0",
+                                .source_dirs = (const char *const[]){"/wf/src", NULL},
+                                .output = output,
+                                .status = 1,
+                                .compile = compile};
+    struct error err;
+    diagnose(&evidence, &err);
+    return err;
+}
+
+static void who_is_blamed(void **state)
+{
+    (void)state;
+    enum blame {
+        SOURCE,
+        PACKAGE,
+        FARM
+    };
+    static const struct {
+        const char *output, *compile;
+        enum blame blame;
+    } samples[] = {
+        {"a.cu(3): error: identifier \"y\" is undefined", COMPILE, SOURCE},
+        {"/wf/src/a.c:3:1: error: expected ';'", COMPILE, SOURCE},
+        {"ptxas error   : Entry function 'k' uses too much shared data", COMPILE, SOURCE},
+        {"/wf/cuda/include/crt/math_functions.h(79): error: exception specification", COMPILE,
+         PACKAGE},
+        {"gcc: error: unrecognized command-line option '-mnew'", COMPILE, PACKAGE},
+        {"probe.c:1:1: error: x\nerror: command 'make' failed", NULL, PACKAGE},
+        {"wheelfarm: error: setup.py:3: RuntimeError: set FOO_HOME", NULL, PACKAGE},
+        {"/usr/bin/ld: cannot find -lcudnn: No such file or directory", NULL, PACKAGE},
+        {"t.c:1:10: fatal error: cutensor.h: No such file or directory\n"
+         "/usr/bin/ld: cannot find -lcuda: No such file or directory",
+         NULL, FARM},
+        {"ld.lld: error: unable to find library -lcudart_static", NULL, FARM},
+        {"/usr/bin/ld: cannot find crti.o: No such file or directory", NULL, FARM},
+        {"nvlink fatal   : elfLink linker library load error", NULL, FARM},
+        {"sh: 1: /wf/cuda/bin/../nvvm/bin/cicc: not found", COMPILE, FARM},
+        {"<command-line>: fatal error: cuda_runtime.h: No such file or directory", COMPILE, FARM},
+        {"ptxas a.ptx, line 9; fatal   : Unsupported .version 9.1; current version is '9.0'",
+         COMPILE, FARM},
+        {"gcc: fatal error: cannot execute ‘cc1plus’: execvp: No such file", COMPILE, FARM},
+        {"a.c:3:1: internal compiler error: Segmentation fault", COMPILE, FARM},
+        {"nvcc error   : 'cicc' died due to signal 11 (Invalid memory reference)", COMPILE, FARM},
+        {"farm-cc: error: no answer: the build was stopped", NULL, FARM},
+    };
+    for (size_t i = 0; i < COUNT_OF(samples); i++) {
+        struct error err = diagnosis_of(samples[i].output, samples[i].compile);
+        if (err.kind != (samples[i].blame == FARM ? ERROR_SYSTEM : ERROR_PACKAGE) ||
+            str_starts(err.hint, "mend the source") != (samples[i].blame == SOURCE))
+            fail_msg("%s gave: %s; %s", samples[i].output, err.cause, err.hint);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(toolkits_and_compilers),
         cmocka_unit_test(downloads),
         cmocka_unit_test(first_error),
+        cmocka_unit_test(who_is_blamed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -24,10 +24,13 @@ static _Noreturn void fail(const char *what, const char *why)
     exit(1);
 }
 
-/* The compiler may call other stand-ins, as nvcc calls gcc; those calls are its own business. */
+/*
+ * The compiler may call other stand-ins, as nvcc calls gcc; those calls are its own business. The
+ * variable is emptied, since the tracer would put it back if it were gone.
+ */
 static _Noreturn void become_compiler(char **words)
 {
-    unsetenv(SHIM_DRIVER_VARIABLE);
+    setenv(SHIM_DRIVER_VARIABLE, "", true);
     execvp(words[0], words);
     fprintf(stderr, "farm-cc: error: %s: %s\n", words[0], strerror(errno));
     exit(127);

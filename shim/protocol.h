@@ -6,12 +6,20 @@
 
 #include <stdint.h>
 
-/* The folder that holds the driver's socket. Without it, farm-cc is the real compiler. */
+/* The folder that holds the driver's socket. Unset or empty, farm-cc is the real compiler. */
 #define SHIM_DRIVER_VARIABLE "FARM_CC_DRIVER"
 #define SHIM_SOCKET_NAME "socket"
 
 /* Beside a stand-in NAME, the symlink .real/NAME leads to the compiler that it stands for. */
 #define SHIM_REAL_DIR ".real"
+
+/*
+ * The folder of a build's stand-ins, for trace_redirect.h. It holds farm-cc itself, and a folder of
+ * symlinks to the stand-ins that the build's PATH leads to.
+ */
+#define SHIM_STANDINS_VARIABLE "FARM_CC_STANDINS"
+#define SHIM_LAUNCHER "farm-cc"
+#define SHIM_DEFAULTS_DIR "defaults"
 
 /* The one stand-in that is not for a compiler. Its outputs come with their folders. */
 #define SHIM_CARGO "cargo"

@@ -12,6 +12,7 @@
 
 #include "shim/trace_follow.h"
 #include "shim/trace_log.h"
+#include "shim/trace_redirect.h"
 
 enum {
     SCRIPT_DEPTH = 4, /* the kernel's */
@@ -149,9 +150,31 @@ static int start_followed(const struct command *command, const char *path, comma
     return start(&(struct command){FOLLOW_HOST, false, (char *const *)argv, command->env}, context);
 }
 
+static int start_launched(const struct command *command, const char *launcher, const char *path,
+                          command_starter *start, void *context)
+{
+    size_t count = count_of(command->argv) ?: 1;
+    const char *argv[count + 2];
+    argv[0] = launcher;
+    argv[1] = path;
+    for (size_t i = 1; i < count; i++)
+        argv[i + 1] = command->argv[i];
+    argv[count + 1] = NULL;
+    return start(&(struct command){launcher, false, (char *const *)argv, command->env}, context);
+}
+
 static int start_found(const struct command *command, const char *path, command_starter *start,
                        void *context)
 {
+    char instead[PATH_MAX];
+    enum redirect redirect = redirect_find(path, command->env, instead);
+    if (redirect == REDIRECT_STANDIN)
+        return start(&(struct command){instead, false, command->argv, command->env}, context);
+    if (redirect == REDIRECT_LAUNCHER)
+        return start_launched(command, instead, path, start, context);
+    if (!trace_is_thorough())
+        return start(command, context);
+
     enum program_kind kind = program_kind(path);
     if (kind == PROGRAM_RAW && program_kind(FOLLOW_HOST) == PROGRAM_HOOKED)
         return start_followed(command, path, start, context);
@@ -163,8 +186,10 @@ static int start_found(const struct command *command, const char *path, command_
 int trace_start(struct command command, command_starter *start, void *context)
 {
     char path[PATH_MAX];
-    if (!find_program(&command, path) || !trace_is_thorough())
+    if (!find_program(&command, path))
         return start(&command, context);
+    if (!trace_is_thorough())
+        return start_found(&command, path, start, context);
 
     size_t count = count_of(command.env);
     char *env[count + TRACE_SETTINGS + 2];

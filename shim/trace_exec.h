@@ -1,7 +1,8 @@
 /*
  * How a traced process starts another program. A backend or cargo may start anything, so there the
  * tracer's variables are put back into an environment that lacks them, and a program in which the
- * hooks would not see everything is handed to trace_follow.h. Like the log, it allocates nothing.
+ * hooks would not see everything is handed to trace_follow.h. A compiler is handed to
+ * trace_redirect.h. Like the log, it allocates nothing.
  */
 #pragma once
 

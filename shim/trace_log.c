@@ -12,6 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "shim/protocol.h"
 #include "shim/trace_exec.h"
 #include "shim/trace_follow.h"
 
@@ -22,7 +23,7 @@ enum {
 static char *settings[TRACE_SETTINGS + 1];
 static const char *library = "";
 
-static char *value_in(char *const *list, const char *name)
+char *trace_value_in(char *const *list, const char *name)
 {
     size_t length = strlen(name);
     for (char *const *entry = list; entry && *entry; entry++)
@@ -33,14 +34,15 @@ static char *value_in(char *const *list, const char *name)
 
 char *trace_variable(const char *name)
 {
-    return value_in(environ, name);
+    return trace_value_in(environ, name);
 }
 
 /* Copies, since a program may write its title over the originals. */
 static void keep_settings(void)
 {
     static const char *const NAMES[TRACE_SETTINGS] = {TRACE_FILE_VARIABLE, TRACE_COMPILER_VARIABLE,
-                                                      TRACE_EFFECTS_VARIABLE};
+                                                      TRACE_EFFECTS_VARIABLE, SHIM_DRIVER_VARIABLE,
+                                                      SHIM_STANDINS_VARIABLE};
     static char texts[TRACE_SETTINGS][PATH_MAX + 32];
     for (size_t i = 0, count = 0; i < TRACE_SETTINGS; i++) {
         const char *value = trace_variable(NAMES[i]);
@@ -61,7 +63,7 @@ char *const *trace_settings(void)
 
 const char *trace_setting(const char *name)
 {
-    return trace_variable(name) ?: value_in(settings, name);
+    return trace_variable(name) ?: trace_value_in(settings, name);
 }
 
 const char *trace_library(void)
@@ -71,9 +73,9 @@ const char *trace_library(void)
 
 bool trace_is_thorough(void)
 {
-    return value_in(settings, TRACE_FILE_VARIABLE) &&
-           (!value_in(settings, TRACE_COMPILER_VARIABLE) ||
-            value_in(settings, TRACE_EFFECTS_VARIABLE));
+    return trace_value_in(settings, TRACE_FILE_VARIABLE) &&
+           (!trace_value_in(settings, TRACE_COMPILER_VARIABLE) ||
+            trace_value_in(settings, TRACE_EFFECTS_VARIABLE));
 }
 
 bool trace_means_native(const char *word)
@@ -107,7 +109,7 @@ static void append(enum trace_kind kind, const char *identity, const char *dir, 
     syscall(SYS_close, fd);
 }
 
-static bool name_of(int fd, char name[PATH_MAX])
+bool trace_path_of(int fd, char name[PATH_MAX])
 {
     char link[32] = "/proc/self/cwd";
     if (fd != AT_FDCWD)
@@ -126,7 +128,7 @@ static const char *resolve(int dir, const char *path, bool follow, char base[PAT
         base[end] = '\0';
         long fd = follow ? syscall(SYS_openat, dir, end ? base : ".", O_PATH | O_CLOEXEC) : -1;
         if (fd >= 0) {
-            name_of((int)fd, base);
+            trace_path_of((int)fd, base);
             syscall(SYS_close, fd);
             return path + end + (path[end] == '/');
         }
@@ -208,7 +210,7 @@ static void append_path(enum trace_kind kind, const char *identity, int dir, con
     if (!path || !path[0])
         return;
     char base[PATH_MAX] = "";
-    if (path[0] != '/' && !name_of(dir, base))
+    if (path[0] != '/' && !trace_path_of(dir, base))
         return;
     if (kind != TRACE_WROTE && trace_is_thorough())
         append_destination(kind, identity, base, path);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <limits.h>
 #include <stdbool.h>
 
 #include "shim/trace_format.h"
@@ -11,11 +12,17 @@
 /* getenv(), unlogged. */
 char *trace_variable(const char *name);
 
+/* The same, in a list of NAME=VALUE that may be NULL. */
+char *trace_value_in(char *const *list, const char *name);
+
+/* The path of an open file, or of the working folder for AT_FDCWD; unlogged. */
+bool trace_path_of(int fd, char name[PATH_MAX]);
+
 enum {
-    TRACE_SETTINGS = 3
+    TRACE_SETTINGS = 5
 };
 
-/* The tracer's own variables as the process got them, NAME=VALUE; the log's is first. */
+/* The tracer's and farm-cc's variables as the process got them, NAME=VALUE; the log's is first. */
 char *const *trace_settings(void);
 
 /* The value of one of those, also after the process has cleared its environment. */

@@ -62,7 +62,7 @@ def test_targets_are_cut_on_every_route_and_on_record(farm):
         mkdir .wheelfarm
         nvcc {pinned} -optf options -c k.cu -o out/passed.o --keep --keep-dir .wheelfarm
         unset NVCC_APPEND_FLAGS
-        env -u FARM_CC_DRIVER nvcc {pinned} "-DX=a b" {gencode(80)} -c k.cu -o out/plain.o \
+        FARM_CC_DRIVER= nvcc {pinned} "-DX=a b" {gencode(80)} -c k.cu -o out/plain.o \
             --keep --keep-dir .wheelfarm
         nvcc -Xcompiler -fPIC {gencode("90a", "100a")} -c hopper.cu
         nvcc -shared {gencode(75, 80, 90)} out/k.o hopper.o -o out/libk.so

@@ -8,6 +8,7 @@
 #include "lib/base/str.h"
 #include "lib/compile/options.h"
 #include "lib/compile/options_file.h"
+#include "shim/compiler_name.h"
 
 #define UNKNOWN_OPTION "an unknown option"
 #define LOCAL_OPTION "an option ties it to this machine's files"
@@ -31,9 +32,7 @@ static bool listed(const char *const *list, const char *text)
 
 bool command_is_compiler(const char *name)
 {
-    static const char pattern[] =
-        "?(*-linux-*-|*-linux-)@(cc|c++|gcc|g++|clang|clang++)?(-+([0-9.]))";
-    return str_equal(name, "nvcc") || fnmatch(pattern, name, FNM_EXTMATCH) == 0;
+    return is_compiler_name(name);
 }
 
 void command_reroute(struct command *command, enum route at_least, const char *reason)

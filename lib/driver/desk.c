@@ -147,17 +147,22 @@ bool desk_close(struct desk *desk, struct error *err)
     return false;
 }
 
+/* The scout has it too, without a log, since it also leads compilers' own paths to farm-cc. */
+static void preload_tracer(struct desk *desk, const struct pass *pass, struct strvec *env)
+{
+    AUTO_FREE char *alias = shop_alias(&desk->shop, desk->shop.tracer);
+    const char *tracer = pass->answerer.sandbox ? SEEN_TRACER : alias;
+    const char *given = env_get(env, "LD_PRELOAD");
+    AUTO_FREE char *preload = given ? str_format("%s %s", tracer, given) : xstrdup(tracer);
+    env_set(env, "LD_PRELOAD", preload);
+}
+
 static void trace_backend(struct desk *desk, const struct strvec *ignored, struct strvec *env,
                           struct backend_trace *trace)
 {
     const struct pass *pass = &desk->real;
     AUTO_FREE char *log = path_join(pass->dir, TRACE_NAME);
     AUTO_FREE char *seen_log = path_join(pass->seen_dir, TRACE_NAME);
-    AUTO_FREE char *alias = shop_alias(&desk->shop, desk->shop.tracer);
-    const char *tracer = pass->answerer.sandbox ? SEEN_TRACER : alias;
-    const char *given = env_get(env, "LD_PRELOAD");
-    AUTO_FREE char *preload = given ? str_format("%s %s", tracer, given) : xstrdup(tracer);
-    env_set(env, "LD_PRELOAD", preload);
     env_set(env, TRACE_FILE_VARIABLE, seen_log);
     backend_trace_start(trace, log, (struct view){pass->answerer.sandbox, desk->shop.memo},
                         (const char *const *)ignored->items);
@@ -187,6 +192,8 @@ bool desk_run(struct desk *desk, const struct pass_options *options, struct proc
     strvec_extend(&env, process->env);
     if (!pass_open(desk, pass, options, &env, err))
         return false;
+    if (options->scout || options->inside_dirs)
+        preload_tracer(desk, pass, &env);
     if (options->scout)
         return run_with(pass, process, &env, err);
 

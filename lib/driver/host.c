@@ -4,6 +4,7 @@
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/driver/toolkit_paths.h"
 #include "lib/sandbox/program.h"
 #include "lib/sandbox/show.h"
 
@@ -108,8 +109,10 @@ void host_survey(struct host *host, const struct interpreter *interpreter, bool 
     for (size_t i = 0; i < COUNT_OF(system_path); i++)
         add_to_path(host, system_path[i]);
     name_compilers(host);
-    if (toolkit->home)
-        toolkit_show(toolkit->home, &host->mounts);
+    if (!toolkit->home)
+        return;
+    toolkit_show(toolkit->home, &host->mounts);
+    toolkit_paths_show(toolkit, &host->mounts);
 }
 
 void host_use_compilers(struct host *host, const char *dir, const char *seen)

@@ -249,10 +249,39 @@ bool standins_make(const char *dir, const char *seen_dir, const char *cuda,
     /* ccache would take a stand-in's size and date for those of the compiler. */
     if (!env_get(env, "CCACHE_DISABLE"))
         env_set(env, "CCACHE_DISABLE", "1");
-    AUTO_FREE char *shim = path_beside_program("farm-cc");
+    AUTO_FREE char *shim = path_beside_program(SHIM_LAUNCHER);
     bool ok = file_read(shim, SHIM_LIMIT, &maker.shim, err) && lead_path(&maker, env, err) &&
               lead_cuda_home(&maker, env, err);
     for (size_t i = 0; ok && i < COUNT_OF(COMPILER_VARIABLES); i++)
         ok = lead_variable(&maker, env, COMPILER_VARIABLES[i], err);
+    return ok || error_retitle(err, ERROR_SYSTEM, "the compilers' stand-ins cannot be made");
+}
+
+/* Links `name` in `defaults` to the first stand-in of that name on `path`, if there is one. */
+static bool link_default(const char *dir, const char *seen_dir, const struct strvec *path,
+                         const char *name, struct error *err)
+{
+    AUTO_FREE char *defaults = path_join(dir, SHIM_DEFAULTS_DIR);
+    for (size_t i = 0; i < path->count; i++) {
+        const char *bin = path_within(path->items[i], seen_dir);
+        AUTO_FREE char *standin = bin ? str_format("%s/%s/%s", dir, bin, name) : NULL;
+        if (standin && file_exists(standin))
+            return dir_make(defaults, err) && link_to(path->items[i], defaults, name, err);
+    }
+    return true;
+}
+
+bool standins_catch_paths(const char *dir, const char *seen_dir, struct strvec *env,
+                          struct error *err)
+{
+    static const char *const names[] = {"nvcc", "cc", "c++", "gcc", "g++"};
+    AUTO_FREE char *shim = path_beside_program(SHIM_LAUNCHER);
+    AUTO_FREE char *launcher = path_join(dir, SHIM_LAUNCHER);
+    AUTO(strvec) path = {0};
+    strvec_split(&path, env_get(env, "PATH"), ":");
+    env_set(env, SHIM_STANDINS_VARIABLE, seen_dir);
+    bool ok = file_exists(launcher) || file_copy(shim, launcher, 0755, err);
+    for (size_t i = 0; ok && i < COUNT_OF(names); i++)
+        ok = link_default(dir, seen_dir, &path, names[i], err);
     return ok || error_retitle(err, ERROR_SYSTEM, "the compilers' stand-ins cannot be made");
 }

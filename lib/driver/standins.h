@@ -19,3 +19,10 @@
  */
 bool standins_make(const char *dir, const char *seen_dir, const char *cuda,
                    const struct sandbox *sandbox, struct strvec *env, struct error *err);
+
+/*
+ * After standins_make(), for a folder that serves one build: adds what the tracer needs to catch a
+ * compiler that is called by its own path. See shim/trace_redirect.h.
+ */
+bool standins_catch_paths(const char *dir, const char *seen_dir, struct strvec *env,
+                          struct error *err);

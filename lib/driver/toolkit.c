@@ -15,8 +15,7 @@ enum {
     LIMIT_SECONDS = 60
 };
 
-static const char *const usual_places[] = {"/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda",
-                                           "/opt/cuda-*"};
+static const char *const usual_places[] = {USUAL_CUDA, USUAL_CUDA "-*", "/opt/cuda", "/opt/cuda-*"};
 
 void toolkit_release(struct toolkit *toolkit)
 {
@@ -54,7 +53,7 @@ char *toolkit_home(const struct strvec *env)
         home = real_home(env_get(env, "CUDA_PATH"));
     if (!home)
         home = home_on_path(env_get(env, "PATH"));
-    return home ? home : real_home(usual_places[0]);
+    return home ? home : real_home(USUAL_CUDA);
 }
 
 static void add_home(struct strvec *homes, char *home)
@@ -64,19 +63,28 @@ static void add_home(struct strvec *homes, char *home)
     free(home);
 }
 
-static void list_homes(const char *hint, struct strvec *homes)
+void toolkit_list_places(struct strvec *places)
 {
-    AUTO(strvec) env = {0};
-    env_inherit(&env);
-    add_home(homes, real_home(hint));
-    add_home(homes, toolkit_home(&env));
     for (size_t i = 0; i < COUNT_OF(usual_places); i++) {
         glob_t found = {0};
         glob(usual_places[i], 0, NULL, &found);
         for (size_t j = found.gl_pathc; j-- > 0;)
-            add_home(homes, real_home(found.gl_pathv[j]));
+            if (!strvec_contains(places, found.gl_pathv[j]))
+                strvec_push(places, found.gl_pathv[j]);
         globfree(&found);
     }
+}
+
+static void list_homes(const char *hint, struct strvec *homes)
+{
+    AUTO(strvec) env = {0};
+    AUTO(strvec) places = {0};
+    env_inherit(&env);
+    toolkit_list_places(&places);
+    add_home(homes, real_home(hint));
+    add_home(homes, toolkit_home(&env));
+    for (size_t i = 0; i < places.count; i++)
+        add_home(homes, real_home(places.items[i]));
 }
 
 /* One that the driver has fetched lies in the worker's home, and holds nothing else. */
@@ -157,7 +165,7 @@ bool toolkit_find(const char *version, const char *hint, struct toolkit *toolkit
     if (others.count)
         error_cause(err, "the worker has only %s", list);
     else
-        error_cause(err, "there is no nvcc in CUDA_HOME, on PATH or in %s", usual_places[0]);
+        error_cause(err, "there is no nvcc in CUDA_HOME, on PATH or in %s", USUAL_CUDA);
     return error_hint(err, "install it and point CUDA_HOME at it%s",
                       others.count ? ", or choose another with --cuda" : "");
 }

@@ -4,6 +4,10 @@
 #include "lib/sandbox/sandbox.h"
 
 #define SEEN_CUDA "/wf/cuda"
+#define USUAL_CUDA "/usr/local/cuda"
+
+/* Where in a toolkit nvlink looks for libnvvm.so, which it needs for device LTO. */
+#define NVVM_LIBRARIES "nvvm/lib64"
 
 struct toolkit {
     char *home;    /* its real folder, which holds bin/nvcc */
@@ -29,6 +33,9 @@ char *toolkit_home(const struct strvec *env);
  */
 bool toolkit_find(const char *version, const char *hint, struct toolkit *toolkit,
                   struct error *err);
+
+/* Adds the usual places of toolkits that exist on this machine, unless `places` has them. */
+void toolkit_list_places(struct strvec *places);
 
 /* Shows the toolkit of a real folder at SEEN_CUDA. */
 void toolkit_show(const char *home, struct sandbox *sandbox);

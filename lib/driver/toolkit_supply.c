@@ -65,7 +65,22 @@ static bool link_libraries(const char *home, struct error *err)
         if (bare && !supply_link(lib, bare, name, err))
             return false;
     }
-    return supply_link(home, "lib64", "lib", err);
+    return true;
+}
+
+/* Tools and packages expect the folders that NVIDIA's installer makes. */
+static bool link_folders(const char *home, const char *cpu, struct error *err)
+{
+    AUTO_FREE char *nvvm = path_join(home, "nvvm");
+    AUTO_FREE char *target = path_join(home, "targets/x86_64-linux");
+    if (!supply_link(home, "lib64", "lib", err) || !dir_make(nvvm, err) ||
+        !supply_link(home, NVVM_LIBRARIES, "../lib", err))
+        return false;
+    /* nvcc goes by this folder if it is there, and an aarch64 build may run the nvcc of either CPU.
+     */
+    return !str_equal(cpu, "x86_64") ||
+           (dir_make(target, err) && supply_link(target, "include", "../../include", err) &&
+            supply_link(target, "lib", "../../lib", err));
 }
 
 /* The wheels that hold the compiler's programs, and nothing that a wheel of ours links. */
@@ -84,6 +99,7 @@ static bool install_wheels(const struct build_job *job, const char *pins, const 
     AUTO_FREE char *home = path_join(dir, WHEEL_HOME);
     return unpack_wheels(job, pins, NULL, dir, err) &&
            (!is_cross(job) || install_tools(job, pins, dir, err)) && link_libraries(home, err) &&
+           link_folders(home, job->options->cpu, err) &&
            libcuda_stub_write(home, job->options->cpu, err);
 }
 

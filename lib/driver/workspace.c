@@ -13,13 +13,8 @@
 #include "lib/driver/environment.h"
 #include "lib/driver/helpers.h"
 #include "lib/driver/standins.h"
+#include "lib/driver/toolkit_paths.h"
 #include "lib/recipe/placeholder.h"
-
-/* A job that waits for the farm costs nothing, and the more that ask, the better it schedules. */
-enum {
-    JOBS_PER_SLOT = 4,
-    MIN_JOBS = 16,
-};
 
 static const char *const empty_folders[] = {"build", "tmp", "home", "out"};
 
@@ -100,8 +95,6 @@ static void set_variables(struct workspace *workspace, const char *top)
     AUTO_FREE char *tmp = seen(workspace, "tmp");
     AUTO_FREE char *torch_arch = strvec_join(&job->spec->arch, ";");
     AUTO_FREE char *cmake_arch = toolkit_cmake_arch(&job->spec->arch);
-    unsigned jobs = job->options->farm->width * JOBS_PER_SLOT;
-    jobs = jobs < MIN_JOBS ? MIN_JOBS : jobs;
 
     strvec_push_array(env, fixed_variables);
     set_path(workspace);
@@ -123,7 +116,9 @@ static void set_variables(struct workspace *workspace, const char *top)
         AUTO_FREE char *name = xstrndup(entry, strcspn(entry, "="));
         env_set(env, name, entry[strlen(name)] ? entry + strlen(name) + 1 : "");
     }
-    jobs_set(env, jobs);
+    if (job->toolkit.home)
+        toolkit_paths_enter(&job->toolkit, job->options->sandboxed, is_cross(job), env);
+    jobs_set(env, jobs_for_width(job->options->farm->width));
 }
 
 void workspace_init(struct workspace *workspace, const struct build_job *job, const char *name)
@@ -156,8 +151,10 @@ bool workspace_use_standins(struct workspace *workspace, struct error *err)
     const char *seen_dir = workspace_sandbox(workspace) ? SEEN_STANDINS : dir;
     sandbox_add(&workspace->sandbox, MOUNT_READ, dir, seen_dir);
     strvec_push(&workspace->inside_dirs, seen_dir);
-    return dir_make(dir, err) && standins_make(dir, seen_dir, seen_cuda(workspace),
-                                               workspace_sandbox(workspace), &workspace->env, err);
+    return dir_make(dir, err) &&
+           standins_make(dir, seen_dir, seen_cuda(workspace), workspace_sandbox(workspace),
+                         &workspace->env, err) &&
+           standins_catch_paths(dir, seen_dir, &workspace->env, err);
 }
 
 bool workspace_fill(const struct workspace *workspace, struct cancel *cancel, struct error *err)

@@ -53,6 +53,21 @@ void sandbox_insert(struct sandbox *sandbox, enum mount_kind kind, const char *s
     mounts[place] = mount;
 }
 
+void sandbox_remove_within(struct sandbox *sandbox, const char *path)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < sandbox->count; i++) {
+        struct mount mount = sandbox->mounts[i];
+        if (path_within(mount.path, path)) {
+            free(mount.source);
+            free(mount.path);
+        } else {
+            sandbox->mounts[kept++] = mount;
+        }
+    }
+    sandbox->count = kept;
+}
+
 bool sandbox_shows(const struct sandbox *sandbox, const char *real, const char *path)
 {
     for (size_t i = sandbox->count; i-- > 0;) {

@@ -41,6 +41,9 @@ void sandbox_extend(struct sandbox *sandbox, const struct sandbox *more);
 void sandbox_insert(struct sandbox *sandbox, enum mount_kind kind, const char *source,
                     const char *path);
 
+/* Takes out the mounts at and below `path`. */
+void sandbox_remove_within(struct sandbox *sandbox, const char *path);
+
 /* Adds the symlinks that an absolute path of this machine passes, and gives its real path. */
 char *sandbox_add_links(struct sandbox *sandbox, const char *path);
 

@@ -123,12 +123,17 @@ static bool is_personal(const char *real)
                    real);
 }
 
-static void hide(struct sandbox *sandbox, const char *real, const char *seen)
+static bool has_mount_at(const struct sandbox *sandbox, const char *seen)
 {
     for (size_t i = 0; i < sandbox->count; i++)
         if (str_equal(sandbox->mounts[i].path, seen))
-            return;
-    if (sandbox_shows(sandbox, real, seen))
+            return true;
+    return false;
+}
+
+static void hide(struct sandbox *sandbox, const char *real, const char *seen)
+{
+    if (!has_mount_at(sandbox, seen) && sandbox_shows(sandbox, real, seen))
         sandbox_insert(sandbox, MOUNT_HIDDEN, real, seen);
 }
 
@@ -169,6 +174,43 @@ void sandbox_show(struct sandbox *sandbox, const char *path)
     AUTO_FREE char *way = path_dir(path);
     AUTO_FREE char *dir = sandbox_add_links(sandbox, way);
     show_entry(sandbox, dir, dir, path_base(path));
+}
+
+/* The machine's folder that is shown at `seen`, or NULL if the sandbox makes that folder itself. */
+static char *folder_shown_at(const struct sandbox *sandbox, const char *seen)
+{
+    for (size_t i = sandbox->count; i-- > 0;) {
+        const struct mount *mount = &sandbox->mounts[i];
+        const char *rest = path_within(seen, mount->path);
+        if (rest)
+            return mount->kind == MOUNT_READ ? path_join(mount->source, rest) : NULL;
+    }
+    return NULL;
+}
+
+/* Nothing can be added to a read-only mount, so its entries are shown one by one instead. */
+static void show_by_entries(struct sandbox *sandbox, const char *real, const char *seen)
+{
+    AUTO(strvec) names = {0};
+    list_names(real, &names);
+    sandbox_insert(sandbox, MOUNT_HIDDEN, real, seen);
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *path = path_join(seen, names.items[i]);
+        if (!has_mount_at(sandbox, path))
+            show_entry(sandbox, real, seen, names.items[i]);
+    }
+}
+
+void show_link(struct sandbox *sandbox, const char *target, const char *seen)
+{
+    AUTO_FREE char *dir = path_dir(seen);
+    AUTO_FREE char *real = folder_shown_at(sandbox, dir);
+    if (real && !dir_exists(real))
+        return;
+    if (real)
+        show_by_entries(sandbox, real, dir);
+    sandbox_remove_within(sandbox, seen);
+    sandbox_add(sandbox, MOUNT_SYMLINK, target, seen);
 }
 
 static bool is_module(const char *dir, const char *name)

@@ -24,3 +24,6 @@ bool show_modules(struct sandbox *sandbox, const char *real);
 
 /* Shows the real folder of a version manager such as pyenv, unless it is a home. */
 void show_version_manager(struct sandbox *sandbox, const char *real);
+
+/* Puts a symlink at `seen`, in place of what is shown there. Its folder must be shown before. */
+void show_link(struct sandbox *sandbox, const char *target, const char *seen);

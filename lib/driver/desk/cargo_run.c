@@ -7,6 +7,7 @@
 #include "lib/base/nofollow.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/driver/desk/large_read.h"
 #include "lib/driver/desk/local.h"
 #include "shim/trace_format.h"
 
@@ -184,6 +185,8 @@ static bool observe(struct run *run, struct error *err)
     struct compile *compile = run->compile;
     AUTO_FREE char *path = shop_plain_file(compile->dir, TRACE_NAME);
     AUTO(strbuf) log = {0};
+    AUTO(large_read) turn = {0};
+    large_read_begin_file(&turn, path);
     if (path && !nofollow_read(path, TRACE_LOG_LIMIT, &log, err))
         return false;
     AUTO(strvec) ignored = {0};

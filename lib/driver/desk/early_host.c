@@ -5,6 +5,7 @@
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/compile/fatbin_source.h"
+#include "lib/driver/desk/large_read.h"
 
 #define ASSEMBLY KEEP_DIR "/.host.s"
 #define FATBIN KEEP_DIR "/.fatbin"
@@ -196,6 +197,9 @@ bool early_host_check(const struct early_host *early, struct compile *compile,
     const struct step *fatbinary = &plan->steps[early->fatbinary];
     const struct step_result *compiled = &plan->steps[early->compiler].result,
                              *assembled = &plan->steps[early->assembler].result;
+    AUTO(large_read) turn = {0};
+    const struct digest *largest = step_output(fatbinary, early->source);
+    large_read_begin(&turn, largest ? largest->size : 0);
     AUTO(strbuf) messages = {0};
     AUTO(strbuf) source = {0};
     AUTO(strbuf) fatbin = {0};

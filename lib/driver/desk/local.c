@@ -8,6 +8,7 @@
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/compile/dryrun.h"
+#include "lib/driver/desk/large_read.h"
 #include "lib/store/store.h"
 #include "shim/trace_format.h"
 
@@ -167,6 +168,8 @@ bool local_absorb(struct compile *compile, struct observed *observed, struct tra
 {
     AUTO_FREE char *path = shop_plain_file(compile->dir, TRACE_NAME);
     AUTO(strbuf) log = {0};
+    AUTO(large_read) turn = {0};
+    large_read_begin_file(&turn, path);
     if (path && !nofollow_read(path, TRACE_LOG_LIMIT, &log, err))
         return false;
     if (path)
@@ -209,6 +212,8 @@ bool local_place_source(struct compile *compile, const char *name, const struct 
     AUTO_FREE char *scratch = local_path(compile, "");
     AUTO_FREE char *marker = str_format("\n# 1 \"%s/", scratch);
     AUTO_FREE char *path = path_join(compile->dir, name);
+    AUTO(large_read) turn = {0};
+    large_read_begin(&turn, digest->size);
     if (!compile_read_blob(compile, digest, &text, err))
         return false;
     add_replaced(&moved, &text, "\n# 1 \"" KEEP_DIR "/", marker);

@@ -5,6 +5,7 @@
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/compile/nvcc_depfile.h"
+#include "lib/driver/desk/large_read.h"
 #include "lib/driver/desk/transient.h"
 
 /* The device tools ask for these. Most of their steps are not traced, so we say it for them. */
@@ -180,6 +181,8 @@ bool nvcc_passes_write_depfile(const struct nvcc_passes *passes, struct compile 
             continue;
         AUTO_FREE char *path = shop_plain_file(compile->dir, path_base(stage_value(stage, "-o")));
         AUTO(strbuf) text = {0};
+        AUTO(large_read) turn = {0};
+        large_read_begin_file(&turn, path);
         if (path && !nofollow_read(path, PREPROCESSED_LIMIT, &text, err))
             return false;
         if (!path || !nvcc_depfile_scan(&depfile, &compile->command, &text))

@@ -4,6 +4,7 @@
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/compile/markers.h"
+#include "lib/driver/desk/large_read.h"
 #include "lib/driver/desk/twin.h"
 
 #define LIBDEVICE_VARIABLE "NVVMIR_LIBRARY_DIR"
@@ -280,6 +281,8 @@ static bool has_absolute_markers(struct planner *planner, const struct stage_io 
             shop_plain_file(planner->compile->dir, path_base(io->inputs[i].path));
         AUTO(strbuf) text = {0};
         struct error ignored;
+        AUTO(large_read) turn = {0};
+        large_read_begin_file(&turn, path);
         if (!path || !nofollow_read(path, PREPROCESSED_LIMIT, &text, &ignored) ||
             !markers_list_absolute(&text, &planner->named_files))
             return false;

@@ -3,6 +3,7 @@
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/compile/dryrun.h"
+#include "lib/driver/desk/large_read.h"
 #include "shim/trace_format.h"
 
 #define STEP_TRACE KEEP_DIR "/.trace"
@@ -115,6 +116,8 @@ bool root_check(const struct root *root, struct compile *compile, const struct s
 {
     const struct digest *digest = step_output(step, STEP_TRACE);
     AUTO(strbuf) log = {0};
+    AUTO(large_read) turn = {0};
+    large_read_begin(&turn, digest ? digest->size : 0);
     if (digest && !compile_read_blob(compile, digest, &log, err))
         return false;
 

@@ -4,6 +4,7 @@
 
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/driver/desk/large_read.h"
 
 /* Python's tempfile ends a name with eight random characters. */
 #define RANDOM_NAME "@(tmp|.mesonpy-)????????"
@@ -76,6 +77,8 @@ static bool outcome_shows(struct compile *compile, const char *name)
     for (size_t i = 0; i < outcome->count; i++) {
         AUTO(strbuf) bytes = {0};
         struct error ignored;
+        AUTO(large_read) turn = {0};
+        large_read_begin(&turn, outcome->products[i].digest.size);
         if (!compile_read_blob(compile, &outcome->products[i].digest, &bytes, &ignored) ||
             holds(&bytes, name) || holds(&bytes, "debug_info") || holds(&bytes, "debug_line"))
             return true;

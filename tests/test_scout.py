@@ -57,6 +57,11 @@ def test_the_real_pass_takes_over_what_the_scout_started(build):
     assert report["steps"]["ran"] == {"g++": 2}
 
 
+def test_the_scout_also_catches_a_compiler_that_is_named_by_its_path(build):
+    _, compiles, _ = build("echo '#define V 41' > v.h; /usr/bin/cc -c main.c", "main.c")
+    assert compiles["main.c"]["scouted"]
+
+
 def test_a_guess_from_other_inputs_is_not_used(build):
     header = "[ $pass = real ] && echo '#define V 41' > v.h || echo '#define V 6' > v.h"
     report, compiles, log = build(f"{header}; {FINISH}", "main.c")

@@ -101,6 +101,17 @@ def test_the_driver_and_the_toolkits_libraries_link_without_a_folder(user):
     assert said == ["libcuda.so.1"] * 2
 
 
+@needs_nvcc
+@needs_usual_toolkit
+def test_a_toolkit_that_wraps_another_keeps_that_in_sight(user):
+    wrapper = f'#!/bin/sh\nexec {CUDA}/bin/nvcc -DWRAPPED=wrapped "$@"\n'
+    user.write({"cuda/bin/nvcc": wrapper})
+    (user.folder / "cuda/bin/nvcc").chmod(0o755)
+    user.env["CUDA_HOME"] = user.folder / "cuda"
+    said, _ = run(user, "nvcc -E w.cu | tail -1", files={"w.cu": "WRAPPED"})
+    assert said == ["wrapped"]
+
+
 @needs_uv
 def test_every_usual_path_leads_to_the_chosen_toolkit(user):
     add_cuda_wheels(user.index, "13.70.1", {"lib/libnvvm.so.4": "nvvm "})

@@ -56,6 +56,7 @@ CONSTRUCTOR = "__attribute__((constructor)) static void early(void) { %s }"
     ("source", "state", "reason"),
     [
         ("int gone(void); int f(void) { return gone(); }", "failed", "undefined symbol: gone"),
+        ("int cuInit(int); int f(void) { return cuInit(0); }", "failed", "symbol: cuInit"),
         (CONSTRUCTOR % "__builtin_trap();", "failed", "import pkg.m: Illegal instruction"),
         (CONSTRUCTOR % "void _exit(int); _exit(0);", "failed", "exit with status 0"),
     ],

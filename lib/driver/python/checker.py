@@ -41,7 +41,8 @@ STRAYS = {"bench", "benchmark", "benchmarks", "build", "conftest", "doc", "docs"
 STRAYS |= {"examples", "scripts", "setup", "test", "testing", "tests", "tools"}
 # What a good wheel says on a machine that lacks something.
 NO_GPU = re.compile(r"(NVIDIA|CUDA) driver|[Nn]o CUDA|CUDA-capable|active drivers|CUDA is not avai")
-NO_DRIVER = re.compile(r"lib(cuda|nvidia-[\w-]+)\.so|undefined symbol: cu[A-Z]")
+NO_DRIVER = re.compile(r"lib(cuda|nvidia-[\w-]+)\.so")
+NOT_IN_STUB = re.compile(r"undefined symbol: cu[A-Z]")
 NOT_FOUND = re.compile(r"([^\s:]+): cannot open shared object|undefined symbol: ([^\s,]+)")
 NVIDIAS_LIBRARY = re.compile(
     r"lib(cuda\.|cu(dart|blas|dnn|fft|file|pti|rand|solver|sparse)|nccl|npp"
@@ -183,11 +184,9 @@ def try_modules(modules: dict[str, Any], packages: list[str]) -> dict[str, Fault
     """One that does not load by itself gets another try after all the rest, as its package may."""
     faults = {name: fault for name in modules if (fault := try_module(name, modules[name]))}
     others = [name for name in [*packages, *modules] if name not in faults]
-    return {
-        name: fault
-        for name, fault in faults.items()
-        if attempt(partial(load_after, others, name, modules[name]))
-    }
+    with contextlib.redirect_stderr(io.StringIO()):  # their tracebacks have been shown
+        failing = [n for n in faults if attempt(partial(load_after, others, n, modules[n]))]
+    return {name: faults[name] for name in failing}
 
 
 def is_stray(name: str) -> bool:
@@ -220,8 +219,10 @@ def is_named_after_own(module: str) -> bool:
 def needs_driver(fault: Fault, task: dict[str, Any]) -> bool:
     if task["gpu"]:
         return False
-    is_stubs = task["stub"] and not fault.missing and not BROKEN.search(fault.text)
-    return bool(is_stubs or NO_GPU.search(fault.text) or NO_DRIVER.search(fault.text))
+    if task["stub"] and not fault.missing and not BROKEN.search(fault.text):
+        return True  # a call of the driver may have led to it
+    signs = [NO_GPU, NO_DRIVER, NOT_IN_STUB] if task["stub"] else [NO_GPU, NO_DRIVER]
+    return any(sign.search(fault.text) for sign in signs)
 
 
 def is_defect(fault: Fault, task: dict[str, Any]) -> bool:

@@ -22,6 +22,7 @@ static void build_free(struct build *build)
     map_release(&build->claims);
     map_release(&build->notices);
     map_release(&build->setbacks.unfit);
+    tool_search_release(&build->setbacks.search);
     pins_release(&build->pins);
     json_decref(build->outcome);
     free(build);
@@ -237,6 +238,13 @@ void build_dismiss_driver(struct build *build)
     plans_cancel(build);
 }
 
+void build_queue_again(struct build *build)
+{
+    build_dismiss_driver(build);
+    announce_queued(build);
+    enqueue(build);
+}
+
 void build_lose_driver(struct build *build, const struct error *why)
 {
     bool gave_way = build->heir;
@@ -363,6 +371,8 @@ void build_drive(struct build *build, struct worker *worker)
     struct limits limits = build_limits(build);
     message.limits = limits.of;
     message.n_limits = LIMIT_COUNT;
+    message.given_up = build->setbacks.search.given_up.items;
+    message.n_given_up = build->setbacks.search.given_up.count;
     Farm__Order order = FARM__ORDER__INIT;
     order.order_case = FARM__ORDER__ORDER_DRIVE;
     order.drive = &message;
@@ -374,6 +384,7 @@ void builds_explain_waits(struct coordinator *co)
     co->builds_changed = true; /* time alone changes which workers take work */
     LIST_EACH (build, &co->queued_builds, struct build, queue_link) {
         const Farm__BuildRequest *request = build->journal.request;
+        tool_search_review(build);
         bool served = false;
         LIST_EACH (worker, &co->workers, struct worker, link)
             served |= build_could_drive(build, worker);

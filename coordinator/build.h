@@ -66,6 +66,9 @@ void build_notice(struct build *build, const char *text);
 /* Ends the driver's lease, and stops its plans. */
 void build_dismiss_driver(struct build *build);
 
+/* Dismisses the driver, through nobody's fault, and waits for another. */
+void build_queue_again(struct build *build);
+
 /* The driver is gone without a result: the build starts over, or fails if that happened often. */
 void build_lose_driver(struct build *build, const struct error *why);
 

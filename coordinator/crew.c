@@ -2,6 +2,7 @@
 
 #include "coordinator/message.h"
 #include "coordinator/worker.h"
+#include "coordinator/tool_search.h"
 #include "lib/base/log.h"
 #include "lib/base/str.h"
 
@@ -105,7 +106,7 @@ static bool check_change(const struct coordinator *co, const Farm__WorkerChange 
     LIST_EACH (worker, &co->workers, struct worker, link)
         if (str_equal(worker->hello->name, change->name))
             return true;
-    if (before != BAR_NONE)
+    if (before != BAR_NONE || tool_search_awaits(co, change->name))
         return true;
     error_set(err, ERROR_INVALID, "the farm has no worker '%.256s'", change->name);
     return error_hint(err, "`farmctl workers` lists their names");

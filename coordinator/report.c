@@ -26,6 +26,7 @@ static void reset(json_t *report, const char *state)
 {
     json_object_del(report, "audit");
     json_object_del(report, "pruned");
+    json_object_del(report, "declined");
     forget_check(report);
     json_object_update_new(report, json_pack("{ss sb sn s[] so so s{} s{} s{s{}s{}} si}", "state",
                                              state, "cached", false, "environment", "wheels",
@@ -70,6 +71,11 @@ static void on_started(json_t *report, const json_t *data)
 static void on_environment(json_t *report, const json_t *data)
 {
     json_object_set_new(report, "environment", json_deep_copy(data));
+}
+
+static void on_declined(json_t *report, const json_t *data)
+{
+    json_object_set_new(report, "declined", json_deep_copy(data));
 }
 
 static void on_build_cached(json_t *report, const json_t *data)
@@ -190,6 +196,7 @@ static const struct {
     {"queued", on_queued},
     {"started", on_started},
     {"environment", on_environment},
+    {"declined", on_declined},
     {"build_cached", on_build_cached},
     {"compile", on_compile},
     {"step_finished", on_step_finished},

@@ -1,5 +1,6 @@
 #include "coordinator/roster.h"
 
+#include "lib/base/clock.h"
 #include "lib/base/str.h"
 
 /* Past it, the faults of workers that never came back are forgotten. */
@@ -26,6 +27,7 @@ static bool take_bar(void *roster, sqlite3_stmt *row)
 bool roster_load(struct roster *roster, struct database *database, struct error *err)
 {
     *roster = (struct roster){database, {.free_value = free}, {.free_value = free}};
+    roster->loaded_ms = (uint64_t)clock_steady_ms();
     return database_read(database, "SELECT name, removed FROM barred_workers", NULL, take_bar,
                          roster, err);
 }
@@ -34,6 +36,7 @@ void roster_release(struct roster *roster)
 {
     map_release(&roster->bars);
     map_release(&roster->absent);
+    map_release(&roster->left);
 }
 
 enum bar roster_bar(const struct roster *roster, const char *name)
@@ -72,8 +75,16 @@ void roster_set_bar(struct roster *roster, const char *name, enum bar bar)
     note_bar(roster, name, bar);
 }
 
-void roster_keep_health(struct roster *roster, const char *name, struct health health)
+uint64_t roster_left_ms(const struct roster *roster, const char *name)
 {
+    return (uintptr_t)map_get(&roster->left, name) ?: roster->loaded_ms;
+}
+
+void roster_note_leaving(struct roster *roster, const char *name, struct health health)
+{
+    if (roster->left.count >= ABSENT_LIMIT)
+        map_release(&roster->left);
+    map_put(&roster->left, name, (void *)(uintptr_t)clock_steady_ms());
     if (!health.strikes)
         return;
     if (roster->absent.count >= ABSENT_LIMIT)

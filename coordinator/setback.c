@@ -55,6 +55,9 @@ bool setback_absorb(struct build *build, struct error *failure)
         return true;
     }
 
+    if (tool_search_absorb(build, failure))
+        return true;
+
     if (error_is_full_disk(failure))
         failure->kind = ERROR_SYSTEM;
     /* A driver that starts over sends its inputs again. Only the submitter has the source. */

@@ -1,6 +1,7 @@
 /* Failures that lie with a build's driver or with the farm, and what a build learns from them. */
 #pragma once
 
+#include "coordinator/tool_search.h"
 #include "lib/base/error.h"
 #include "lib/base/map.h"
 
@@ -10,6 +11,7 @@ struct worker;
 /* {0} is ready to use. */
 struct setbacks {
     struct map unfit; /* the names of the workers that could not drive it */
+    struct tool_search search;
 };
 
 /* Among the workers that could drive the build, only those that rank highest here may. */

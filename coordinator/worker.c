@@ -134,7 +134,7 @@ static void drop(struct worker *worker, const char *reason)
     history_save(&co->history); /* the last lessons, if the farm is stopping */
     if (worker->leases.first && !worker->dismissed)
         scheduler_strike(&co->scheduler, &worker->node);
-    roster_keep_health(&co->roster, worker->hello->name, worker->node.health);
+    roster_note_leaving(&co->roster, worker->hello->name, worker->node.health);
     for (struct lease *lease; (lease = LIST_HEAD_OF(&worker->leases, struct lease, link));) {
         lease_end(co, lease);
         lease->lost(lease, &why);

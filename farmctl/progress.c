@@ -81,6 +81,8 @@ static void on_environment(struct progress *progress, const json_t *data)
         strvec_push(&parts, "not reproducible");
     AUTO_FREE char *line = strvec_join(&parts, ", ");
     SAY(progress, "  %s", line);
+    if (*text_of(data, "compiler"))
+        SAY(progress, "  compiler: %s", text_of(data, "compiler"));
     show_presets(progress, data, "requires", "added what setup.py imports: ");
     show_presets(progress, data, "env", "set for setup.py: ");
 }

@@ -122,9 +122,10 @@ struct build_options job_build_options(const struct job *job, const struct spec 
                                   .cancel = job->cancel};
 }
 
-static bool build(const struct job *job, const Farm__BuildRequest *request, struct farm *farm,
+static bool build(const struct job *job, const Farm__Drive *order, struct farm *farm,
                   struct build_product *product, struct error *err)
 {
+    const Farm__BuildRequest *request = order->build;
     if (!request)
         return error_set(err, ERROR_SYSTEM, "the order names no build");
     AUTO(spec) spec = {0};
@@ -133,6 +134,11 @@ static bool build(const struct job *job, const Farm__BuildRequest *request, stru
     if (!json || !spec_from_json(json, &spec, err) ||
         !wire_digest_read(request->source, &options.source, err))
         return error_retitle(err, ERROR_INVALID, "the build's request is not valid");
+    AUTO(strvec) given_up = {0};
+    for (size_t i = 0; i < order->n_given_up; i++)
+        strvec_push(&given_up, order->given_up[i]);
+    options.given_up = &given_up;
+    options.lasting_name = job->lasting_name;
     return build_run(&options, product, err);
 }
 
@@ -163,7 +169,7 @@ void job_drive(struct job *job, const Farm__Drive *order)
     job_watch(job, &watchdog, limits_from(order->limits, order->n_limits), farm->width);
     struct error failure;
     struct build_product product = {0};
-    bool built = build(job, order->build, farm, &product, &failure);
+    bool built = build(job, order, farm, &product, &failure);
     built &= watchdog_check(&watchdog, "the build", &failure);
     job_finish(job, farm, order->lease, built ? NULL : &failure, &product);
     free(product.wheel_name);

@@ -185,6 +185,12 @@ static void run_job(struct task *task)
         job_run_step(&task->job, task->order->run_step);
 }
 
+static const char *lasting_name(const struct options *options)
+{
+    bool passing = options->temporary_home || options->idle_exit_s || options->exit_with_coordinator;
+    return passing ? NULL : options->name;
+}
+
 /* Takes over the order. */
 static void start_job(struct session *session, uint64_t lease, Farm__Order *order)
 {
@@ -195,6 +201,7 @@ static void start_job(struct session *session, uint64_t lease, Farm__Order *orde
     task->order = order;
     task->job = (struct job){session->client, session->owner->home,
                              session->owner->options->sandboxed, session->worker, &task->cancel};
+    task->job.lasting_name = lasting_name(session->owner->options);
     task->job.cgroup = session->owner->options->cgroup;
     task->job.memory_bytes = session->owner->options->memory_bytes;
     task->job.resources = session->owner->resources;

@@ -53,9 +53,14 @@ void hiring_release(struct hiring *hiring)
     free(hiring->agency);
 }
 
+bool hiring_gave_name(const struct coordinator *co, const char *name)
+{
+    return hiring_is_on(co) && str_starts(name, co->hiring.agency->prefix);
+}
+
 static bool is_hired(const struct coordinator *co, const struct worker *worker)
 {
-    return str_starts(worker->hello->name, co->hiring.agency->prefix);
+    return hiring_gave_name(co, worker->hello->name);
 }
 
 bool hiring_may_help(const struct coordinator *co)

@@ -32,6 +32,9 @@ void hiring_tick(struct coordinator *co, uint64_t elapsed_ms);
 void hiring_stop(struct hiring *hiring);
 void hiring_release(struct hiring *hiring);
 
+/* Whether a worker of this name is, or was, a hired one. */
+bool hiring_gave_name(const struct coordinator *co, const char *name);
+
 /* Whether a worker that is still to come may run a foreign action that none here can. */
 bool hiring_may_help(const struct coordinator *co);
 

@@ -108,21 +108,38 @@ static bool call_hook(const struct workspace *workspace, const char *hook, struc
     return diagnose(&evidence, err);
 }
 
-bool backend_list_requirements(const struct build_job *job, struct strvec *requirements,
-                               struct error *err)
+static json_t *read_requirements(const struct workspace *workspace, struct error *err)
 {
+    AUTO_FREE char *path = workspace_result(workspace, "requires.json", err);
+    AUTO(strbuf) text = {0};
+    AUTO_JSON *answer = path && file_read(path, MAX_REQUIREMENTS_BYTES, &text, err)
+                            ? json_parse(strbuf_str(&text), err)
+                            : NULL;
+    if (!answer) {
+        error_wrap(err, "reading the backend's requirements");
+        return NULL;
+    }
+    AUTO(strvec) requires = {0};
+    json_get_strings(answer, "requires", &requires);
+    return json_strings(&requires);
+}
+
+static bool call_hook_quietly(const struct workspace *workspace, const char *hook, struct error *err)
+{
+    AUTO(process) process = {.cancel = workspace->job->options->cancel, .output_limit = MAX_REQUIREMENTS_BYTES};
+    prepare_call(workspace, hook, &process);
+    return sandbox_run(workspace_sandbox(workspace), &process, err);
+}
+
+json_t *backend_ask_requirements(const struct build_job *job, bool quietly, struct error *err)
+{
+    const char *hook = "get_requires_for_build_wheel";
     AUTO(workspace) workspace;
     prepare_workspace(&workspace, job, "requires");
-    if (!workspace_fill(&workspace, job->options->cancel, err) ||
-        !call_hook(&workspace, "get_requires_for_build_wheel", NULL, err))
-        return false;
-    AUTO_FREE char *path = workspace_result(&workspace, "requires.json", err);
-    AUTO(strbuf) text = {0};
-    if (!path || !file_read(path, MAX_REQUIREMENTS_BYTES, &text, err))
-        return false;
-    AUTO_JSON *answer = json_parse(strbuf_str(&text), err);
-    json_get_strings(answer, "requires", requirements);
-    return answer || error_wrap(err, "reading the backend's requirements");
+    bool asked = workspace_fill(&workspace, job->options->cancel, err) &&
+                 (quietly ? call_hook_quietly(&workspace, hook, err)
+                          : call_hook(&workspace, hook, NULL, err));
+    return asked ? read_requirements(&workspace, err) : NULL;
 }
 
 struct scout {
@@ -202,7 +219,7 @@ static bool run_real_pass(const struct workspace *workspace, struct desk *desk,
     AUTO_FREE char *project = path_join(source, options->spec->subdir ?: "");
     packing_list_kernel_sources(workspace->job, project, kernel_sources);
     build_job_phase(workspace->job, "backend");
-    return call_hook(workspace, "build_wheel", desk, err);
+    return call_hook(workspace, options->spec->like ? "build_wheel" : "build_wheel_noting_requires", desk, err);
 }
 
 bool backend_build(const struct build_job *job, struct backend_result *result, struct error *err)
@@ -229,6 +246,8 @@ bool backend_build(const struct build_job *job, struct backend_result *result, s
     scout_start(&scout, job, desk);
     bool built = run_real_pass(&workspace, desk, &result->kernel_sources, err);
     scout_stop(&scout);
+    struct error unseen;
+    result->requires = read_requirements(&workspace, &unseen);
     if (!built || !(result->wheel = workspace_result(&workspace, ".whl", err)))
         return false;
 
@@ -245,6 +264,7 @@ bool backend_build(const struct build_job *job, struct backend_result *result, s
 void backend_result_release(struct backend_result *result)
 {
     free(result->wheel);
+    json_decref(result->requires);
     json_decref(result->pruned);
     strvec_release(&result->kernel_sources);
     strbuf_release(&result->outside);

@@ -6,9 +6,12 @@
 #include "lib/driver/cross.h"
 #include "lib/driver/depot.h"
 #include "lib/driver/lock.h"
+#include "lib/driver/lock_check.h"
+#include "lib/driver/manylinux.h"
 #include "lib/driver/packing.h"
 #include "lib/driver/presets.h"
 #include "lib/driver/setup.h"
+#include "lib/driver/tools.h"
 
 enum {
     MOST_ATTEMPTS = 3
@@ -17,7 +20,7 @@ enum {
 static json_t *describe_environment(const struct build_job *job)
 {
     struct digest lock = lock_digest(job->lock);
-    return json_pack("{ssss?ss?sosssbsoss*sssb}", "python", job->interpreter.version, "torch",
+    return json_pack("{ss? ssss?ss?sosssbsoss*sssb}", "compiler", job->spec->manylinux ? MANYLINUX_COMPILER : tools_compiler(job->tools), "python", job->interpreter.version, "torch",
                      lock_torch(job->lock, "version"), "cuda", job->toolkit.version, "arch",
                      json_strings(&job->spec->arch), "lock", lock.hex, "reproducible",
                      job->options->sandboxed, "presets", presets_describe(job), "rust",
@@ -39,12 +42,12 @@ static bool has_programs(const struct build_job *job, struct error *err)
     return true;
 }
 
-static bool run_job(struct build_job *job, struct build_product *product, struct error *err)
+static bool run_job(struct build_job *job, const json_t *requires, struct build_product *product, struct error *err)
 {
     struct farm *farm = job->options->farm;
     build_job_phase(job, "environment");
     if (!cross_find(job, err) || !cross_check_spec(job, err) || !cargo_find(job, err) ||
-        !setup_choose(job, err))
+        !setup_choose(job, requires, err))
         return false;
     AUTO_JSON *environment = describe_environment(job);
     farm->report(farm, "environment", json_deep_copy(environment));
@@ -62,7 +65,10 @@ static bool run_job(struct build_job *job, struct build_product *product, struct
     }
 
     AUTO(backend_result) result = {0};
-    if (!has_programs(job, err) || !setup_install(job, err) || !backend_build(job, &result, err))
+    if (!has_programs(job, err) || !setup_install(job, err))
+        return false;
+    bool built = backend_build(job, &result, err);
+    if (!lock_check(job, &result, built, err))
         return false;
     AUTO_JSON *audit = packing_run(job, &result, product, err);
     if (!audit || !depot_check(job, "", err))
@@ -75,6 +81,8 @@ static bool run_job(struct build_job *job, struct build_product *product, struct
 static bool can_be_mended(const struct build_job *job, struct error *err)
 {
     struct error damage;
+    if (job->changed_requires)
+        return true;
     if (err->kind == ERROR_CANCELLED || depot_check(job, "", &damage))
         return false;
     if (err->kind != ERROR_CORRUPT)
@@ -85,16 +93,21 @@ static bool can_be_mended(const struct build_job *job, struct error *err)
 bool build_run(const struct build_options *options, struct build_product *product,
                struct error *err)
 {
+    AUTO_JSON *requires = NULL;
     for (int attempt = 1;; attempt++) {
         *product = (struct build_product){0};
         AUTO(build_job) job;
         if (!build_job_init(&job, options, err))
             return false;
-        if (run_job(&job, product, err))
+        if (run_job(&job, requires, product, err))
             return true;
         free(MOVE(product->wheel_name));
         if (!can_be_mended(&job, err) || attempt == MOST_ATTEMPTS)
             return false;
         build_job_notice(&job, "the build starts over: %s", err->message);
+        if (job.changed_requires) {
+            json_decref(requires);
+            requires = json_incref(job.changed_requires);
+        }
     }
 }

@@ -20,6 +20,10 @@ struct build_options {
     struct farm *farm;
     struct memo *memo;
     struct cancel *cancel;
+
+    /* See tool_pins.h. */
+    const struct strvec *given_up;   /* the pins that no worker has */
+    const char *lasting_name; /* the worker's, unless it will not come back once it has left */
 };
 
 struct build_product {

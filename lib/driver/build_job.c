@@ -44,6 +44,9 @@ void build_job_release(struct build_job *job)
     supply_release(&job->supplied_python);
     interpreter_release(&job->interpreter);
     host_release(&job->host);
+    json_decref(job->tools);
+    json_decref(job->lock_backend);
+    json_decref(job->changed_requires);
     json_decref(job->lock);
     free(job->environment);
 }

@@ -2,7 +2,6 @@
 
 #include "lib/base/mem.h"
 #include "lib/base/str.h"
-#include "lib/compile/key.h"
 #include "lib/driver/installer.h"
 #include "lib/driver/presets.h"
 #include "lib/driver/requirement.h"
@@ -23,8 +22,13 @@ struct digest lock_digest(const json_t *lock)
     return digest_of(text, strlen(text));
 }
 
-void lock_pin_supplies(const struct build_job *job)
+void lock_add_tools(const struct build_job *job)
 {
+    json_t *names = json_object(), *tool;
+    const char *key;
+    json_object_foreach (job->tools, key, tool)
+        json_object_set(names, key, json_object_get(tool, "name"));
+    json_object_set_new(job->lock, "tools", names);
     if (job->supplied_toolkit.pins)
         json_object_set_new(job->lock, "toolkit", json_text(job->supplied_toolkit.pins));
     if (job->supplied_compilers.pins)
@@ -59,7 +63,7 @@ char *lock_guess_cuda(const char *resolved)
     return NULL;
 }
 
-static void make_key(const struct build_job *job, struct key *key)
+void lock_make_key(const struct build_job *job, struct key *key)
 {
     AUTO(strvec) requirements = {0};
     lock_list_requirements(job, &requirements);
@@ -81,23 +85,43 @@ static void make_key(const struct build_job *job, struct key *key)
     key_finish(key);
 }
 
-bool lock_look_up(const struct build_job *job, json_t **lock, struct error *err)
+static bool is_usable(const json_t *lock, const json_t *requires)
+{
+    return json_get_int(lock, "format") == LOCK_FORMAT && json_get_string(lock, "python") &&
+           json_get_string(lock, "requirements") &&
+           (!requires ||
+            json_equal(requires, json_object_get(json_object_get(lock, "backend"), "requires")));
+}
+
+bool lock_look_up(struct build_job *job, const json_t *requires, struct error *err)
 {
     AUTO(key) key = {0};
-    make_key(job, &key);
+    lock_make_key(job, &key);
     struct farm *farm = job->options->farm;
     AUTO_JSON *values = farm->look_up(farm, "lock", &key.digest, err);
-    json_t *newest = json_array_get(values, 0);
-    bool usable = json_get_int(newest, "format") == LOCK_FORMAT &&
-                  json_get_string(newest, "python") && json_get_string(newest, "requirements");
-    *lock = usable ? json_incref(newest) : NULL;
+    size_t i;
+    json_t *value;
+    json_array_foreach (values, i, value) {
+        if (!is_usable(value, requires))
+            continue;
+        job->lock = json_incref(value);
+        job->lock_backend = json_incref(json_object_get(value, "backend")) ?: json_object();
+        json_object_del(value, "backend");
+        job->backend_was_asked = requires != NULL;
+        return i == 0 || lock_remember(job, err);
+    }
     return values != NULL;
 }
 
 bool lock_remember(const struct build_job *job, struct error *err)
 {
+    static const char *const stored_apart[] = {"tools", "toolkit", "compilers", "interpreter"};
     AUTO(key) key = {0};
-    make_key(job, &key);
-    struct record record = {"lock", key.digest, job->spec->name, key.ingredients, job->lock};
+    lock_make_key(job, &key);
+    AUTO_JSON *value = json_copy(job->lock);
+    for (size_t i = 0; i < COUNT_OF(stored_apart); i++)
+        json_object_del(value, stored_apart[i]);
+    json_object_set(value, "backend", job->lock_backend);
+    struct record record = {"lock", key.digest, job->spec->name, key.ingredients, value};
     return job->options->farm->remember(job->options->farm, &record, err);
 }

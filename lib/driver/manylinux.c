@@ -6,10 +6,6 @@
 #include "lib/base/str.h"
 #include "lib/driver/conda.h"
 #include "lib/driver/supply.h"
-#include "lib/recipe/combination.h"
-
-/* The newest that every CUDA 12 accepts. */
-#define GCC_VERSION "12.4.0"
 
 /* The C++ runtime of the systems that have glibc 2.28. */
 #define OLD_RUNTIME_PACKAGE "libstdcxx-ng"
@@ -86,7 +82,7 @@ bool manylinux_supply(struct build_job *job, struct error *err)
     AUTO(strvec) wanted = {0};
     strvec_pushf(&wanted, "gxx_impl_%s=" GCC_VERSION, conda_platform(job));
     strvec_pushf(&wanted, "sysroot_%s=2.28", conda_platform(job));
-    return supply_get(job, &supplier, "gcc " GCC_VERSION " for manylinux_" MANYLINUX_TARGET,
+    return supply_get(job, &supplier, MANYLINUX_COMPILER,
                       &wanted, &job->supplied_compilers, err) ||
            error_wrap(err, "--manylinux needs compilers from conda-forge");
 }

@@ -77,3 +77,34 @@ bool pythons_try_noted(struct build_job *job, const char *version, const char *p
     return file_exists(path) && interpreter_probe(job, path, &job->interpreter, &ignored) &&
            str_equal(job->interpreter.version, version);
 }
+
+static bool is_locked(const struct build_job *job, const char *release)
+{
+    return str_equal(job->interpreter.version, json_get_string(job->lock, "python")) &&
+           (!release || str_equal(job->interpreter.release, release));
+}
+
+/* uv can install the very release again if it was one of its own, which lie in "cpython-3.X.Y-". */
+static bool try_uvs_own(struct build_job *job, const char *path, const char *release)
+{
+    if (!path || !release)
+        return false;
+    AUTO_FREE char *number = xstrndup(release, strspn(release, "0123456789."));
+    AUTO_FREE char *folder = str_format("/cpython-%s-", number);
+    struct error ignored;
+    return strstr(path, folder) && pythons_find(job, number, &ignored);
+}
+
+bool pythons_find_locked(struct build_job *job, const char *release, struct error *err)
+{
+    const char *path = json_get_string(job->lock, "executable");
+    const char *version = json_get_string(job->lock, "python");
+    struct error ignored;
+    if (is_cross(job))
+        return pythons_find(job, version, err);
+    return (pythons_try_noted(job, version, path) && is_locked(job, release)) ||
+           (pythons_try_noted(job, version, NULL) && is_locked(job, release)) ||
+           (find_own(job, NULL, &ignored) && is_locked(job, release)) ||
+           (try_uvs_own(job, path, release) && is_locked(job, release)) ||
+           pythons_find(job, version, err);
+}

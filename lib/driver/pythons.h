@@ -9,6 +9,12 @@
 /* Sets the job's interpreter. `version` may be NULL. */
 bool pythons_find(struct build_job *job, const char *version, struct error *err);
 
+/*
+ * Sets it to one of the version in the job's lock: that with this `release` if the worker has it or
+ * can fetch it, or else any. `release` may be NULL.
+ */
+bool pythons_find_locked(struct build_job *job, const char *release, struct error *err);
+
 /* Notes the job's interpreter in its home. */
 void pythons_note(const struct build_job *job);
 

@@ -7,10 +7,12 @@
 #include "lib/driver/cross_compilers.h"
 #include "lib/driver/environment.h"
 #include "lib/driver/lock.h"
+#include "lib/driver/locked_tools.h"
 #include "lib/driver/manylinux.h"
 #include "lib/driver/pythons.h"
 #include "lib/driver/requirement.h"
 #include "lib/driver/toolkit_supply.h"
+#include "lib/driver/tools.h"
 #include "lib/recipe/combination.h"
 
 static bool needs_toolkit(const struct build_job *job)
@@ -125,13 +127,36 @@ static bool try_tools(struct build_job *job, const char *torch_cuda, struct erro
             toolkit_check_arch(&job->toolkit, &job->spec->arch, err));
 }
 
+/*
+ * Settles the toolkit against its pin, and sets `fetch` to the version that the job is to fetch, if
+ * any. A driver does without its own toolkit if the pin is none, or one that it can fetch.
+ */
+static bool pin_toolkit(struct build_job *job, char **fetch, struct error *err)
+{
+    AUTO(tool_pins) pins = {0};
+    bool needed = needs_toolkit(job);
+    if (!locked_tools_look_up_toolkit(job, needed, &pins, err))
+        return false;
+    const char *pinned = tool_id(tool_pins_tools(&pins), "cuda") ?: "";
+    const char *version = needed ? version_to_supply(job, lock_torch(job->lock, "cuda")) : NULL;
+    const char *fetched = str_after(pinned, FETCHED_TOOLKIT);
+    struct error ignored;
+    if (!version && fetched && toolkit_supply(job, fetched, &ignored))
+        version = fetched;
+    if (!needed && str_equal(pinned, NO_TOOLKIT))
+        toolkit_release(&job->toolkit);
+    *fetch = xstrdup(version);
+    return cancel_check(job->options->cancel, err) &&
+           locked_tools_settle_toolkit(job, &pins, *fetch, err);
+}
+
 /* Settles the toolkit and the compilers for the job's lock, fetching those that are missing. */
 static bool fit_tools(struct build_job *job, struct error *err)
 {
     const char *torch_cuda = lock_torch(job->lock, "cuda");
-    if (!try_tools(job, torch_cuda, err))
+    AUTO_FREE char *version = NULL;
+    if (!try_tools(job, torch_cuda, err) || !pin_toolkit(job, &version, err))
         return false;
-    const char *version = needs_toolkit(job) ? version_to_supply(job, torch_cuda) : NULL;
     const struct strvec *arch = job->project.compiles_cuda ? &job->spec->arch : NULL;
     if (version && ((arch && !combination_check_arch(version, arch, err)) ||
                     !toolkit_supply(job, version, err) ||
@@ -149,15 +174,11 @@ static bool lock_like(struct build_job *job, struct error *err)
     lock_list_requirements(job, &requirements);
     json_t *packages = interpreter_probe_like(job, &requirements, err);
     job->lock = packages ? lock_new(&job->interpreter, packages) : NULL;
-    return job->lock != NULL;
-}
-
-static bool find_locked_interpreter(struct build_job *job, struct error *err)
-{
-    const char *path = json_get_string(job->lock, "executable");
-    const char *version = json_get_string(job->lock, "python");
-    return pythons_try_noted(job, version, path) ||
-           pythons_find(job, job->spec->python ?: version, err);
+    if (!job->lock)
+        return false;
+    AUTO(tool_pins) pins = {0};
+    survey_host(job);
+    return locked_tools_look_up(job, &pins, err) && locked_tools_settle(job, &pins, err);
 }
 
 /* torch builds extensions one file at a time unless it finds ninja. */
@@ -202,19 +223,44 @@ static bool make_lock(struct build_job *job, struct error *err)
 {
     AUTO(strvec) requirements = {0};
     lock_list_requirements(job, &requirements);
-    if (!pythons_find(job, job->spec->python, err) || !lock_requirements(job, &requirements, err))
+    json_t *requires =
+        lock_requirements(job, &requirements, err) ? backend_ask_requirements(job, false, err) : NULL;
+    if (!requires)
         return false;
-    size_t known = requirements.count;
-    return backend_list_requirements(job, &requirements, err) &&
-           (requirements.count == known || lock_requirements(job, &requirements, err)) &&
-           lock_remember(job, err);
+    json_decref(job->lock_backend);
+    job->lock_backend = json_pack("{so}", "requires", requires);
+    job->backend_was_asked = true;
+    if (!json_array_size(requires))
+        return lock_remember(job, err);
+    json_object_set(job->lock_backend, "base", json_object_get(job->lock, "requirements"));
+    json_get_strings(job->lock_backend, "requires", &requirements);
+    return lock_requirements(job, &requirements, err) && lock_remember(job, err);
 }
 
-static bool lock_managed(struct build_job *job, struct error *err)
+/* Without the locked Python the job gets the default one, which then differs from its pin. */
+static bool find_interpreter(struct build_job *job, struct tool_pins *pins, struct error *err)
 {
-    if (!job->spec->refresh && !lock_look_up(job, &job->lock, err))
+    if (!job->lock)
+        return pythons_find(job, job->spec->python, err);
+    if (pythons_find_locked(job, tool_id(tool_pins_tools(pins), "python"), err))
+        return true;
+    if (job->spec->python || err->kind == ERROR_CANCELLED)
         return false;
-    return job->lock ? find_locked_interpreter(job, err) : make_lock(job, err);
+    AUTO_FREE char *name = str_format("Python %s", json_get_string(job->lock, "python"));
+    if (!pins->stored) /* the lock is older than pins */
+        pins->stored = json_pack("{s{so}}", "tools", "python", tool_new(name));
+    json_decref(MOVE(job->lock));
+    return pythons_find(job, NULL, err);
+}
+
+static bool lock_managed(struct build_job *job, const json_t *requires, struct error *err)
+{
+    AUTO(tool_pins) pins = {0};
+    if ((!job->spec->refresh && !lock_look_up(job, requires, err)) ||
+        !locked_tools_look_up(job, &pins, err) || !find_interpreter(job, &pins, err))
+        return false;
+    survey_host(job);
+    return locked_tools_settle(job, &pins, err) && (job->lock || make_lock(job, err));
 }
 
 /* For aarch64, the default index has a torch with CUDA only from 2.11 on. */
@@ -230,16 +276,16 @@ static void warn_of_cpu_torch(const struct build_job *job)
                      torch);
 }
 
-bool setup_choose(struct build_job *job, struct error *err)
+bool setup_choose(struct build_job *job, const json_t *requires, struct error *err)
 {
     const struct build_options *options = job->options;
     if (!combination_check(job->spec, err) ||
         !project_read(options->farm, &options->source, job->spec->subdir, options->cancel,
                       &job->project, err) ||
         !find_toolkit(job, err) || (is_cross(job) && !cross_compilers_supply(job, err)) ||
-        !(job->spec->like ? lock_like(job, err) : lock_managed(job, err)) || !fit_tools(job, err))
+        !(job->spec->like ? lock_like(job, err) : lock_managed(job, requires, err)) || !fit_tools(job, err))
         return false;
-    lock_pin_supplies(job);
+    lock_add_tools(job);
     warn_of_cpu_torch(job);
     note_refused_toolkit(job);
     if (!job->spec->like)

@@ -12,9 +12,11 @@ import re
 import sys
 from collections.abc import Callable, Iterable
 from types import ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, Optional
 
 import witness
+
+Settings = Optional[dict[str, Any]]
 
 
 class SortedScan:
@@ -154,16 +156,71 @@ def parse_settings(pairs: list[str]) -> dict[str, str | list[str]]:
     return {key: values[0] if len(values) == 1 else values for key, values in lists.items()}
 
 
+def ask_requirements(backend: Any, settings: Settings) -> list[str]:
+    hook = getattr(backend, "get_requires_for_build_wheel", None)
+    return [str(text) for text in hook(settings)] if hook else []
+
+
+def write_requirements(out: str, requirements: list[str]) -> None:
+    with open(os.path.join(out, "requires.json"), "w", encoding="utf-8") as file:
+        json.dump({"requires": requirements}, file)
+
+
+def ask_without_setup_py(backend: Any, settings: Settings) -> Any:
+    """In a child process, so that the hook leaves the backend as it was. None if it fails."""
+    reader, writer = os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            for stream in (1, 2):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+            build_meta = sys.modules.get("setuptools.build_meta")
+            if build_meta:
+                build_meta._BuildMetaBackend.run_setup = lambda *arguments, **keywords: None
+            os.write(writer, json.dumps(ask_requirements(backend, settings)).encode())
+        finally:
+            os._exit(0)
+    os.close(writer)
+    with open(reader, "rb") as pipe:
+        answer = pipe.read()
+    os.waitpid(child, 0)
+    return json.loads(answer) if answer else None
+
+
+def build_noting_requirements(backend: Any, out: str, settings: Settings) -> None:
+    """Running setup.py twice could take seconds, so its requirements are taken from the build.
+
+    If any are not seen, none are written, and the driver asks for them.
+    """
+    of_hook = ask_without_setup_py(backend, settings)
+    seen = of_hook
+    if of_hook is not None and "setuptools.build_meta" in sys.modules:
+        seen = None
+        distribution = sys.modules["setuptools"].Distribution
+        run_commands = distribution.run_commands
+
+        def note_and_run(dist: Any) -> None:
+            nonlocal seen
+            given = getattr(dist, "setup_requires", None) or []
+            seen = [*of_hook, *(given.splitlines() if isinstance(given, str) else map(str, given))]
+            run_commands(dist)
+
+        distribution.run_commands = note_and_run
+    try:
+        backend.build_wheel(out, settings)
+    finally:
+        if seen is not None:
+            write_requirements(out, seen)
+
+
 def call_hook(request: dict[str, Any]) -> None:
     backend = load_backend(request["backend"], request["backend_path"])
     settings = parse_settings(request["settings"]) or None
     if request["hook"] == "build_wheel":
         backend.build_wheel(request["out"], settings)
-        return
-    hook = getattr(backend, "get_requires_for_build_wheel", None)
-    requirements = [str(text) for text in hook(settings)] if hook else []
-    with open(os.path.join(request["out"], "requires.json"), "w", encoding="utf-8") as file:
-        json.dump({"requires": requirements}, file)
+    elif request["hook"] == "build_wheel_noting_requires":
+        build_noting_requirements(backend, request["out"], settings)
+    else:
+        write_requirements(request["out"], ask_requirements(backend, settings))
 
 
 def main() -> None:

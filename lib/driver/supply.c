@@ -12,7 +12,7 @@
 
 /* Raise it whenever a supplier lays its folder out in another way. */
 enum {
-    LAYOUT_VERSION = 1
+    LAYOUT_VERSION = 2
 };
 
 struct order {

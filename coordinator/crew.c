@@ -1,8 +1,8 @@
 #include "coordinator/crew.h"
 
 #include "coordinator/message.h"
-#include "coordinator/worker.h"
 #include "coordinator/tool_search.h"
+#include "coordinator/worker.h"
 #include "lib/base/log.h"
 #include "lib/base/str.h"
 

@@ -80,7 +80,9 @@ static void round_begin(struct round *round)
 
 static int fitness(const struct build *build, const struct worker *worker)
 {
-    return build_could_drive(build, worker) && !tool_search_excludes(build, worker) ? setback_fitness(build, worker) : -1;
+    return build_could_drive(build, worker) && !tool_search_excludes(build, worker)
+               ? setback_fitness(build, worker)
+               : -1;
 }
 
 /* Only the workers that rank highest for a build may drive it. */

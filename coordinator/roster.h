@@ -1,6 +1,7 @@
 /*
  * What is known of workers by name, and so outlasts a connection: which ones an operator has
- * drained or removed, kept in the table `barred_workers`, and when and with what faults others left.
+ * drained or removed, kept in the table `barred_workers`, and when and with what faults others
+ * left.
  */
 #pragma once
 

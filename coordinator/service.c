@@ -189,7 +189,8 @@ static json_t *parse_event(const Farm__Event *event, const struct caller *caller
         error_set(err, ERROR_INVALID, "a driver may not report a '%s' event", event->type);
         return NULL;
     }
-    bool in_report = str_equal(event->type, "environment") || str_equal(event->type, "declined") || str_equal(event->type, "check");
+    bool in_report = str_equal(event->type, "environment") || str_equal(event->type, "declined") ||
+                     str_equal(event->type, "check");
     size_t limit = in_report ? REPORTED_EVENT_LIMIT : EVENT_LIMIT;
     AUTO_JSON *data = json_loads(event->data_json, 0, NULL);
     if (!json_is_object(data) || json_dumpb(data, NULL, 0, JSON_COMPACT) > limit) {

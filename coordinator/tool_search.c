@@ -37,9 +37,8 @@ bool tool_search_absorb(struct build *build, const struct error *why)
     search->declined.free_value = free_event;
     map_put(&search->declined, driver->hello->name, event);
 
-    AUTO_FREE char *text =
-        str_format("worker %s cannot drive the build: %s, and %s", driver->hello->name,
-                   why->message, why->cause);
+    AUTO_FREE char *text = str_format("worker %s cannot drive the build: %s, and %s",
+                                      driver->hello->name, why->message, why->cause);
     build_notice(build, text);
     build_queue_again(build);
     tool_search_review(build);

@@ -186,7 +186,8 @@ print("setup.py runs")
 if "bdist_wheel" in os.sys.argv:
     import {name}
     open("made.py", "w").write({name}.__version__)
-setuptools.setup(name="made", version="1", py_modules=["made"], setup_requires=["{name}=={version}"])
+setuptools.setup(name="made", version="1", py_modules=["made"],
+                 setup_requires=["{name}=={version}"])
 """
 
 
@@ -229,7 +230,8 @@ def test_a_lock_from_before_pins_keeps_its_versions(farm):
             database.executescript(f"""
                 DELETE FROM records WHERE value LIKE '%"generation"%';
                 UPDATE records SET value = json_set(json_remove(value, '$.backend'), '$.python',
-                    coalesce({python or "NULL"}, json_extract(value, '$.python'))) WHERE kind = 'lock';
+                    coalesce({python or "NULL"}, json_extract(value, '$.python')))
+                    WHERE kind = 'lock';
                 UPDATE records SET checksum = checksum(scope, kind, key, value, blobs);""")
 
     def build(requirement):

@@ -21,9 +21,9 @@ struct job {
     uint64_t worker;
     struct cancel *cancel;
     const struct driver_policy *policy;
-    uint64_t memory_bytes; /* the worker's */
+    uint64_t memory_bytes;    /* the worker's */
     const char *lasting_name; /* see struct build_options */
-    const char *cgroup;    /* for its steps, or NULL */
+    const char *cgroup;       /* for its steps, or NULL */
     struct worker_resources *resources;
     atomic_bool answered; /* its lease needs no more renewing, though it may still be clearing up */
 };

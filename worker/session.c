@@ -187,7 +187,8 @@ static void run_job(struct task *task)
 
 static const char *lasting_name(const struct options *options)
 {
-    bool passing = options->temporary_home || options->idle_exit_s || options->exit_with_coordinator;
+    bool passing =
+        options->temporary_home || options->idle_exit_s || options->exit_with_coordinator;
     return passing ? NULL : options->name;
 }
 

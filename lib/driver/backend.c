@@ -100,6 +100,7 @@ static bool call_hook(const struct workspace *workspace, const char *hook, struc
         .sdist = workspace->job->project.sdist,
         .cuda = workspace->job->toolkit.version,
         .output = strbuf_str(&transcript.tail),
+        .source_dirs = pass.source_dirs,
         .status = process.status,
         .signal = process.signal,
     };
@@ -124,9 +125,11 @@ static json_t *read_requirements(const struct workspace *workspace, struct error
     return json_strings(&requires);
 }
 
-static bool call_hook_quietly(const struct workspace *workspace, const char *hook, struct error *err)
+static bool call_hook_quietly(const struct workspace *workspace, const char *hook,
+                              struct error *err)
 {
-    AUTO(process) process = {.cancel = workspace->job->options->cancel, .output_limit = MAX_REQUIREMENTS_BYTES};
+    AUTO(process) process = {.cancel = workspace->job->options->cancel,
+                             .output_limit = MAX_REQUIREMENTS_BYTES};
     prepare_call(workspace, hook, &process);
     return sandbox_run(workspace_sandbox(workspace), &process, err);
 }
@@ -219,7 +222,8 @@ static bool run_real_pass(const struct workspace *workspace, struct desk *desk,
     AUTO_FREE char *project = path_join(source, options->spec->subdir ?: "");
     packing_list_kernel_sources(workspace->job, project, kernel_sources);
     build_job_phase(workspace->job, "backend");
-    return call_hook(workspace, options->spec->like ? "build_wheel" : "build_wheel_noting_requires", desk, err);
+    return call_hook(workspace, options->spec->like ? "build_wheel" : "build_wheel_noting_requires",
+                     desk, err);
 }
 
 bool backend_build(const struct build_job *job, struct backend_result *result, struct error *err)

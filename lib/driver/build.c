@@ -20,11 +20,13 @@ enum {
 static json_t *describe_environment(const struct build_job *job)
 {
     struct digest lock = lock_digest(job->lock);
-    return json_pack("{ss? ssss?ss?sosssbsoss*sssb}", "compiler", job->spec->manylinux ? MANYLINUX_COMPILER : tools_compiler(job->tools), "python", job->interpreter.version, "torch",
-                     lock_torch(job->lock, "version"), "cuda", job->toolkit.version, "arch",
-                     json_strings(&job->spec->arch), "lock", lock.hex, "reproducible",
-                     job->options->sandboxed, "presets", presets_describe(job), "rust",
-                     job->host.rust.release, "platform", job->options->cpu, "cross", is_cross(job));
+    return json_pack("{ss? ssss?ss?sosssbsoss*sssb}", "compiler",
+                     job->spec->manylinux ? MANYLINUX_COMPILER : tools_compiler(job->tools),
+                     "python", job->interpreter.version, "torch", lock_torch(job->lock, "version"),
+                     "cuda", job->toolkit.version, "arch", json_strings(&job->spec->arch), "lock",
+                     lock.hex, "reproducible", job->options->sandboxed, "presets",
+                     presets_describe(job), "rust", job->host.rust.release, "platform",
+                     job->options->cpu, "cross", is_cross(job));
 }
 
 static bool has_programs(const struct build_job *job, struct error *err)
@@ -42,7 +44,8 @@ static bool has_programs(const struct build_job *job, struct error *err)
     return true;
 }
 
-static bool run_job(struct build_job *job, const json_t *requires, struct build_product *product, struct error *err)
+static bool run_job(struct build_job *job, const json_t *requires, struct build_product *product,
+                    struct error *err)
 {
     struct farm *farm = job->options->farm;
     build_job_phase(job, "environment");

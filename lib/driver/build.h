@@ -22,8 +22,8 @@ struct build_options {
     struct cancel *cancel;
 
     /* See tool_pins.h. */
-    const struct strvec *given_up;   /* the pins that no worker has */
-    const char *lasting_name; /* the worker's, unless it will not come back once it has left */
+    const struct strvec *given_up; /* the pins that no worker has */
+    const char *lasting_name;      /* the worker's, unless it will not come back once it has left */
 };
 
 struct build_product {

@@ -34,12 +34,12 @@ struct build_job {
     struct supply supplied_toolkit, supplied_compilers, supplied_python;
     struct interpreter interpreter;
     struct host host;
-    json_t *tools; /* see tools.h */
-    json_t *lock_backend; /* the stored lock's member `backend` */
-    bool backend_was_asked; /* for its requirements, of this very source */
+    json_t *tools;            /* see tools.h */
+    json_t *lock_backend;     /* the stored lock's member `backend` */
+    bool backend_was_asked;   /* for its requirements, of this very source */
     json_t *changed_requires; /* what it requires, once that has proved not to be what is locked */
-    json_t *lock;      /* see lock.h */
-    char *environment; /* its real folder, once it is installed; NULL with --like */
+    json_t *lock;             /* see lock.h */
+    char *environment;        /* its real folder, once it is installed; NULL with --like */
 };
 
 /* Fills in the folders. */

@@ -42,8 +42,8 @@ char *lock_guess_cuda(const char *resolved);
 void lock_make_key(const struct build_job *job, struct key *key);
 
 /*
- * Sets the job's lock to the newest stored one, if there is any. If `requires` is not NULL, only one
- * for these requirements of the backend's will do, and it becomes the newest.
+ * Sets the job's lock to the newest stored one, if there is any. If `requires` is not NULL, only
+ * one for these requirements of the backend's will do, and it becomes the newest.
  */
 bool lock_look_up(struct build_job *job, const json_t *requires, struct error *err);
 bool lock_remember(const struct build_job *job, struct error *err);

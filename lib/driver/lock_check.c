@@ -8,7 +8,8 @@
 #include "lib/driver/environment.h"
 #include "lib/driver/lock.h"
 
-/* In the environment that it was first asked in: a backend may leave out what it finds installed. */
+/* In the environment that it was first asked in: a backend may leave out what it finds installed.
+ */
 static json_t *ask_again(struct build_job *job, bool quietly, struct error *err)
 {
     const char *base = json_get_string(job->lock_backend, "base");

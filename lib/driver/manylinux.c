@@ -82,7 +82,6 @@ bool manylinux_supply(struct build_job *job, struct error *err)
     AUTO(strvec) wanted = {0};
     strvec_pushf(&wanted, "gxx_impl_%s=" GCC_VERSION, conda_platform(job));
     strvec_pushf(&wanted, "sysroot_%s=2.28", conda_platform(job));
-    return supply_get(job, &supplier, MANYLINUX_COMPILER,
-                      &wanted, &job->supplied_compilers, err) ||
+    return supply_get(job, &supplier, MANYLINUX_COMPILER, &wanted, &job->supplied_compilers, err) ||
            error_wrap(err, "--manylinux needs compilers from conda-forge");
 }

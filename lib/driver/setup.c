@@ -223,8 +223,9 @@ static bool make_lock(struct build_job *job, struct error *err)
 {
     AUTO(strvec) requirements = {0};
     lock_list_requirements(job, &requirements);
-    json_t *requires =
-        lock_requirements(job, &requirements, err) ? backend_ask_requirements(job, false, err) : NULL;
+    json_t *requires = lock_requirements(job, &requirements, err)
+                           ? backend_ask_requirements(job, false, err)
+                           : NULL;
     if (!requires)
         return false;
     json_decref(job->lock_backend);
@@ -283,7 +284,8 @@ bool setup_choose(struct build_job *job, const json_t *requires, struct error *e
         !project_read(options->farm, &options->source, job->spec->subdir, options->cancel,
                       &job->project, err) ||
         !find_toolkit(job, err) || (is_cross(job) && !cross_compilers_supply(job, err)) ||
-        !(job->spec->like ? lock_like(job, err) : lock_managed(job, requires, err)) || !fit_tools(job, err))
+        !(job->spec->like ? lock_like(job, err) : lock_managed(job, requires, err)) ||
+        !fit_tools(job, err))
         return false;
     lock_add_tools(job);
     warn_of_cpu_torch(job);

@@ -55,7 +55,8 @@ static void add_name(struct strvec *names, const json_t *tool)
         strvec_push(names, name);
 }
 
-static void compare(const struct tool_pins *pins, const json_t *tools, struct difference *difference)
+static void compare(const struct tool_pins *pins, const json_t *tools,
+                    struct difference *difference)
 {
     const char *key;
     json_t *tool;
@@ -96,10 +97,10 @@ bool tool_pins_check(const struct build_job *job, const struct tool_pins *pins, 
     AUTO_FREE char *wanted = strvec_join(&difference.wanted, ", ");
     AUTO_FREE char *had = strvec_join(&difference.had, ", ");
     const json_t *workers = job->spec->refresh ? NULL : json_object_get(pins->stored, "workers");
-    job->options->farm->report(
-        job->options->farm, "declined",
-        json_pack("{si so so so*}", "stage", pins->stage, "pins", json_strings(&difference.pins),
-                  "tools", json_text(wanted), "workers", json_deep_copy(workers)));
+    job->options->farm->report(job->options->farm, "declined",
+                               json_pack("{si so so so*}", "stage", pins->stage, "pins",
+                                         json_strings(&difference.pins), "tools", json_text(wanted),
+                                         "workers", json_deep_copy(workers)));
     error_set(err, ERROR_SYSTEM, "%s %s",
               pins->is_default ? "the farm's default is" : "the lock pins", wanted);
     return error_cause(err, "it has %s", had[0] ? had : "none");
@@ -155,7 +156,8 @@ bool tool_pins_settle(const struct build_job *job, struct tool_pins *pins, json_
     if (!needs_writing(job, pins, &difference))
         return true;
     AUTO_JSON *value = next_record(job, pins, tools, &difference);
-    struct record record = {"lock", pins->key.digest, job->spec->name, pins->key.ingredients, value};
+    struct record record = {"lock", pins->key.digest, job->spec->name, pins->key.ingredients,
+                            value};
     if (!job->options->farm->remember(job->options->farm, &record, err) ||
         !tool_pins_look_up(job, pins, err))
         return false;

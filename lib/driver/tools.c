@@ -80,9 +80,10 @@ json_t *tools_list(const struct build_job *job)
     json_t *tools = json_object();
     const char *release = job->interpreter.release;
     if (!job->spec->like)
-        json_object_set_new(tools, "python",
-                            json_pack("{soso}", "id", json_text(release), "name",
-                                      json_sprintf("Python %.*s", (int)strcspn(release, " "), release)));
+        json_object_set_new(
+            tools, "python",
+            json_pack("{soso}", "id", json_text(release), "name",
+                      json_sprintf("Python %.*s", (int)strcspn(release, " "), release)));
     if (is_cross(job))
         json_object_set_new(tools, "gcc", describe_program(job, job->host.cross.compiler));
     else if (!job->spec->manylinux)

@@ -12,11 +12,9 @@ import re
 import sys
 from collections.abc import Callable, Iterable
 from types import ModuleType, SimpleNamespace
-from typing import Any, Optional
+from typing import Any
 
 import witness
-
-Settings = Optional[dict[str, Any]]
 
 
 class SortedScan:
@@ -156,7 +154,7 @@ def parse_settings(pairs: list[str]) -> dict[str, str | list[str]]:
     return {key: values[0] if len(values) == 1 else values for key, values in lists.items()}
 
 
-def ask_requirements(backend: Any, settings: Settings) -> list[str]:
+def ask_requirements(backend: Any, settings: object) -> list[str]:
     hook = getattr(backend, "get_requires_for_build_wheel", None)
     return [str(text) for text in hook(settings)] if hook else []
 
@@ -166,7 +164,7 @@ def write_requirements(out: str, requirements: list[str]) -> None:
         json.dump({"requires": requirements}, file)
 
 
-def ask_without_setup_py(backend: Any, settings: Settings) -> Any:
+def ask_without_setup_py(backend: Any, settings: object) -> Any:
     """In a child process, so that the hook leaves the backend as it was. None if it fails."""
     reader, writer = os.pipe()
     if (child := os.fork()) == 0:
@@ -186,7 +184,7 @@ def ask_without_setup_py(backend: Any, settings: Settings) -> Any:
     return json.loads(answer) if answer else None
 
 
-def build_noting_requirements(backend: Any, out: str, settings: Settings) -> None:
+def build_noting_requirements(backend: Any, out: str, settings: object) -> None:
     """Running setup.py twice could take seconds, so its requirements are taken from the build.
 
     If any are not seen, none are written, and the driver asks for them.

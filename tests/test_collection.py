@@ -100,7 +100,7 @@ def test_an_untrusted_tokens_finished_builds_stay_no_longer_than_others(farm):
             lease, data = link.call("OpenRun").reply(), send(link)
             wheel = {1: "a.whl", 2: {1: hashlib.sha256(data).hexdigest(), 2: MIB}}
             assert link.call("Finish", {1: lease, 3: wheel}).status() == OK
-    assert cache(farm, "stats")["entries"]["locks"] == 2
+    assert cache(farm, "stats")["entries"]["locks"] == 2 * 4  # each with three pins of tools
 
     secure.coordinator.terminate()
     secure.coordinator.wait()
@@ -110,7 +110,7 @@ def test_an_untrusted_tokens_finished_builds_stay_no_longer_than_others(farm):
     cache(farm, "gc", "--to", 0)
     assert not is_stored(farm, data)
     entries = cache(farm, "stats")["entries"]
-    assert (entries["logs"], entries["locks"]) == (1, 1)
+    assert (entries["logs"], entries["locks"]) == (1, 4)
     assert state_of(farm, trusted["id"]) == "succeeded"
 
 

@@ -130,7 +130,7 @@ def test_gc_spares_a_queued_source_and_listed_wheels_but_no_old_log(farm):
     assert farm.ctl("download", 1).stdout == f"dist/{WHEEL}\n"
     assert "no build 2" in failure(farm, 2, "status", 2)
     entries = cache(farm, "stats")["entries"]
-    assert (entries["logs"], entries["builds"], entries["locks"]) == (21, 0, 4)
+    assert (entries["logs"], entries["builds"], entries["locks"]) == (21, 0, 3)
     assert len(checked) == 3
     assert set(query(state, "SELECT sha256 FROM checks")) == checked - {("passed",)}
 

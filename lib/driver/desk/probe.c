@@ -12,6 +12,8 @@ static const char *const PROBE_MARKS[] = {
     "/__cmake_",
     "/meson-private/",
     "/conftest.",
+    "/conftest-",
+    "/_configtest.",
     NULL,
 };
 

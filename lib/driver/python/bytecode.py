@@ -16,6 +16,11 @@ import os
 import sys
 from importlib.machinery import SourceFileLoader
 
+# meson imports these late, and anew in each of the processes that one build starts.
+MESON_MODULES = """
+    mesonmain mconf mdist mformat minstall mintro msetup msubprojects mtest rewriter
+    backend.ninjabackend compilers.c compilers.cpp linkers.linkers modules.python scripts.depfixer
+"""
 MODULES = (
     "setuptools.build_meta",
     "setuptools.command.bdist_wheel",
@@ -28,7 +33,7 @@ MODULES = (
     "setuptools_scm",
     "scikit_build_core.build.wheel",
     "mesonpy",
-    "mesonbuild.mesonmain",
+    *(f"mesonbuild.{name}" for name in MESON_MODULES.split()),
     "hatchling.build",
     "Cython.Build",
     "Cython.Compiler.AutoDocTransforms",

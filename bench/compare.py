@@ -28,6 +28,7 @@ from packages import HOME, ROOT, BenchError, Recipe, download_pinned, unpack_sdi
 from build import ProjectBuilder
 
 PIP = "pip==26.3.1"
+REQUIREMENTS_DATE = "2027-01-01T00:00:00Z"  # later releases of a backend may refuse an old sdist
 TORCH_PYTHON = Path(os.environ.get("FARM_TEST_TORCH", ROOT / "build/toolkits/torch/bin/python"))
 TORCH_ARCH = "8.0"
 BUILD_SECONDS = 900
@@ -95,6 +96,7 @@ class Comparison:
         self.sdist = sdist
         self.folder: Path = options.out / sdist.name
         self.requirements = self.folder / "requirements"
+        self.pip_python = pip_python
         self.torch = sdist.kind == "torch"
         self.python = TORCH_PYTHON if self.torch else pip_python
         self.archive = download_pinned(sdist.name, sdist.sha256, pip_python)
@@ -106,7 +108,8 @@ class Comparison:
 
     def download(self, requirements: list[str]) -> None:
         """Only wheels, so that none of their code runs here."""
-        command = [str(self.python), "-m", "pip", "download", "--only-binary=:all:", "--quiet"]
+        command = [str(self.pip_python), "-m", "pip", "download", "--only-binary=:all:", "--quiet"]
+        command += ["--uploaded-prior-to", REQUIREMENTS_DATE]
         output_of([*command, "--dest", str(self.requirements), *requirements], dict(os.environ))
 
     def unpack(self, work: Path) -> Path:

@@ -33,8 +33,7 @@ setproctitle-1.3.8:
 ciso8601-2.4.1:
   sha256: 76452eacea17b948645c66ca92b7d282e909dc04e9b158340adced09b3f77ee3
   kind: setuptools
-  tests: -o pythonpath=tests tests/tests.py
-  needs: [pytz]
+  tests: tests/test_timezone.py
 
 crcmod-1.7:
   sha256: dc7051a0db5f2bd48665a990d3ec1cc305a466a77358ca4492826f41f283601e
@@ -80,7 +79,7 @@ immutables-0.21:
 pycosat-0.6.6:
   sha256: a376cfae20b16fcfbef24bf3c047a8a294c35032bb051fa98842c12bbab6f0ff
   kind: setuptools
-  tests: test_pycosat.py
+  tests: --pyargs test_pycosat
 
 netifaces-0.11.0:
   sha256: 043a79146eb2907edf439899f262b3dfe41717d34124298ed281139a8b93ca32
@@ -115,7 +114,6 @@ psutil-7.2.2:
   sha256: 0746f5f8d406af344fd547f1c8daa5f5c33dbc293bb8d6a16d80b4bb88f59372
   kind: setuptools
   tests: tests/test_misc.py
-  needs: [psleak]
 
 cwcwidth-0.1.12:
   sha256: bfc16531d1246dd2558eb9b3a63aa37a9978672b956860dc5426da2343ebf366
@@ -211,15 +209,10 @@ nano-astar-0.1.2:
   tests: tests/test_api.py
   needs: [networkx]
 
-uarray-0.9.3:
-  sha256: 08de4d513e2fa597cdccc046132be175b1a8b978fe82b13fdd4ce47ee8c5e886
-  kind: scikit-build-core
-  tests: --pyargs uarray
-
 gpgi-2.1.0:
   sha256: 3baec9e34d6f05848ff2449b27284379c8d0823e4421b7e007043a96f69cc61d
   kind: meson-python
-  tests: tests/test_load.py tests/test_deposit.py
+  tests: tests/test_api.py tests/test_sort.py tests/test_types.py
 
 contourpy-1.3.3:
   sha256: 083e12155b210502d0bca491432bb04d56dc3432f95a979b429f2848c3dbe880

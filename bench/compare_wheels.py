@@ -120,9 +120,10 @@ def test_command(python: Path, tests: str, results: Path) -> list[str]:
 
 
 def read_passed(results: Path) -> list[str]:
+    """A test's name may hold a path, so the folder that it ran in is left out."""
     cases = ElementTree.parse(results).iter("testcase") if results.exists() else ()
     return sorted(
-        f"{case.get('classname')}.{case.get('name')}"
+        f"{case.get('classname')}.{case.get('name')}".replace(str(results.parent), "")
         for case in cases
         if not any(child.tag in ("failure", "error", "skipped") for child in case)
     )

@@ -164,6 +164,7 @@ def test_the_operators_limits_hold_for_all_and_the_defaults_for_untrusted_tokens
     folder, untrusted = project(farm, "sleep 654"), secure.user(secure.token("untrusted"))
     assert_stopped(farm.submit(folder, "--like", sys.executable, check=False), "--max-silence")
     assert "allows --max-time 1h at most" in failure(farm, 2, "submit", folder, "--max-time=2h")
+    assert "--max-output 100K at most" in failure(farm, 2, "submit", folder, "--max-output=1M")
     said = failure(farm, 2, "submit", folder, "--max-disk=1T", env=untrusted)
     assert "untrusted token cannot set --max-disk" in said
 

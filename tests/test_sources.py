@@ -150,6 +150,7 @@ def state_of(folder):
 def test_plain_folder_goes_without_litter(user):
     kept = {"a b/é.txt": "x", "docs/build/x.txt": "x", "dist/notes.txt": "x"}
     litter = ["build/lib.linux-x86_64-3.11/old.so", "env/pyvenv.cfg", "a b/__pycache__/m.pyc"]
+    litter += [".wheelfarm-ci/cache/cache.tar.zst"]
     project = user.project(kept | dict.fromkeys(litter, ""))
     before = state_of(project)
     assert user.build(project)["files"] == kept

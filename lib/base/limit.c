@@ -11,18 +11,13 @@ static char *count_text(uint64_t count)
     return str_format("%" PRIu64, count);
 }
 
-static char *bytes_text(uint64_t bytes)
-{
-    return xstrdup(size_text(bytes).text);
-}
-
 static const struct unit {
     bool (*parse)(const char *text, uint64_t *value);
     char *(*text)(uint64_t value);
     uint64_t most;
     const char *example;
 } SECONDS = {duration_parse, duration_text, INT32_MAX, "a time such as 90s, 30m, 12h or 7d"},
-  BYTES = {size_parse, bytes_text, INT64_MAX, "a size such as 512M or 16G"},
+  BYTES = {size_parse, size_flag_text, INT64_MAX, "a size such as 512M or 16G"},
   NUMBER = {str_to_u64, count_text, INT32_MAX, "a whole number above 0"};
 
 static const struct {

@@ -22,6 +22,15 @@ bool size_parse(const char *text, uint64_t *bytes)
            *bytes <= INT64_MAX;
 }
 
+char *size_flag_text(uint64_t bytes)
+{
+    const char *unit = UNITS;
+    uint64_t count = bytes / 1024;
+    for (; unit[1] && count && (count % 1024 == 0 || count >= 1024 * 1024); unit++)
+        count /= 1024;
+    return str_format("%" PRIu64 "%c", count, *unit);
+}
+
 struct size_text size_text(uint64_t bytes)
 {
     struct size_text size;

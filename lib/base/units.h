@@ -7,6 +7,12 @@
 /* "0", or a whole number with K, M, G or T, which are powers of 1024. At most INT64_MAX. */
 bool size_parse(const char *text, uint64_t *bytes);
 
+/*
+ * As size_parse() takes it: "512M", "16G". An uneven size is rounded down, by less than a
+ * thousandth or to whole K. The caller frees it.
+ */
+char *size_flag_text(uint64_t bytes);
+
 /* "812 B", "1.5 GiB". Use as size_text(bytes).text. */
 struct size_text {
     char text[24];

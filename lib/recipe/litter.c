@@ -51,7 +51,7 @@ bool folder_is_litter(const char *path, bool at_top)
 {
     const char *name = path_base(path);
     if (matches(name, LIST("__pycache__", ".hg", ".svn", ".tox", ".nox", ".eggs", ".mypy_cache",
-                           ".pytest_cache", ".ruff_cache")) ||
+                           ".pytest_cache", ".ruff_cache", ".wheelfarm-ci")) ||
         holds(path, LIST("pyvenv.cfg", "conda-meta")))
         return true;
 

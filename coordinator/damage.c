@@ -108,13 +108,22 @@ void damage_note_mirror(const char *home, size_t lines, bool database_behind)
                database_behind ? lost : "nothing", NULL);
 }
 
+static json_int_t count_suspended(const struct keyring *keyring)
+{
+    json_int_t count = 0;
+    MAP_EACH (entry, &keyring->by_id)
+        count += ((const struct credential *)entry->value)->suspended;
+    return count;
+}
+
 static void handle_list(void *context, struct call *call, const void *request)
 {
     (void)request;
     struct coordinator *co = context;
     struct error full;
-    AUTO_JSON *report = json_pack("{so ss?}", "damage", load_notices(co->options->home),
-                                  "full_disk", disk_check(co, &full) ? NULL : full.message);
+    AUTO_JSON *report = json_pack("{so ss? sI}", "damage", load_notices(co->options->home),
+                                  "full_disk", disk_check(co, &full) ? NULL : full.message,
+                                  "suspended", count_suspended(&co->access.keyring));
     call_report(call, report, NULL);
 }
 

@@ -50,6 +50,17 @@ bool damage_check_disk(const json_t *report, struct error *err)
     return error_hint(err, FULL_DISK_HINT);
 }
 
+bool damage_check_tokens(const json_t *report, struct error *err)
+{
+    long long suspended = json_get_int(report, "suspended");
+    if (!suspended)
+        return true;
+    error_set(err, ERROR_SYSTEM, "tokens and workers that are suspended after a restore: %lld",
+              suspended);
+    return error_hint(err, "revoke those that were revoked since the backup, then run "
+                           "`farmctl token confirm`");
+}
+
 /* The newest come first, since an error has room for only a few. */
 bool damage_check_notices(const json_t *report, struct error *err)
 {
@@ -65,6 +76,11 @@ bool damage_check_notices(const json_t *report, struct error *err)
     return error_hint(err, DAMAGE_HINT);
 }
 
+static void print_warning(const struct error *err)
+{
+    terminal_print(stdout, "", "warning: %s\n  hint: %s", err->message, err->hint);
+}
+
 void damage_print(const json_t *report)
 {
     size_t i;
@@ -76,7 +92,9 @@ void damage_print(const json_t *report)
     }
     struct error err;
     if (!damage_check_disk(report, &err))
-        terminal_print(stdout, "", "warning: %s\n  hint: %s", err.message, err.hint);
+        print_warning(&err);
+    if (!damage_check_tokens(report, &err))
+        print_warning(&err);
 }
 
 static bool clear_notices(struct client *client, void *report, struct error *err)

@@ -1,4 +1,4 @@
-/* What the coordinator says is wrong in its home: damaged files, and a full disk. */
+/* What the coordinator says is wrong in its home: damage, a full disk, suspended tokens. */
 #pragma once
 
 #include "farmctl/options.h"
@@ -10,6 +10,7 @@ json_t *damage_fetch(struct client *client);
 
 /* These take that report, and fail with what is wrong and what to do about it. */
 bool damage_check_disk(const json_t *report, struct error *err);
+bool damage_check_tokens(const json_t *report, struct error *err);
 bool damage_check_notices(const json_t *report, struct error *err);
 
 /* On standard output; nothing if all is well. */

@@ -90,7 +90,7 @@ static enum health_state examine_coordinator(struct checkup *checkup)
     AUTO_JSON *damage = damage_fetch(connection.client);
     if (!damage_check_disk(damage, err))
         return HEALTH_FAILED;
-    if (!damage_check_notices(damage, err))
+    if (!damage_check_tokens(damage, err) || !damage_check_notices(damage, err))
         return HEALTH_WARNING;
     if (!str_equal(info->version, WHEELFARM_VERSION)) {
         error_set(err, ERROR_SYSTEM, "it is release %s, and farmctl is " WHEELFARM_VERSION,

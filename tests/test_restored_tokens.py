@@ -38,11 +38,15 @@ def test_restored_tokens_wait_for_the_admin(farm):
     with secure.connect(worker="box") as link:
         assert link.call("GetInfo").status() == UNAVAILABLE
     assert farm.ctl("token", "list").stdout.count("suspended") == 4
+    for command in ["status", "doctor"]:
+        said = farm.ctl(command, check=False).stdout
+        assert "suspended after a restore: 4" in said and "farmctl token confirm" in said
 
     farm.ctl("token", "revoke", tokens[1])
     assert len(json.loads(farm.ctl("token", "confirm", "--json").stdout)["credentials"]) == 3
     wait_until(lambda: farm.info()["workers"], "the worker to come back")
     assert worker.poll() is None
+    assert "suspended" not in farm.ctl("status").stdout
     assert statuses() == [OK, UNAUTHENTICATED, OK]
     secure.restart()
     assert statuses() == [OK, UNAUTHENTICATED, OK]

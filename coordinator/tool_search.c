@@ -33,6 +33,7 @@ bool tool_search_absorb(struct build *build, const struct error *why)
     }
     if (!search->declined.count)
         search->began_ms = (uint64_t)clock_steady_ms();
+    search->native_only |= json_get_bool(event, "native_only");
     json_object_set_new(event, "worker", json_count(driver->id));
     search->declined.free_value = free_event;
     map_put(&search->declined, driver->hello->name, event);
@@ -56,6 +57,9 @@ static bool workers_may_be_joining(const struct build *build)
 bool tool_search_excludes(const struct build *build, const struct worker *worker)
 {
     const struct map *declined = &build->setbacks.search.declined;
+    if (build->setbacks.search.native_only &&
+        worker_crosses_to(worker, build->journal.request->cpu))
+        return true;
     const char *name = worker->hello->name;
     return (uint64_t)json_get_int(map_get(declined, name), "worker") == worker->id ||
            (declined->count && map_has(&build->setbacks.unfit, name)) ||
@@ -130,6 +134,7 @@ void tool_search_review(struct build *build)
     }
     json_get_strings(closest, "pins", &search->given_up);
     map_release(&search->declined);
+    search->native_only = false;
     co->builds_changed = true;
 }
 

@@ -17,7 +17,8 @@ struct tool_search {
     struct map declined; /* by worker's name: its `declined` event, and its id as "worker" */
     struct strvec given_up;
     uint64_t began_ms;
-    char *awaited; /* the name of the worker that it last waited for */
+    bool native_only; /* it seeks the defaults of its own CPU type, which no cross build has */
+    char *awaited;    /* the name of the worker that it last waited for */
 };
 
 void tool_search_release(struct tool_search *search);

@@ -1,6 +1,7 @@
 #include "lib/driver/locked_tools.h"
 
 #include "lib/base/str.h"
+#include "lib/driver/cross.h"
 #include "lib/driver/lock.h"
 #include "lib/driver/tools.h"
 
@@ -26,6 +27,7 @@ static bool settle_defaults(const struct build_job *job, struct error *err)
     AUTO(tool_pins) defaults = {.is_default = true, .kept = spec->python || spec->cuda};
     key_init(&defaults.key, "lock");
     key_add(&defaults.key, "default_tools", job->options->cpu);
+    key_add(&defaults.key, "cross", is_cross(job) ? "yes" : NULL);
     key_finish(&defaults.key);
 
     AUTO_JSON *tools = json_copy(job->tools);

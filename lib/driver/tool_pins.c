@@ -2,6 +2,7 @@
 
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/driver/cross.h"
 #include "lib/driver/tools.h"
 
 enum {
@@ -98,9 +99,10 @@ bool tool_pins_check(const struct build_job *job, const struct tool_pins *pins, 
     AUTO_FREE char *had = strvec_join(&difference.had, ", ");
     const json_t *workers = job->spec->refresh ? NULL : json_object_get(pins->stored, "workers");
     job->options->farm->report(job->options->farm, "declined",
-                               json_pack("{si so so so*}", "stage", pins->stage, "pins",
-                                         json_strings(&difference.pins), "tools", json_text(wanted),
-                                         "workers", json_deep_copy(workers)));
+                               json_pack("{sb si so so so*}", "native_only",
+                                         pins->is_default && !is_cross(job), "stage", pins->stage,
+                                         "pins", json_strings(&difference.pins), "tools",
+                                         json_text(wanted), "workers", json_deep_copy(workers)));
     error_set(err, ERROR_SYSTEM, "%s %s",
               pins->is_default ? "the farm's default is" : "the lock pins", wanted);
     return error_cause(err, "it has %s", had[0] ? had : "none");

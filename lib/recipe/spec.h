@@ -25,9 +25,9 @@ enum {
     X(struct strvec, env)      /* NAME=VALUE, for the backend; see placeholder.h */ \
     X(struct strvec, requires) /* build requirements beyond the project's own */ \
     X(struct strvec, settings) /* KEY=VALUE: the backend's config settings */ \
-    X(char *, python)          /* "3.11"; NULL: the driver's python3 */ \
+    X(char *, python)          /* "3.11"; NULL: the farm's default */ \
     X(char *, torch)           /* "2.11.0"; NULL: what the build requirements give, if any */ \
-    X(char *, cuda)            /* "13.0"; NULL: the driver's toolkit, if it has one */ \
+    X(char *, cuda)            /* "13.0"; NULL: the farm's default, if it has one */ \
     X(struct strvec, arch)     /* sorted, never empty, as torch spells: "9.0a", "12.0+PTX" */ \
     X(char *, label)           /* ends the local version; letters, digits and dots */ \
     X(char *, manylinux)       /* "2_28": build for that glibc; NULL: for the driver's */ \

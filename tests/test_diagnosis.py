@@ -5,6 +5,7 @@ tests/unit/driver_diagnosis.c has the words of those that are too heavy to run h
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -255,6 +256,12 @@ CAUGHT = "try: import Cython\nexcept ImportError: import traceback; traceback.pr
 def test_an_error_that_the_build_outlived_hides_no_other(farm, tmp_path, harmless, fatal, ending):
     files = {"probe.c": "#include <optional_lib.h>\n", "bad.c": "int f(void) { return y; }\n"}
     assert task_failed(farm, tmp_path, harmless + fatal, files)["cause"].endswith(ending)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="this Python has no exception groups")
+def test_an_exception_group_tells_its_first_member(farm, tmp_path):
+    task = "raise ExceptionGroup('cannot parse', [ValueError('no name'), KeyError('other')])\n"
+    assert task_failed(farm, tmp_path, task)["cause"].endswith("ValueError: no name")
 
 
 def test_only_a_compiler_sends_the_user_to_the_source(farm, tmp_path):

@@ -86,9 +86,15 @@ def place_of(error: BaseException, source: str) -> str:
     return place
 
 
+def describe(error: BaseException) -> str:
+    """An exception group only counts its members, so its first one is told as well."""
+    text = f"{type(error).__name__}{': ' if str(error) else ''}{error}"
+    members = getattr(error, "exceptions", None)
+    return f"{text}: {describe(members[0])}" if isinstance(members, tuple) and members else text
+
+
 def tell_failure(error: BaseException, source: str) -> None:
     if not isinstance(error, SystemExit):
-        name = type(error).__name__
-        say(f"error: {place_of(error, source)}{name}{': ' if str(error) else ''}{error}")
+        say(f"error: {place_of(error, source)}{describe(error)}")
     elif error.code and not isinstance(error.code, int):
         say("error: " + str(error.code).removeprefix("error: "))

@@ -7,6 +7,7 @@
 #include "lib/base/str.h"
 #include "lib/driver/environment.h"
 #include "lib/driver/helpers.h"
+#include "lib/driver/probe_cache.h"
 #include "lib/sandbox/program.h"
 #include "lib/sandbox/show.h"
 
@@ -99,6 +100,20 @@ static json_t *ask(const struct build_job *job, const struct question *question,
     return answer;
 }
 
+/* What an interpreter says of itself alone depends only on it, and on how much it is shown. */
+static json_t *ask_once(const struct build_job *job, const struct question *question,
+                        struct error *err)
+{
+    bool alone = !question->launcher && str_equal(question->mode, "interpreter");
+    AUTO_FREE char *shown = str_format("%zu mounts", question->mounts->count);
+    AUTO_FREE char *key = alone ? probe_cache_key(question->python, shown) : NULL;
+    AUTO_FREE char *text = probe_cache_get(key);
+    json_t *answer = text ? json_parse(text, err) : ask(job, question, err);
+    if (key && answer && !text)
+        probe_cache_put(key, text = json_canonical(answer));
+    return answer;
+}
+
 /* Decides which of the paths that an interpreter leads to, or asks for, are shown. */
 struct probe {
     struct program_filter filter;
@@ -180,7 +195,7 @@ static json_t *ask_until_settled(struct probe *probe, struct question question,
         AUTO(strbuf) messages = {0};
         AUTO(strvec) folders = {0};
         question.messages = question.launcher ? &messages : NULL;
-        AUTO_JSON *answer = ask(probe->job, &question, err);
+        AUTO_JSON *answer = ask_once(probe->job, &question, err);
         size_t known = mounts->count;
         program_show_named(mounts, strbuf_str(&messages), &probe->filter);
         show_folders(probe, answer, mounts, &folders);

@@ -8,6 +8,7 @@
 #include "lib/base/process.h"
 #include "lib/base/str.h"
 #include "lib/driver/limited.h"
+#include "lib/driver/probe_cache.h"
 #include "lib/sandbox/show.h"
 #include "shim/forwarder.h"
 
@@ -122,15 +123,25 @@ static bool ask_nvcc(const char *home, const struct toolkit *how, const char *op
     return error_cause(err, "%s", fault);
 }
 
+static char *ask_version(const char *home, const struct toolkit *how)
+{
+    AUTO_FREE char *program = path_join(home, "bin/nvcc");
+    AUTO_FREE char *key = probe_cache_key(program, "--version");
+    char *known = probe_cache_get(key);
+    AUTO(process) nvcc = {0};
+    struct error ignored;
+    if (known || !ask_nvcc(home, how, "--version", &nvcc, &ignored))
+        return known;
+    probe_cache_put(key, strbuf_str(&nvcc.out));
+    return strbuf_detach(&nvcc.out);
+}
+
 /* nvcc says "Cuda compilation tools, release 13.0, V13.0.88". */
 bool toolkit_identify(const char *home, struct toolkit *toolkit)
 {
-    AUTO(process) nvcc = {0};
-    struct error ignored;
+    AUTO_FREE char *said = ask_version(home, toolkit);
+    const char *line = said ? strstr(said, "release ") : NULL;
     char version[16], release[32];
-    const char *line = ask_nvcc(home, toolkit, "--version", &nvcc, &ignored)
-                           ? strstr(strbuf_str(&nvcc.out), "release ")
-                           : NULL;
     if (!line || sscanf(line, "release %15[0-9.], V%31[0-9.]", version, release) != 2)
         return false;
     toolkit->home = xstrdup(home);

@@ -56,6 +56,14 @@ def test_an_expected_module_must_be_there(maker):
     assert "lacks the native modules pkg.fallback, m\n" in cause
 
 
+def test_a_wheel_may_not_require_a_later_python_than_its_own(maker):
+    ours = sys.version_info.minor
+    later = f"Requires-Python: >=3.{ours + 1}\n"
+    assert f"--python 3.{ours + 1}" in maker.refusal(maker.module(), metadata=later)
+    maker.build(maker.module(), "--no-check", metadata=f"Requires-Python: >=3.{ours}\n")
+    maker.build({}, "--no-check", tags="py3-none-any", metadata=later)
+
+
 def test_no_module_leaks_from_another_python(maker):
     ((name, module),) = maker.module().items()
     stale = name.replace("-{}{}-".format(*sys.version_info), "-37-")

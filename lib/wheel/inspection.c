@@ -5,6 +5,7 @@
 #include "lib/wheel/library.h"
 #include "lib/wheel/metadata.h"
 #include "lib/wheel/steps.h"
+#include "lib/wheel/version.h"
 
 #define DIGITS "0123456789"
 
@@ -33,25 +34,17 @@ static void read_binaries(struct inspection *inspection)
     gpu_code_list(&audit->gpu, &inspection->arch);
 }
 
-/* The number of at most two digits after the first `mark` in the text, or 0. */
-static unsigned number_after(const char *text, const char *mark)
-{
-    const char *at = strstr(text, mark);
-    AUTO_FREE char *digits = at ? str_format("%.2s", at + strlen(mark)) : NULL;
-    return digits ? (unsigned)strtoul(digits, NULL, 10) : 0;
-}
-
 /* Our local versions read "+cu130torch2.11cxx11abitrue"; PyTorch Geometric's, "+pt211cu130". */
 static void read_name(struct inspection *inspection)
 {
     const char *tags = inspection->wheel.tags;
     const char *local = strchr(inspection->wheel.version, '+') ?: "";
-    unsigned python = number_after(tags, "-cp3");
-    unsigned torch = number_after(local, "torch2.") ?: number_after(local, "+pt2");
+    unsigned python = version_number_after(tags, "-cp3");
+    unsigned torch = version_number_after(local, "torch2.") ?: version_number_after(local, "+pt2");
     AUTO_FREE char *free_threaded = str_format("-cp3%ut-", python);
     inspection->python =
         python ? str_format("3.%u%s", python, strstr(tags, free_threaded) ? "t" : "") : NULL;
-    inspection->oldest_python = strstr(tags, "-abi3-") ? number_after(tags, "cp3") : 0;
+    inspection->oldest_python = strstr(tags, "-abi3-") ? version_number_after(tags, "cp3") : 0;
     inspection->torch = torch ? str_format("2.%u", torch) : NULL;
     for (const char *cu = local; !inspection->cuda && (cu = strstr(cu + !!*cu, "cu"));)
         if (strspn(cu + 2, DIGITS) == 3)
@@ -60,11 +53,8 @@ static void read_name(struct inspection *inspection)
 
 static void read_metadata(struct inspection *inspection, const struct strbuf *text)
 {
-    AUTO(strvec) pythons = {0};
     metadata_list(text, "Requires-Dist", &inspection->requirements);
-    metadata_list(text, "Requires-Python", &pythons);
-    const char *wanted = pythons.count ? pythons.items[0] : "";
-    unsigned oldest = number_after(wanted, ">=3.") ?: number_after(wanted, ">= 3.");
+    unsigned oldest = metadata_oldest_python(text);
     if (oldest > inspection->oldest_python)
         inspection->oldest_python = oldest;
 }

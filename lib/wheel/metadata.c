@@ -64,6 +64,14 @@ void metadata_list(const struct strbuf *text, const char *name, struct strvec *v
     }
 }
 
+unsigned metadata_oldest_python(const struct strbuf *text)
+{
+    AUTO(strvec) pythons = {0};
+    metadata_list(text, "Requires-Python", &pythons);
+    const char *wanted = pythons.count ? pythons.items[0] : "";
+    return version_number_after(wanted, ">=3.") ?: version_number_after(wanted, ">= 3.");
+}
+
 static bool is_separator(char c)
 {
     return c == '-' || c == '_' || c == '.';

@@ -13,5 +13,8 @@ bool metadata_edit(struct audit *audit, struct strbuf *text, const char *built, 
 /* Adds the values of the fields of this name. */
 void metadata_list(const struct strbuf *text, const char *name, struct strvec *values);
 
+/* N if Requires-Python asks for 3.N or later, and else 0. */
+unsigned metadata_oldest_python(const struct strbuf *text);
+
 /* Makes WHEEL list the audit's tags. */
 void metadata_retag(const struct audit *audit, struct strbuf *text);

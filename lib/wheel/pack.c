@@ -14,11 +14,25 @@
 #include "lib/wheel/wheel.h"
 #include "lib/wheel/zip.h"
 
+/* No Python could install a wheel that is tagged for one and requires a later one. */
+static bool check_python(const struct wheel *wheel, const struct strbuf *metadata,
+                         struct error *err)
+{
+    unsigned tagged = version_number_after(wheel->audit.tags, "-cp3");
+    unsigned oldest = metadata_oldest_python(metadata);
+    if (!tagged || tagged >= oldest)
+        return true;
+    error_set(err, ERROR_PACKAGE, "it requires Python 3.%u or later, and was built for 3.%u",
+              oldest, tagged);
+    return error_hint(err, "choose a later Python, as with --python 3.%u", oldest);
+}
+
 static bool edit_metadata(struct wheel *wheel, const char *version, struct error *err)
 {
     AUTO(strbuf) text = {0};
     struct member *member = wheel_read_info(wheel, "METADATA", &text, err);
-    return member && metadata_edit(&wheel->audit, &text, wheel->version, version, err) &&
+    return member && check_python(wheel, &text, err) &&
+           metadata_edit(&wheel->audit, &text, wheel->version, version, err) &&
            member_write(member, &text, err);
 }
 

@@ -141,3 +141,10 @@ char *version_stamp(const char *version, const struct pack_options *options, boo
     }
     return stamped;
 }
+
+unsigned version_number_after(const char *text, const char *mark)
+{
+    const char *at = strstr(text, mark);
+    AUTO_FREE char *digits = at ? str_format("%.2s", at + strlen(mark)) : NULL;
+    return digits ? (unsigned)strtoul(digits, NULL, 10) : 0;
+}

@@ -9,3 +9,6 @@ char *version_normalize(const char *text);
 /* A normal version, with the local parts added that apply. A bad label is ERROR_INVALID. */
 char *version_stamp(const char *version, const struct pack_options *options, bool uses_cuda,
                     bool uses_torch, struct error *err);
+
+/* The number of at most two digits after the first `mark` in the text, or 0. */
+unsigned version_number_after(const char *text, const char *mark);

@@ -146,6 +146,12 @@ def test_a_package_that_needs_torch_first_neither_passes_nor_fails(maker, tmp_pa
     assert late["imports"] == "not checked"
     assert "`import torch` before it" in late["reason"]
 
+    # A native module that has the project's name is what users import, whatever lies beside it.
+    named = maker.link("pkg.so", MODULE.replace("PyInit_m", "PyInit_pkg"), "libc10.so")
+    files = {f"pkg{SUFFIX}": named, "helpers.py": "", "pkg/__init__.py": None}
+    beside = check(maker.farm, wheel_of(maker.farm, files, TAGS, "Requires-Dist: torch\n"), *like)
+    assert beside["reason"].startswith("import pkg needs `import torch` before it")
+
 
 def test_a_module_need_not_load_by_itself(maker):
     helper = maker.link("libhelper.so", "", "-Wl,-soname,libhelper.so")

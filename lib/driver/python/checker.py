@@ -197,10 +197,12 @@ def list_packages(modules: dict[str, Any]) -> tuple[list[str], list[str]]:
     """The names that users import, and the wheel's other packages, which may be leftovers."""
     names = [name for name in facts()["names"] if not is_stray(name)]
     python = [name for name in names if name not in modules]
-    wanted = {top_of(name).lower() for name in modules} | {facts()["project"].replace("-", "_")}
+    project = facts()["project"].replace("-", "_")
+    wanted = {top_of(name).lower() for name in modules} | {project}
     main = [name for name in python if top_of(name).lower() in wanted]
     main = main or [name for name in python if not name.startswith("_")]
-    main = main or [name for name in names if modules.get(name, {}).get("for_python")]
+    native = [name for name in names if modules.get(name, {}).get("for_python")]
+    main = main + [name for name in native if name.lower() == project] if main else native
     return main, [name for name in python if facts()["names"][name] and name not in main]
 
 

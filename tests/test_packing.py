@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import re
 import shutil
+import struct
 import sys
 
 import pytest
@@ -84,6 +85,15 @@ def test_every_name_of_a_library_loads_it_once(maker, copies):
     for order in calls, calls[::-1]:
         code = f"from ctypes import CDLL; print({', '.join(order)})"
         assert run(maker.like, "-c", code, cwd=installed).split() == list("1234"[: len(calls)])
+
+
+def test_a_forwarder_cannot_outgrow_its_library(maker):
+    """Each of the added string tables covers the whole file."""
+    library = bytearray(maker.link("libx.so", ANSWER))
+    table = struct.pack("<IIQQQQIIQQ", 0, 3, 0, 0, 0, len(library), 0, 0, 1, 0)
+    library += table * 100  # after the section headers, which come last
+    struct.pack_into("<H", library, 60, struct.unpack_from("<H", library, 60)[0] + 100)
+    assert "damaged" in maker.refusal({f"pkg/{name}": bytes(library) for name in ALIASES})
 
 
 def test_a_name_leads_to_its_own_library_and_auditwheel_follows_it(maker):

@@ -104,6 +104,14 @@ uint64_t elf_stored_size(const Elf64_Shdr *section)
     return section->sh_type == SHT_NOBITS ? 0 : section->sh_size;
 }
 
+bool elf_file_overlaps(const struct elf_file *file)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < file->section_count; i++)
+        total += elf_stored_size(&file->sections[i]);
+    return total > file->size;
+}
+
 static uint64_t later(uint64_t end, uint64_t offset, uint64_t size)
 {
     return size && offset + size > end ? offset + size : end;

@@ -45,6 +45,9 @@ size_t elf_file_find(const struct elf_file *file, Elf64_Word type);
 /* The bytes that a section has in the file. */
 uint64_t elf_stored_size(const Elf64_Shdr *section);
 
+/* Whether its sections overlap so that a copy of each would take more room than the file has. */
+bool elf_file_overlaps(const struct elf_file *file);
+
 /* All that the loader reads lies before this offset. */
 uint64_t elf_file_loaded_end(const struct elf_file *file);
 

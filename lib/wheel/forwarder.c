@@ -96,6 +96,8 @@ bool forwarder_write(const char *path, const char *library, const char *needed, 
     AUTO(elf_file) file;
     if (!elf_file_open(&file, library, err))
         return false;
+    if (elf_file_overlaps(&file))
+        return elf_file_damaged("sections", err) || error_wrap(err, "%s", needed);
     AUTO_FREE char *temp = str_format("%s.forwarder", path);
     AUTO_CLOSE int fd = open(temp, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return (fd >= 0 && write_file(fd, &file, needed) && rename(temp, path) == 0) ||

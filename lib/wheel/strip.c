@@ -44,14 +44,12 @@ static bool can_strip(const struct stripper *stripper)
 {
     const struct elf_file *file = &stripper->file;
     bool any = false;
-    uint64_t total = 0; /* more than the file has, if sections overlap */
     for (size_t i = 0; i < file->section_count; i++) {
         if (str_equal(elf_string(&stripper->names, file->sections[i].sh_name), ".gnu_debuglink"))
             return false;
         any |= is_for_debuggers(stripper, i);
-        total += elf_stored_size(&file->sections[i]);
     }
-    return any && total <= file->size;
+    return any && !elf_file_overlaps(file);
 }
 
 static void find_build_id(struct stripper *stripper)

@@ -202,8 +202,11 @@ static bool is_about_own_code(const char *line, const struct evidence *evidence)
     return line[0] != '/';
 }
 
-static const char *hint_for(const char *first_error, const struct evidence *evidence)
+static const char *hint_for(const struct strvec *lines, const char *first_error,
+                            const struct evidence *evidence)
 {
+    if (first_match(lines, "version https://git-lfs\\.github\\.com/spec/", NULL))
+        return "that file is a Git LFS pointer: run `git lfs pull` in the source";
     if (!evidence->compile)
         return "the log shows what led to it; a recipe can give the package the variables, "
                "settings and requirements that it needs";
@@ -229,7 +232,7 @@ static void tell_first_error(const struct strvec *lines, const char *exception,
                     lines->count ? ", after: " : "",
                     lines->count ? quote(lines->items[lines->count - 1]) : "");
     error_cause(err, "%s", strbuf_str(&cause));
-    error_hint(err, "%s", hint_for(first, evidence));
+    error_hint(err, "%s", hint_for(lines, first, evidence));
 }
 
 /* The package may have lived with the error that was found, and ended for a reason of its own. */

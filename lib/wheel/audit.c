@@ -5,6 +5,7 @@
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/wheel/lfs_pointer.h"
 #include "lib/wheel/library.h"
 #include "lib/wheel/parallel.h"
 #include "lib/wheel/steps.h"
@@ -29,27 +30,10 @@ static void remove_bytecode(struct audit *audit)
         audit_remove(audit, "__pycache__/*.pyc", "installers make bytecode themselves");
 }
 
-/* What a clone holds in place of a large file, where Git LFS has not fetched that. */
-static bool is_lfs_pointer(const struct member *member)
-{
-    enum {
-        FEWEST_BYTES = 120,
-        MOST_BYTES = 1024,
-    };
-    AUTO(strbuf) text = {0};
-    struct error ignored;
-    return member->digest.size >= FEWEST_BYTES && member->digest.size <= MOST_BYTES &&
-           file_read(member->file, MOST_BYTES, &text, &ignored) &&
-           str_starts(strbuf_str(&text), "version https://git-lfs.github.com/spec/v1\n");
-}
-
 static bool read_member(struct audit *audit, const struct member *member, struct error *err)
 {
-    if (is_lfs_pointer(member) && !audit_is_external(audit, member->name)) {
-        error_set(err, ERROR_PACKAGE, "%s is a Git LFS pointer, and not the file itself",
-                  member->name);
-        return error_hint(err, "run `git lfs pull` in the source");
-    }
+    if (!audit_is_external(audit, member->name) && !lfs_pointer_refuse(member, err))
+        return false;
     AUTO(binary) binary = {0};
     bool library = is_library_name(member->name);
     if (!binary_read(member->file, &binary, err)) {
@@ -109,6 +93,9 @@ static bool edit_native(void *context, size_t index, struct error *err)
     struct native *native = audit->natives[index];
     AUTO_FREE char *debug = audit->options->debug_info ? debug_file_of(native) : NULL;
     if (!cancel_check(audit->options->cancel, err))
+        return false;
+    if (!audit_is_external(audit, native->name) &&
+        !lfs_pointer_refuse_embedded(native->name, native->file, err))
         return false;
     if (native->left_whole)
         strvec_split(&native->runpath, native->binary.runpath ?: "", ":");

@@ -145,6 +145,9 @@ static void who_is_blamed(void **state)
         {"ptxas error   : Entry function 'k' uses too much shared data", COMPILE, SOURCE},
         {"/wf/cuda/include/crt/math_functions.h(79): error: exception specification", COMPILE,
          PACKAGE},
+        {"a.inc:1:1: error: unknown type name 'version'\n"
+         "    1 | version https://git-lfs.github.com/spec/v1",
+         COMPILE, PACKAGE},
         {"gcc: error: unrecognized command-line option '-mnew'", COMPILE, PACKAGE},
         {"probe.c:1:1: error: x\nerror: command 'make' failed", NULL, PACKAGE},
         {"wheelfarm: error: setup.py:3: RuntimeError: set FOO_HOME", NULL, PACKAGE},

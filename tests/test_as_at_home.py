@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import tarfile
 
 import pytest
 from echo_project import PROJECT, User, below, quiet_farm
+from native_project import Maker
 from package_index import PackageIndex
 
 from harness import write_files
@@ -44,6 +46,15 @@ def test_git_answers_alike_whatever_the_settings(user, setting):
     assert user.build(clone)["answer"] == f"{outside}-dirty\n M a.dat\n"
 
 
+def test_git_names_the_branch(user):
+    question = "rev-parse HEAD --abbrev-ref HEAD"
+    project = user.project({"ask.sh": f"git {question}"})
+    commit = user.commit(project)
+    for change, name in ("tag v1", "main"), ("switch -qc a/b", "a/b"), ("switch -qd", "HEAD"):
+        assert user.git(project, change, question) == f"{commit}\n{name}"
+        assert user.build(project)["answer"] == f"{commit}\n{name}\n"
+
+
 RENEWED = {
     "Makefile": "out: in\n\tcp in out\n",
     "ask.sh": "make -s; cat out",
@@ -81,6 +92,24 @@ def test_a_generated_file_is_renewed_if_it_would_be_at_home(user, kind):
 
 
 @needs_make
+def test_an_archive_keeps_the_order_of_its_dates(user):
+    project = user.project(RENEWED)
+    for order, expected in (("out", "in"), "old\n"), (("in", "out"), "generated\n"):
+        date(project, *order)
+        with tarfile.open(user.folder / "echo-1.0.tar", "w") as archive:
+            archive.add(project, "echo-1.0")
+        assert user.build("echo-1.0.tar")["answer"] == expected
+
+
+def test_any_script_may_go_by_dates(user):
+    ask = "[ in -nt out ] && cp in out; cat out"
+    project = user.project({"ask.sh": ask, "in": "old\n", "out": "generated\n"})
+    user.commit(project)
+    (project / "in").write_text("new\n")
+    assert user.build(project)["answer"] == "new\n"
+
+
+@needs_make
 def test_a_patch_renews_and_a_fresh_clone_hits(user):
     project = user.project(RENEWED)
     user.commit(project)
@@ -100,6 +129,13 @@ def test_a_patch_renews_and_a_fresh_clone_hits(user):
         ("src/m.c", '#include "../../lib/v.h"\n', True),
         ("CMakeLists.txt", "add_subdirectory(${CMAKE_CURRENT_SOURCE_DIR}/.. up)", True),
         ("setup.py", "root = Path(__file__).parent.parent", True),
+        ("setup.py", "HERE = Path(__file__).resolve().parent\nglob(HERE.parent / 'lib')", True),
+        ("build.py", "here = dirname(abspath(__file__))\nroot = os.path.dirname(here)", True),
+        ("setup.py", "SRC = Path(__file__).parent / 'src'\nhere = SRC.parent", False),
+        ("setup.py", "THIS = abspath(__file__)\nroot = dirname(dirname(THIS))", True),
+        ("setup.py", 'root = Path(".").resolve().parent', True),
+        ("CMakeLists.txt", "get_filename_component(UP ${PROJECT_SOURCE_DIR} DIRECTORY)", True),
+        ("m.pxd", 'cdef extern from "../lib/v.h"', True),
         ("src/m.c", '#include "../ask.sh"\n#include "../../none.h"\nf("...", ...);', False),
         ("README.md", "[v](../lib/v.h)", False),
     ],
@@ -112,9 +148,20 @@ def test_a_subfolder_brings_its_checkout_if_it_reaches_into_it(user, name, text,
     assert user.build(root / "py")["answer"] == "v.h\n" * reaches
 
 
+POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n"
+
+
 def test_a_packed_lfs_pointer_fails_the_build(user):
-    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n"
-    packs = PROJECT["backend.py"].replace("members = {", f"members = {{'model.bin': {pointer!r},")
+    packs = PROJECT["backend.py"].replace("members = {", f"members = {{'model.bin': {POINTER!r},")
     project = user.project({"backend.py": packs})
     done = user.farm.ctl("submit", project, "--like", user.farm.like, env=user.env, check=False)
     assert done.returncode == 1 and "model.bin is a Git LFS pointer" in done.stderr
+
+
+def test_an_lfs_pointer_within_a_binary_fails_the_build(user):
+    maker = Maker(user.farm, user.folder, user.farm.like)
+    embeds = 'asm(".section .rodata; .incbin \\"table\\"; .text");'
+    user.write({"table": " " * 300_000 + POINTER})
+    assert "holds a Git LFS pointer" in maker.refusal(maker.module(embeds))
+    user.write({"table": POINTER.replace("0" * 64, "%s")})  # as a program that writes them has
+    maker.build(maker.module(embeds))

@@ -6,17 +6,20 @@
 #include "lib/recipe/history.h"
 
 enum {
-    MOST_SCRIPT_BYTES = 1 << 20
+    MOST_SCRIPT_BYTES = 1 << 20,
+    MOST_SCRIPT_DEPTH = 2, /* as tools/codegen/tables.py has; reading all would slow each submit */
 };
 
 /* What tools that go by dates read, by extension or by whole name. */
 static const char *const dated_inputs[] = {
-    ".pyx", ".pxd", ".i",  ".y",  ".yy",      ".l",       ".ll",         ".proto",         ".rl",
-    ".re",  ".pyf", ".ac", ".mk", "Makefile", "makefile", "GNUmakefile", "CMakeLists.txt",
+    ".pyx",   ".pxd",   ".i",       ".y",          ".yy",      ".l",          ".ll",
+    ".proto", ".rl",    ".re",      ".pyf",        ".ac",      ".am",         ".mk",
+    ".mak",   ".ninja", "Makefile", "Makefile.in", "makefile", "GNUmakefile", "CMakeLists.txt",
 };
 
-/* What a setup.py that goes by dates itself says. */
-static const char *const dated_words[] = {"cythonize", "mtime", "newer(", "newer_group("};
+/* What a script that goes by dates itself says. */
+static const char *const dated_words[] = {"cythonize",       "mtime",      "newer(", "newer_group(",
+                                          "newer_pairwise(", "make_file(", " -nt ",  " -ot "};
 
 struct dated {
     struct tree_entry *entry;
@@ -24,22 +27,49 @@ struct dated {
     bool tracked;
 };
 
-static bool goes_by_dates(const struct tree_entry *entry)
+static bool is_dated_input(const struct tree_entry *entry)
 {
     const char *name = path_base(entry->path), *extension = path_extension(name);
     for (size_t i = 0; i < COUNT_OF(dated_inputs); i++)
-        if (str_equal(extension[0] && dated_inputs[i][0] == '.' ? extension : name,
-                      dated_inputs[i]))
+        if (str_equal(dated_inputs[i][0] == '.' ? extension : name, dated_inputs[i]))
             return true;
+    return false;
+}
+
+static bool is_dated_script(const struct tree_entry *entry)
+{
+    const char *path = entry->path;
+    bool is_script = (str_ends(path, ".py") || str_ends(path, ".sh")) &&
+                     (depth_of(path) <= MOST_SCRIPT_DEPTH || str_ends(path, "/setup.py"));
     AUTO(strbuf) text = {0};
     struct error ignored;
-    if (!str_equal(name, "setup.py") || !entry->source ||
+    if (!is_script || !entry->source ||
         !file_read(entry->source, MOST_SCRIPT_BYTES, &text, &ignored))
         return false;
     for (size_t i = 0; i < COUNT_OF(dated_words); i++)
         if (strstr(strbuf_str(&text), dated_words[i]))
             return true;
     return false;
+}
+
+static bool has_any(const struct tree *tree, bool (*matches)(const struct tree_entry *entry))
+{
+    for (size_t i = 0; i < tree->count; i++)
+        if (matches(&tree->entries[i]))
+            return true;
+    return false;
+}
+
+/* False for all but the source's own files. */
+static bool read_time(const struct tree_entry *entry, int64_t *time_ns)
+{
+    struct stat st;
+    if (!entry->source || path_is_history(entry->path) || lstat(entry->source, &st) != 0)
+        return false;
+    if (__builtin_mul_overflow(st.st_mtim.tv_sec, INT64_C(1000000000), time_ns) ||
+        __builtin_add_overflow(*time_ns, st.st_mtim.tv_nsec, time_ns))
+        *time_ns = st.st_mtim.tv_sec < 0 ? INT64_MIN : INT64_MAX;
+    return true;
 }
 
 static bool list_edited(const struct filter *filter, const char *checkout, struct map *edited,
@@ -80,9 +110,7 @@ static void assign(struct dated *files, size_t count, int64_t newest_unchanged_n
 bool dates_assign(const struct filter *filter, const char *checkout, struct tree *tree,
                   struct error *err)
 {
-    bool needed = false;
-    for (size_t i = 0; !needed && i < tree->count; i++)
-        needed = goes_by_dates(&tree->entries[i]);
+    bool needed = has_any(tree, is_dated_input) || has_any(tree, is_dated_script);
     AUTO(map) edited = {0};
     if (!needed || !list_edited(filter, checkout, &edited, err))
         return !needed;
@@ -91,10 +119,9 @@ bool dates_assign(const struct filter *filter, const char *checkout, struct tree
     size_t count = 0;
     int64_t newest_unchanged_ns = INT64_MIN;
     for (struct tree_entry *entry = tree->entries; entry < tree->entries + tree->count; entry++) {
-        struct stat st;
-        if (!entry->source || path_is_history(entry->path) || lstat(entry->source, &st) != 0)
+        int64_t time_ns;
+        if (!read_time(entry, &time_ns))
             continue;
-        int64_t time_ns = st.st_mtim.tv_sec * 1000000000 + st.st_mtim.tv_nsec;
         bool tracked = filter_is_tracked(filter, entry->source);
         if (!tracked || map_has(&edited, entry->source))
             files[count++] = (struct dated){entry, time_ns, tracked};
@@ -103,4 +130,19 @@ bool dates_assign(const struct filter *filter, const char *checkout, struct tree
     }
     assign(files, count, newest_unchanged_ns);
     return true;
+}
+
+void dates_assign_all(struct tree *tree)
+{
+    AUTO_FREE struct dated *files = xcalloc(tree->count, sizeof(*files));
+    size_t count = 0;
+    for (struct tree_entry *entry = tree->entries; entry < tree->entries + tree->count; entry++) {
+        int64_t time_ns;
+        if (read_time(entry, &time_ns))
+            files[count++] = (struct dated){entry, time_ns};
+    }
+    assign(files, count, INT64_MIN);
+    /* The oldest need no date of their own, and many an archive has no others. */
+    for (size_t i = 0; i < count && files[i].time_ns == files[0].time_ns; i++)
+        files[i].entry->mtime = 0;
 }

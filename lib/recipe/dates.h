@@ -18,3 +18,7 @@
  */
 bool dates_assign(const struct filter *filter, const char *checkout, struct tree *tree,
                   struct error *err);
+
+/* Dates every file of a tree, such as an unpacked archive's, in the order that they have on disk.
+ */
+void dates_assign_all(struct tree *tree);

@@ -117,8 +117,9 @@ static bool fill(void *context, const char *dir, const char *scratch, struct err
 static bool get(struct job *job, struct tree *tree, struct error *err)
 {
     const char *only = job->place->only;
-    AUTO_FREE char *key = str_format("archive\n%s%s%s", job->sha256, only ? "\n" : "", only ?: "");
-    return shelf_get(job->fetcher->shelf, key, fill, job, tree, err);
+    AUTO_FREE char *key =
+        str_format("archive 2\n%s%s%s", job->sha256, only ? "\n" : "", only ?: "");
+    return shelf_get_dated(job->fetcher->shelf, key, fill, job, tree, err);
 }
 
 /* NAME==VERSION: the index says which bytes those are, and that is remembered. */

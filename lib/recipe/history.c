@@ -14,6 +14,8 @@
 #define LOOSE_LIST "loose.list"
 #define PACKED_LIST "packed.list"
 
+#define ON_BRANCH "ref: "
+
 enum {
     COMMITS_PER_PACK = 1000,
     OBJECTS_PER_COPY = 2000, /* bounds the pack that is held in memory */
@@ -25,6 +27,7 @@ struct history {
     struct git git;
     const struct strbuf *staged;
     char *head;
+    struct strbuf branch; /* its full name and a newline; empty if HEAD is detached */
     struct git_settings settings;
     struct strbuf tags, shallow;
     struct strvec loose, packed;
@@ -33,6 +36,7 @@ struct history {
 static void history_release(struct history *history)
 {
     free(history->head);
+    strbuf_release(&history->branch);
     git_settings_release(&history->settings);
     strbuf_release(&history->tags);
     strbuf_release(&history->shallow);
@@ -64,7 +68,8 @@ static void note_ids(const struct strvec *lines, size_t column, struct map *ids)
     }
 }
 
-static bool write_tags(const struct history *history, const char *dir, struct map *ids,
+/* The branch comes first, where history_commit() looks for it. */
+static bool write_refs(const struct history *history, const char *dir, struct map *ids,
                        struct error *err)
 {
     AUTO(strbuf) out = {0};
@@ -74,7 +79,12 @@ static bool write_tags(const struct history *history, const char *dir, struct ma
     AUTO(strvec) lines = {0};
     strvec_split(&lines, strbuf_str(&out), "\n");
     note_ids(&lines, 0, ids);
-    return write_in(dir, "packed-refs", strbuf_str(&out), err);
+    if (!history->branch.length)
+        return write_in(dir, "packed-refs", strbuf_str(&out), err);
+    AUTO_FREE char *refs =
+        str_format("%s %s%s", history->head, history->branch.data, strbuf_str(&out));
+    AUTO_FREE char *head = str_format(ON_BRANCH "%s", history->branch.data);
+    return write_in(dir, "packed-refs", refs, err) && write_in(dir, "HEAD", head, err);
 }
 
 /* Oldest first, so that the packs stay as they are when commits are added. */
@@ -177,7 +187,7 @@ static bool fill_state(void *context, const char *dir, const char *scratch, stru
            GIT(&own, NULL, err, "update-index", "--index-version=2", "-z", "--index-info") &&
            write_settings(history, dir, err) &&
            (!history->shallow.length || write_in(dir, "shallow", history->shallow.data, err)) &&
-           write_tags(history, dir, &ids, err) && write_commits(history, dir, &ids, err) &&
+           write_refs(history, dir, &ids, err) && write_commits(history, dir, &ids, err) &&
            note_files(history, &ids, err) && write_loose_list(history, dir, &ids, err);
 }
 
@@ -287,12 +297,12 @@ static bool add_state(struct history *history, const char *dir, struct tree *tre
                       struct error *err)
 {
     const struct strbuf *unchanged = &history->settings.unchanged;
-    AUTO_FREE char *key =
-        str_format("git state 2\n%s\n%s\n%s\n%s\n%s\n%s", history->head, strbuf_str(&history->tags),
-                   strbuf_str(&history->shallow),
-                   digest_of(strbuf_str(history->staged), history->staged->length).hex,
-                   digest_of(strbuf_str(unchanged), unchanged->length).hex,
-                   strbuf_str(&history->settings.config));
+    AUTO_FREE char *key = str_format(
+        "git state 3\n%s\n%s\n%s\n%s\n%s\n%s\n%s", history->head, strbuf_str(&history->branch),
+        strbuf_str(&history->tags), strbuf_str(&history->shallow),
+        digest_of(strbuf_str(history->staged), history->staged->length).hex,
+        digest_of(strbuf_str(unchanged), unchanged->length).hex,
+        strbuf_str(&history->settings.config));
     AUTO(tree) files = {0};
     if (!shelf_get(history->shelf, key, fill_state, history, &files, err))
         return false;
@@ -325,6 +335,9 @@ static bool read_head(struct history *history, struct error *err)
         return true;
     *last = '\0';
     history->head = xstrdup(last + 1);
+    if (!GIT(&history->git, &history->branch, err, "symbolic-ref", "-q", "HEAD") &&
+        !str_equal(err->message, GIT_SILENT))
+        return false;
     AUTO_FREE char *shallow = path_join(history->git.dir, text);
     return (!file_exists(shallow) || file_read(shallow, MOST_LIST_BYTES, &history->shallow, err)) &&
            GIT(&history->git, &history->tags, err, "for-each-ref",
@@ -334,6 +347,30 @@ static bool read_head(struct history *history, struct error *err)
 bool path_is_history(const char *path)
 {
     return str_starts(path, ".git/") || strstr(path, "/.git/");
+}
+
+static char *first_line(const struct tree *tree, const char *dir, const char *name)
+{
+    AUTO_FREE char *path = path_join(dir, name);
+    for (size_t i = 0; i < tree->count; i++) {
+        const struct tree_entry *entry = &tree->entries[i];
+        AUTO(strbuf) text = {0};
+        struct error ignored;
+        if (str_equal(entry->path, path) && entry->source &&
+            file_read(entry->source, MOST_LIST_BYTES, &text, &ignored))
+            return xstrndup(strbuf_str(&text), strcspn(strbuf_str(&text), "\n"));
+    }
+    return NULL;
+}
+
+char *history_commit(const struct tree *tree, const char *dir)
+{
+    char *line = first_line(tree, dir, ".git/HEAD");
+    if (line && str_starts(line, ON_BRANCH))
+        str_assign(&line, first_line(tree, dir, ".git/packed-refs"));
+    if (line)
+        line[strcspn(line, " ")] = '\0';
+    return line;
 }
 
 bool history_add(const struct shelf *shelf, const char *real, const struct git_index *index,

@@ -147,7 +147,7 @@ json_t *provenance_make(const struct source_context *context, const struct recip
 
     const char *address = recipe->git ?: recipe->url;
     AUTO_FREE char *url = local ? NULL : source_public_address(address);
-    AUTO_FREE char *commit = source_commit(source, source->within ?: "");
+    AUTO_FREE char *commit = history_commit(&source->tree, source->within ?: "");
     set_text(provenance, "name", recipe->name);
     set_text(provenance, "version", recipe->version);
     set_text(provenance, "url", url);

@@ -2,33 +2,49 @@
 
 #include <ctype.h>
 
+#include "lib/base/file.h"
 #include "lib/base/mem.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
 #include "lib/recipe/git.h"
 
-/* As git's pathspecs. Documents are not among them: their links need not work in a build. */
-static const char *const read_by_builds[] = {"setup.py",
-                                             "setup.cfg",
-                                             "pyproject.toml",
-                                             "MANIFEST.in",
-                                             "*CMakeLists.txt",
-                                             "*.cmake",
-                                             "*meson.build",
-                                             "*Cargo.toml",
-                                             "Makefile",
-                                             "*.[ch]",
-                                             "*.cc",
-                                             "*.[ch]pp",
-                                             "*.[ch]xx",
-                                             "*.cu",
-                                             "*.cuh",
-                                             "*.pyx",
-                                             NULL};
+enum {
+    MOST_SCRIPT_BYTES = 1 << 20
+};
 
-/* How a setup.py climbs from its __file__ without writing "..". */
-static const char *const climbs[] = {".parent.parent", ".parents[1]", "pardir", "dirname(dirname(",
-                                     "dirname(os.path.dirname("};
+/* As git's pathspecs. Documents are not among them: their links need not work in a build. */
+static const char *const read_by_builds[] = {
+    "setup.py",        "setup.cfg", "pyproject.toml", "MANIFEST.in", "*build*.py",
+    "*CMakeLists.txt", "*.cmake",   "*meson.build",   "*Cargo.toml", "*build.rs",
+    "*Makefile",       "*.mk",      "*.[ch]",         "*.cc",        "*.hh",
+    "*.[ch]pp",        "*.[ch]xx",  "*.inc",          "*.inl",       "*.cu",
+    "*.cuh",           "*.pyx",     "*.px[di]",       "*.i",         NULL,
+};
+
+/* The scripts that backends run, in the project's own folder. */
+static const char *const build_scripts[] = {"setup.py", "build.py", "hatch_build.py",
+                                            "pdm_build.py", "CMakeLists.txt"};
+
+/* How they name that folder without __file__. */
+static const char *const own_folder[] = {"cwd()",
+                                         "getcwd()",
+                                         "os.getcwd()",
+                                         "Path()",
+                                         "Path(\".\")",
+                                         "Path('.')",
+                                         "CMAKE_SOURCE_DIR",
+                                         "CMAKE_CURRENT_SOURCE_DIR",
+                                         "CMAKE_CURRENT_LIST_DIR",
+                                         "PROJECT_SOURCE_DIR",
+                                         NULL};
+
+/* What stands before and after a folder's name to go up from it, in Python and in CMake. */
+static const char *const ways_up[][2] = {
+    {"", ".parent"},          {"", ".resolve().parent"}, {"", ".absolute().parent"},
+    {"Path(", ").parent"},    {"dirname(", ")"},         {"", ", os.pardir"},
+    {"", ", os.path.pardir"}, {"", "} DIRECTORY"},       {"", "}\" DIRECTORY"},
+    {"", "} PATH)"},          {"", " PARENT_PATH"},
+};
 
 /* git says nothing if it only finds nothing. */
 static bool grep(const struct git *git, const struct strvec *words, struct strbuf *out,
@@ -92,19 +108,98 @@ static bool find_by_paths(const struct git *git, const char *checkout, char **fi
     return true;
 }
 
+static int count_in(const char *line, const char *text)
+{
+    int count = 0;
+    for (; (line = strstr(line, text)); line++)
+        count++;
+    return count;
+}
+
+static bool is_in_name(char c)
+{
+    return isalnum((unsigned char)c) || c == '_';
+}
+
+/* Whether the text is there, and not only as the end of a longer name. */
+static bool mentions(const char *line, const char *text)
+{
+    for (const char *at = line; (at = strstr(at, text)); at++)
+        if (at == line || !is_in_name(at[-1]))
+            return true;
+    return false;
+}
+
+/* How many folders a line of Python goes up from the script's file; -1 if it does not name that. */
+static int climbs_from_file(const char *line, const struct strvec *files)
+{
+    int uses = 0;
+    for (size_t i = 0; i < files->count; i++)
+        uses += mentions(line, files->items[i]) ? count_in(line, files->items[i]) : 0;
+    if (!uses)
+        return -1;
+    const char *parents = strstr(line, ".parents[");
+    int climbs = count_in(line, ".parent") + count_in(line, "dirname(") + count_in(line, "pardir") +
+                 (parents && parents[strlen(".parents[")] != '0');
+    return climbs - (uses - 1); /* each further use takes one to reach the folder */
+}
+
+static bool climbs_from_folder(const char *line, const struct strvec *folders)
+{
+    for (size_t i = 0; i < folders->count; i++) {
+        for (size_t j = 0; strstr(line, folders->items[i]) && j < COUNT_OF(ways_up); j++) {
+            AUTO_FREE char *text =
+                str_format("%s%s%s", ways_up[j][0], folders->items[i], ways_up[j][1]);
+            if (mentions(line, text))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* The variable that a line sets, or NULL. With a string in it, it names some other file. */
+static char *variable_of(const char *line)
+{
+    size_t length = 0;
+    while (is_in_name(line[length]))
+        length++;
+    const char *rest = line + length + strspn(line + length, " ");
+    return length && (*rest == '=' || *rest == ':') && !strpbrk(line, "\"'")
+               ? xstrndup(line, length)
+               : NULL;
+}
+
+/* Whether it leaves its folder without writing "..", perhaps by way of a variable such as HERE. */
+static bool script_climbs(const char *path)
+{
+    AUTO(strbuf) text = {0};
+    AUTO(strvec) lines = {0}, files = {0}, folders = {0};
+    struct error ignored;
+    if (file_read(path, MOST_SCRIPT_BYTES, &text, &ignored))
+        strvec_split(&lines, strbuf_str(&text), "\n");
+    strvec_push(&files, "__file__");
+    strvec_push_array(&folders, own_folder);
+    for (size_t i = 0; i < lines.count; i++) {
+        const char *line = str_trim(lines.items[i]);
+        int climbs = climbs_from_file(line, &files);
+        if (climbs > 1 || climbs_from_folder(line, &folders))
+            return true;
+        char *variable = climbs >= 0 ? variable_of(line) : NULL;
+        if (variable)
+            strvec_take(climbs ? &folders : &files, variable);
+    }
+    return false;
+}
+
 bool reach_find(const char *dir, const char *checkout, struct cancel *cancel, char **file,
                 struct error *err)
 {
     *file = NULL;
+    for (size_t i = 0; !*file && i < COUNT_OF(build_scripts); i++) {
+        AUTO_FREE char *script = path_join(dir, build_scripts[i]);
+        if (script_climbs(script))
+            *file = MOVE(script);
+    }
     struct git git = {GIT_READ, dir, cancel};
-    AUTO(strvec) words = {0};
-    AUTO(strbuf) out = {0};
-    STRVEC_PUSH(&words, "-e", "__file__", "--and", "(");
-    for (size_t i = 0; i < COUNT_OF(climbs); i++)
-        STRVEC_PUSH(&words, "-e", climbs[i]);
-    STRVEC_PUSH(&words, ")", "--", "setup.py");
-    if (!grep(&git, &words, &out, err))
-        return false;
-    *file = out.length ? path_join(dir, "setup.py") : NULL;
     return *file || find_by_paths(&git, checkout, file, err);
 }

@@ -3,6 +3,7 @@
 #include "lib/base/file.h"
 #include "lib/base/path.h"
 #include "lib/base/str.h"
+#include "lib/recipe/dates.h"
 #include "lib/store/hold.h"
 
 /* Change it whenever a key could stand for other contents than before. */
@@ -70,11 +71,15 @@ static int lock(const struct shelf *shelf, const char *key, struct error *err)
     }
 }
 
-static bool read_folder(const struct walk *walk, const char *dir, struct digest *root,
+static bool read_folder(const struct walk *walk, const char *dir, bool dated, struct digest *root,
                         struct error *err)
 {
     AUTO(blob_list) blobs = {0};
-    return walk_add(walk, dir, "", err) && tree_encode(walk->tree, &blobs, root, err);
+    if (!walk_add(walk, dir, "", err))
+        return false;
+    if (dated)
+        dates_assign_all(walk->tree);
+    return tree_encode(walk->tree, &blobs, root, err);
 }
 
 static bool make_empty(const char *dir, struct error *err)
@@ -82,8 +87,8 @@ static bool make_empty(const char *dir, struct error *err)
     return dir_remove(dir, err) && dir_make(dir, err);
 }
 
-bool shelf_get(const struct shelf *shelf, const char *key, shelf_fill *fill, void *context,
-               struct tree *tree, struct error *err)
+static bool get(const struct shelf *shelf, const char *key, bool dated, shelf_fill *fill,
+                void *context, struct tree *tree, struct error *err)
 {
     AUTO_CLOSE int held = lock(shelf, key, err);
     if (held < 0)
@@ -93,7 +98,7 @@ bool shelf_get(const struct shelf *shelf, const char *key, shelf_fill *fill, voi
     struct walk walk = {tree, shelf->memo, shelf->cancel};
     struct digest root;
     hold_folder_until_exit(dir);
-    if (expected && read_folder(&walk, dir, &root, err) && str_equal(root.hex, expected))
+    if (expected && read_folder(&walk, dir, dated, &root, err) && str_equal(root.hex, expected))
         return true;
     tree_release(tree);
     *tree = (struct tree){0};
@@ -104,9 +109,21 @@ bool shelf_get(const struct shelf *shelf, const char *key, shelf_fill *fill, voi
     AUTO_TEMP_DIR char *unfinished = xstrdup(dir);
     walk.just_written = true;
     if (!make_empty(dir, err) || !make_empty(scratch, err) || !fill(context, dir, scratch, err) ||
-        !read_folder(&walk, dir, &root, err) || !shelf_note(shelf, key, root.hex, err))
+        !read_folder(&walk, dir, dated, &root, err) || !shelf_note(shelf, key, root.hex, err))
         return false;
     free(MOVE(unfinished));
     hold_folder_until_exit(dir);
     return true;
+}
+
+bool shelf_get(const struct shelf *shelf, const char *key, shelf_fill *fill, void *context,
+               struct tree *tree, struct error *err)
+{
+    return get(shelf, key, false, fill, context, tree, err);
+}
+
+bool shelf_get_dated(const struct shelf *shelf, const char *key, shelf_fill *fill, void *context,
+                     struct tree *tree, struct error *err)
+{
+    return get(shelf, key, true, fill, context, tree, err);
 }

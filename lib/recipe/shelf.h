@@ -20,6 +20,10 @@ typedef bool shelf_fill(void *context, const char *dir, const char *scratch, str
 bool shelf_get(const struct shelf *shelf, const char *key, shelf_fill *fill, void *context,
                struct tree *tree, struct error *err);
 
+/* The same, but the tree keeps the order of the dates that `fill` gave the files. */
+bool shelf_get_dated(const struct shelf *shelf, const char *key, shelf_fill *fill, void *context,
+                     struct tree *tree, struct error *err);
+
 /* Whether shelf_get() is likely to need no `fill`. */
 bool shelf_has(const struct shelf *shelf, const char *key);
 

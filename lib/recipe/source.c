@@ -13,7 +13,6 @@
 
 enum {
     MOST_PROJECT_FILE_BYTES = 1 << 20,
-    MOST_HEAD_BYTES = 256,
 };
 
 static const char *const project_files[] = {"pyproject.toml", "setup.py"};
@@ -129,21 +128,6 @@ bool source_load(const struct source_context *context, const struct recipe *reci
     struct patch_options patching = {&recipe->patches, source->within,
                                      options->source || source->foreign_trees};
     return patch_tree(context->shelf, &patching, &source->tree, blobs, err);
-}
-
-/* The HEAD of a source's .git is always detached. */
-char *source_commit(const struct source *source, const char *dir)
-{
-    AUTO_FREE char *head = path_join(dir, ".git/HEAD");
-    for (size_t i = 0; i < source->tree.count; i++) {
-        const struct tree_entry *entry = &source->tree.entries[i];
-        AUTO(strbuf) text = {0};
-        struct error ignored;
-        if (str_equal(entry->path, head) && entry->source &&
-            file_read(entry->source, MOST_HEAD_BYTES, &text, &ignored))
-            return xstrndup(strbuf_str(&text), strcspn(strbuf_str(&text), "\n"));
-    }
-    return NULL;
 }
 
 char *source_public_address(const char *address)

@@ -30,9 +30,6 @@ bool source_load(const struct source_context *context, const struct recipe *reci
                  struct source *source, struct blob_list *blobs, struct error *err);
 void source_release(struct source *source);
 
-/* The commit of the checkout at `dir` of the tree, which may be ""; NULL if there is none. */
-char *source_commit(const struct source *source, const char *dir);
-
 /* A repository's or an archive's address as it goes on record; NULL for NULL or a local one. */
 char *source_public_address(const char *address);
 

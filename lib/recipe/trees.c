@@ -5,6 +5,7 @@
 #include "lib/base/str.h"
 #include "lib/recipe/git.h"
 #include "lib/recipe/graft.h"
+#include "lib/recipe/history.h"
 #include "lib/recipe/snapshot.h"
 
 struct extra_tree {
@@ -250,7 +251,7 @@ static void record(const struct extra_tree *tree, struct source *source)
     const char *address = foreign ? NULL : pin->git ?: pin->url;
     AUTO_FREE char *url = source_public_address(address);
     AUTO_FREE char *place = place_of(source, tree);
-    AUTO_FREE char *kept_commit = tree->kept ? source_commit(source, place) : NULL;
+    AUTO_FREE char *kept_commit = tree->kept ? history_commit(&source->tree, place) : NULL;
     const char *members[][2] = {
         {"dest", pin->dest},
         {"kind", tree->kept ? "checkout" : tree->kind},

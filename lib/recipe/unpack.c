@@ -115,8 +115,10 @@ static const char *inner_path(const struct pass *pass, const char *path)
     return pass->top ? path_within(path, pass->top) ?: path : path;
 }
 
-static bool write_file(struct pass *pass, const char *path, mode_t mode, struct error *err)
+static bool write_file(struct pass *pass, struct archive_entry *entry, const char *path,
+                       struct error *err)
 {
+    mode_t mode = archive_entry_perm(entry) & S_IXUSR ? 0755 : 0644;
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (fd < 0 || fchmod(fd, mode) != 0)
         return error_errno(err, "%s", path);
@@ -130,7 +132,9 @@ static bool write_file(struct pass *pass, const char *path, mode_t mode, struct 
         if (!fd_write_all(fd, chunk, (size_t)got, err) || !cancel_check(pass->cancel, err))
             return false;
     }
-    return true;
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT},
+                                     {archive_entry_mtime(entry), archive_entry_mtime_nsec(entry)}};
+    return futimens(fd, times) == 0 || error_errno(err, "%s", path);
 }
 
 /* `twin` is the earlier member that a hard link names, or NULL. */
@@ -153,7 +157,7 @@ static bool write_member(struct pass *pass, struct archive_entry *entry, const c
     }
     if (kind == MEMBER_SYMLINK)
         return symlink(archive_entry_symlink(entry), path) == 0 || error_errno(err, "%s", path);
-    return write_file(pass, path, archive_entry_perm(entry) & S_IXUSR ? 0755 : 0644, err);
+    return write_file(pass, entry, path, err);
 }
 
 static enum member_kind kind_of(struct archive_entry *entry)

@@ -300,7 +300,9 @@ bool diagnose(const struct evidence *given, struct error *err)
     add_lines(&of_compile, evidence->compile_messages ?: "");
     const struct strvec *suspects = of_compile.count ? &of_compile : &lines;
     AUTO(strvec) later = {0};
-    if (of_compile.count && link_failed_later(&lines, &of_compile, &later)) {
+    if (first_match(&of_compile, link_pattern, NULL)) {
+        evidence->compile = NULL; /* The call that failed was a link. */
+    } else if (of_compile.count && link_failed_later(&lines, &of_compile, &later)) {
         suspects = &later;
         evidence->compile = NULL;
     }

@@ -258,6 +258,16 @@ def test_an_error_that_the_build_outlived_hides_no_other(farm, tmp_path, harmles
     assert task_failed(farm, tmp_path, harmless + fatal, files)["cause"].endswith(ending)
 
 
+@pytest.mark.parametrize(
+    ("flag", "cause"),
+    [("-lnone", "it links libnone, which is neither"), ("-Wl,-z,defs", "undefined reference to")],
+)
+def test_a_link_of_objects_tells_the_linkers_error(farm, tmp_path, flag, cause):
+    files = {"a.c": "int gone(void); int f(void) { return gone(); }\n"}
+    task = shell(f"gcc -fPIC -c a.c && gcc -shared a.o {flag} -o a.so")
+    assert cause in task_failed(farm, tmp_path, task, files)["cause"]
+
+
 @pytest.mark.skipif(sys.version_info < (3, 11), reason="this Python has no exception groups")
 def test_an_exception_group_tells_its_first_member(farm, tmp_path):
     task = "raise ExceptionGroup('cannot parse', [ValueError('no name'), KeyError('other')])\n"

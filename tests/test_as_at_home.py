@@ -110,6 +110,16 @@ def test_any_script_may_go_by_dates(user):
 
 
 @needs_make
+def test_a_committed_edit_renews_the_tracked_file_beside_it(user):
+    files = {"Makefile": "x.c: x.pyx\n\tcp x.pyx x.c\n", "ask.sh": "make -s; cat x.c"}
+    project = user.project(files | {"x.pyx": "new\n", "x.c": "old\n"})
+    user.commit(project)
+    for lead, expected in (1, "old\n"), (2, "new\n"):  # a clone may take a second
+        os.utime(project / "x.c", ((project / "x.pyx").stat().st_mtime - lead,) * 2)
+        assert user.build(project)["answer"] == expected
+
+
+@needs_make
 def test_a_patch_renews_and_a_fresh_clone_hits(user):
     project = user.project(RENEWED)
     user.commit(project)

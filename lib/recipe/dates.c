@@ -86,6 +86,27 @@ static bool list_edited(const struct filter *filter, const char *checkout, struc
     return true;
 }
 
+/*
+ * Whether a generator's input, such as x.pyx, has changed since the tracked x.c beside it was made,
+ * though git has the change already. A clone writes the two within one second.
+ */
+static bool is_newer_than_output(const struct filter *filter, const struct tree_entry *entry,
+                                 int64_t time_ns)
+{
+    static const char *const outputs[] = {".c", ".cc", ".cpp", ".cxx"};
+    if (!is_dated_input(entry))
+        return false;
+    int stem = (int)(strlen(entry->source) - strlen(path_extension(entry->source)));
+    for (size_t i = 0; i < COUNT_OF(outputs); i++) {
+        AUTO_FREE char *output = str_format("%.*s%s", stem, entry->source, outputs[i]);
+        struct stat st;
+        if (filter_is_tracked(filter, output) && lstat(output, &st) == 0 &&
+            st.st_mtim.tv_sec < time_ns / 1000000000 - 1)
+            return true;
+    }
+    return false;
+}
+
 static int by_time(const void *a, const void *b)
 {
     int64_t first = ((const struct dated *)a)->time_ns, second = ((const struct dated *)b)->time_ns;
@@ -123,7 +144,8 @@ bool dates_assign(const struct filter *filter, const char *checkout, struct tree
         if (!read_time(entry, &time_ns))
             continue;
         bool tracked = filter_is_tracked(filter, entry->source);
-        if (!tracked || map_has(&edited, entry->source))
+        if (!tracked || map_has(&edited, entry->source) ||
+            is_newer_than_output(filter, entry, time_ns))
             files[count++] = (struct dated){entry, time_ns, tracked};
         else if (time_ns > newest_unchanged_ns)
             newest_unchanged_ns = time_ns;

@@ -223,10 +223,6 @@ pybind11-cuda-pypi-0.4:
   sha256: c0e28a71638cc749cbbc26ec2de08a7f4c0042cafdb3a444bad78ed98842ae87
   kind: CUDA
 
-cuvec-6.0.1:
-  sha256: bd6c1e4f3704372e9e60fa9234e9c420620bef1376e774903ded004959ae0e29
-  kind: CUDA
-
 pycudwt-1.0.2:
   sha256: e11e1bcc13f9fac0b242b57960f1bc007b9a556070ff97758da13199d0f3b0ac
   kind: CUDA

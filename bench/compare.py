@@ -242,6 +242,7 @@ class Comparison:
         faults = {
             "the second submit gave another wheel": cold["sha256"] != again["sha256"],
             "pip's wheel has no native code to compare": not theirs.binaries,
+            "no module of pip's wheel imports": not pips.imported,
             "no test passes with pip's wheel": self.sdist.tests and not pips.passed,
         }
         row.problems += [text for text, holds in faults.items() if holds]

@@ -113,7 +113,7 @@ fast-histogram-0.14:
 psutil-7.2.2:
   sha256: 0746f5f8d406af344fd547f1c8daa5f5c33dbc293bb8d6a16d80b4bb88f59372
   kind: setuptools
-  tests: tests/test_misc.py
+  tests: -o verbosity_subtests=auto tests/test_misc.py
 
 cwcwidth-0.1.12:
   sha256: bfc16531d1246dd2558eb9b3a63aa37a9978672b956860dc5426da2343ebf366
@@ -227,10 +227,6 @@ pycudwt-1.0.2:
   sha256: e11e1bcc13f9fac0b242b57960f1bc007b9a556070ff97758da13199d0f3b0ac
   kind: CUDA
   needs: [cython, numpy]
-
-01-cuda-pybind11-0.1.0:
-  sha256: cae9619b49b6101642555e2e7321d7f64247232f9c2f8af1dc18b0c7aa4ab0a9
-  kind: torch
 
 torchsort-0.1.10:
   sha256: 416a7dd2ab88332b27e98318d7fb2e0243b9fb6f1fffcf77760d63103d70dd04

@@ -239,10 +239,13 @@ class Comparison:
         row.problems = compare_wheels.content_differences(theirs, our, cold["audit"])
         row.problems += [f"{n} does not import" for n in pips.imported if n not in ours.imported]
         row.problems += [f"{n} does not pass" for n in sorted({*pips.passed} - {*ours.passed})]
+        label = cold["checks"]["imports"]
+        broken = [name for name in our.modules if "." not in name and name not in ours.imported]
         faults = {
             "the second submit gave another wheel": cold["sha256"] != again["sha256"],
-            "pip's wheel has no native code to compare": not theirs.binaries,
-            "no module of pip's wheel imports": not pips.imported,
+            f"Wheelfarm says of its imports: {label}": label != "passed",
+            f"Wheelfarm says that imports passed, but not {broken}": label == "passed" and broken,
+            "no native module of pip's imports": {*pips.imported}.isdisjoint(theirs.native_modules),
             "no test passes with pip's wheel": self.sdist.tests and not pips.passed,
         }
         row.problems += [text for text, holds in faults.items() if holds]

@@ -7,6 +7,7 @@ import re
 import shlex
 import shutil
 import zipfile
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,30 +45,34 @@ class Contents:
     executable: list[str]
     requirements: list[str]
     modules: list[str]
-    binaries: int
+    native_modules: list[str]
 
 
 def unversioned(name: str) -> str:
     return VERSIONED.sub(r"*\1/", name)
 
 
+def modules_among(files: Iterable[str]) -> list[str]:
+    installed = (re.sub(r"^\*\.data/(pure|plat)lib/", "", name) for name in files)
+    names = {found[1].replace("/", ".") for name in installed if (found := MODULE.fullmatch(name))}
+    return sorted(name for name in names if not name.endswith("__main__"))
+
+
 def read_wheel(wheel: Path, build_folder: Path) -> Contents:
     """Binaries are stripped, and a file that names the folder of its build differs every time."""
-    contents = Contents({}, [], [], [], 0)
+    contents = Contents({}, [], [], [], [])
     with zipfile.ZipFile(wheel) as archive:
         for member in (member for member in archive.infolist() if not member.is_dir()):
             name, data = unversioned(member.filename), archive.read(member)
             binary = data.startswith((b"\x7fELF", b"!<arch>\n"))
             varies = binary or name in REWRITTEN or bytes(build_folder) in data
             contents.files[name] = "" if varies else hashlib.sha256(data).hexdigest()
-            contents.binaries += binary
             if member.external_attr >> 16 & 0o100:
                 contents.executable.append(name)
             if name == "*.dist-info/METADATA":
                 contents.requirements = email.message_from_bytes(data).get_all("Requires-Dist", [])
-    installed = (re.sub(r"^\*\.data/(pure|plat)lib/", "", name) for name in contents.files)
-    names = {found[1].replace("/", ".") for name in installed if (found := MODULE.fullmatch(name))}
-    contents.modules = sorted(name for name in names if not name.endswith("__main__"))
+    contents.modules = modules_among(contents.files)
+    contents.native_modules = modules_among(name for name in contents.files if name.endswith(".so"))
     return contents
 
 

@@ -63,6 +63,7 @@ def contents(path, files):
 def test_only_recorded_differences_are_allowed(tmp_path, files, audit, expected):
     pips, ours = contents(tmp_path / "pips", PIPS), contents(tmp_path / "ours", OURS | files)
     assert pips.modules == ["a", "a._c", "a.config", "a.libx", "b"]
+    assert pips.native_modules == ["a._c", "a.libx"]
     assert compare_wheels.content_differences(pips, ours, AUDIT | audit) == expected
 
 
@@ -93,12 +94,16 @@ def test_what_works_only_with_pips_wheel_is_reported(farm):
 
     [path] = farm.work.glob("out/*/pip/outcome.json")
     sdist, outcome = json.loads(path.read_text())
-    outcome["imported"].append("a.module")
+    outcome["imported"] = ["a.module"]
     outcome["passed"].append("a.test")
     path.write_text(json.dumps([sdist, outcome]))
     done, row = run_compare(farm, "markupsafe", "--reuse-pip")
     assert done.returncode == 1
-    assert row["problems"] == ["a.module does not import", "a.test does not pass"]
+    assert row["problems"] == [
+        "a.module does not import",
+        "a.test does not pass",
+        "no native module of pip's imports",
+    ]
 
 
 USE_TORCHSORT = """

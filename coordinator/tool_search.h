@@ -26,7 +26,7 @@ void tool_search_release(struct tool_search *search);
 /* If the build's driver has declined it, queues the build again and returns true. */
 bool tool_search_absorb(struct build *build, const struct error *why);
 
-/* Whether this worker must not be tried for now. */
+/* Whether this worker must not be tried at present. */
 bool tool_search_excludes(const struct build *build, const struct worker *worker);
 
 /* For a queued build: says whom it waits for, or gives pins up, if no worker is left to try. */

@@ -9,7 +9,9 @@ import pytest
 
 pytest.register_assert_rewrite("harness", "ready_project", "gated_project")
 
+from echo_project import User  # noqa: E402
 from gated_project import Gated  # noqa: E402
+from package_index import PackageIndex  # noqa: E402
 
 from harness import SAMPLE, Farm, copy_programs, open_the_way  # noqa: E402
 
@@ -85,6 +87,13 @@ def choose_workers_user(tmp_path_factory):
 @pytest.fixture(scope="session")
 def gated(tmp_path_factory):
     return Gated(open_the_way(tmp_path_factory.mktemp("session-gated")))
+
+
+@pytest.fixture
+def user(farm, tmp_path):
+    """Somebody with an index of their own. A file's `farm` should then be a quiet_farm()."""
+    with PackageIndex() as index:
+        yield User(farm, index, tmp_path)
 
 
 @pytest.fixture

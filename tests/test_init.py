@@ -3,8 +3,7 @@
 import shlex
 
 import pytest
-from echo_project import User, quiet_farm
-from package_index import PackageIndex
+from echo_project import quiet_farm
 
 SETUP = """\ufeffimport os, sys
 import numpy
@@ -31,12 +30,6 @@ CUDAExtension(
 @pytest.fixture(scope="module")
 def farm(tmp_path_factory):
     yield from quiet_farm(tmp_path_factory.mktemp("farm"))
-
-
-@pytest.fixture
-def user(farm, tmp_path):
-    with PackageIndex() as index:
-        yield User(farm, index, tmp_path)
 
 
 def init(user, *args, check=True):

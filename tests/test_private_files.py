@@ -4,8 +4,7 @@ import json
 import shutil
 
 import pytest
-from echo_project import PROJECT, User, below, quiet_farm, read_echo
-from package_index import PackageIndex
+from echo_project import PROJECT, below, quiet_farm, read_echo
 
 from harness import write_files
 
@@ -25,12 +24,6 @@ HARMLESS = {
 @pytest.fixture(scope="module")
 def farm(tmp_path_factory):
     yield from quiet_farm(tmp_path_factory.mktemp("farm"))
-
-
-@pytest.fixture
-def user(farm, tmp_path):
-    with PackageIndex() as index:
-        yield User(farm, index, tmp_path)
 
 
 def build(user, *args):

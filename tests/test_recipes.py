@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from echo_project import PROJECT, UV, User, below, quiet_farm, read_echo
+from echo_project import PROJECT, UV, below, quiet_farm, read_echo
 from package_index import PackageIndex
 
 from harness import ROOT
@@ -22,12 +22,6 @@ PATCHED = "one\n\n2\nthree\n"
 @pytest.fixture(scope="module")
 def farm(tmp_path_factory):
     yield from quiet_farm(tmp_path_factory.mktemp("farm"))
-
-
-@pytest.fixture
-def user(farm, tmp_path):
-    with PackageIndex() as index:
-        yield User(farm, index, tmp_path)
 
 
 def test_shipped_recipes_are_listed(farm):

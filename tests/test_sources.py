@@ -10,8 +10,7 @@ import threading
 import zipfile
 
 import pytest
-from echo_project import PROJECT, User, below, make_sdist, quiet_farm, sha256
-from package_index import PackageIndex
+from echo_project import PROJECT, below, make_sdist, quiet_farm, sha256
 
 from harness import find, write_files
 
@@ -19,12 +18,6 @@ from harness import find, write_files
 @pytest.fixture(scope="module")
 def farm(tmp_path_factory):
     yield from quiet_farm(tmp_path_factory.mktemp("farm"))
-
-
-@pytest.fixture
-def user(farm, tmp_path):
-    with PackageIndex() as index:
-        yield User(farm, index, tmp_path)
 
 
 @pytest.mark.parametrize("speaks_json", [False, True])

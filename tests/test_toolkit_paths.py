@@ -7,8 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from echo_project import UV, User, quiet_farm, read_echo
-from package_index import PackageIndex
+from echo_project import UV, quiet_farm, read_echo
 from test_supply import CUDA_PROJECT, add_cuda_wheels
 
 from harness import needs_nvcc
@@ -30,12 +29,6 @@ SOURCES = {
 @pytest.fixture(scope="module")
 def farm(tmp_path_factory):
     yield from quiet_farm(tmp_path_factory.mktemp("farm"))
-
-
-@pytest.fixture
-def user(farm, tmp_path):
-    with PackageIndex() as index:
-        yield User(farm, index, tmp_path)
 
 
 def run(user, script, *flags, files=None):

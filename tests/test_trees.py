@@ -8,8 +8,8 @@ import socket
 import tarfile
 
 import pytest
-from echo_project import User, below, make_sdist, quiet_farm, read_echo, sha256
-from package_index import PackageIndex, make_wheel
+from echo_project import below, make_sdist, quiet_farm, read_echo, sha256
+from package_index import make_wheel
 
 from harness import find, write_files
 
@@ -19,12 +19,6 @@ PATCH = "--- a/deps/a/lib.h\n+++ b/deps/a/lib.h\n@@ -1 +1 @@\n-pinned\n+patched\
 @pytest.fixture(scope="module")
 def farm(tmp_path_factory):
     yield from quiet_farm(tmp_path_factory.mktemp("farm"))
-
-
-@pytest.fixture
-def user(farm, tmp_path):
-    with PackageIndex() as index:
-        yield User(farm, index, tmp_path)
 
 
 def write_recipe(user, trees, files=None, **keys):

@@ -30,7 +30,8 @@ def test_the_next_job_hits_in_a_new_home_and_checkout(farm, other_farm, tmp_path
     wheel = farm.submit(folder, *LIKE)["wheels"][0]
     archive = tmp_path / "cache.tar.zst"
     exported = cache(farm, "export", archive)
-    assert exported["entries"] == 8  # three compiles, their steps, a build and its lock
+    # Three compiles, their steps, a build, its lock, and the two records that pin the farm's tools.
+    assert exported["entries"] == 10
     assert os.listdir(tmp_path) == [archive.name]
 
     check_out_again(farm.work)

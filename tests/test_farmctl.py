@@ -270,6 +270,7 @@ def test_a_home_deleted_under_a_running_farm_starts_afresh(farm):
     folder = project(farm)
     farm.submit(folder, *LIKE)
     old = [farm.daemon_pid("coordinator"), farm.daemon_pid("worker")]
+    wait_until(lambda: not any(farm.home.glob("worker/driver/builds/*")), "the scratch to go")
     shutil.rmtree(farm.home)
     assert not farm.submit(folder, *LIKE)["cached"]
     os.kill(old[0], signal.SIGTERM)

@@ -17,10 +17,9 @@ struct reading {
     const struct view *view;
     const char *const *ignored;
     struct observed *observed;
-    struct map outputs;   /* paths that the log writes, to the first record that does */
-    struct map seen;      /* whole records */
-    struct map executed;  /* programs, to whether the tracer started in them */
-    struct observed ways; /* of ignored paths, without the files' contents */
+    struct map outputs;  /* paths that the log writes, to the first record that does */
+    struct map seen;     /* whole records */
+    struct map executed; /* programs, to whether the tracer started in them */
 };
 
 void trace_release(struct trace *trace)
@@ -28,6 +27,7 @@ void trace_release(struct trace *trace)
     strvec_release(&trace->written);
     strvec_release(&trace->variables);
     strvec_release(&trace->library_dirs);
+    observed_release(&trace->ways);
     free(trace->undeclared);
     *trace = (struct trace){0};
 }
@@ -164,7 +164,7 @@ static void absorb_way_out(struct reading *reading, const struct record *record)
     struct view view = *reading->view;
     view.skips_content = true;
     struct error ignored;
-    AUTO_FREE char *found = observed_follow(&reading->ways, &view, record->path, &ignored);
+    AUTO_FREE char *found = observed_follow(&reading->trace->ways, &view, record->path, &ignored);
     if (!found || is_ignored(reading, found))
         return;
     /* The backend may have missed the link itself, and then made it. */
@@ -225,5 +225,4 @@ void trace_absorb(struct trace *trace, const struct strbuf *log, enum trace_orig
     map_release(&reading.outputs);
     map_release(&reading.seen);
     map_release(&reading.executed);
-    observed_release(&reading.ways);
 }

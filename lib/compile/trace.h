@@ -24,8 +24,9 @@ struct trace {
     struct strvec written; /* paths that pass through no symlink, but perhaps in their last part */
     struct strvec variables; /* asked for, and not set */
     struct strvec library_dirs;
-    const char *reason; /* NULL if the findings are all that the run depended on */
-    char *undeclared;   /* the first path at which a step missed what the build has */
+    struct observed ways; /* of a backend's ignored paths, without the files' contents */
+    const char *reason;   /* NULL if the findings are all that the run depended on */
+    char *undeclared;     /* the first path at which a step missed what the build has */
 };
 
 void trace_release(struct trace *trace);

@@ -9,6 +9,7 @@
 #include "lib/driver/desk.h"
 #include "lib/driver/diagnosis.h"
 #include "lib/driver/packing.h"
+#include "lib/driver/parent_folder.h"
 #include "lib/driver/presets.h"
 #include "lib/driver/requirement.h"
 #include "lib/driver/transcript.h"
@@ -73,6 +74,13 @@ static void prepare_call(const struct workspace *workspace, const char *hook,
     process->merge_output = true;
 }
 
+/* Where the backend would find what lies beside the submitted folder. */
+static char *seen_parent(const struct workspace *workspace)
+{
+    const char *tree = workspace->source_dirs.items[0];
+    return workspace->job->spec->is_parent ? xstrdup(tree) : path_dir(tree);
+}
+
 /* `desk` may be NULL, for a hook that compiles nothing. */
 static bool call_hook(const struct workspace *workspace, const char *hook, struct desk *desk,
                       struct error *err)
@@ -106,7 +114,13 @@ static bool call_hook(const struct workspace *workspace, const char *hook, struc
     };
     if (desk)
         evidence.compile = desk_failure(desk, &evidence.compile_messages);
-    return diagnose(&evidence, err);
+    diagnose(&evidence, err);
+    if (desk)
+        return parent_folder_hint(workspace->job, desk_missed(desk), err);
+    AUTO_FREE char *parent = seen_parent(workspace);
+    AUTO(strvec) named = {0};
+    parent_folder_find_names(err->cause, parent, &named);
+    return parent_folder_hint(workspace->job, &named, err);
 }
 
 static json_t *read_requirements(const struct workspace *workspace, struct error *err)
@@ -232,6 +246,7 @@ bool backend_build(const struct build_job *job, struct backend_result *result, s
     AUTO(scout) scout = {0};
     AUTO(workspace) workspace;
     prepare_workspace(&workspace, job, "real");
+    AUTO_FREE char *parent = seen_parent(&workspace);
     AUTO_FREE char *desk_dir = path_join(job->scratch, "desk");
     if (!dir_make(desk_dir, err) || !workspace_use_standins(&workspace, err))
         return false;
@@ -241,6 +256,7 @@ bool backend_build(const struct build_job *job, struct backend_result *result, s
         return false;
     AUTO_PTR(desk) desk =
         desk_new(options->farm, options->memo, desk_dir, options->local_slots, options->cancel);
+    desk_watch(desk, parent);
     desk_use_twins(desk, twins);
     desk_verify(desk, job->spec->verify);
     desk_prune(desk, job->spec->prune ? &job->spec->arch : NULL);
@@ -256,6 +272,7 @@ bool backend_build(const struct build_job *job, struct backend_result *result, s
         return false;
 
     const struct observed *outside = desk_outside(desk);
+    strvec_extend(&result->missed, desk_missed(desk));
     result->compiles = desk_compiles(desk);
     result->without_debug_info = desk_compiles_without_debug_info(desk);
     result->pruned = desk_pruning(desk);
@@ -271,5 +288,6 @@ void backend_result_release(struct backend_result *result)
     json_decref(result->requires);
     json_decref(result->pruned);
     strvec_release(&result->kernel_sources);
+    strvec_release(&result->missed);
     strbuf_release(&result->outside);
 }

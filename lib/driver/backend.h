@@ -10,6 +10,7 @@ struct backend_result {
     size_t compiles, without_debug_info;
     json_t *requires;      /* what it saw of its own requirements, even if it failed; or NULL */
     json_t *pruned;        /* see desk_pruning() */
+    struct strvec missed;  /* see parent_folder.h */
     bool observed;         /* whether `outside` is known */
     struct strbuf outside; /* what it read of the host, as observed_encode() gives it */
 };

@@ -9,6 +9,7 @@
 #include "lib/driver/lock_check.h"
 #include "lib/driver/manylinux.h"
 #include "lib/driver/packing.h"
+#include "lib/driver/parent_folder.h"
 #include "lib/driver/presets.h"
 #include "lib/driver/setup.h"
 #include "lib/driver/tools.h"
@@ -61,6 +62,10 @@ static bool run_job(struct build_job *job, const json_t *requires, struct build_
         (!job->spec->verify && !build_key_look_up(job, &key, product, &stored, err)))
         return false;
     if (stored) {
+        AUTO(strvec) missed = {0};
+        json_get_strings(stored, "missed", &missed);
+        if (!parent_folder_check(job, &missed, err))
+            return false;
         farm->report(farm, "build_cached",
                      json_pack("{sI}", "compiles", (json_int_t)json_get_int(stored, "compiles")));
         packing_report(job, json_object_get(stored, "audit"));
@@ -71,7 +76,7 @@ static bool run_job(struct build_job *job, const json_t *requires, struct build_
     if (!has_programs(job, err) || !setup_install(job, err))
         return false;
     bool built = backend_build(job, &result, err);
-    if (!lock_check(job, &result, built, err))
+    if (!lock_check(job, &result, built, err) || !parent_folder_check(job, &result.missed, err))
         return false;
     AUTO_JSON *audit = packing_run(job, &result, product, err);
     if (!audit || !depot_check(job, "", err))

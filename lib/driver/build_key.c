@@ -119,7 +119,8 @@ static bool still_holds(const struct build_job *job, const json_t *value, struct
 {
     AUTO(observed) outside = {0};
     struct error err;
-    if (!json_get_string(value, "wheel_name") || !json_is_object(json_object_get(value, "audit")) ||
+    if (!json_get_string(value, "wheel_name") || !json_is_array(json_object_get(value, "missed")) ||
+        !json_is_object(json_object_get(value, "audit")) ||
         !get_digest(value, "wheel", wheel, &err) || !read_outside(job, value, &outside, &err))
         return false;
     struct view view = host_view(job);
@@ -160,9 +161,10 @@ bool build_key_remember(const struct build_job *job, const struct key *key,
     };
     size_t count = packing_debug_info(audit, &named[2]) ? 3 : 2;
     AUTO_JSON *value =
-        json_pack("{sosssssIsOsO}", "wheel_name", json_text(product->wheel_name), "wheel",
+        json_pack("{sosssssIsOsOso}", "wheel_name", json_text(product->wheel_name), "wheel",
                   digest_text(&named[0]).text, "outside", digest_text(&named[1]).text, "compiles",
-                  (json_int_t)result->compiles, "environment", environment, "audit", audit);
+                  (json_int_t)result->compiles, "environment", environment, "audit", audit,
+                  "missed", json_strings(&result->missed));
     struct record record = {"build", key->digest, job->spec->name, key->ingredients, value,
                             named,   count};
     return farm->upload(farm, &blobs, job->options->cancel, err) &&

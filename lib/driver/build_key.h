@@ -9,7 +9,8 @@
 
 bool build_key_make(const struct build_job *job, struct key *key, struct error *err);
 
-/* On a hit it fills `product`, and sets `stored` to the value, with its `compiles` and `audit`. */
+/* On a hit it fills `product`, and sets `stored` to the value, with its `compiles`, `audit` and
+ * `missed`. */
 bool build_key_look_up(const struct build_job *job, const struct key *key,
                        struct build_product *product, json_t **stored, struct error *err);
 

@@ -206,14 +206,27 @@ bool desk_run(struct desk *desk, const struct pass_options *options, struct proc
     if (!run_with(pass, process, &env, err) || !desk_close(desk, err))
         return false;
 
-    AUTO(observed) observed = {0};
-    bool known =
-        options->inside_dirs && process->status == 0 && backend_trace_finish(&trace, &observed);
+    AUTO(observed) observed = {0}, inside = {0};
+    bool known = options->inside_dirs && backend_trace_finish(&trace, &observed, &inside) &&
+                 process->status == 0;
+    tally_misses(&desk->tally, &inside);
+    if (!known)
+        tally_misses(&desk->tally, &observed);
     tally_findings(&desk->tally, known ? &observed : NULL, &trace.view,
                    (const char *const *)ignored.items);
     /* It only leads to our own mounts. */
     observed_drop(&desk->tally.outside, "/wf");
     return true;
+}
+
+void desk_watch(struct desk *desk, const char *folder)
+{
+    desk->tally.watched = folder;
+}
+
+const struct strvec *desk_missed(struct desk *desk)
+{
+    return &desk->tally.missed;
 }
 
 size_t desk_compiles(struct desk *desk)

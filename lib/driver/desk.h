@@ -41,6 +41,11 @@ void desk_verify(struct desk *desk, unsigned percent);
 /* Has nvcc's targets cut to these architectures, which outlive the desk. NULL: they stay. */
 void desk_prune(struct desk *desk, const struct strvec *arch);
 
+/* Has desk_missed() list what the real pass does not find in this folder, which outlives the desk.
+ */
+void desk_watch(struct desk *desk, const char *folder);
+const struct strvec *desk_missed(struct desk *desk);
+
 /* Compiles lose their -g; see debug_options.h. */
 void desk_drop_debug_options(struct desk *desk);
 

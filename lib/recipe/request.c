@@ -11,6 +11,7 @@
 #include "lib/recipe/names.h"
 #include "lib/recipe/provenance.h"
 #include "lib/recipe/reader.h"
+#include "lib/recipe/siblings.h"
 #include "lib/recipe/trees.h"
 #include "lib/recipe/url.h"
 
@@ -85,6 +86,9 @@ static bool prepare_source(const struct preparation *job, const struct recipe *r
         request->builds[i].provenance = json_incref(provenance);
         spec->subdir = subdir[0] ? xstrdup(subdir) : NULL;
         spec->top = xstrdup(source.within);
+        spec->is_parent = source.is_parent;
+        for (size_t j = 0; j < source.siblings.count; j++)
+            strvec_take(&spec->siblings, sibling_hash(&tree, source.siblings.items[j]));
         strvec_extend(&spec->cargo, &cargo);
         spec->without_cargo = recipe->cargo.count ? xstrdup(without_cargo) : NULL;
         str_assign(&spec->label, label_of(recipe, spec->label, provenance));

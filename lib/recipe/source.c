@@ -7,6 +7,7 @@
 #include "lib/recipe/omissions.h"
 #include "lib/recipe/patch.h"
 #include "lib/recipe/reach.h"
+#include "lib/recipe/siblings.h"
 #include "lib/recipe/snapshot.h"
 #include "lib/recipe/trees.h"
 #include "lib/recipe/url.h"
@@ -55,14 +56,19 @@ static char *choose_top(const struct shelf *shelf, const char *real, bool asks_g
         return NULL;
     if (checkout && !reach_find(real, checkout, shelf->cancel, &file, err))
         return NULL;
-    source->reaches_out = file;
+    AUTO(strvec) included = {0};
+    if (checkout) {
+        siblings_included(real, user, &included);
+        siblings_included(checkout, user, &included);
+    }
+    source->reaches_out = file || included.count;
     if (file && user->note) {
         AUTO_FREE char *note =
             str_format("the whole checkout is sent, since %s names a path outside its project",
                        path_as_typed(file));
         user->note(note);
     }
-    return checkout && (asks_git || file) ? MOVE(checkout) : xstrdup(real);
+    return checkout && (asks_git || source->reaches_out) ? MOVE(checkout) : xstrdup(real);
 }
 
 static bool get_folder(const struct shelf *shelf, const char *real, const struct recipe *recipe,
@@ -80,7 +86,7 @@ static bool get_folder(const struct shelf *shelf, const char *real, const struct
         return error_retitle(err, err->kind, "cannot read the folder %s", real);
     if (!str_equal(top, real))
         source->within = xstrdup(path_within(real, top));
-    return true;
+    return siblings_add(shelf, top, user, source, err);
 }
 
 static bool get_local(struct fetcher *fetcher, const struct request_options *options,
@@ -140,6 +146,7 @@ void source_release(struct source *source)
 {
     tree_release(&source->tree);
     free(MOVE(source->within));
+    strvec_release(&source->siblings);
     free(MOVE(source->sha256));
     json_decref(MOVE(source->trees));
 }

@@ -9,14 +9,16 @@
 
 struct source {
     struct tree tree;
-    /* Where the recipe's folder lies, if the tree had to be the whole checkout around it. */
+    /* Where the recipe's folder lies, if the tree had to be a checkout or folder around it. */
     char *within;
-    bool reaches_out;    /* it uses files outside `within`, which therefore count as its content */
-    const char *kind;    /* as provenance.h lists them */
-    char *sha256;        /* of the archive, if it came from one */
-    json_t *trees;       /* where the extra trees came from, as provenance.h lists it; or NULL */
-    bool foreign_trees;  /* the user's own files took the place of one */
-    bool unpinned_trees; /* no hash or commit vouches for one */
+    bool reaches_out; /* it uses files outside `within`, which therefore count as its content */
+    bool is_parent;   /* the tree is a part of the parent folder; see siblings.h */
+    struct strvec siblings; /* the names in that folder which stay home */
+    const char *kind;       /* as provenance.h lists them */
+    char *sha256;           /* of the archive, if it came from one */
+    json_t *trees;          /* where the extra trees came from, as provenance.h lists it; or NULL */
+    bool foreign_trees;     /* the user's own files took the place of one */
+    bool unpinned_trees;    /* no hash or commit vouches for one */
 };
 
 struct source_context {

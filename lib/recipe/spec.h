@@ -40,6 +40,10 @@ enum {
     X(bool, prune)             /* cut the targets that nvcc is given down to `arch` */ \
     X(struct strvec, cargo)    /* folders of the tree with a Cargo.lock: plain paths, or "." */ \
     \
+    /* What stayed home; see siblings.h. The build key has neither. */ \
+    X(struct strvec, siblings) /* sibling_hash() of each name beside the submitted folder */ \
+    X(bool, is_parent)         /* they belong in the tree's root, and not beside it */ \
+    \
     /* For people. */ \
     X(char *, profile)         /* the recipe's, if one was chosen */ \
     X(struct strvec, omits)    /* the parts that the wheel lacks */ \

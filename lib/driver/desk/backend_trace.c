@@ -10,7 +10,8 @@ enum {
     FIRST_LOOK_MS = 3000
 };
 
-static bool absorb(const struct backend_trace *trace, struct observed *observed)
+static bool absorb(const struct backend_trace *trace, struct observed *observed,
+                   struct observed *inside)
 {
     AUTO_FREE char *dir = path_dir(trace->log);
     AUTO_FREE char *path = shop_plain_file(dir, path_base(trace->log));
@@ -20,6 +21,8 @@ static bool absorb(const struct backend_trace *trace, struct observed *observed)
     if (!path || !nofollow_read(path, TRACE_LOG_LIMIT, &log, &ignored))
         return false;
     trace_absorb(&found, &log, TRACE_OF_BACKEND, &trace->view, trace->ignored, observed);
+    *inside = found.ways;
+    found.ways = (struct observed){0};
     /* An interpreter that does not load the tracer has left no record of reading its script. */
     static const char SCRIPT[] = "/backend.py";
     return !found.reason && memmem(strbuf_str(&log), log.length, SCRIPT, sizeof(SCRIPT));
@@ -29,8 +32,8 @@ static void *warm_memo(void *context)
 {
     struct backend_trace *trace = context;
     for (int64_t pause = FIRST_LOOK_MS; cancel_sleep(&trace->stop, pause); pause *= 3) {
-        AUTO(observed) unused = {0};
-        absorb(trace, &unused);
+        AUTO(observed) unused = {0}, inside = {0};
+        absorb(trace, &unused, &inside);
     }
     return NULL;
 }
@@ -50,10 +53,11 @@ static void stop(struct backend_trace *trace)
     trace->running = false;
 }
 
-bool backend_trace_finish(struct backend_trace *trace, struct observed *observed)
+bool backend_trace_finish(struct backend_trace *trace, struct observed *observed,
+                          struct observed *inside)
 {
     stop(trace);
-    return absorb(trace, observed);
+    return absorb(trace, observed, inside);
 }
 
 void backend_trace_release(struct backend_trace *trace)

@@ -19,6 +19,8 @@ struct backend_trace {
 void backend_trace_start(struct backend_trace *trace, const char *log, struct view view,
                          const char *const *ignored);
 
-/* False if the findings are not all that the backend depended on. */
-bool backend_trace_finish(struct backend_trace *trace, struct observed *observed);
+/* False if the findings are not all that the backend depended on. `inside` gets what it found
+ * in the ignored folders. */
+bool backend_trace_finish(struct backend_trace *trace, struct observed *observed,
+                          struct observed *inside);
 void backend_trace_release(struct backend_trace *trace);

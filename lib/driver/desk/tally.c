@@ -1,6 +1,7 @@
 #include "lib/driver/desk/tally.h"
 
 #include "lib/base/lock.h"
+#include "lib/base/path.h"
 #include "lib/base/str.h"
 
 enum {
@@ -16,6 +17,7 @@ void tally_release(struct tally *tally)
     strvec_release(&tally->kept);
     strvec_release(&tally->dropped);
     observed_release(&tally->outside);
+    strvec_release(&tally->missed);
 }
 
 static json_t *messages_of(const struct outcome *outcome)
@@ -152,9 +154,24 @@ void tally_farm_error(struct tally *tally, const struct error *err)
         tally->farm_error = *err;
 }
 
+void tally_misses(struct tally *tally, const struct observed *observed)
+{
+    if (!tally->watched)
+        return;
+    LOCK(&tally->mutex);
+    MAP_EACH (entry, &observed->findings) {
+        const char *name = path_within(entry->key, tally->watched);
+        if (name && !finding_exists(entry->value) && !strchr(name, '/') &&
+            !strvec_contains(&tally->missed, name))
+            strvec_push(&tally->missed, name);
+    }
+}
+
 void tally_findings(struct tally *tally, const struct observed *observed, const struct view *view,
                     const char *const *inside_dirs)
 {
+    if (observed)
+        tally_misses(tally, observed);
     LOCK(&tally->mutex);
     if (!observed || !observed_merge(&tally->outside, observed, view, inside_dirs))
         tally->outside_unknown = true;

@@ -14,6 +14,8 @@ struct tally {
     struct error farm_error; /* the first; ERROR_NONE if there was none */
     struct observed outside;
     bool outside_unknown;
+    const char *watched; /* see desk_watch() */
+    struct strvec missed;
 };
 
 void tally_release(struct tally *tally);
@@ -25,6 +27,9 @@ void tally_compile(struct tally *tally, const struct compile *compile, int64_t w
 json_t *tally_pruning(struct tally *tally);
 
 void tally_farm_error(struct tally *tally, const struct error *err);
+
+/* Notes the names that were not found in the watched folder. tally_findings() does so too. */
+void tally_misses(struct tally *tally, const struct observed *observed);
 
 /* Adds the findings that are not within `inside_dirs`. NULL: something was read unobserved. */
 void tally_findings(struct tally *tally, const struct observed *observed, const struct view *view,

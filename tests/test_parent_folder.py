@@ -1,0 +1,83 @@
+"""A build that looks for something beside its project gets it, or fails and says how to send it."""
+
+import json
+
+import pytest
+from echo_project import PROJECT, User, quiet_farm, read_echo
+from package_index import PackageIndex
+from ready_project import failure
+
+from harness import write_files
+
+ASKS = "for name in common VERSION; do cat ../$name/v.h || cat ../$name || true; done"
+BESIDE = {"common/v.h": "v\n", "VERSION": "1\n", "private-plans/a": ""}
+HINT = "`--include ../VERSION --include ../common`"
+INCLUDES = HINT.strip("`").split()
+
+
+@pytest.fixture(scope="module")
+def farm(tmp_path_factory):
+    yield from quiet_farm(tmp_path_factory.mktemp("farm"))
+
+
+@pytest.fixture
+def user(farm, tmp_path):
+    with PackageIndex() as index:
+        yield User(farm, index, tmp_path / "home/project")
+
+
+def submit(user, *flags):
+    return user.submit(".", "--like", user.farm.like, *flags)
+
+
+def refusal(user, *flags, status=2):
+    args = "submit", ".", *flags
+    done = user.farm.ctl(*args, cwd=user.folder, env=user.env, check=False)
+    assert done.returncode == status, done.stderr
+    return done.stderr
+
+
+@pytest.mark.parametrize("checkout", [None, ".", ".."])
+def test_a_look_at_what_stayed_home_is_an_error_whose_hint_works(user, checkout):
+    user.write(PROJECT | {"ask.sh": ASKS, "unique": str(user.folder)})
+    if checkout:
+        user.commit(user.folder / checkout)
+    assert not submit(user)["cached"]
+    write_files(user.folder.parent, {"unrelated/a": ""})
+    assert submit(user)["cached"]
+
+    write_files(user.folder.parent, BESIDE)
+    assert HINT in refusal(user, "--like", user.farm.like)
+    if checkout != "..":
+        rest = refusal(user, "--like", user.farm.like, "--include", "../common/")
+        assert "`--include ../VERSION`" in rest
+    assert read_echo(submit(user, *INCLUDES)["wheels"][0]["path"])["answer"] == "v\n1\n"
+
+
+def test_a_compiler_that_looks_there_counts_without_a_sandbox_too(tmp_path):
+    for farm in quiet_farm(tmp_path):
+        farm.start_coordinator()
+        farm.start_worker("--gpus", "none", "--sandbox", "none")
+        files = {"ask.sh": "gcc -c m.c || true", "m.c": '#include "../common/v.h"\n'}
+        project = write_files(tmp_path / "home/project", PROJECT | files)
+        write_files(project.parent, BESIDE)
+        assert "`--include ../common`" in failure(farm, 2, "submit", project, "--like", farm.like)
+
+
+@pytest.mark.parametrize("like", [True, False])
+def test_a_build_that_fails_for_it_gets_the_hint(user, like):
+    user.write(PROJECT | {"backend.py": "open('../VERSION')\n" + PROJECT["backend.py"]})
+    write_files(user.folder.parent, BESIDE)
+    flags = ("--like", user.farm.like) if like else ()
+    assert "`--include ../VERSION`" in refusal(user, *flags, status=1)
+
+
+def test_habits_of_tools_are_no_error_and_no_name_reaches_the_farm(user):
+    habits = ["pyproject.toml", "setup.cfg", "Cargo.toml", ".cargo", ".clang-format"]
+    asks = "git status; " + "".join(f"cat ../{name}; " for name in habits) + "true"
+    user.write(PROJECT | {"ask.sh": asks})
+    write_files(user.folder.parent, dict.fromkeys(habits, "") | BESIDE)
+    assert "private-plans" not in json.dumps(submit(user, "--include", "../common"))
+    stored = [path.read_bytes() for path in user.farm.home.rglob("state.db*")]
+    assert any(b'"siblings":["' in data for data in stored)
+    assert not any(b"private-plans" in data for data in stored)

@@ -1,5 +1,6 @@
 """What "imports passed" stands for: a user's import, after a user's installation."""
 
+import subprocess
 import sys
 
 import pytest
@@ -85,6 +86,22 @@ def test_like_needs_no_uv_and_says_what_it_did(farm, tmp_path, flags):
     assert (result["imports"], result["installer"]) == ("passed", "wheelfarm")
     assert f"its requirements came from {like[1]}" in result["notes"][0]
     assert "has no uv" in result["notes"][1]
+
+
+def test_without_uv_the_interpreters_pip_installs(farm, tmp_path):
+    farm.start_coordinator()
+    farm.bin = copy_programs(farm.root)
+    farm.start_worker("--gpus", "none", env={"PATH": "/usr/bin:/bin"})
+    like = like_with(tmp_path / "like", {"pkg": ("", {"pkg/old.py": ""})})
+    subprocess.run([like[1], "-m", "ensurepip"], check=True, capture_output=True)
+    files = {
+        "pkg/__init__.py": "import shutil; assert shutil.which('launcher')",
+        "pkg-1.0.dist-info/entry_points.txt": "[console_scripts]\nlauncher = pkg:main\n",
+    }
+    result = check(farm, wheel_of(farm, files), *like)
+    assert (result["imports"], result["installer"], result["notes"]) == ("passed", "pip", [])
+    result = check(farm, wheel_of(farm, {"pkg-1.0.data/nowhere/file": ""}), *like, status=1)
+    assert "it cannot be installed" in result["reason"] and result["installer"] == "pip"
 
 
 def test_what_the_installer_refuses_fails(shared_farm):

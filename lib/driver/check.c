@@ -185,8 +185,10 @@ static void describe_environment(struct check *check, const json_t *answer)
     if (like && check->wheel.requirements.count)
         add_note(check, "its requirements came from %s, in the versions that are there%s%s", like,
                  absent ? "; that lacks " : "", absent ?: "");
-    if (!check->room.uv)
-        add_note(check, "the worker has no uv, so it unpacked the wheel itself");
+    if (!check->room.uv && !check->room.used_pip)
+        add_note(
+            check,
+            "the worker has no uv and the interpreter no pip, so Wheelfarm unpacked the wheel");
     if (uses_stub(check))
         add_note(check, "a stub stood in for libcuda.so.1");
     if (uses_stub(check) || json_get_bool(answer, "needs_driver"))
@@ -246,8 +248,9 @@ static bool install(struct check *check, const char *path, struct error *err)
     struct check_room *room = &check->room;
     if (!check_room_init(room, &check->job, options->gpus, options->device, err))
         return false;
-    set_text(check, "installer", room->uv ? "uv" : "wheelfarm");
-    return check_room_install(room, path, options->wheel_name, err) &&
+    bool installed = check_room_install(room, path, options->wheel_name, err);
+    set_text(check, "installer", room->uv ? "uv" : room->used_pip ? "pip" : "wheelfarm");
+    return installed &&
            (!uses_stub(check) || check_room_add_stub(room, &check->wheel.driver_imports, err));
 }
 

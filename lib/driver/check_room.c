@@ -129,6 +129,7 @@ bool check_room_install(struct check_room *room, const char *path, const char *n
     bool late;
     if (!run(room, task, (int64_t)INSTALL_SECONDS * 1000, &python, &late, err))
         return false;
+    room->used_pip = strstr(strbuf_str(&python.out), "installing with pip\n");
     if (late)
         return error_set(err, ERROR_SYSTEM, "installing it took more than %d s", INSTALL_SECONDS);
     if (python.status == 0)

@@ -6,8 +6,9 @@
 
 struct check_room {
     const struct build_job *job;
-    char *prefix; /* of the new environment, as its processes see it */
-    char *uv;     /* the installer, as they see it; NULL if the worker has none */
+    char *prefix;  /* of the new environment, as its processes see it */
+    char *uv;      /* the installer, as they see it; NULL if the worker has none */
+    bool used_pip; /* in its place; known once check_room_install() has run */
     struct sandbox sandbox;
     struct strvec env;
 };

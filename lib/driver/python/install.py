@@ -3,7 +3,7 @@
 The task is JSON on standard input:
   prefix        the folder to make
   wheel, name   the wheel's file, and its proper name
-  uv            the installer, or null
+  uv            the installer; if null, this interpreter's pip is, where it has one
   environment   the shared environment that holds the requirements, or null
   like          true if they are this interpreter's own packages
 
@@ -14,6 +14,7 @@ is left in the prefix, in FACTS.
 from __future__ import annotations
 
 import importlib.metadata
+import importlib.util
 import json
 import os
 import re
@@ -24,7 +25,9 @@ import sysconfig
 import tempfile
 import venv
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,20 +35,47 @@ from probe import normalize
 
 FACTS = "wheelfarm.json"
 REFUSED = 65  # the exit status if the wheel is at fault
-BAD_WHEEL = re.compile(r"wheel is invalid|does not match")
+BAD_WHEEL = re.compile(
+    r"wheel is invalid|does not match|invalid wheel|Unknown scheme key|Unexpected file in"
+)
+USES_PIP = "installing with pip"  # check_room.c looks for this line
 
 
-def install_with_uv(uv: str, wheel: str, name: str, prefix: Path) -> None:
+def find_pip() -> str | None:
+    """The folder of this interpreter's pip, which another interpreter can run as a script."""
+    spec = importlib.util.find_spec("pip")
+    return os.path.dirname(spec.origin) if spec and spec.origin else None
+
+
+def uv_command(uv: str, python: str, cache: str) -> list[str]:
+    command = [uv, "pip", "install", "--no-config", "--offline"]
+    return [*command, "--cache-dir", cache, "--python", python]
+
+
+def pip_command(pip: str, python: str, cache: str) -> list[str]:
+    # pip sees the packages beside it, which it must neither count as installed nor remove.
+    command = [python, pip, "install", "--isolated", "--no-index", "--ignore-installed"]
+    return [*command, "--cache-dir", cache, "--no-compile", "--disable-pip-version-check"]
+
+
+def install(
+    command_for: Callable[[str, str], list[str]], wheel: str, name: str, prefix: Path
+) -> None:
     # uv unpacks into its cache, and can link from there only within one mount.
     with tempfile.TemporaryDirectory(dir=prefix) as cache:
         named = Path(cache, Path(name).name)
         named.symlink_to(wheel)
-        command = [uv, "pip", "install", "--no-config", "--offline", "--no-deps", "--quiet"]
-        command += ["--cache-dir", cache, "--python", str(prefix / "bin/python"), str(named)]
-        done = subprocess.run(command, stderr=subprocess.PIPE, text=True, check=False)
+        command = [
+            *command_for(str(prefix / "bin/python"), cache),
+            "--no-deps",
+            "--quiet",
+            str(named),
+        ]
+        env = os.environ | {"PIP_CONFIG_FILE": os.devnull}
+        done = subprocess.run(command, env=env, stderr=subprocess.PIPE, text=True, check=False)
     if done.returncode:
         words = " ".join(done.stderr.replace(f"{cache}/", "").split())
-        print(words.removeprefix("error: ") or f"uv ended with status {done.returncode}")
+        print(words.removeprefix("error: ") or f"the installer ended with status {done.returncode}")
         sys.exit(REFUSED if BAD_WHEEL.search(words) else 1)
 
 
@@ -220,7 +250,10 @@ def main() -> None:
     venv.create(prefix, symlinks=True)
     [site] = prefix.glob("lib/*/site-packages")
     if task["uv"]:
-        install_with_uv(task["uv"], task["wheel"], task["name"], prefix)
+        install(partial(uv_command, task["uv"]), task["wheel"], task["name"], prefix)
+    elif pip := find_pip():
+        print(USES_PIP, flush=True)
+        install(partial(pip_command, pip), task["wheel"], task["name"], prefix)
     else:
         unpack(task["wheel"], prefix, site)
     [info] = site.glob("*.dist-info")

@@ -74,9 +74,14 @@ def test_a_build_that_fails_for_it_gets_the_hint(user, like):
 
 def test_habits_of_tools_are_no_error_and_no_name_reaches_the_farm(user):
     habits = ["pyproject.toml", "setup.cfg", "Cargo.toml", ".cargo", ".clang-format"]
-    asks = "git status; " + "".join(f"cat ../{name}; " for name in habits) + "true"
-    user.write(PROJECT | {"ask.sh": asks})
-    write_files(user.folder.parent, dict.fromkeys(habits, "") | BESIDE)
+    asks = (
+        "git status; gcc -c m.c; gcc -shared m.o -o m.so; "
+        + "".join(f"cat ../{name}; " for name in habits)
+        + "true"
+    )
+    user.write(PROJECT | {"ask.sh": asks, "m.c": "int m;"})
+    write_files(user.folder.parent, dict.fromkeys([*habits, "lib/a", "lib64/a"], "") | BESIDE)
+    submit(user)
     assert "private-plans" not in json.dumps(submit(user, "--include", "../common"))
     stored = [path.read_bytes() for path in user.farm.home.rglob("state.db*")]
     assert any(b'"siblings":["' in data for data in stored)

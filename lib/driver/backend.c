@@ -107,6 +107,7 @@ static bool call_hook(const struct workspace *workspace, const char *hook, struc
         .name = options->spec->name,
         .sdist = workspace->job->project.sdist,
         .cuda = workspace->job->toolkit.version,
+        .cuda_home = workspace->job->toolkit.home,
         .output = strbuf_str(&transcript.tail),
         .source_dirs = pass.source_dirs,
         .status = process.status,

@@ -13,7 +13,7 @@
 
 enum {
     /* Raise it whenever a workspace's paths or variables change. */
-    WORKSPACE_VERSION = 2,
+    WORKSPACE_VERSION = 3,
     MAX_OUTSIDE_BYTES = 256 << 20,
 };
 

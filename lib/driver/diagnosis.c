@@ -10,6 +10,7 @@
 #include "lib/base/strbuf.h"
 #include "lib/base/strvec.h"
 #include "lib/driver/known_failures.h"
+#include "lib/driver/toolkit_paths.h"
 
 enum {
     MAX_LINE = 500,
@@ -176,15 +177,24 @@ static void explain(const struct known_failure *known, const char *line,
         error_cause(err, "%s (%s)", cause, quote(line));
 }
 
+static bool applies(const struct known_failure *known, const char *line,
+                    const struct evidence *evidence)
+{
+    if (!(known->traits & FAILURE_IF_HELD))
+        return true;
+    AUTO_FREE char *library = expand("$3", known, line, evidence);
+    return evidence->cuda_home && toolkit_paths_has_library(evidence->cuda_home, library);
+}
+
 static const struct known_failure *recognise(const struct strvec *lines, bool compile_failed,
-                                             const char **line)
+                                             const struct evidence *evidence, const char **line)
 {
     /* Compilers quote source lines after a number and a bar. */
     static const char unless[] = "^ *[0-9]* \\| |[Ww]arning( #[0-9A-Z-]+)?: ";
     for (const struct known_failure *known = known_failures;
          known < known_failures + known_failure_count; known++)
         if ((!compile_failed || known->traits & FAILURE_OF_COMPILE) &&
-            (*line = first_match(lines, known->pattern, unless)))
+            (*line = first_match(lines, known->pattern, unless)) && applies(known, *line, evidence))
             return known;
     return NULL;
 }
@@ -312,9 +322,9 @@ bool diagnose(const struct evidence *given, struct error *err)
         strvec_push(&ending, exception);
 
     const char *line;
-    const struct known_failure *last = recognise(&ending, false, &line);
+    const struct known_failure *last = recognise(&ending, false, evidence, &line);
     const struct known_failure *known =
-        last ?: recognise(suspects, evidence->compile != NULL, &line);
+        last ?: recognise(suspects, evidence->compile != NULL, evidence, &line);
     if (known)
         explain(known, line, evidence, err);
     else

@@ -8,6 +8,7 @@ struct evidence {
     const char *name;               /* the build's */
     const char *sdist;              /* "mamba-ssm 2.2.4", if the source is one */
     const char *cuda;               /* the toolkit's version */
+    const char *cuda_home;          /* its real folder */
     const char *const *source_dirs; /* that hold the package's own files; NULL-terminated */
     const char *output;
     int status, signal;  /* the backend's */

@@ -7,6 +7,9 @@
 #define LACKS_SOURCE (FAILURE_OF_SOURCE | FAILURE_OF_ABSENCE | FAILURE_UNQUOTED)
 #define FARM_FAULT (FAILURE_OF_FARM | FAILURE_OF_COMPILE)
 #define NO_LIBRARY "(cannot|unable to) find (library )?-l"
+#define NO_CUDA_LIBRARY                                                                     \
+    NO_LIBRARY "(cuda|cudart|cudart_static|cudadevrt|culibos|cublas|cublasLt|cufft|curand|" \
+               "cusolver|cusparse|nvrtc|nvJitLink)(:|$)"
 #define NO_MODULE "ModuleNotFoundError: No module named '"
 
 #define REQUIRE(what)                                                                             \
@@ -71,9 +74,12 @@ const struct known_failure known_failures[] = {
     {"Unsupported \\.version [0-9.]+; current version is|"
      "CUDA compiler and CUDA toolkit headers are incompatible",
      FARM_FAULT, "$C has parts of different releases", WHOLE_TOOLKIT},
-    {NO_LIBRARY "(cuda|cudart|cudart_static|cudadevrt|culibos|cublas|cublasLt|cufft|curand|"
-                "cusolver|cusparse|nvrtc|nvJitLink)(:|$)",
-     FAILURE_OF_FARM, "it links lib$3, which $C does not hold", WHOLE_TOOLKIT},
+    {NO_CUDA_LIBRARY, FAILURE_IF_HELD,
+     "it links lib$3, which $C holds, but its linker did not look there",
+     "have the build keep the LIBRARY_PATH and LDFLAGS that it is given, or name the folder with "
+     "-L; "
+     "libcuda is in the toolkit's folder of stubs"},
+    {NO_CUDA_LIBRARY, FAILURE_OF_FARM, "it links lib$3, which $C does not hold", WHOLE_TOOLKIT},
 
     {"^wheelfarm: error: setup.py compiles (.+), which is missing$",
      LACKS_SOURCE | FAILURE_OF_COMPILE, "setup.py compiles $1, which $S does not hold"},

@@ -14,6 +14,8 @@ enum {
     FAILURE_OF_SOURCE = 8,
     /* The worker or its tools are at fault, and the package is not. */
     FAILURE_OF_FARM = 16,
+    /* It counts only if the toolkit holds the library that $3 names. */
+    FAILURE_IF_HELD = 32,
 };
 
 /*

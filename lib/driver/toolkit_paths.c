@@ -11,8 +11,9 @@
 /*
  * The folder of libraries once more, for LIBRARY_PATH. CMake writes no RPATH for a folder that is
  * named there, and a program that the build links and then runs would not find its libraries.
+ * gcc also tries ../lib from there, which must not lie beside the source; see parent_folder.h.
  */
-#define SEEN_LIBRARIES "/wf/cuda-libraries"
+#define SEEN_LIBRARIES "/wf/cuda-libraries/lib"
 
 /* As NVIDIA, conda and Debian lay a toolkit out. The first that matches counts. */
 static const char *const RUNTIMES[] = {"lib64/libcudart.so*", "targets/*/lib/libcudart.so*", NULL};
@@ -167,4 +168,19 @@ void toolkit_paths_enter(const struct toolkit *toolkit, bool sandboxed, bool cro
         add_for_linker(env, cross, folder);
         add_for_cmake(env, folder);
     }
+}
+
+static bool folder_has_library(const char *home, const char *const *patterns, const char *name)
+{
+    AUTO_FREE char *folder = find_folder(home, patterns);
+    if (!folder)
+        return false;
+    AUTO_FREE char *shared = str_format("%s/%s/lib%s.so", home, folder, name);
+    AUTO_FREE char *archive = str_format("%s/%s/lib%s.a", home, folder, name);
+    return file_exists(shared) || file_exists(archive);
+}
+
+bool toolkit_paths_has_library(const char *home, const char *name)
+{
+    return folder_has_library(home, RUNTIMES, name) || folder_has_library(home, STUBS, name);
 }

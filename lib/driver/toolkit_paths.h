@@ -15,3 +15,6 @@ void toolkit_paths_show(const struct toolkit *toolkit, struct sandbox *sandbox);
 /* Adds its libraries, and its stub of the driver's, to the end of the search paths in `env`. */
 void toolkit_paths_enter(const struct toolkit *toolkit, bool sandboxed, bool cross,
                          struct strvec *env);
+
+/* Whether -lNAME finds a library in the toolkit's folder of libraries or of stubs. */
+bool toolkit_paths_has_library(const char *home, const char *name);

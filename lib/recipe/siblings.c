@@ -12,14 +12,15 @@ enum {
     HASH_DIGITS = 12,
 };
 
-/* Tools look for these, and for hidden names, in every folder above a project. */
+/* Tools look for these, and for hidden names, in every folder above a project. CMake looks for the
+ * last beside the CUDA toolkit, which in a build is also beside the source. */
 static const char *const searched_upward[] = {
     "pyproject.toml", "setup.cfg",   "setup.py",      "PKG-INFO",       "tox.ini",
     "uv.toml",        "hatch.toml",  "pyvenv.cfg",    "__init__.py",    "__init__.pxd",
     "__pycache__",    "Cargo.toml",  "Cargo.lock",    "rust-toolchain", "rust-toolchain.toml",
     "rustfmt.toml",   "clippy.toml", "_clang-format", "HEAD",           "objects",
     "refs",           "_darcs",      "_FOSSIL_",      "package.json",   "node_modules",
-    "go.mod",         "go.work",
+    "go.mod",         "go.work",     "math_libs",
 };
 
 static bool is_searched_upward(const char *name)

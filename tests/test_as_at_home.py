@@ -8,6 +8,7 @@ import pytest
 from echo_project import PROJECT, User, below, quiet_farm
 from native_project import Maker
 from package_index import PackageIndex
+from ready_project import failure
 
 from harness import write_files
 
@@ -155,7 +156,12 @@ def test_a_subfolder_brings_its_checkout_if_it_reaches_into_it(user, name, text,
     root = write_files(user.folder / "root", files | {"lib/v.h": ""})
     user.commit(root)
     write_files(root, {"lib/.env": ""})
-    assert user.build(root / "py")["answer"] == "v.h\n" * reaches
+    if reaches:
+        assert user.build(root / "py")["answer"] == "v.h\n"
+    else:
+        assert "--include ../lib" in failure(
+            user.farm, 2, "submit", root / "py", "--like", user.farm.like
+        )
 
 
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n"

@@ -63,13 +63,29 @@ static bool add_sibling(const struct shelf *shelf, const char *path,
            graft_put(tree, path_base(path), &files, err);
 }
 
+/* A symlink that still leaves the tree goes without its target on purpose; see snapshot.h. */
+static void list_linked(const char *dir, const struct tree *tree, struct strvec *names)
+{
+    AUTO_FREE char *parent = path_dir(dir);
+    for (const struct tree_entry *entry = tree->entries; entry < tree->entries + tree->count;
+         entry++) {
+        if (entry->kind != TREE_SYMLINK || link_stays_inside(entry->path, entry->target))
+            continue;
+        AUTO_FREE char *link = path_join(dir, entry->path);
+        AUTO_FREE char *real = realpath(link, NULL);
+        const char *rest = real ? path_within(real, parent) : NULL;
+        if (rest)
+            strvec_take(names, xstrndup(rest, strcspn(rest, "/")));
+    }
+}
+
 /* A parent that cannot be listed holds nothing that we know of. */
-static void list_others(const char *parent, const struct strvec *sent, struct strvec *others)
+static void list_others(const char *parent, const struct strvec *except, struct strvec *others)
 {
     AUTO(strvec) names = {0};
     dir_list(parent, &names, &(struct error){0});
     for (size_t i = 0; i < names.count && others->count < MOST_SIBLINGS; i++)
-        if (!is_searched_upward(names.items[i]) && !strvec_contains(sent, names.items[i]))
+        if (!is_searched_upward(names.items[i]) && !strvec_contains(except, names.items[i]))
             strvec_push(others, names.items[i]);
 }
 
@@ -77,9 +93,11 @@ bool siblings_add(const struct shelf *shelf, const char *dir, const struct reque
                   struct source *source, struct error *err)
 {
     AUTO_FREE char *parent = path_dir(dir);
-    AUTO(strvec) included = {0};
+    AUTO(strvec) included = {0}, settled = {0};
     siblings_included(dir, user, &included);
-    list_others(parent, &included, &source->siblings);
+    strvec_extend(&settled, &included);
+    list_linked(dir, &source->tree, &settled);
+    list_others(parent, &settled, &source->siblings);
     if (!included.count)
         return true;
 

@@ -206,7 +206,8 @@ mapbox-earcut-2.1.0:
 nano-astar-0.1.2:
   sha256: cc51210bb07b3ccc93a8277efe77f9f1abecbd4adb43b6b079e2fb570e647593
   kind: nanobind
-  tests: tests/test_api.py
+  # That one compares two times, and fails in half of its runs with either wheel.
+  tests: tests/test_api.py -k "not test_gil_released_under_threads"
   needs: [networkx]
 
 gpgi-2.1.0:

@@ -127,7 +127,7 @@ def test_workspace_is_fixed_and_clean(farm, index, tmp_path):
 import glob, helper, sysconfig
 seen.update(os.environ, cwd=os.getcwd(), helper=helper.__file__, umask=os.umask(0))
 seen.update(glob=glob.glob("data/*"), pathlib=[str(p) for p in Path("data").iterdir()])
-seen["mtime"] = os.stat("task.py")[8]  # by its name, it would ask for dates in order
+seen["date"] = os.stat("task.py")[8]  # by its name, it would ask for dates in order
 seen["purelib"] = os.path.exists(sysconfig.get_path("purelib") + "/helper")
 seen["writable"] = [p for p in ("/wf/site", "/wf/env", "/usr", "/tmp") if os.access(p, os.W_OK)]
 """
@@ -141,7 +141,7 @@ seen["writable"] = [p for p in ("/wf/site", "/wf/env", "/usr", "/tmp") if os.acc
         "purelib": True,
         "writable": ["/tmp"],
         "umask": 0o022,
-        "mtime": 1577836800,
+        "date": 1577836800,
         "glob": sorted(names),
         "pathlib": sorted(names),
         "HOME": "/wf/home",
